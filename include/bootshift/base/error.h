@@ -1,0 +1,60 @@
+/*
+ * Errors. A function returns 0 or more on success, or a negated exit status after leaving its message
+ * in the calling thread's slot. Only the command line prints it.
+ */
+#pragma once
+
+#include "bootshift/base/memory.h"
+
+enum status {
+    STATUS_FAILED = -1,
+    STATUS_USAGE = -2,
+    STATUS_REFUSED = -3, /* nothing was written */
+    STATUS_FAULT = -4,   /* a check found something wrong */
+};
+
+struct error {
+    char cause[2048];
+    char remedy[1024]; /* what to do next; may be empty */
+    char guard[32];    /* the name that --allow takes; empty where there is no override */
+};
+
+#define fail(...) (error_set(__VA_ARGS__), STATUS_FAILED)
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), STATUS_FAILED)
+#define bad_usage(...) (error_set(__VA_ARGS__), STATUS_USAGE)
+#define refuse(...) (error_set(__VA_ARGS__), STATUS_REFUSED)
+#define refuse_errno(...) (error_set_errno(__VA_ARGS__), STATUS_REFUSED)
+#define fault(...) (error_set(__VA_ARGS__), STATUS_FAULT)
+
+/* return with_remedy(refuse("%s is mounted", name), "Unmount it."); */
+#define with_remedy(status, ...)                                                                             \
+    __extension__({                                                                                          \
+        int remedied_ = (status);                                                                            \
+        if (remedied_ < 0)                                                                                   \
+            error_set_remedy(__VA_ARGS__);                                                                   \
+        remedied_;                                                                                           \
+    })
+
+/* TRY(with_context(parse(text), "%s", path)); puts "path: " before the cause of a failure. */
+#define with_context(status, ...)                                                                            \
+    __extension__({                                                                                          \
+        int wrapped_ = (status);                                                                             \
+        if (wrapped_ < 0)                                                                                    \
+            error_prefix(__VA_ARGS__);                                                                       \
+        wrapped_;                                                                                            \
+    })
+
+/* Returns a failure to the caller; otherwise yields the call's value. */
+#define TRY(call)                                                                                            \
+    __extension__({                                                                                          \
+        int tried_ = (call);                                                                                 \
+        if (tried_ < 0)                                                                                      \
+            return tried_;                                                                                   \
+        tried_;                                                                                              \
+    })
+
+struct error *error_last(void);
+void error_set(const char *format, ...) PRINTF(1);
+void error_set_errno(const char *format, ...) PRINTF(1); /* appends ": " and strerror(errno) */
+void error_set_remedy(const char *format, ...) PRINTF(1);
+void error_prefix(const char *format, ...) PRINTF(1);

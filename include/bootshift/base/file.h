@@ -1,0 +1,32 @@
+/* Whole-file and positioned I/O, with every result checked. */
+#pragma once
+
+#include "bootshift/base/text.h"
+
+#include <sys/types.h>
+
+/* Appends to `out`. Returns 1, or 0 for a missing file; refuses one over `limit` bytes. */
+int file_read(const char *path, size_t limit, struct text *out);
+int file_read_at(int directory, const char *path, size_t limit, struct text *out);
+
+/* Atomic and durable: a crash leaves the old content or the new. An existing file keeps owner and mode. */
+int file_replace(const char *path, const void *data, size_t size, mode_t mode);
+int file_replace_at(int directory, const char *name, const void *data, size_t size, mode_t mode);
+
+/* One plain write to an existing file, for the kernel's control files. */
+int file_poke(const char *path, const char *value);
+
+/* Appends the sorted names, without "." and "..". Returns 1, or 0 for a missing directory. */
+int directory_list(const char *path, struct strings *names);
+int directory_list_at(int directory, const char *path, struct strings *names);
+int directory_make(const char *path, mode_t mode); /* and its parents */
+char *path_parent(const char *path);
+const char *path_name(const char *path);
+
+/* All of it or a failure, which calls the file `name`. */
+int read_exactly(int fd, void *data, size_t size, uint64_t offset, const char *name);
+int write_exactly(int fd, const void *data, size_t size, uint64_t offset, const char *name);
+/* Flushes, closes and sets *fd to -1. */
+int close_written(int *fd, const char *name);
+
+int random_fill(void *data, size_t size);

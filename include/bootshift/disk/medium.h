@@ -1,0 +1,39 @@
+/* A whole disk or an image file, open for direct I/O. */
+#pragma once
+
+#include "bootshift/probe/drive.h"
+#include "bootshift/probe/place.h"
+
+struct medium {
+    char *path; /* "/dev/sda", or the image's path */
+    int fd;     /* -1 for an image that is still to be created */
+    bool is_image;
+    bool is_loop;
+    bool direct; /* false where the filesystem under an image lacks O_DIRECT */
+    bool writable;
+    uint64_t size;
+    uint32_t sector_size;
+    struct place place;
+    struct drive drive; /* model, serial and bus */
+};
+
+#define MEDIUM_CLOSED ((struct medium){.fd = -1})
+
+/* For reading. `name` is "/dev/sda", "sda", a link to one, or a file. Refuses a partition. */
+int medium_open(const char *name, struct medium *out);
+/* The disk that holds the running system's root. */
+int medium_open_root(struct medium *out);
+/* Like medium_open(), but a missing file outside /dev is accepted, to be created at `size` by the claim. */
+int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, struct medium *out);
+void medium_close(struct medium *medium);
+
+/* At any alignment, past the page cache. */
+int medium_read(const struct medium *medium, void *data, size_t size, uint64_t offset);
+int medium_write(const struct medium *medium, const void *data, size_t size, uint64_t offset);
+int medium_flush(const struct medium *medium);
+/* Writes, flushes and reads back. */
+int medium_write_checked(const struct medium *medium, const void *data, size_t size, uint64_t offset);
+
+/* A descriptor of the same medium without O_DIRECT, its cache dropped, for libraries. `flags`: O_RDONLY or
+ * O_RDWR. */
+int medium_reopen(const struct medium *medium, int flags);

@@ -1,0 +1,60 @@
+/* Partition tables as plain data, and reading them. All offsets and sizes are in bytes. */
+#pragma once
+
+#include "bootshift/base/notes.h"
+#include "bootshift/disk/medium.h"
+
+#define PARTITION_LIMIT 128
+
+enum table_kind {
+    TABLE_NONE,
+    TABLE_MBR,
+    TABLE_GPT,
+};
+
+/* As libblkid names them. Empty strings where there is none. */
+struct fs_identity {
+    char type[32];
+    char uuid[48];
+    char label[260];
+};
+
+struct partition {
+    unsigned number; /* from 1, as the kernel counts; logical partitions from 5 */
+    uint64_t start;
+    uint64_t size;
+    char type[40];     /* "0c" or a GUID, lower case */
+    char partuuid[40]; /* "1234abcd-02" or a GUID, lower case */
+    char name[112];    /* PARTLABEL */
+    bool bootable;     /* MBR's flag, or GPT's legacy-boot attribute */
+    bool extended;     /* the container of the logical partitions */
+    uint64_t attributes;
+    struct fs_identity fs;
+};
+
+struct table {
+    enum table_kind kind;
+    char id[40]; /* "1234abcd" or a GUID, lower case */
+    uint64_t disk_size;
+    uint32_t sector_size;
+    uint64_t gpt_first_usable;
+    uint64_t gpt_entries_start;
+    uint32_t gpt_entry_count;
+    bool hybrid; /* a GPT whose MBR lists partitions too */
+    uint8_t first_sector[512];
+    size_t count;
+    struct partition items[PARTITION_LIMIT]; /* by number */
+};
+
+const char *table_kind_name(enum table_kind kind); /* "none", "mbr", "gpt" */
+const struct partition *table_find(const struct table *table, unsigned number);
+bool partition_is_logical(const struct table *table, const struct partition *partition);
+
+/* With each partition's filesystem. A disk without a table gives TABLE_NONE. */
+int table_read(const struct medium *medium, struct table *out);
+int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size, struct fs_identity *out);
+
+/* Adds a fault for each break of bounds, overlap or nesting. No I/O. */
+void table_check_geometry(const struct table *table, struct notes *notes);
+/* The same, and both GPT copies with their checksums, as they are on the disk. */
+int table_check(const struct medium *medium, const struct table *table, struct notes *notes);

@@ -1,0 +1,52 @@
+/*
+ * The files of one filesystem, mounted or not. Paths start at the filesystem's own top ("/etc/fstab"),
+ * other mounts do not show, and symbolic links never lead out of it. Reading writes nothing to the disk.
+ */
+#pragma once
+
+#include "bootshift/base/text.h"
+#include "bootshift/disk/table.h"
+
+struct volume;
+
+enum file_kind {
+    FILE_MISSING,
+    FILE_REGULAR,
+    FILE_DIRECTORY,
+    FILE_OTHER,
+};
+
+/* Returns an enum file_kind, with links followed. */
+int volume_kind(struct volume *volume, const char *path);
+/* Appends to `out`. Returns 1, or 0 for a missing file; refuses one over `limit` bytes. */
+int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out);
+/* Appends the sorted names. Returns 1, or 0 for a missing directory. */
+int volume_list(struct volume *volume, const char *path, struct strings *names);
+/* The path with all links followed, whether or not it exists. It may lie under another mount point. */
+int volume_resolve(struct volume *volume, const char *path, char **resolved);
+/* The filesystem's top as a directory of this process, or NULL for FAT that the kernel has not mounted. */
+const char *volume_directory(const struct volume *volume);
+
+/* Each of these is flushed on return. Missing parents are created; `mode` is for a new file. */
+int volume_write(struct volume *volume, const char *path, const void *data, size_t size, unsigned mode);
+int volume_make_directory(struct volume *volume, const char *path);
+/* These three act on a link itself. Removing what is missing succeeds; a directory must be empty. */
+int volume_make_link(struct volume *volume, const char *path, const char *destination);
+int volume_rename(struct volume *volume, const char *from, const char *to);
+int volume_remove(struct volume *volume, const char *path);
+
+/* The filesystems of one disk, each opened on first use. */
+struct volumes;
+
+/*
+ * Both arguments must outlive the result. `table` need not be on the disk yet. Writing goes through the
+ * kernel's mount where the filesystem has one, so `medium` needs no claim. Needs root.
+ */
+struct volumes *volumes_open(const struct medium *medium, const struct table *table, bool writable);
+/* Over plain directories, where directories[i] (or NULL) stands for table->items[i]. */
+struct volumes *volumes_over_directories(const struct table *table, const char *const *directories);
+/* Returns 1, or 0 where the partition holds no filesystem that bootshift knows. */
+int volumes_get(struct volumes *volumes, unsigned number, struct volume **out);
+/* Unmounts and flushes. After writing, call this and check it. */
+int volumes_close(struct volumes **volumes);
+void volumes_release(struct volumes **volumes); /* for AUTO() */

@@ -1,0 +1,59 @@
+#include "bootshift/base/error.h"
+
+#include "bootshift/base/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+static _Thread_local struct error last;
+
+struct error *error_last(void)
+{
+    return &last;
+}
+
+/* The text is built apart, because an argument may be the previous cause. */
+static void __attribute__((format(printf, 1, 0)))
+set_cause(const char *format, va_list arguments, const char *ending)
+{
+    AUTO(text_free) struct text cause = {0};
+    text_vformat(&cause, format, arguments);
+    if (ending)
+        text_format(&cause, ": %s", ending);
+    COPY_STRING(last.cause, cause.data);
+}
+
+void error_set(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_cause(format, arguments, NULL);
+    va_end(arguments);
+    last.remedy[0] = last.guard[0] = '\0';
+}
+
+void error_set_errno(const char *format, ...)
+{
+    int saved = errno;
+    va_list arguments;
+    va_start(arguments, format);
+    set_cause(format, arguments, strerror(saved));
+    va_end(arguments);
+    last.remedy[0] = last.guard[0] = '\0';
+    errno = saved;
+}
+
+void error_prefix(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_cause(format, arguments, last.cause);
+    va_end(arguments);
+}
+
+void error_set_remedy(const char *format, ...)
+{
+    AUTO(text_free) struct text remedy = {0};
+    TEXT_ADD_ARGUMENTS(&remedy, format);
+    COPY_STRING(last.remedy, remedy.data);
+}

@@ -1,0 +1,45 @@
+#include "bootshift/base/notes.h"
+
+#include "bootshift/base/text.h"
+
+#include <stdlib.h>
+
+struct note *note_add(struct notes *notes, enum note_level level, const char *code, const char *format, ...)
+{
+    struct text text = {0};
+    TEXT_ADD_ARGUMENTS(&text, format);
+    FOR_EACH (known, notes)
+        if (known->level == level && streq(known->text, text.data)) {
+            text_free(&text);
+            return known;
+        }
+    struct note *note = LIST_APPEND(notes);
+    *note = (struct note){.level = level, .code = code, .text = text.data};
+    return note;
+}
+
+void note_set_remedy(struct note *note, const char *format, ...)
+{
+    struct text remedy = {0};
+    TEXT_ADD_ARGUMENTS(&remedy, format);
+    free(note->remedy);
+    note->remedy = remedy.data;
+}
+
+const struct note *notes_first(const struct notes *notes, enum note_level level)
+{
+    FOR_EACH (note, notes)
+        if (note->level == level)
+            return note;
+    return NULL;
+}
+
+void notes_free(struct notes *notes)
+{
+    FOR_EACH (note, notes) {
+        free(note->text);
+        free(note->remedy);
+    }
+    free(notes->items);
+    *notes = (struct notes){0};
+}

@@ -1,0 +1,33 @@
+#include "bootshift/cli/command.h"
+
+#pragma weak command_status
+#pragma weak command_migrate
+#pragma weak command_clone
+#pragma weak command_verify
+#pragma weak command_boot
+#pragma weak command_rollback
+#pragma weak command_wipe
+#pragma weak command_bench
+#pragma weak command_report
+#pragma weak command_tune
+#pragma weak command_boards
+
+const struct command *const commands[] = {
+    &command_status, &command_migrate, &command_clone,  &command_verify, &command_boot,   &command_rollback,
+    &command_wipe,   &command_bench,   &command_report, &command_tune,   &command_boards, NULL,
+};
+
+const struct option_spec common_options[] = {
+    {"dry-run", NULL, "show the plan and write nothing", 'n'},
+    {"yes", NULL, "answer the question with yes; overrides no guard", 'y'},
+    {"json", NULL, "print one JSON document", 'J'},
+    {"quiet", NULL, "print errors only", 'q'},
+    {"verbose", NULL, "also print each program that is run", 'v'},
+    {"allow", "NAME", "override the guard that a refusal named", 0},
+    {"board", "ID", "use this profile instead of detecting one", 0},
+    {"sysroot", "DIR", "read /proc and /sys from a captured tree", 0},
+    {"state-dir", "DIR", "keep records here, not in /var/lib/bootshift", 0},
+    {"help", NULL, "show this help", 'h'},
+    {"version", NULL, "show the version", 'V'},
+    {0},
+};

@@ -1,0 +1,192 @@
+#include "bootshift/cli/output.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+struct output_mode output_mode;
+
+static bool showing_plan;
+static int output_errno;
+
+static void put(FILE *stream, const char *data, size_t size)
+{
+    meter_clear();
+    /* A lost terminal must not stop a job, so the error waits for output_close(). */
+    if ((fwrite(data, 1, size, stream) != size || fflush(stream) != 0) && stream == stdout)
+        output_errno = errno;
+}
+
+static FILE *result_stream(void)
+{
+    bool silent = output_mode.json || output_mode.quiet;
+    if (showing_plan && (silent || !isatty(STDOUT_FILENO)))
+        return stderr;
+    return silent ? NULL : stdout;
+}
+
+unsigned output_width(void)
+{
+    struct winsize window;
+    bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col >= 40;
+    return known ? window.ws_col : 80;
+}
+
+static void put_line(FILE *stream, const char *line)
+{
+    AUTO(text_free) struct text safe = {0};
+    text_add_printable(&safe, line);
+    text_add_string(&safe, "\n");
+    if (stream)
+        put(stream, safe.data, safe.size);
+}
+
+/* Only a terminal gets folded lines: in a log or a pipe, one message stays one line. */
+static void put_folded(FILE *stream, const char *lead, const char *rest)
+{
+    AUTO(text_free) struct text folded = {0};
+    size_t indent = strlen(lead), column = indent;
+    size_t width = stream && isatty(fileno(stream)) ? output_width() - 1 : SIZE_MAX;
+    text_add_string(&folded, lead);
+    while (*rest) {
+        size_t spaces = strspn(rest, " "), length = spaces + strcspn(rest + spaces, " \n");
+        if (*rest == '\n' || (spaces && column > indent && column + length > width)) {
+            text_format(&folded, "\n%*s", (int)indent, "");
+            column = indent;
+            rest += spaces ? spaces : 1;
+            continue;
+        }
+        text_add(&folded, rest, length);
+        column += length;
+        rest += length;
+    }
+    put_line(stream, folded.data);
+}
+
+void say(const char *format, ...)
+{
+    AUTO(text_free) struct text line = {0};
+    TEXT_ADD_ARGUMENTS(&line, format);
+    put_line(result_stream(), line.data);
+}
+
+void say_folded(const char *lead, const char *format, ...)
+{
+    AUTO(text_free) struct text line = {0};
+    TEXT_ADD_ARGUMENTS(&line, format);
+    put_folded(result_stream(), lead, line.data);
+}
+
+void tell(const char *lead, const char *format, ...)
+{
+    AUTO(text_free) struct text line = {0};
+    TEXT_ADD_ARGUMENTS(&line, format);
+    put_folded(stderr, lead, line.data);
+}
+
+void say_verbatim(const struct text *document)
+{
+    if (!output_mode.json)
+        put(stdout, text_string(document), document->size);
+}
+
+struct libscols_table *grid_new(const char *const *titles)
+{
+    struct libscols_table *grid = scols_new_table();
+    if (!grid)
+        abort();
+    scols_table_set_column_separator(grid, "  ");
+    for (; *titles; titles++) {
+        bool right = **titles == '>';
+        if (!scols_table_new_column(grid, *titles + right, 0, right ? SCOLS_FL_RIGHT : 0))
+            abort();
+    }
+    return grid;
+}
+
+void grid_add(struct libscols_table *grid, const char *const *cells)
+{
+    struct libscols_line *line = scols_table_new_line(grid, NULL);
+    for (size_t i = 0; i < scols_table_get_ncols(grid); i++)
+        if (!line || scols_line_set_data(line, i, cells[i]) < 0)
+            abort();
+}
+
+void grid_say(struct libscols_table **grid)
+{
+    AUTO_FREE char *printed = NULL;
+    scols_table_set_termforce(*grid, SCOLS_TERMFORCE_NEVER);
+    if (scols_print_table_to_string(*grid, &printed) == 0 && printed && *printed) {
+        AUTO(strings_free) struct strings lines = {0};
+        strings_split(&lines, printed, "\n");
+        FOR_EACH (line, &lines) {
+            size_t length = strlen(*line);
+            while (length && (*line)[length - 1] == ' ')
+                length--;
+            say("%.*s", (int)length, *line);
+        }
+    }
+    scols_unref_table(*grid);
+    *grid = NULL;
+}
+
+void show_notes(const struct invocation *call)
+{
+    static const char *const leads[] = {"Note: ", "Warning: ", "Fault: "};
+    static size_t shown;
+    for (; shown < call->notes.count; shown++) {
+        const struct note *note = &call->notes.items[shown];
+        AUTO_FREE char *line =
+            xformat("%s%s%s", note->text, note->remedy ? "\n" : "", note->remedy ? note->remedy : "");
+        FILE *stream = result_stream();
+        put_folded(!stream && note->level == NOTE_FAULT && !output_mode.json ? stderr : stream,
+                   leads[note->level], line);
+    }
+}
+
+static bool can_ask(void)
+{
+    return !output_mode.yes && isatty(STDIN_FILENO);
+}
+
+void plan_begin(void)
+{
+    showing_plan = can_ask() && !settings.dry_run;
+}
+
+int confirm(const char *question)
+{
+    showing_plan = false;
+    if (can_ask()) {
+        AUTO(text_free) struct text prompt = {0};
+        char answer[64];
+        text_add_printable(&prompt, question);
+        text_add_string(&prompt, " [y/N] ");
+        put(stderr, prompt.data, prompt.size);
+        if (!fgets(answer, sizeof(answer), stdin) ||
+            (strcasecmp(trim(answer), "y") != 0 && strcasecmp(answer, "yes") != 0))
+            return refuse("declined");
+    } else if (!output_mode.yes) {
+        return with_remedy(refuse("there is no terminal to ask on"),
+                           "Add --yes to go ahead without the question.");
+    }
+    interrupt_defer();
+    return 0;
+}
+
+int output_close(void)
+{
+    if (fclose(stdout) != 0 && !output_errno)
+        output_errno = errno;
+    errno = output_errno;
+    /* EPIPE and EIO: the reader or the terminal has gone, which does not undo the job. */
+    return errno && errno != EPIPE && errno != EIO ? fail_errno("cannot write to standard output") : 0;
+}

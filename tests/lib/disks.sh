@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# Making card images and loop devices, and looking into them with other people's tools.
+
+export MTOOLS_SKIP_CHECK=1
+
+# partition_field DISK NUMBER FIELD: start, size, uuid, type... as sfdisk reports it.
+partition_field() {
+    sfdisk -J "$1" 2>/dev/null | jq -r --arg n "$2" --arg field "$3" \
+        '.partitiontable.partitions[] | select(.node | test("[^0-9]" + $n + "$")) | .[$field]'
+}
+
+sector_size() { sfdisk -J "$1" 2>/dev/null | jq .partitiontable.sectorsize; }
+partition_start() { echo $(($(partition_field "$1" "$2" start) * $(sector_size "$1"))); }
+partition_size() { echo $(($(partition_field "$1" "$2" size) * $(sector_size "$1"))); }
+disk_id() { blkid -p -o value -s PTUUID "$1"; }
+
+# fs_tag DISK NUMBER TAG: UUID, LABEL or TYPE.
+fs_tag() {
+    blkid -p -O "$(partition_start "$1" "$2")" -S "$(partition_size "$1" "$2")" -o value -s "$3" "$1"
+}
+
+# make_disk IMAGE SIZE <sfdisk-script
+make_disk() {
+    truncate -s "$2" "$1"
+    sfdisk -q "$1"
+}
+
+# make_ext4 IMAGE NUMBER TREE [mke2fs options]
+make_ext4() {
+    local image=$1 number=$2 tree=$3
+    shift 3
+    mke2fs -qF -t ext4 -b 4096 -d "$tree" -E "offset=$(partition_start "$image" "$number"),nodiscard" "$@" \
+        "$image" "$(($(partition_size "$image" "$number") / 1024))k" >/dev/null
+}
+
+# make_fat IMAGE NUMBER TREE [mkfs.fat options]
+make_fat() {
+    local image=$1 number=$2 tree=$3 start size
+    shift 3
+    start=$(partition_start "$image" "$number")
+    size=$(partition_size "$image" "$number")
+    truncate -s "$size" "$WORK/.fat"
+    mkfs.fat "$@" "$WORK/.fat" >/dev/null 2>&1
+    find "$tree" -mindepth 1 -maxdepth 1 -exec mcopy -smi "$WORK/.fat" {} ::/ \;
+    dd if="$WORK/.fat" of="$image" bs=1M seek="$start" oflag=seek_bytes conv=notrunc,sparse status=none
+    rm "$WORK/.fat"
+}
+
+# read_file DISK NUMBER PATH: from ext4 or FAT, without mounting.
+read_file() {
+    local start
+    start=$(partition_start "$1" "$2")
+    if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
+        mtype -i "$1@@$start" "::$3"
+    else
+        debugfs -R "cat \"$3\"" "$1?offset=$start" 2>/dev/null
+    fi
+}
+
+detach() {
+    local device=$1 token=$2
+    # The number may have gone to another test since.
+    [ "$(losetup -nO BACK-FILE "$device")" = "$token" ] || return 0
+    losetup -d "$device"
+}
+
+# attach FILE [losetup options]: prints a loop device, with its partitions, that goes when the test ends.
+attach() {
+    local file=$1 device
+    shift
+    device=$(losetup -f --show -P "$@" "$file")
+    defer detach "$device" "$(losetup -nO BACK-FILE "$device")"
+    partx -u "$device" 2>/dev/null || true
+    echo "$device"
+}
+
+# mount_at DEVICE DIRECTORY [mount options]
+mount_at() {
+    local device=$1 directory
+    mkdir -p "$2"
+    directory=$(realpath "$2")
+    shift 2
+    mount "$@" "$device" "$directory"
+    defer umount "$directory"
+    defer thaw "$directory"
+}
+
+# mount_partition DISK NUMBER DIRECTORY [options, as one word]
+mount_partition() {
+    mount_at "$1" "$3" -o "loop,offset=$(partition_start "$1" "$2"),sizelimit=$(partition_size "$1" "$2")${4:+,$4}"
+}
+
+# The filesystem's own checker must find nothing.
+assert_clean() {
+    local device type status=0
+    type=$(fs_tag "$1" "$2" TYPE)
+    device=$(losetup -f --show -r -o "$(partition_start "$1" "$2")" --sizelimit "$(partition_size "$1" "$2")" "$1")
+    case $type in
+    ext?) e2fsck -fn "$device" ;;
+    vfat) fsck.fat -n "$device" ;;
+    xfs) xfs_repair -n "$device" ;;
+    btrfs) btrfs check --readonly "$device" ;;
+    *) false ;;
+    esac >"$WORK/.fsck" 2>&1 || status=$?
+    losetup -d "$device"
+    [ "$status" = 0 ] || fail "partition $2 of $1 ($type) is not clean: $(cat "$WORK/.fsck")"
+}
+
+assert_no_table() {
+    assert_equal "$(blkid -p -o value -s PTTYPE "$1" || true)" "" "partition table of $1"
+    ! sfdisk -d "$1" >/dev/null 2>&1 || fail "sfdisk finds a table on $1"
+}
+
+# Of a whole image or device, as it is on the medium.
+digest() {
+    if [ -b "$1" ]; then
+        dd if="$1" bs=4M iflag=direct status=none | cksum
+    else
+        cksum <"$1"
+    fi
+}
+
+# Only while it is still a mount point: otherwise this would reach the filesystem beneath.
+thaw() {
+    mountpoint -q "$1" && fsfreeze -u "$1"
+}
