@@ -13,6 +13,7 @@ struct medium {
     bool writable;
     uint64_t size;
     uint32_t sector_size;
+    uint64_t first_bytes_hash; /* at opening: tells the claim that it is still the same disk */
     struct place place;
     struct drive drive; /* model, serial and bus */
 };
@@ -26,6 +27,9 @@ int medium_open_root(struct medium *out);
 /* Like medium_open(), but a missing file outside /dev is accepted, to be created at `size` by the claim. */
 int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, struct medium *out);
 void medium_close(struct medium *medium);
+
+/* A kernel block device of any kind, a partition too, for reading. */
+int medium_open_node(const char *node, struct medium *out);
 
 /* At any alignment, past the page cache. */
 int medium_read(const struct medium *medium, void *data, size_t size, uint64_t offset);

@@ -52,7 +52,15 @@ bool partition_is_logical(const struct table *table, const struct partition *par
 
 /* With each partition's filesystem. A disk without a table gives TABLE_NONE. */
 int table_read(const struct medium *medium, struct table *out);
+/* The table alone, from any file that holds one. */
+int table_parse(int fd, const char *name, uint64_t size, uint32_t sector_size, struct table *out);
 int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size, struct fs_identity *out);
+
+/* The bytes of one copy of the GPT's entries, in whole sectors. */
+uint64_t gpt_entries_size(const struct table *table);
+/* Where partitions may lie. */
+uint64_t table_usable_start(const struct table *table);
+uint64_t table_usable_end(const struct table *table);
 
 /* Adds a fault for each break of bounds, overlap or nesting. No I/O. */
 void table_check_geometry(const struct table *table, struct notes *notes);

@@ -18,6 +18,12 @@ bool place_overlaps(const struct place *a, uint64_t a_size, const struct place *
 /* Whether `path`, or the nearest parent of it that exists, is on a filesystem inside that range. */
 bool place_holds_path(const struct place *place, uint64_t size, const char *path);
 
+/* The same for a disk or file: whether its bytes are kept inside that range, however indirectly. */
+bool place_holds(const struct place *place, uint64_t size, const struct place *inner, uint64_t inner_size);
+
+/* Where bootshift keeps its lock and its private mounts. users_of() leaves those mounts out. */
+#define RUNTIME_DIR "/run/bootshift"
+
 /* A kernel block device, and what it is used for. */
 struct user {
     char node[48]; /* "/dev/sda1" */
@@ -30,6 +36,7 @@ struct user {
     bool mounts_top;
     bool writable; /* the filesystem is mounted read-write */
     char *options; /* the filesystem's own mount options */
+    bool is_ours;  /* this process has a private mount of it */
     bool is_swap;
     bool is_loop;
     char holder[32]; /* the device-mapper or RAID device on top of it */

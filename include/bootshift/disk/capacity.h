@@ -1,0 +1,7 @@
+/* Finding out whether a drive has the room that it claims. */
+#pragma once
+
+#include "bootshift/disk/medium.h"
+
+/* Fails for a drive that drops or wraps writes. Destroys a few hundred blocks past the first MiB. */
+int capacity_prove(const struct medium *medium);

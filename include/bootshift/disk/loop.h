@@ -1,0 +1,16 @@
+/* Loop devices that the kernel removes when their last user goes, even after SIGKILL. */
+#pragma once
+
+#include "bootshift/disk/medium.h"
+
+struct loop {
+    int fd;
+    char node[32];
+};
+
+#define LOOP_CLOSED ((struct loop){.fd = -1})
+
+int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool writable, struct loop *out);
+/* Pushes what was written through the loop device to the medium beneath. */
+int loop_flush(const struct loop *loop);
+void loop_close(struct loop *loop);

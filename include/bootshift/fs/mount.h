@@ -1,0 +1,31 @@
+/* Mounts in a namespace of our own, which the kernel takes down however the process ends. */
+#pragma once
+
+#include "bootshift/disk/loop.h"
+#include "bootshift/disk/table.h"
+
+/* A new directory in memory that no other process sees. */
+int scratch_directory(char **path);
+
+/*
+ * How the running system has this partition mounted. Returns 1 and one user, or 0 if it is not mounted.
+ * Refuses one that is held in a way that cannot be followed.
+ */
+int partition_mount_find(const struct medium *medium, const struct partition *partition, struct users *out);
+
+/* A filesystem's top, with nothing mounted over any part of it. */
+struct private_mount {
+    char *path;
+    struct loop loop; /* closed where the running system's own mount is shared */
+    bool writable;
+    bool was_read_only; /* the running system has it read-only, and gets it back so */
+};
+
+#define PRIVATE_MOUNT_CLOSED ((struct private_mount){.loop = LOOP_CLOSED})
+
+/* Read-only, it writes nothing to the disk: no access time, no journal replay. `options` may be NULL. */
+int private_mount_open(const struct medium *medium, const struct partition *partition, bool writable,
+                       const char *options, struct private_mount *out);
+int private_mount_flush(const struct private_mount *mount);
+int private_mount_close(struct private_mount *mount);
+void private_mount_release(struct private_mount *mount); /* for AUTO() */

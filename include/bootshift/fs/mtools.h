@@ -1,0 +1,22 @@
+/* The files of an unmounted FAT, through mtools: not every kernel has vfat. */
+#pragma once
+
+#include "bootshift/base/run.h"
+#include "bootshift/disk/loop.h"
+
+/* Runs request->argv with the environment that mtools needs. */
+int mtools_run(struct run *request);
+#define MTOOLS(...) mtools_run(&(struct run){.argv = ARGV(__VA_ARGS__)})
+/* "::/path", with what mtools would take for a pattern escaped. */
+char *mtools_name(const char *path);
+/* Appends full paths, with a trailing slash for directories. */
+int mtools_entries(const struct loop *fat, const char *path, bool recursive, struct strings *out);
+
+/* As in volume.h. */
+int mtools_kind(const struct loop *fat, const char *path);
+int mtools_read(const struct loop *fat, const char *path, size_t limit, struct text *out);
+int mtools_list(const struct loop *fat, const char *path, struct strings *names);
+int mtools_write(const struct loop *fat, const char *path, const void *data, size_t size);
+int mtools_make_directory(const struct loop *fat, const char *path);
+int mtools_rename(const struct loop *fat, const char *from, const char *to);
+int mtools_remove(const struct loop *fat, const char *path);

@@ -1,0 +1,166 @@
+#include "bootshift/disk/claim.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* udev holds a disk for a moment after each change, and loop devices go lazily. */
+#define PATIENCE_SECONDS 2
+
+static bool wait_a_little(double since)
+{
+    usleep(50000);
+    return monotonic_seconds() - since < PATIENCE_SECONDS;
+}
+
+int claim_check_sysroot(const struct medium *medium)
+{
+    if (settings.sysroot && !medium->is_image && !medium->is_loop)
+        return refuse("with --sysroot only images and loop devices are written, and %s is neither",
+                      medium->path);
+    return 0;
+}
+
+/* One byte of one file stands for each disk. The kernel drops the locks when the process ends. */
+static int lock_against_bootshift(const struct medium *medium, short kind)
+{
+    static int locks = -1;
+    if (locks < 0) {
+        TRY(require_root("use a disk"));
+        TRY(directory_make(RUNTIME_DIR, 0755));
+        if ((locks = open(RUNTIME_DIR "/lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+            return refuse_errno("cannot open " RUNTIME_DIR "/lock");
+    }
+    const uint64_t store[] = {medium->place.device, medium->place.inode};
+    struct flock range = {
+        .l_type = kind, .l_start = (off_t)(XXH64(store, sizeof(store), 0) >> 2), .l_len = 1};
+    for (double since = monotonic_seconds(); fcntl(locks, F_OFD_SETLK, &range) < 0;)
+        if (!wait_a_little(since))
+            return with_remedy(refuse("another bootshift is at work on %s", medium->path),
+                               "Wait for it to end.");
+    return 0;
+}
+
+int claim_share(const struct medium *medium, bool will_edit)
+{
+    if (will_edit)
+        TRY(claim_check_sysroot(medium));
+    return lock_against_bootshift(medium, will_edit ? F_WRLCK : F_RDLCK);
+}
+
+/* Returns 1 where the only obstacle is one that may go by itself, with the refusal set. */
+static int check_users(const struct medium *medium, dev_t own_device)
+{
+    AUTO(users_free) struct users users = {0};
+    TRY(users_of(&medium->place, medium->size, &users));
+    FOR_EACH (user, &users) {
+        if (user->mount_point)
+            return with_remedy(
+                refuse("%s is in use: %s is mounted on %s", medium->path, user->node, user->mount_point),
+                "Unmount it: sudo umount %s", user->node);
+        if (user->is_swap)
+            return with_remedy(refuse("%s is in use: %s is active swap", medium->path, user->node),
+                               "Turn it off: sudo swapoff %s", user->node);
+        if (*user->holder)
+            return with_remedy(refuse("%s is in use: %s is held by %s (LVM, LUKS or RAID)", medium->path,
+                                      user->node, user->holder),
+                               "Release it with vgchange -an, cryptsetup close or mdadm --stop.");
+    }
+    FOR_EACH (user, &users)
+        if (user->is_loop && user->device != own_device && !user->is_ours) {
+            error_set("%s is in use: the loop device %s is attached to it", medium->path, user->node);
+            error_set_remedy("Detach it: sudo losetup -d %s", user->node);
+            return 1;
+        }
+    if (!own_device || medium->writable)
+        return 0;
+    /* The kernel also knows of mounts in other namespaces. */
+    AUTO_FREE char *link = xformat("/proc/self/fd/%d", medium->fd);
+    AUTO_CLOSE int fd = open(link, O_RDONLY | O_EXCL | O_CLOEXEC);
+    if (fd >= 0 || errno != EBUSY)
+        return 0;
+    error_set("%s is in use by another program or a container", medium->path);
+    error_set_remedy("Find it with: sudo fuser -v %s*", medium->path);
+    return 1;
+}
+
+int claim_check(const struct medium *medium)
+{
+    if (medium->fd < 0)
+        return 0;
+    if (place_holds_path(&medium->place, medium->size, "/"))
+        return with_remedy(refuse("%s holds the running system", medium->path),
+                           "'bootshift status' lists the other drives.");
+    TRY(claim_check_sysroot(medium));
+    struct stat found;
+    int read_only = 0;
+    if (fstat(medium->fd, &found) < 0 || (!medium->is_image && ioctl(medium->fd, BLKROGET, &read_only) < 0))
+        return refuse_errno("cannot examine %s", medium->path);
+    if (read_only)
+        return refuse("%s is read-only", medium->path);
+    if (access(medium->path, W_OK) < 0)
+        return refuse_errno("cannot write to %s", medium->path);
+    for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
+        if (!wait_a_little(since))
+            return STATUS_REFUSED;
+    return 0;
+}
+
+static int check_same_disk(const struct medium *medium)
+{
+    AUTO(medium_close) struct medium now = MEDIUM_CLOSED;
+    if (medium_open_node(medium->path, &now) < 0 || now.size != medium->size ||
+        !place_same_store(&now.place, &medium->place) || now.place.offset != medium->place.offset ||
+        !streq(now.drive.serial, medium->drive.serial) || now.first_bytes_hash != medium->first_bytes_hash)
+        return with_remedy(refuse("%s is no longer the disk that was shown", medium->path),
+                           "Check the drives with 'bootshift status' and start again.");
+    return 0;
+}
+
+static int create_image(struct medium *medium)
+{
+    AUTO_CLOSE int fd = open(medium->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return refuse_errno("cannot create %s", medium->path);
+    if (ftruncate(fd, (off_t)medium->size) < 0) {
+        int status = refuse_errno("cannot make %s %s large", medium->path, format_size(medium->size).text);
+        unlink(medium->path);
+        return status;
+    }
+    TRY(close_written(&fd, medium->path));
+    struct medium created;
+    TRY(medium_open_node(medium->path, &created));
+    created.sector_size = medium->sector_size;
+    medium_close(medium);
+    *medium = created;
+    return 0;
+}
+
+int claim_take(struct medium *medium)
+{
+    TRY(medium->fd < 0 ? create_image(medium) : check_same_disk(medium));
+    TRY(lock_against_bootshift(medium, F_WRLCK));
+    TRY(claim_check(medium));
+    AUTO_CLOSE int fd =
+        medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (medium->is_image ? 0 : O_EXCL));
+    if (fd < 0)
+        return STATUS_REFUSED;
+    for (double since = monotonic_seconds(); flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;)
+        if (!wait_a_little(since))
+            return refuse("%s is locked by another program", medium->path);
+    close_descriptor(&medium->fd);
+    medium->fd = fd;
+    medium->writable = true;
+    fd = -1;
+    return 0;
+}

@@ -1,0 +1,85 @@
+#include "bootshift/disk/unfinished.h"
+
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/units.h"
+#include "bootshift/disk/table_write.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* One line of text where the boot code would be: "bootshift-unfinished 1 clone SOURCE-ID SEED". */
+#define MAGIC "bootshift-unfinished 1 "
+#define TEXT_ROOM 440
+
+int unfinished_read(const struct medium *medium, struct unfinished *out)
+{
+    char sector[512];
+    if (medium->fd < 0 || medium->size < sizeof(sector))
+        return 0;
+    TRY(medium_read(medium, sector, sizeof(sector), 0));
+    sector[TEXT_ROOM] = '\0';
+    /* With the table's signature back, another program has partitioned the disk and kept the "boot code". */
+    if (!starts_with(sector, MAGIC) || get_be(sector + 510, 2) == 0x55aa)
+        return 0;
+    AUTO(strings_free) struct strings words = {0};
+    strings_split(&words, sector + strlen(MAGIC), " \n");
+    if (words.count != 3)
+        return 0;
+    *out = (struct unfinished){.is_update = streq(words.items[0], "update"),
+                               .seed = strtoull(words.items[2], NULL, 16)};
+    COPY_STRING(out->source_id, words.items[1]);
+    return 1;
+}
+
+int unfinished_write(const struct medium *medium, const struct unfinished *mark)
+{
+    char sector[512] = {0};
+    if (mark->is_update)
+        TRY(medium_read(medium, sector + TEXT_ROOM, 510 - TEXT_ROOM, TEXT_ROOM));
+    snprintf(sector, TEXT_ROOM, MAGIC "%s %s %016" PRIx64 "\n", mark->is_update ? "update" : "clone",
+             mark->source_id, mark->seed);
+    return medium_write_checked(medium, sector, sizeof(sector), 0);
+}
+
+/* Lays the sectors that `guess` says belong to the table over the file in memory, and parses that. */
+static int parse_shadow(const struct medium *medium, int shadow, const struct table *guess, struct table *out)
+{
+    AUTO_CLOSE int fd = TRY(medium_reopen(medium, O_RDONLY));
+    AUTO(patches_free) struct patches sectors = {0};
+    TRY(table_take_sectors(fd, medium->path, guess, &sectors));
+    put_be(sectors.items[0].bytes.data + 510, 2, 0x55aa);
+    FOR_EACH (patch, &sectors)
+        TRY(write_exactly(shadow, patch->bytes.data, patch->bytes.size, patch->offset, "the table"));
+    return table_parse(shadow, medium->path, medium->size, medium->sector_size, out);
+}
+
+int unfinished_read_table(const struct medium *medium, struct table *out)
+{
+    AUTO_CLOSE int shadow = memfd_create("table", MFD_CLOEXEC);
+    if (shadow < 0 || ftruncate(shadow, (off_t)medium->size) < 0)
+        return fail_errno("cannot rebuild the partition table in memory");
+    uint8_t header[92];
+    TRY(medium_read(medium, header, sizeof(header), medium->sector_size));
+    AUTO_FREE struct table *guess = xalloc(sizeof(*guess));
+    *guess = (struct table){.kind = TABLE_MBR, .disk_size = medium->size, .sector_size = medium->sector_size};
+    if (memcmp(header, "EFI PART", 8) == 0) {
+        guess->kind = TABLE_GPT;
+        guess->gpt_entries_start = get_le(header + 72, 8) * medium->sector_size;
+        guess->gpt_entry_count = (uint32_t)min_u64(get_le(header + 80, 4), 4096);
+    }
+    /* The first pass finds the extended partition, and the second the records inside it. */
+    TRY(parse_shadow(medium, shadow, guess, out));
+    *guess = *out;
+    TRY(parse_shadow(medium, shadow, guess, out));
+    FOR_EACH (partition, out)
+        if (!partition->extended)
+            TRY(fs_identity_read(medium, partition->start, partition->size, &partition->fs));
+    return 0;
+}
