@@ -53,6 +53,8 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                         struct notes *notes);
 
+#define CHAIN_MISSING_KERNEL "missing-kernel" /* a note's code */
+
 struct attached_disk {
     const char *name; /* for messages */
     const struct table *table;
@@ -61,7 +63,7 @@ struct attached_disk {
 
 /*
  * Follows the chain of `disk`, and adds a NOTE_FAULT for each reference that resolves to nothing, to the
- * wrong disk or to more than one partition, and for a kernel or initramfs that is missing.
+ * wrong disk or to more than one partition. A missing kernel is a warning, since a copy cannot help it.
  * Returns 1 if the disk holds a system, and 0, with a note, if not.
  */
 int chain_check(const struct attached_disk *disk, const struct attached_disk *others, size_t other_count,

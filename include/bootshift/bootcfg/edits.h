@@ -6,6 +6,9 @@
 enum edit_kind {
     EDIT_WRITE,
     EDIT_REMOVE,
+    EDIT_MAKE_DIRECTORY,
+    EDIT_MAKE_LINK,        /* to `content` */
+    EDIT_RENAME,           /* to `content`, if `path` is there */
     EDIT_EXTEND_INITRAMFS, /* `content` is an archive for initramfs_extend(), under `tag` */
 };
 

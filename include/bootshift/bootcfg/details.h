@@ -1,0 +1,104 @@
+/* The inside of a boot chain, for the files of src/bootcfg. */
+#pragma once
+
+#include "bootshift/bootcfg/initramfs.h"
+#include "bootshift/bootcfg/reference.h"
+#include "bootshift/bootcfg/scan.h"
+#include "bootshift/bootcfg/system.h"
+
+#define CHAIN_FILE_LIMIT 500
+#define INCLUDE_DEPTH_LIMIT 16
+#define NO_SYSTEM_NOTE "The disk holds no Linux system, so there is no boot chain to follow."
+
+enum purpose {
+    PURPOSE_LOADER,    /* lies beside the kernel */
+    PURPOSE_INITRAMFS, /* lies inside the initramfs */
+    PURPOSE_SYSTEM,    /* the booted system reads it */
+    PURPOSE_GENERATOR, /* an upgrade makes a loader's file from it */
+};
+
+struct chain_file {
+    enum format format;
+    enum purpose purpose;
+    unsigned partition;
+    char *path;
+    char *member; /* PURPOSE_INITRAMFS: its name in the archive at `path` */
+    bool dormant; /* an ordinary boot does not read it */
+    struct text text;
+    struct text image; /* the U-Boot image around `text`, if there is one */
+    struct mentions mentions;
+};
+
+/* A kernel that the loader may start, with its initramfs. */
+struct boot_entry {
+    unsigned partition;
+    char *kernel, *initramfs; /* paths; NULL where there is none, or it cannot be told */
+    char *missing;            /* a file that the entry names and that is not there */
+    bool lacks_initramfs;     /* for certain */
+    bool is_unpacked;
+    struct initramfs contents; /* through entry_initramfs() */
+};
+
+struct chain_details {
+    struct volumes *volumes;
+    const struct table *table;
+    struct table *own_table;  /* chain_survey_mounted() made it, and `volumes` */
+    struct table *moved_to;   /* the drive that this card's loader was pointed at */
+    bool boots_elsewhere;     /* a root-only drive */
+    char *subvolume;          /* "/@", or "" */
+    struct strings own_names; /* what its files call this disk: "mmcblk0" */
+    char running_version[80];
+    struct {
+        struct chain_file *items;
+        size_t count;
+    } files;
+    struct {
+        struct boot_entry *items;
+        size_t count;
+    } entries;
+};
+
+/* chain_files.c. Returns 1 with the file last in the list, or 0 if it is missing or already listed. */
+int chain_add_file(struct boot_chain *chain, struct chain_file model, const char *path);
+int chain_add_system_files(struct boot_chain *chain);
+struct chain_file *chain_fstab(const struct boot_chain *chain);
+struct chain_file *chain_find_file(const struct boot_chain *chain, const char *path_ending);
+/* Adds the edit that gives the file this text, unless it has it. */
+int file_edit(const struct chain_file *file, const struct text *text, const char *description,
+              struct edits *edits);
+
+/* chain_loaders.c, chain_config_txt.c */
+int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const char *directory);
+int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
+int chain_settle_loaders(struct boot_chain *chain);
+struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
+
+/* chain_kernel.c */
+const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);
+int chain_add_initramfs_files(struct boot_chain *chain);
+/* The directory of /lib/modules that belongs to the entry, which may be NULL. NULL if it cannot be told. */
+char *entry_version(const struct boot_chain *chain, const struct boot_entry *entry);
+bool same_flavour(const char *version, const char *other);
+
+/* chain_resolve.c. The partition of this disk that is meant, or 0. */
+unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
+                       const struct mention *mention);
+void chain_learn_names(struct boot_chain *chain);
+void chain_excuse_alternatives(struct boot_chain *chain);
+bool mention_is_live(const struct chain_file *file, const struct mention *mention);
+/* The first root that the file names outright, leaving out dormant mentions. */
+const struct mention *file_root(const struct chain_file *file);
+bool chain_loader_names_root(const struct boot_chain *chain);
+char *mention_mount_point(const struct chain_file *file, const struct mention *mention); /* NULL if none */
+bool mention_mounts_boot(const struct chain_file *file, const struct mention *mention);
+bool mention_is_optional(const struct chain_file *file, const struct mention *mention);
+/* "UUID=x in /etc/fstab" */
+char *mention_describe(const struct chain_file *file, const struct mention *mention);
+
+/* upkeep.c: what makes the move outlast an upgrade. `fstab` is the copy's text, and may grow. */
+int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits);
+int upkeep_root_only(const struct boot_chain *chain, struct text *fstab, struct edits *edits);
+
+#define FOR_EACH_MENTION(file, mention, chain)                                                               \
+    FOR_EACH (file, &(chain)->details->files)                                                                \
+        FOR_EACH (mention, &(file)->mentions)
