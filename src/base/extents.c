@@ -27,18 +27,29 @@ static int compare_starts(const void *a, const void *b)
     return (first->start > second->start) - (first->start < second->start);
 }
 
+static void join_sorted(struct extents *set, uint64_t gap)
+{
+    size_t last = 0;
+    for (size_t i = 1; i < set->count; i++)
+        if (set->items[i].start <= set->items[last].end + gap)
+            set->items[last].end = max_u64(set->items[last].end, set->items[i].end);
+        else
+            set->items[++last] = set->items[i];
+    set->count = set->tidy_count = set->count ? last + 1 : 0;
+}
+
 void extents_tidy(struct extents *set)
 {
     if (set->tidy_count == set->count)
         return;
     qsort(set->items, set->count, sizeof(*set->items), compare_starts);
-    size_t last = 0;
-    for (size_t i = 1; i < set->count; i++)
-        if (set->items[i].start <= set->items[last].end)
-            set->items[last].end = max_u64(set->items[last].end, set->items[i].end);
-        else
-            set->items[++last] = set->items[i];
-    set->count = set->tidy_count = last + 1;
+    join_sorted(set, 0);
+}
+
+void extents_bridge(struct extents *set, uint64_t gap)
+{
+    extents_tidy(set);
+    join_sorted(set, gap);
 }
 
 void extents_unite(struct extents *set, struct extents *other)

@@ -27,7 +27,7 @@ void patches_free(struct patches *patches)
 
 void table_add_own_sectors(const struct table *table, struct extents *out)
 {
-    extents_add(out, 0, table->sector_size);
+    extents_add(out, 0, 512);
     if (table->kind != TABLE_GPT)
         return;
     extents_add(out, table->sector_size, table->sector_size);
@@ -64,7 +64,7 @@ static int take_logical_records(int fd, const char *name, uint64_t first, uint32
 int table_take_sectors(int fd, const char *name, const struct table *table, struct patches *out)
 {
     uint32_t sector = table->sector_size;
-    TRY(take_sectors(fd, name, 0, sector, out));
+    TRY(take_sectors(fd, name, 0, 512, out));
     if (table->kind == TABLE_GPT) {
         TRY(take_sectors(fd, name, sector, sector, out));
         TRY(take_sectors(fd, name, table->gpt_entries_start, gpt_entries_size(table), out));

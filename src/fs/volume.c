@@ -158,15 +158,29 @@ static int flush(const struct volume *volume)
     return volume->mount.path ? private_mount_flush(&volume->mount) : 0;
 }
 
+static int read_back(struct volume *volume, const struct location *file, const void *data, size_t size)
+{
+    AUTO_CLOSE int fd = file->real ? open(file->real, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO(text_free) struct text found = {0};
+    posix_fadvise(file->real ? fd : volume->fat.fd, 0, 0, POSIX_FADV_DONTNEED);
+    if (volume_read(volume, file->inside, size, &found) <= 0 || found.size != size ||
+        (size && memcmp(found.data, data, size) != 0))
+        return fault("%s does not read back as it was written", file->inside);
+    return 0;
+}
+
 int volume_write(struct volume *volume, const char *path, const void *data, size_t size, unsigned mode)
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate_for_change(volume, path, true, &file));
-    if (!file.real)
-        return mtools_write(&volume->fat, file.inside, data, size);
-    TRY(make_parent(volume, &file));
-    TRY(renamed(volume, file_replace(file.real, data, size, mode)));
-    return flush(volume);
+    if (file.real) {
+        TRY(make_parent(volume, &file));
+        TRY(renamed(volume, file_replace(file.real, data, size, mode)));
+        TRY(flush(volume));
+    } else {
+        TRY(mtools_write(&volume->fat, file.inside, data, size));
+    }
+    return read_back(volume, &file, data, size);
 }
 
 int volume_make_directory(struct volume *volume, const char *path)

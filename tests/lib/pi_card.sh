@@ -40,7 +40,7 @@ pi_table() {
 label: dos
 label-id: 0x5e3da3da
 start=8192, size=64M, type=c
-type=83
+start=139264, type=83
 EOF
 }
 

@@ -26,6 +26,8 @@ void extents_remove(struct extents *set, uint64_t start, uint64_t size);
 void extents_clip(struct extents *set, uint64_t start, uint64_t size);
 /* Widens each range to multiples of `unit`. */
 void extents_align(struct extents *set, uint64_t unit);
+/* Joins ranges that are at most `gap` apart. */
+void extents_bridge(struct extents *set, uint64_t gap);
 bool extents_touch(struct extents *set, uint64_t start, uint64_t size);
 uint64_t extents_size(struct extents *set);
 void extents_free(struct extents *set);
