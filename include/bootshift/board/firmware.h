@@ -24,6 +24,12 @@ struct firmware_state {
 /* Leaves empty what it cannot learn. Needs no root. */
 void firmware_read(const struct board *board, struct volume *boot, struct firmware_state *out);
 
+/*
+ * For a captured tree: the little that firmware_read() needs from a flash chip or from settings that may be
+ * private. Returns the path to keep it under, or NULL. Free it.
+ */
+char *firmware_capture(const struct board *board, struct text *content);
+
 /* A change that has passed every check and is not yet made. */
 struct firmware_change;
 
