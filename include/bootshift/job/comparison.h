@@ -1,7 +1,7 @@
 /* The benchmarks around a migration: card against drive before it, and the new root after the first boot. */
 #pragma once
 
-#include "bootshift/base/json.h"
+#include "bootshift/bench/result.h"
 #include "bootshift/board/board.h"
 
 /* In the state directory. `bootshift report` without arguments shows these two. */
@@ -47,3 +47,9 @@ int comparison_save(const struct comparison *comparison);
  * that start-up does not wait for (Type=simple or idle): it waits up to two minutes for that.
  */
 int comparison_after_boot(const char *directory, struct notes *notes);
+
+/*
+ * For `report`: before and after; or, with a note, card and raw drive until the new root has been measured.
+ * Returns 1, or 0 where no migration has been benchmarked.
+ */
+int comparison_load(struct bench_runs *runs, struct notes *notes);

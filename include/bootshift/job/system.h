@@ -1,0 +1,30 @@
+/* A system's own files, for the commands that look at them or adjust them: status, boot and tune. */
+#pragma once
+
+#include "bootshift/bootcfg/chain.h"
+
+struct system {
+    struct medium medium;
+    struct table *table;
+    struct volumes *volumes;
+    struct boot_chain chain;
+};
+
+#define SYSTEM_CLOSED ((struct system){.medium = MEDIUM_CLOSED})
+
+/*
+ * The FAT filesystem that the firmware starts from: the first on the disk `from`, or without that the mounted
+ * one. *boot is NULL where there is none. Reading a mounted one needs no root.
+ */
+int system_open_firmware(const char *from, bool writable, struct system *out, struct volume **boot);
+/* Sets `chain`, of the disk `from` or without that of the running system, and *volumes for its edits. */
+int system_open_chain(const char *from, bool writable, struct system *out, struct volumes **volumes);
+/* After writing: flushes, and says if that failed. */
+int system_flush(struct system *system);
+void system_close(struct system *system);
+
+/* Under --sysroot a kernel name belongs to the captured machine, unless it is a loop device's. */
+bool system_can_open(const char *kernel_name);
+/* Warns of disk IDs, PARTUUIDs, UUIDs and labels that two of the drives share. Uses udev's records without
+ * root. */
+void system_check_duplicates(const struct drives *drives, struct notes *notes);
