@@ -8,11 +8,13 @@
 #include <string.h>
 #include <strings.h>
 
-int mtools_run(struct run *request)
+int mtools_run(const struct run *request)
 {
     /* In the C locale mtools mangles names that are not ASCII. */
-    request->environment = ARGV("MTOOLS_SKIP_CHECK=1", "LC_ALL=C.UTF-8", "TZ=UTC");
-    return run(request);
+    struct run full = *request;
+    full.environment = ARGV("MTOOLS_SKIP_CHECK=1", "LC_ALL=C.UTF-8", "TZ=UTC",
+                            request->environment ? request->environment[0] : NULL);
+    return run(&full);
 }
 
 char *mtools_name(const char *path)

@@ -4,8 +4,8 @@
 #include "bootshift/base/run.h"
 #include "bootshift/disk/loop.h"
 
-/* Runs request->argv with the environment that mtools needs. */
-int mtools_run(struct run *request);
+/* Runs request->argv with the environment that mtools needs, and at most one variable more. */
+int mtools_run(const struct run *request);
 #define MTOOLS(...) mtools_run(&(struct run){.argv = ARGV(__VA_ARGS__)})
 /* "::/path", with what mtools would take for a pattern escaped. */
 char *mtools_name(const char *path);

@@ -1,0 +1,17 @@
+/* Shared by the two halves of ext2, ext3 and ext4: reading a source, and finishing a copy. */
+#pragma once
+
+#include "bootshift/fs/filesystem.h"
+
+#include <sys/types.h>
+
+#include <ext2fs/ext2fs.h>
+
+/* For reading, through `reader`, which must outlive the result. */
+int ext_open(const struct fs_reader *reader, int flags, ext2_filsys *out);
+void ext_release(ext2_filsys *fs);
+int ext_failure(errcode_t code, const char *action);
+
+int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
+int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
+int ext_read_use(const struct fs_reader *reader, struct fs_use *out);

@@ -1,0 +1,99 @@
+/* What bootshift knows about each kind of filesystem, behind one interface. One source file a kind. */
+#pragma once
+
+#include "bootshift/base/extents.h"
+#include "bootshift/disk/loop.h"
+#include "bootshift/disk/table.h"
+
+/* A partition's bytes, on whichever medium reaches them. */
+struct site {
+    const struct medium *medium;
+    uint64_t start;
+    uint64_t size;
+};
+
+struct site site_of(const struct medium *medium, const struct partition *partition);
+
+struct fs_reader {
+    int (*read)(void *context, void *data, size_t size, uint64_t offset);
+    void *context;
+    uint64_t size;
+};
+
+/* Reads straight from the site, which must outlive the reader. */
+struct fs_reader site_reader(const struct site *site);
+
+struct fs_map {
+    struct extents needed;
+    struct extents zeroed; /* in use, but empty: not read, and zeroed on the copy */
+};
+
+void fs_map_free(struct fs_map *map);
+
+struct fs_facts {
+    uint64_t size;   /* may be less than its partition's */
+    uint64_t needed; /* what a block copy reads */
+    uint64_t data;   /* what its files take up */
+    uint64_t file_count;
+    uint64_t largest_size; /* that it can grow to; 0 for no limit */
+    uint32_t unit;         /* its block, or FAT's sector */
+    bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
+    bool fixed_uuid;
+};
+
+/* The finishing of a block copy, on a target that has no table yet. */
+struct fs_finish {
+    struct site site;
+    const struct fs_identity *was, *wanted;
+    uint64_t grow_to; /* 0 to keep its size */
+    bool copied_whole;
+    bool was_mounted;
+    bool repair; /* mend whatever is broken, rather than stop */
+    struct notes *notes;
+};
+
+struct fs_make {
+    struct site model; /* the filesystem whose features the new one gets */
+    struct site site;
+    const struct fs_identity *identity;
+    const struct fs_facts *facts;
+};
+
+struct fs_use {
+    uint64_t mount_count;
+    bool was_root;
+};
+
+/* A member is NULL where the kind cannot do that. */
+struct filesystem {
+    const char *package;
+    const char *programs[6];
+    size_t label_limit;
+    bool holds_tree; /* owners, links and attributes: can be copied by rsync, frozen and stamped */
+    uint64_t overhead, smallest_size; /* of a new, empty one */
+
+    /* Without it, the facts come from a mount. `live`: the kernel has it mounted for writing. */
+    int (*survey)(const struct fs_reader *reader, bool live, struct fs_facts *out);
+    /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
+    int (*map)(const struct fs_reader *reader, bool settled, struct fs_map *out);
+    int (*finish)(const struct fs_finish *request);
+    int (*make)(const struct fs_make *request);
+    /* Writes nothing. Faults where the filesystem's own checker objects. */
+    int (*check)(const struct site *site);
+    /* Appends the paths of the files that have bytes in `ranges`. */
+    int (*find_files)(const struct site *site, struct extents *ranges, struct strings *paths);
+    int (*read_use)(const struct fs_reader *reader, struct fs_use *out);
+};
+
+extern const struct filesystem filesystem_ext, filesystem_fat, filesystem_swap, filesystem_xfs,
+    filesystem_btrfs, filesystem_f2fs;
+
+/* By libblkid's name; NULL for an unknown one. */
+const struct filesystem *filesystem_find(const char *type);
+int filesystem_require_programs(const struct filesystem *filesystem);
+/* The smallest new filesystem of that kind that holds these files. */
+uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts);
+
+/* Runs `argv` with the node of a loop device over the site as its last argument. */
+int site_run(const struct site *site, bool writes, const struct strings *argv);
+int site_check(const struct site *site, const char *const *argv);

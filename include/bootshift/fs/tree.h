@@ -1,0 +1,20 @@
+/* Walking a mounted filesystem's files. */
+#pragma once
+
+#include "bootshift/base/text.h"
+
+#include <sys/stat.h>
+
+enum {
+    TREE_GO_ON,
+    TREE_SKIP, /* do not enter this directory */
+    TREE_STOP,
+};
+
+/* `path` starts with a slash, from the top. Returns one of the above, or a failure. */
+typedef int tree_visitor(void *context, const char *path, const struct stat *found);
+
+/* Returns 1 if the visitor stopped it. What vanishes meanwhile or cannot be read is passed over. */
+int tree_walk(const char *top, bool enter_subvolumes, tree_visitor *visit, void *context);
+
+int64_t change_time(const struct stat *found); /* ctime, in nanoseconds */

@@ -1,0 +1,79 @@
+/* Copying the files of one FAT into another with mtools, and reading them back. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/copy/partition.h"
+#include "bootshift/fs/mount.h"
+#include "bootshift/fs/mtools.h"
+
+#include <fcntl.h>
+#include <xxhash.h>
+
+#define FILES_A_CALL 200
+
+static int hash_piece(void *state, const char *data, size_t size)
+{
+    XXH3_64bits_update(state, data, size);
+    return 0;
+}
+
+static int hash_files(const struct loop *fat, const struct strings *entries, uint64_t *hash)
+{
+    XXH3_state_t *state = XXH3_createState();
+    XXH3_64bits_reset(state);
+    int status = 0;
+    for (size_t next = 0; status >= 0 && next < entries->count;) {
+        AUTO(strings_free) struct strings argv = {0};
+        STRINGS_ADD(&argv, "mtype", "-i", fat->node);
+        for (; next < entries->count && argv.count < FILES_A_CALL; next++) {
+            AUTO_FREE char *name = mtools_name(entries->items[next]);
+            if (!ends_with(name, "/"))
+                strings_add(&argv, name);
+        }
+        if (argv.count > 3)
+            status = mtools_run(&(struct run){
+                .argv = (const char *const *)argv.items, .on_output = hash_piece, .context = state});
+    }
+    *hash = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    return status;
+}
+
+/* Only a configuration file can give mtools two drives. */
+static int copy_entries(const struct loop *from, const struct loop *to)
+{
+    AUTO_FREE char *directory = NULL;
+    TRY(scratch_directory(&directory));
+    AUTO_FREE char *path = xformat("%s/mtoolsrc", directory);
+    AUTO_FREE char *variable = xformat("MTOOLSRC=%s", path);
+    AUTO(text_free) struct text drives = {0};
+    text_format(&drives, "drive s: file=\"%s\"\ndrive t: file=\"%s\"\n", from->node, to->node);
+    TRY(file_replace(path, drives.data, drives.size, 0600));
+    TRY(mtools_run(
+        &(struct run){.argv = ARGV("mcopy", "-spmQ", "s:/*", "t:/"), .environment = ARGV(variable)}));
+    return loop_flush(to);
+}
+
+int copy_fat_files(struct partition_copy *copy, const struct site *site)
+{
+    AUTO(loop_close) struct loop from = LOOP_CLOSED;
+    AUTO(loop_close) struct loop to = LOOP_CLOSED;
+    AUTO(strings_free) struct strings entries = {0};
+    AUTO(strings_free) struct strings copied = {0};
+    TRY(loop_open(site->medium, site->start, site->size, false, &from));
+    TRY(loop_open(copy->target, copy->to->start, copy->to->size, true, &to));
+    TRY(mtools_entries(&from, "/", true, &entries));
+    if (entries.count)
+        TRY(copy_entries(&from, &to));
+    copy->totals->bytes_read += copy->facts->data;
+    copy->totals->bytes_written += copy->facts->data;
+
+    uint64_t expected, found;
+    posix_fadvise(to.fd, 0, 0, POSIX_FADV_DONTNEED);
+    TRY(mtools_entries(&to, "/", true, &copied));
+    TRY(hash_files(&from, &entries, &expected));
+    TRY(hash_files(&to, &entries, &found));
+    if (copied.count != entries.count || found != expected)
+        return fault("the files of partition %u do not read back from %s as they were written",
+                     copy->to->number, copy->target->path);
+    return 0;
+}

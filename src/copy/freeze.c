@@ -1,0 +1,100 @@
+#include "bootshift/copy/freeze.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct answer {
+    int error;
+    int expired;
+    double seconds;
+};
+
+static bool put(int channel, const void *message, size_t size)
+{
+    return TEMP_FAILURE_RETRY(send(channel, message, size, MSG_NOSIGNAL)) == (ssize_t)size;
+}
+
+static bool get(int channel, void *message, size_t size)
+{
+    return TEMP_FAILURE_RETRY(recv(channel, message, size, 0)) == (ssize_t)size;
+}
+
+/* Each freeze is: deadline in, answer out, request to thaw in, answer out. */
+static void serve(int channel, const void *directory)
+{
+    int fd = open(directory, O_RDONLY | O_DIRECTORY), open_error = errno, deadline_ms;
+    mlockall(MCL_CURRENT); /* without it the thaw is still right, only slower under memory pressure */
+    while (get(channel, &deadline_ms, sizeof(deadline_ms))) {
+        double started = monotonic_seconds();
+        struct answer answer = {.error = fd < 0 ? open_error : ioctl(fd, FIFREEZE, 0) < 0 ? errno : 0};
+        bool heard = put(channel, &answer, sizeof(answer));
+        if (answer.error)
+            continue;
+        /* Whatever ends this wait ends the freeze: the request, the parent's death or the deadline. */
+        answer.expired =
+            !heard || poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, deadline_ms) <= 0;
+        answer.error = ioctl(fd, FITHAW, 0) < 0 ? errno : 0;
+        answer.seconds = monotonic_seconds() - started;
+        if (!get(channel, &deadline_ms, sizeof(deadline_ms)) || !put(channel, &answer, sizeof(answer)))
+            return;
+    }
+}
+
+int freezer_start(const char *directory, struct freezer *out)
+{
+    *out = (struct freezer){.directory = directory};
+    return helper_start("thaw-keeper", serve, directory, &out->helper);
+}
+
+void freezer_stop(struct freezer *freezer)
+{
+    helper_release(&freezer->helper);
+}
+
+static int thaw_after_helper(struct freezer *freezer)
+{
+    helper_release(&freezer->helper);
+    AUTO_CLOSE int fd = open(freezer->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || (ioctl(fd, FITHAW, 0) < 0 && errno != EINVAL))
+        return with_remedy(fail_errno("cannot thaw the source"), "Thaw it with fsfreeze -u.");
+    return fail("the process that holds the freeze was killed");
+}
+
+static int hold(struct freezer *freezer, int deadline_ms, int (*work)(void *), void *context)
+{
+    int channel = freezer->helper.channel;
+    struct answer answer;
+    if (!put(channel, &deadline_ms, sizeof(deadline_ms)) || !get(channel, &answer, sizeof(answer)))
+        return thaw_after_helper(freezer);
+    if ((errno = answer.error))
+        return errno == EBUSY ? fail("another program has frozen the source")
+                              : fail_errno("cannot freeze the source");
+    int status = work(context);
+    if (!put(channel, &deadline_ms, sizeof(deadline_ms)) || !get(channel, &answer, sizeof(answer)))
+        return thaw_after_helper(freezer);
+    if (answer.seconds > freezer->longest_seconds)
+        freezer->longest_seconds = answer.seconds;
+    /* EINVAL: somebody else thawed it, which spoils the instant just as the deadline does. */
+    if ((errno = answer.error) && errno != EINVAL)
+        return thaw_after_helper(freezer);
+    return answer.expired || answer.error ? 0 : status;
+}
+
+int freezer_hold(struct freezer *freezer, double deadline_seconds, int (*work)(void *), void *context)
+{
+    TRY(interrupt_check());
+    progress_mute(true);
+    int status = hold(freezer, (int)(deadline_seconds * 1000), work, context);
+    progress_mute(false);
+    return status;
+}

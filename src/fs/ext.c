@@ -1,0 +1,233 @@
+/* Finishing a copied ext filesystem, and making a new one like another, with e2fsprogs. */
+#include "bootshift/fs/ext.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
+
+#include <e2p/e2p.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define FSCK_MENDED 3 /* e2fsck's highest status that leaves no error */
+#define FSCK_ERRORS_LEFT 4
+#define NAMED_BLOCK_LIMIT 20000
+#define WORDS_A_COMMAND 400
+
+/* The filesystem by offset in a view of the whole, blank disk, where udev cannot see its old UUID. */
+struct view {
+    struct loop loop;
+    char *option, *name;
+};
+
+static void view_close(struct view *view)
+{
+    loop_close(&view->loop);
+    free(view->option);
+    free(view->name);
+}
+
+static int view_open(const struct site *site, bool writable, struct view *view)
+{
+    TRY(loop_open(site->medium, 0, site->start + site->size, writable, &view->loop));
+    view->option = xformat("offset=%" PRIu64, site->start);
+    view->name = xformat("%s?%s", view->loop.node, view->option);
+    return 0;
+}
+
+static int fsck(const char *const *argv, int highest_success, struct text *report)
+{
+    return run(&(struct run){.argv = argv, .output = report, .highest_success = highest_success});
+}
+
+static bool used_blocks_were_marked_free(const char *report)
+{
+    const char *line = strstr(report, "Block bitmap differences:");
+    return line && line[strcspn(line, "+\n")] == '+';
+}
+
+/* Looks before it mends: e2fsck would quietly mark as used a block that the copy never got. */
+static int check_copy(const struct fs_finish *request, const struct view *view)
+{
+    AUTO(text_free) struct text report = {0};
+    int status = fsck(ARGV("e2fsck", "-p", "-E", "journal_only", view->name), FSCK_MENDED, NULL);
+    if (status >= 0)
+        status = fsck(ARGV("e2fsck", "-fn", view->name), FSCK_ERRORS_LEFT, &report);
+    if (status == 0 || (status < 0 && !request->repair))
+        return status;
+    bool incomplete = !request->copied_whole && used_blocks_were_marked_free(text_string(&report));
+    if (incomplete && !request->repair)
+        return with_remedy(fault("the source's filesystem is damaged: blocks in use are marked free"),
+                           "Run e2fsck -f on the source, or copy every sector with 'bootshift clone --raw'.");
+    if (fsck(ARGV("e2fsck", request->repair ? "-fy" : "-fp", view->name), FSCK_MENDED, NULL) < 0) {
+        TRY(interrupt_check());
+        return with_remedy(
+            with_context(STATUS_FAULT, "the source's filesystem is damaged"),
+            "Run e2fsck -f on the source, or let 'bootshift clone --raw --rescue' mend the copy alone.");
+    }
+    struct note *note = note_add(request->notes, NOTE_WARNING, "source-damaged",
+                                 "e2fsck mended errors on the copy; the source still has them");
+    if (incomplete)
+        note_set_remedy(
+            note, "Some used blocks were marked free and so not copied. --raw --rescue copies them too.");
+    return 0;
+}
+
+/* Tells tune2fs and resize2fs of the check, whatever the clock says, and the kernel of the skipped inode
+ * tables. */
+static int mark_checked(const struct fs_finish *request, const struct view *view)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(ext_failure(ext2fs_open2(view->loop.node, view->option, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0,
+                                 unix_io_manager, &fs),
+                    "open the copy"));
+    for (dgrp_t group = 0;
+         !request->copied_whole && ext2fs_has_group_desc_csum(fs) && group < fs->group_desc_count; group++)
+        if (ext2fs_bg_itable_unused(fs, group) || ext2fs_bg_flags_test(fs, group, EXT2_BG_INODE_UNINIT)) {
+            ext2fs_bg_flags_clear(fs, group, EXT2_BG_INODE_ZEROED);
+            ext2fs_group_desc_csum_set(fs, group);
+        }
+    fs->super->s_state = EXT2_VALID_FS;
+    fs->super->s_mnt_count = 0;
+    fs->super->s_lastcheck = (__u32)max_u64((uint64_t)time(NULL), fs->super->s_mtime);
+    ext2fs_mark_super_dirty(fs);
+    return ext_failure(ext2fs_close_free(&fs), "update the copy's superblock");
+}
+
+static int check_and_rename(const struct fs_finish *request)
+{
+    AUTO(view_close) struct view view = {.loop = LOOP_CLOSED};
+    TRY(view_open(&request->site, true, &view));
+    TRY(check_copy(request, &view));
+    TRY(mark_checked(request, &view));
+    if (!streq(request->wanted->label, request->was->label))
+        TRY(RUN("tune2fs", "-L", request->wanted->label, view.name));
+    if (!streq(request->wanted->uuid, request->was->uuid))
+        TRY(RUN("tune2fs", "-U", request->wanted->uuid, view.name));
+    return loop_flush(&view.loop);
+}
+
+static int finish(const struct fs_finish *request)
+{
+    TRY(check_and_rename(request));
+    if (!request->grow_to)
+        return 0;
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    TRY(loop_open(request->site.medium, request->site.start, request->grow_to, true, &loop));
+    TRY(run(&(struct run){.argv = ARGV("resize2fs", "-f", loop.node),
+                          .environment = ARGV("RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1")}));
+    return loop_flush(&loop);
+}
+
+static char *list_features(const struct ext2_super_block *super)
+{
+    const uint32_t masks[] = {super->s_feature_compat, super->s_feature_incompat, super->s_feature_ro_compat};
+    struct text list = {0};
+    text_add_string(&list, "none");
+    for (int kind = 0; kind < 3; kind++)
+        for (uint32_t bit = 1; bit; bit <<= 1) {
+            const char *name = masks[kind] & bit ? e2p_feature2string(kind, bit) : NULL;
+            /* These two are states, not features. */
+            if (name && !streq(name, "needs_recovery") && !streq(name, "orphan_present"))
+                text_format(&list, ",%s", name);
+        }
+    return list.data;
+}
+
+static int make(const struct fs_make *request)
+{
+    struct fs_reader reader = site_reader(&request->model);
+    AUTO(ext_release) ext2_filsys model = NULL;
+    AUTO(strings_free) struct strings argv = {0};
+    TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
+    struct ext2_super_block *super = model->super;
+    AUTO_FREE char *features = list_features(super);
+    uint64_t files = request->facts->file_count;
+    STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-O", features, "-U",
+                request->identity->uuid, "-L", request->identity->label, "-E",
+                "nodiscard,lazy_itable_init=1");
+    strings_format(&argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
+    strings_format(&argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
+    strings_format(&argv, "-N%" PRIu64, max_u64(request->site.size / (16 * KIB), files + files / 2 + 1024));
+    strings_format(&argv, "-m%.2f",
+                   100.0 * (double)ext2fs_r_blocks_count(super) / (double)ext2fs_blocks_count(super));
+    return site_run(&request->site, true, &argv);
+}
+
+static int check(const struct site *site)
+{
+    return site_check(site, ARGV("e2fsck", "-fn"));
+}
+
+/* Asks debugfs about each word, and appends the second column of its answers. */
+static int ask_debugfs(const struct view *view, const char *command, const struct strings *words,
+                       struct strings *answers)
+{
+    AUTO(text_free) struct text script = {0};
+    AUTO(text_free) struct text output = {0};
+    AUTO(strings_free) struct strings lines = {0};
+    for (size_t i = 0; i < words->count; i++)
+        text_format(&script, "%s%s %s", i % WORDS_A_COMMAND ? "" : "\n", i % WORDS_A_COMMAND ? "" : command,
+                    words->items[i]);
+    text_add_string(&script, "\n");
+    TRY(run(&(struct run){.argv = ARGV("debugfs", "-n", "-f", "-", view->name),
+                          .input = &script,
+                          .output = &output,
+                          .highest_success = 255}));
+    strings_split(&lines, text_string(&output), "\n");
+    FOR_EACH (line, &lines) {
+        const char *answer = *line + strspn(*line, "0123456789");
+        if (answer == *line || *answer++ != '\t' || *answer == '<')
+            continue;
+        answer += starts_with(answer, "//");
+        if (!strings_contain(answers, answer))
+            strings_add(answers, answer);
+    }
+    return 0;
+}
+
+static int find_files(const struct site *site, struct extents *ranges, struct strings *paths)
+{
+    struct fs_reader reader = site_reader(site);
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    AUTO(view_close) struct view view = {.loop = LOOP_CLOSED};
+    AUTO(strings_free) struct strings blocks = {0};
+    AUTO(strings_free) struct strings inodes = {0};
+    TRY(ext_open(&reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    TRY(view_open(site, false, &view));
+    uint64_t inode_size = EXT2_INODE_SIZE(fs->super);
+    for (dgrp_t group = 0; group < fs->group_desc_count; group++) {
+        uint64_t table = ext2fs_inode_table_loc(fs, group) * fs->blocksize,
+                 count = fs->super->s_inodes_per_group;
+        for (uint64_t i = 0; extents_touch(ranges, table, count * inode_size) && i < count &&
+                             inodes.count < NAMED_BLOCK_LIMIT;
+             i++)
+            if (extents_touch(ranges, table + i * inode_size, inode_size))
+                strings_format(&inodes, "%" PRIu64, group * count + i + 1);
+    }
+    extents_align(ranges, fs->blocksize);
+    FOR_EACH (range, ranges)
+        for (uint64_t at = range->start; at < range->end && blocks.count < NAMED_BLOCK_LIMIT;
+             at += fs->blocksize)
+            strings_format(&blocks, "%" PRIu64, at / fs->blocksize);
+    TRY(ask_debugfs(&view, "icheck", &blocks, &inodes));
+    return ask_debugfs(&view, "ncheck", &inodes, paths);
+}
+
+const struct filesystem filesystem_ext = {
+    .package = "e2fsprogs",
+    .programs = {"e2fsck", "tune2fs", "resize2fs", "mke2fs", "debugfs"},
+    .label_limit = 16,
+    .holds_tree = true,
+    .overhead = 24 * MIB,
+    .survey = ext_survey,
+    .map = ext_map,
+    .finish = finish,
+    .make = make,
+    .check = check,
+    .find_files = find_files,
+    .read_use = ext_read_use,
+};

@@ -1,0 +1,204 @@
+/* Which blocks of an ext filesystem matter, read by libext2fs through our own reader. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/ext.h"
+
+#include <errno.h>
+#include <et/com_err.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct struct_io_manager reader_manager;
+/* libext2fs hands an I/O manager nothing but a name. */
+static const struct fs_reader *reader_being_opened;
+
+static errcode_t channel_open(const char *name, int flags, io_channel *out)
+{
+    (void)flags;
+    *out = xalloc(sizeof(**out));
+    **out = (struct struct_io_channel){.magic = EXT2_ET_MAGIC_IO_CHANNEL,
+                                       .manager = &reader_manager,
+                                       .name = xstrdup(name),
+                                       .block_size = 1024,
+                                       .refcount = 1,
+                                       .private_data = (void *)reader_being_opened};
+    return 0;
+}
+
+static errcode_t channel_close(io_channel channel)
+{
+    if (--channel->refcount == 0) {
+        free(channel->name);
+        free(channel);
+    }
+    return 0;
+}
+
+static errcode_t channel_set_block_size(io_channel channel, int size)
+{
+    channel->block_size = size;
+    return 0;
+}
+
+static errcode_t channel_read64(io_channel channel, unsigned long long block, int count, void *data)
+{
+    const struct fs_reader *reader = channel->private_data;
+    size_t size = count < 0 ? (size_t)-count : (size_t)count * (size_t)channel->block_size;
+    return reader->read(reader->context, data, size, block * (unsigned)channel->block_size) < 0 ? EIO : 0;
+}
+
+static errcode_t channel_read(io_channel channel, unsigned long block, int count, void *data)
+{
+    return channel_read64(channel, block, count, data);
+}
+
+static struct struct_io_manager reader_manager = {
+    .magic = EXT2_ET_MAGIC_IO_MANAGER,
+    .name = "bootshift",
+    .open = channel_open,
+    .close = channel_close,
+    .set_blksize = channel_set_block_size,
+    .read_blk = channel_read,
+    .read_blk64 = channel_read64,
+};
+
+int ext_failure(errcode_t code, const char *action)
+{
+    if (code == 0)
+        return 0;
+    initialize_ext2_error_table();
+    if (code == EIO || code == EXT2_ET_BLOCK_BITMAP_READ)
+        return with_remedy(
+            fail("cannot %s: Input/output error", action),
+            "If the card is failing, 'bootshift clone --rescue' copies what can still be read.");
+    return with_remedy(fail("cannot %s: %s", action, error_message(code)),
+                       "Check it with e2fsck -f, or upgrade e2fsprogs.");
+}
+
+int ext_open(const struct fs_reader *reader, int flags, ext2_filsys *out)
+{
+    reader_being_opened = reader;
+    errcode_t code =
+        ext2fs_open("source", flags | EXT2_FLAG_64BITS | EXT2_FLAG_SKIP_MMP, 0, 0, &reader_manager, out);
+    reader_being_opened = NULL;
+    return ext_failure(code, "read the ext filesystem");
+}
+
+void ext_release(ext2_filsys *fs)
+{
+    if (*fs)
+        ext2fs_free(*fs);
+    *fs = NULL;
+}
+
+static void add_blocks(ext2_filsys fs, struct extents *set, blk64_t first, uint64_t count)
+{
+    extents_add(set, first * fs->blocksize, count * fs->blocksize);
+}
+
+static void add_used_blocks(ext2_filsys fs, struct extents *used)
+{
+    blk64_t last = ext2fs_blocks_count(fs->super) - 1, start, end = fs->super->s_first_data_block;
+    add_blocks(fs, used, 0, end + 1);
+    while (end <= last && ext2fs_find_first_set_block_bitmap2(fs->block_map, end, last, &start) == 0) {
+        if (ext2fs_find_first_zero_block_bitmap2(fs->block_map, start, last, &end) != 0)
+            end = last + 1;
+        add_blocks(fs, used, start, end - start);
+    }
+}
+
+/* Blocks that count as used though nothing ever reads them. */
+static void add_idle_metadata(ext2_filsys fs, struct extents *idle)
+{
+    for (dgrp_t group = 0; group < fs->group_desc_count; group++) {
+        blk64_t descriptors;
+        ext2fs_super_and_bgd_loc2(fs, group, NULL, &descriptors, NULL, NULL);
+        if (group && descriptors && !ext2fs_has_feature_meta_bg(fs->super))
+            add_blocks(fs, idle, descriptors + fs->desc_blocks, fs->super->s_reserved_gdt_blocks);
+        if (!ext2fs_has_group_desc_csum(fs))
+            continue;
+        uint64_t unused = ext2fs_bg_flags_test(fs, group, EXT2_BG_INODE_UNINIT)
+                              ? fs->super->s_inodes_per_group
+                              : ext2fs_bg_itable_unused(fs, group);
+        uint64_t blocks =
+            min_u64(unused * EXT2_INODE_SIZE(fs->super) / fs->blocksize, fs->inode_blocks_per_group);
+        add_blocks(fs, idle, ext2fs_inode_table_loc(fs, group) + fs->inode_blocks_per_group - blocks, blocks);
+    }
+}
+
+static int add_journal_block(ext2_filsys fs, blk64_t *block, e2_blkcnt_t index, blk64_t parent, int offset,
+                             void *body)
+{
+    (void)parent, (void)offset;
+    if (index > 0) /* block 0 is the journal's own superblock */
+        add_blocks(fs, body, *block, 1);
+    return 0;
+}
+
+static bool needs_replay(ext2_filsys fs)
+{
+    return ext2fs_has_feature_journal_needs_recovery(fs->super);
+}
+
+static int map_filesystem(ext2_filsys fs, struct fs_map *out)
+{
+    AUTO(extents_free) struct extents idle = {0};
+    TRY(ext_failure(ext2fs_check_desc(fs), "trust the ext filesystem's group descriptors"));
+    TRY(ext_failure(ext2fs_read_block_bitmap(fs), "read the ext filesystem's bitmaps"));
+    if (ext2fs_has_feature_journal(fs->super) && fs->super->s_journal_inum)
+        TRY(ext_failure(ext2fs_block_iterate3(fs, fs->super->s_journal_inum,
+                                              BLOCK_FLAG_READ_ONLY | BLOCK_FLAG_DATA_ONLY, NULL,
+                                              add_journal_block, &out->zeroed),
+                        "find the ext filesystem's journal"));
+    add_used_blocks(fs, &out->needed);
+    add_idle_metadata(fs, &idle);
+    extents_unite(&idle, &out->zeroed);
+    extents_subtract(&out->needed, &idle);
+    return 0;
+}
+
+int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(ext_open(reader, settled ? 0 : EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    if (settled && needs_replay(fs))
+        return fail("the ext filesystem's journal is not empty, so it is in use after all");
+    return map_filesystem(fs, out);
+}
+
+int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    AUTO(fs_map_free) struct fs_map map = {0};
+    TRY(ext_open(reader, live ? EXT2_FLAG_IGNORE_CSUM_ERRORS : 0, &fs));
+    struct ext2_super_block *super = fs->super;
+    if (ext2fs_has_feature_journal(super) && !super->s_journal_inum)
+        return refuse("its journal is on another device");
+    /* resize2fs stops at 2^32 blocks without the 64bit feature, and always at 2^32 inodes. */
+    uint64_t most_blocks = (uint64_t)(UINT32_MAX / super->s_inodes_per_group) * super->s_blocks_per_group;
+    *out = (struct fs_facts){
+        .size = ext2fs_blocks_count(super) * fs->blocksize,
+        .file_count = super->s_inodes_count - super->s_free_inodes_count,
+        .largest_size =
+            min_u64(most_blocks, ext2fs_has_feature_64bit(super) ? UINT64_MAX : UINT32_MAX) * fs->blocksize,
+        .unit = fs->blocksize,
+        .unclean = (super->s_state & EXT2_ERROR_FS) ||
+                   (!live && (needs_replay(fs) || !(super->s_state & EXT2_VALID_FS))),
+        .fixed_uuid = super->s_feature_compat & 0x0800, /* stable_inodes */
+    };
+    if (out->size > reader->size)
+        return with_remedy(refuse("its filesystem is larger than the partition"), "Check it with e2fsck -f.");
+    out->unclean |= map_filesystem(fs, &map) < 0;
+    out->needed = out->data = extents_size(&map.needed);
+    if (out->unclean)
+        out->data = (ext2fs_blocks_count(super) - ext2fs_free_blocks_count(super)) * fs->blocksize;
+    return 0;
+}
+
+int ext_read_use(const struct fs_reader *reader, struct fs_use *out)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(ext_open(reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    *out = (struct fs_use){fs->super->s_mnt_count, memcmp(fs->super->s_last_mounted, "/", 2) == 0};
+    return 0;
+}

@@ -1,0 +1,82 @@
+#include "bootshift/fs/filesystem.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
+
+const struct filesystem *filesystem_find(const char *type)
+{
+    static const struct {
+        const char *type;
+        const struct filesystem *filesystem;
+    } known[] = {
+        {"ext2", &filesystem_ext},    {"ext3", &filesystem_ext},  {"ext4", &filesystem_ext},
+        {"vfat", &filesystem_fat},    {"swap", &filesystem_swap}, {"xfs", &filesystem_xfs},
+        {"btrfs", &filesystem_btrfs}, {"f2fs", &filesystem_f2fs},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (streq(known[i].type, type))
+            return known[i].filesystem;
+    return NULL;
+}
+
+int filesystem_require_programs(const struct filesystem *filesystem)
+{
+    for (const char *const *program = filesystem->programs; *program; program++)
+        TRY(program_require(*program, filesystem->package));
+    return 0;
+}
+
+uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts)
+{
+    /* A sixteenth covers what grows with the size: inode tables, the journal, allocation maps. */
+    uint64_t room = facts->data + facts->data / 16 + facts->file_count * 512 + filesystem->overhead;
+    return round_up(max_u64(room, filesystem->smallest_size), MIB);
+}
+
+struct site site_of(const struct medium *medium, const struct partition *partition)
+{
+    return (struct site){medium, partition->start, partition->size};
+}
+
+static int read_site(void *context, void *data, size_t size, uint64_t offset)
+{
+    const struct site *site = context;
+    if (offset > site->size || size > site->size - offset)
+        return fail("the filesystem reaches past the end of its partition");
+    return with_remedy(medium_read(site->medium, data, size, site->start + offset),
+                       "If the card is failing, 'bootshift clone --rescue' copies what can still be read.");
+}
+
+struct fs_reader site_reader(const struct site *site)
+{
+    return (struct fs_reader){read_site, (void *)site, site->size};
+}
+
+void fs_map_free(struct fs_map *map)
+{
+    extents_free(&map->needed);
+    extents_free(&map->zeroed);
+}
+
+int site_run(const struct site *site, bool writes, const struct strings *argv)
+{
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    AUTO(strings_free) struct strings full = {0};
+    TRY(loop_open(site->medium, site->start, site->size, writes, &loop));
+    strings_add_all(&full, (const char *const *)argv->items);
+    strings_add(&full, loop.node);
+    TRY(run(&(struct run){.argv = (const char *const *)full.items}));
+    return writes ? loop_flush(&loop) : 0;
+}
+
+int site_check(const struct site *site, const char *const *argv)
+{
+    AUTO(strings_free) struct strings arguments = {0};
+    strings_add_all(&arguments, argv);
+    if (site_run(site, false, &arguments) == 0)
+        return 0;
+    TRY(interrupt_check());
+    return STATUS_FAULT;
+}

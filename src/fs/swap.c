@@ -1,0 +1,41 @@
+/* A swap partition holds nothing worth copying, so it is made anew. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/filesystem.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static int survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
+{
+    (void)live;
+    /* The signature ends the first page, and the board's pages need not be this machine's. */
+    *out = (struct fs_facts){.size = reader->size, .unit = 4096};
+    for (uint32_t page = 4096; page <= min_u64(64 * KIB, reader->size); page *= 2) {
+        char signature[10];
+        TRY(reader->read(reader->context, signature, sizeof(signature), page - sizeof(signature)));
+        if (memcmp(signature, "SWAPSPACE2", sizeof(signature)) == 0) {
+            out->unit = page;
+            break;
+        }
+    }
+    return 0;
+}
+
+static int make(const struct fs_make *request)
+{
+    AUTO(strings_free) struct strings argv = {0};
+    STRINGS_ADD(&argv, "mkswap", "-f", "-L", request->identity->label);
+    if (*request->identity->uuid)
+        STRINGS_ADD(&argv, "-U", request->identity->uuid);
+    strings_format(&argv, "-p%" PRIu32, request->facts->unit);
+    return site_run(&request->site, true, &argv);
+}
+
+const struct filesystem filesystem_swap = {
+    .package = "util-linux",
+    .programs = {"mkswap"},
+    .label_limit = 15,
+    .survey = survey,
+    .make = make,
+};

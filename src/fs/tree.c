@@ -1,0 +1,41 @@
+#include "bootshift/fs/tree.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+
+#include <fts.h>
+#include <string.h>
+
+static void close_walk(FTS **walk)
+{
+    if (*walk)
+        fts_close(*walk);
+}
+
+int tree_walk(const char *top, bool enter_subvolumes, tree_visitor *visit, void *context)
+{
+    char *const tops[] = {(char *)top, NULL};
+    AUTO(close_walk)
+    FTS *walk = fts_open(tops, FTS_PHYSICAL | FTS_NOCHDIR | (enter_subvolumes ? 0 : FTS_XDEV), NULL);
+    if (!walk)
+        return fail_errno("cannot list a filesystem's files");
+    size_t top_length = strlen(top);
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR ||
+            entry->fts_info == FTS_DNR)
+            continue;
+        TRY(interrupt_check());
+        int next =
+            TRY(visit(context, entry->fts_level ? entry->fts_path + top_length : "/", entry->fts_statp));
+        if (next == TREE_STOP)
+            return 1;
+        if (next == TREE_SKIP)
+            fts_set(walk, entry, FTS_SKIP);
+    }
+    return 0;
+}
+
+int64_t change_time(const struct stat *found)
+{
+    return (int64_t)found->st_ctim.tv_sec * 1000000000 + found->st_ctim.tv_nsec;
+}

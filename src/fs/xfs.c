@@ -1,0 +1,64 @@
+/* XFS, which is copied file by file. */
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/filesystem.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define READ_ONLY_FEATURES 212
+#define INCOMPATIBLE_FEATURES 216
+
+static const struct {
+    const char *section, *name;
+    size_t field;
+    uint32_t bit;
+} features[] = {
+    {"-m", "finobt=", READ_ONLY_FEATURES, 1},      {"-m", "rmapbt=", READ_ONLY_FEATURES, 2},
+    {"-m", "reflink=", READ_ONLY_FEATURES, 4},     {"-m", "inobtcount=", READ_ONLY_FEATURES, 8},
+    {"-i", "sparse=", INCOMPATIBLE_FEATURES, 2},   {"-m", "bigtime=", INCOMPATIBLE_FEATURES, 8},
+    {"-i", "nrext64=", INCOMPATIBLE_FEATURES, 32}, {"-i", "exchange=", INCOMPATIBLE_FEATURES, 64},
+    {"-n", "parent=", INCOMPATIBLE_FEATURES, 128},
+};
+
+static int make(const struct fs_make *request)
+{
+    struct fs_reader reader = site_reader(&request->model);
+    uint8_t super[512];
+    TRY(reader.read(reader.context, super, sizeof(super), 0));
+    bool has_checksums = (get_be(super + 100, 2) & 15) == 5;
+    /* An older mkfs.xfs rejects even the switching off of a feature that it does not know. */
+    AUTO(text_free) struct text usage = {0};
+    TRY(run(&(struct run){.argv = ARGV("mkfs.xfs"), .errors = &usage, .highest_success = 1}));
+
+    AUTO(strings_free) struct strings argv = {0};
+    STRINGS_ADD(&argv, "mkfs.xfs", "-qfK", "-L", request->identity->label);
+    strings_format(&argv, "-muuid=%s,crc=%d", request->identity->uuid, has_checksums);
+    strings_format(&argv, "-bsize=%" PRIu64,
+                   max_u64(get_be(super + 4, 4), request->site.medium->sector_size));
+    strings_format(&argv, "-isize=%" PRIu64, get_be(super + 104, 2));
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        bool present = has_checksums && (get_be(super + features[i].field, 4) & features[i].bit);
+        if (present || strstr(text_string(&usage), features[i].name))
+            strings_format(&argv, "%s%s%d", features[i].section, features[i].name, present);
+    }
+    return site_run(&request->site, true, &argv);
+}
+
+static int check(const struct site *site)
+{
+    return site_check(site, ARGV("xfs_repair", "-n"));
+}
+
+const struct filesystem filesystem_xfs = {
+    .package = "xfsprogs",
+    .programs = {"mkfs.xfs", "xfs_repair"},
+    .label_limit = 12,
+    .holds_tree = true,
+    .overhead = 96 * MIB,
+    .smallest_size = 300 * MIB,
+    .make = make,
+    .check = check,
+};
