@@ -1,0 +1,26 @@
+#compdef bootshift
+# Completion for bootshift(8). Commands and options are read from the program's own help.
+
+local program=$words[1] line word command action
+local -a commands specs match mbegin mend
+
+for line in ${(f)"$(_call_program commands $program --help)"}; do
+    [[ $line =~ '^  ([a-z]+) +(.*)' ]] && commands+=("$match[1]:$match[2]")
+done
+for word in $words[2,CURRENT-1]; do
+    (( ${${commands%%:*}[(Ie)$word]} )) && command=$word && break
+done
+
+for line in ${(f)"$(_call_program options $program $command --help)"}; do
+    [[ $line =~ '^  (-[[:alpha:]],|   ) (--[a-z-]+)( ([^ ]+))? +(.*)' ]] || continue
+    case $match[2]:$match[4] in
+    *:) action= ;;
+    --board:*) action=":board:(${(M)${${(f)"$(_call_program boards $program boards)"}%% *}:#[a-z0-9]*})" ;;
+    *:*'|'*) action=":value:(${match[4]//|/ })" ;;
+    *:DIR) action=':directory:_directories' ;;
+    *) action=":$match[4]:_files" ;;
+    esac
+    specs+=("*$match[2]${action:+=}[${match[5]//[\[\]:]/ }]$action")
+done
+
+_arguments $specs '1: :{_describe command commands}' '*:disk or file:_files'

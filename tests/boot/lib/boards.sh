@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# The emulated boards. Each board_* function runs at every power-on and leaves QEMU's command line in QEMU.
+# Where a vendor's loader cannot be emulated, the function does its job: it reads the boot files as they are now.
+
+# plug SLOT=IMAGE...: sd (a board model's own slot), sdhci (a PCI card reader), nvme, nvme4k, uas or usb.
+plug() {
+    local disk slot
+    for disk; do
+        slot=${disk%%=*}
+        QEMU+=(-drive "if=$([ "$slot" = sd ] && echo sd || echo none),id=$slot,format=raw,cache=unsafe,file=${disk#*=}")
+        case $slot in
+        sd) ;;
+        sdhci) QEMU+=(-device sdhci-pci -device "sd-card,drive=$slot") ;;
+        nvme) QEMU+=(-device "nvme,serial=$slot,drive=$slot") ;;
+        nvme4k) QEMU+=(-device "nvme,serial=$slot,drive=$slot,logical_block_size=4096,physical_block_size=4096") ;;
+        uas) QEMU+=(-device qemu-xhci -device "usb-uas,id=bridge" -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,drive=$slot") ;;
+        usb) QEMU+=(-device "usb-storage,drive=$slot${USB_BUS:+,bus=$USB_BUS}") ;;
+        *) fail "no slot is called $slot" ;;
+        esac
+    done
+}
+
+# pose_as MODEL COMPATIBLE...: gives the machine in QEMU another board's identity.
+pose_as() {
+    local model=$1
+    shift
+    if [ ! -e board.dtb ]; then
+        "${QEMU[@]}" -nic none -display none -machine dumpdtb=dumped.dtb 2>/dev/null
+        dtc -q -I dtb -O dtb -o board.dtb dumped.dtb
+        fdtput -ts board.dtb / model "$model"
+        fdtput -ts board.dtb / compatible "$@"
+    fi
+    QEMU+=(-dtb board.dtb)
+}
+
+u_boot_machine() {
+    local u_boot
+    u_boot=$(cached "$LAB/recipes/u-boot")
+    QEMU=(qemu-system-aarch64 -M virt -cpu cortex-a53 -m 1024 -bios "$u_boot/u-boot.bin")
+}
+
+# A board with no profile, and U-Boot in its flash.
+board_generic() {
+    u_boot_machine
+    plug "${@/#card=/sdhci=}"
+}
+
+board_rock_pi_4() {
+    u_boot_machine
+    pose_as "Radxa ROCK Pi 4B" radxa,rockpi4b radxa,rockpi4 rockchip,rk3399
+    plug "${@/#card=/sdhci=}"
+}
+
+# Hardkernel's U-Boot reads boot.ini from the card, and from nowhere else.
+board_odroid_xu4() {
+    local card=${1#card=} script
+    script=$(read_file "$card" 1 /boot.ini)
+    assert_equal "${script%%$'\n'*}" ODROIDXU-UBOOT-CONFIG "the first line of boot.ini"
+    read_file "$card" 1 "/$(awk '$4 == "0x40008000" { print $5 }' <<<"$script")" >loaded.kernel
+    read_file "$card" 1 "/$(awk '$4 == "0x42000000" { print $5 }' <<<"$script")" >loaded.uinitrd
+    dumpimage -T ramdisk -o loaded.initrd loaded.uinitrd >/dev/null # checks both of its CRCs
+    QEMU=(qemu-system-arm -M "virt,highmem=off" -cpu cortex-a15 -m 1024)
+    pose_as "Hardkernel Odroid XU4" hardkernel,odroid-xu4 samsung,exynos5800
+    QEMU+=(-kernel loaded.kernel -initrd loaded.initrd -append "$(sed -n 's/^setenv bootargs "\(.*\)"$/\1/p' <<<"$script")")
+    plug "${@/#card=/sdhci=}"
+}
+
+# QEMU's own model, whose ROM starts the loader in the card's gap.
+board_orange_pi_pc() {
+    QEMU=(qemu-system-arm -M orangepi-pc)
+    USB_BUS=usb-bus.1 plug "${@/#card=/sd=}"
+}
+
+# QEMU's own model. The firmware boots the first of the disks that has start.elf and a config.txt.
+board_raspberry_pi_3() {
+    local disk config initramfs cmdline
+    for disk; do
+        disk=${disk#*=}
+        read_file "$disk" 1 /start.elf >/dev/null 2>&1 && config=$(read_file "$disk" 1 /config.txt 2>/dev/null) && break
+    done
+    initramfs=$(sed -n 's/^initramfs \([^ ]*\).*/\1/p' <<<"$config" | tail -n 1)
+    cmdline=$(sed -n 's/^cmdline=//p' <<<"$config" | tail -n 1)
+    read_file "$disk" 1 /kernel8.img >loaded.kernel
+    read_file "$disk" 1 "/${initramfs:-initramfs8}" >loaded.initrd
+    read_file "$disk" 1 /bcm2710-rpi-3-b-plus.dtb >loaded.dtb
+    QEMU=(qemu-system-aarch64 -M raspi3b -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
+        -append "$(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
+    plug "${@/#card=/sd=}"
+}

@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Starting and stopping a board, and running commands on it through its serial console.
+
+# Far longer than any step takes on a busy machine: it only turns a hang into a failure.
+PATIENCE=${PATIENCE:-300}
+RESTARTING='reboot: Restarting system|Rebooting in [0-9]+ seconds'
+STUCK='^\(initramfs\) |^=> |end Kernel panic|emergency mode|reboot: (Power down|System halted)'
+
+console() { tr -d '\r\0' <"$WORK/console"; }
+console_shows() { grep -aqE "$1" "$WORK/console"; }
+show_console() { console | sed '/^@@/d; /^$/d' | tail -n 25 >&2; }
+running() { [ -e "$WORK/qemu.pid" ] && kill -0 "$(<"$WORK/qemu.pid")" 2>/dev/null; }
+
+board_failed() {
+    show_console
+    fail "$@"
+}
+
+# await PATTERN: waits until the console shows it, or QEMU ends.
+await() {
+    local deadline=$((SECONDS + PATIENCE))
+    while running && ! console_shows "$1"; do
+        [ "$SECONDS" -lt "$deadline" ] || board_failed "the board hangs; waited for: $1"
+        sleep 0.2
+    done
+}
+
+pull_the_plug() {
+    if running; then kill "$(<"$WORK/qemu.pid")" 2>/dev/null || true; fi
+    while running; do sleep 0.05; done
+    rm -f "$WORK/qemu.pid"
+}
+
+start_qemu() {
+    echo "[${SECONDS}s] power on: $BOARD ${DISKS[*]}" >&2
+    "board_$BOARD" "${DISKS[@]}"
+    rm -f "$WORK/keyboard"
+    mkfifo "$WORK/keyboard"
+    : >"$WORK/console"
+    timeout --foreground 600 "${QEMU[@]}" -nic none -display none -monitor none -serial stdio -no-reboot \
+        0<>"$WORK/keyboard" >>"$WORK/console" 2>&1 &
+    echo $! >"$WORK/qemu.pid"
+}
+
+# try_power_on BOARD SLOT=IMAGE...: sets OUTCOME to up, stuck or looping, and RESETS to the resets on the way.
+try_power_on() {
+    BOARD=$1 DISKS=("${@:2}") OUTCOME=looping
+    defer pull_the_plug
+    for ((RESETS = 0; RESETS < 4; RESETS++)); do
+        start_qemu
+        await "^@@ready|$RESTARTING|$STUCK"
+        if console_shows '^@@ready'; then
+            OUTCOME=up
+            return
+        fi
+        # A reset ends QEMU, and does not always announce itself.
+        if running && ! console_shows "$RESTARTING"; then
+            OUTCOME=stuck
+            break
+        fi
+        show_console
+        pull_the_plug
+    done
+    pull_the_plug
+}
+
+power_on() {
+    try_power_on "$@"
+    [ $OUTCOME = up ] || board_failed "the board is $OUTCOME: $*"
+}
+
+# Waits for a restart that is under way, and stops the board there.
+await_shutdown() {
+    await "$RESTARTING"
+    console_shows "$RESTARTING" || board_failed "the system did not shut down"
+    pull_the_plug
+}
+
+power_off() {
+    echo "0 systemctl reboot" >"$WORK/keyboard"
+    await_shutdown
+}
+
+restart() {
+    power_off
+    power_on "$BOARD" "${DISKS[@]}"
+}
+
+# guest COMMAND [ARGUMENT...]: runs it on the board, and passes on its output and its exit status.
+guest() {
+    local number=$BASHPID$RANDOM
+    local answered="^@@$number status [0-9]+"$'\r'
+    running || fail "the board is off: $*"
+    echo "$number $(printf '%q ' "$@")" >"$WORK/keyboard"
+    await "$answered"
+    console_shows "$answered" || board_failed "the board stopped during: $*"
+    console | sed -n "s/^@@$number out //p" | base64 -d
+    console | sed -n "s/^@@$number err //p" | base64 -d >&2
+    return "$(console | sed -n "s/^@@$number status //p")"
+}
