@@ -107,3 +107,11 @@ char *entry_version(const struct boot_chain *chain, const struct boot_entry *ent
         best = versions.items[0];
     return best ? xstrdup(best) : NULL;
 }
+
+bool chain_may_lack_initramfs(const struct boot_chain *chain)
+{
+    FOR_EACH (entry, &chain->details->entries)
+        if (entry->lacks_initramfs)
+            return true;
+    return false;
+}

@@ -116,7 +116,7 @@ static int pack_module(const struct kernel *kernel, const char *file, struct tex
     return 0;
 }
 
-static int add_to_initramfs(const struct kernel *kernel, const struct boot_entry *entry,
+static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const struct boot_entry *entry,
                             const struct strings *modules, struct edits *edits)
 {
     AUTO_FREE char *listed = strings_join(modules, ", ");
@@ -135,7 +135,8 @@ static int add_to_initramfs(const struct kernel *kernel, const struct boot_entry
             TRY(pack_module(kernel, files.items[i], &edit->content, &script));
     }
     archive_add(&edit->content, "conf/conf.d", S_IFDIR | 0755, "", 0);
-    archive_add(&edit->content, "conf/conf.d/bootshift-drivers", S_IFREG | 0644, script.data, script.size);
+    AUTO_FREE char *script_name = xformat("conf/conf.d/bootshift-drivers-%s", bus_name(bus));
+    archive_add(&edit->content, script_name, S_IFREG | 0644, script.data, script.size);
     return 0;
 }
 
@@ -220,7 +221,7 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
     FOR_EACH (module, &lacking)
         if (!strings_contain(added, *module))
             strings_add(added, *module);
-    return add_to_initramfs(&kernel, entry, &lacking, edits);
+    return add_to_initramfs(&kernel, to->bus, entry, &lacking, edits);
 }
 
 static int keep_for_next_initramfs(const struct boot_chain *chain, const struct strings *added,

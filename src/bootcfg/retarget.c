@@ -1,6 +1,8 @@
 /* Rewriting a chain's references so that they name the copy. */
 #include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
 #include "bootshift/bootcfg/details.h"
+#include "bootshift/bootcfg/fallback.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -18,15 +20,8 @@ struct rewriting {
     const struct boot_chain *chain;
     const struct retarget *to;
     bool is_for_card; /* only root and resume move, and nothing else is touched */
+    bool is_homeward; /* `to` is the card itself, and only what names the drive moves */
 };
-
-static bool any_entry_lacks_initramfs(const struct boot_chain *chain)
-{
-    FOR_EACH (entry, &chain->details->entries)
-        if (entry->lacks_initramfs)
-            return true;
-    return false;
-}
 
 /* PARTUUID is the one form that kernel, initramfs and mount all resolve and that is always new. */
 static enum form choose_form(const struct rewriting *rewriting, const struct chain_file *file,
@@ -36,8 +31,8 @@ static enum form choose_form(const struct rewriting *rewriting, const struct cha
     if (mention->spelling == SPELLING_BARE_UUID || mention->spelling == SPELLING_BARE_LABEL)
         return mention->spelling == SPELLING_BARE_UUID ? FORM_UUID : FORM_LABEL;
     bool kernel_resolves = mention->role == ROLE_ROOT && file->format != FORMAT_FSTAB &&
-                           any_entry_lacks_initramfs(rewriting->chain);
-    bool is_unique = new->fs.uuid[0] && !streq(old->fs.uuid, new->fs.uuid);
+                           chain_may_lack_initramfs(rewriting->chain);
+    bool is_unique = new->fs.uuid[0] && (rewriting->is_homeward || !streq(old->fs.uuid, new->fs.uuid));
     return reference_parse(&file->text, mention).form == FORM_UUID && is_unique && !kernel_resolves
                ? FORM_UUID
                : FORM_PARTUUID;
@@ -46,14 +41,18 @@ static enum form choose_form(const struct rewriting *rewriting, const struct cha
 static unsigned partition_to_move(const struct rewriting *rewriting, const struct chain_file *file,
                                   const struct mention *mention)
 {
-    enum form form = reference_parse(&file->text, mention).form;
+    struct reference reference = reference_parse(&file->text, mention);
+    enum form form = reference.form;
+    unsigned number;
+    if (rewriting->is_homeward)
+        return reference_match(&reference, rewriting->chain->details->moved_to, &number) ? number : 0;
     if (form == FORM_NONE ||
         (rewriting->is_for_card && mention->role != ROLE_ROOT && mention->role != ROLE_RESUME))
         return 0;
     /* A script's default, which the environment file overrides. */
     if (form == FORM_DEVICE && file->format == FORMAT_SCRIPT && mention->dormant)
         return 0;
-    unsigned number = chain_resolve(rewriting->chain, file, mention);
+    number = chain_resolve(rewriting->chain, file, mention);
     /* Whatever a generator was told before, it must produce this root from now on. */
     bool must_be_root = file->purpose == PURPOSE_GENERATOR || ends_with(file->path, "/boot.ini.default");
     return mention->role == ROLE_ROOT && must_be_root ? rewriting->chain->root : number;
@@ -99,7 +98,7 @@ static bool needs_rootwait(const struct rewriting *rewriting, const struct text 
 {
     AUTO_FREE char *root = arguments_get(text, list, "root");
     const char *data = text_string(text);
-    return root && rewriting->to->bus != BUS_OTHER && any_entry_lacks_initramfs(rewriting->chain) &&
+    return root && rewriting->to->bus != BUS_OTHER && chain_may_lack_initramfs(rewriting->chain) &&
            !strstr(data, "rootwait") && !strstr(data, "rootdelay");
 }
 
@@ -132,8 +131,8 @@ static void adjust_arguments(const struct rewriting *rewriting, const struct cha
 }
 
 /* All of them each time, since this addition replaces the last one. */
-static void add_initramfs_member(const struct chain_file *file, const struct text *text, size_t first_edit,
-                                 struct edits *edits)
+static void add_initramfs_member(const struct rewriting *rewriting, const struct chain_file *file,
+                                 const struct text *text, size_t first_edit, struct edits *edits)
 {
     struct edit *edit = NULL;
     for (size_t i = first_edit; i < edits->count; i++)
@@ -142,7 +141,7 @@ static void add_initramfs_member(const struct chain_file *file, const struct tex
     if (!edit) {
         edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, file->partition, file->path,
                          "name the copy's partitions");
-        edit->tag = "references";
+        edit->tag = rewriting->is_for_card ? "card-references" : "references";
     }
     archive_add(&edit->content, file->member, S_IFREG | 0644, text->data, text->size);
 }
@@ -162,7 +161,7 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         text_format(&description, "new IDs for %s", changes.count ? listed : "nothing");
         if (file->member) {
             if (changes.count)
-                add_initramfs_member(file, &text, first_edit, edits);
+                add_initramfs_member(rewriting, file, &text, first_edit, edits);
             continue;
         }
         if (changes.count)
@@ -190,6 +189,16 @@ static int drop_staged_firmware(const struct boot_chain *chain, struct edits *ed
     return 0;
 }
 
+/* They are about the source, and would mislead the copy. */
+static int drop_records(const struct boot_chain *chain, struct edits *edits)
+{
+    for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH); *path;
+         path++)
+        if (system_has(chain, *path))
+            TRY(system_edit(chain, EDIT_REMOVE, *path, NULL, "leave out the record of a migration", edits));
+    return 0;
+}
+
 int chain_retarget(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                    struct notes *notes)
 {
@@ -200,11 +209,10 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
     if (to->root_only && !chain_fstab(chain))
         return with_remedy(refuse("the system has no /etc/fstab in which to mount the card's boot files"),
                            "Write one that mounts / and the boot partition.");
-    TRY(rewrite_files(&(struct rewriting){chain, to, false}, edits));
+    TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
     TRY(upkeep_generators(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
-    if (chain->details->moved_to)
-        TRY(system_edit(chain, EDIT_REMOVE, MOVED_TO_PATH, NULL, "leave out the card's record", edits));
+    TRY(drop_records(chain, edits));
     return chain_check_drivers(chain, to, edits, notes);
 }
 
@@ -220,8 +228,17 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
     TRY(chain_check_drivers(chain, to, &drivers, notes));
     FOR_EACH (edit, &drivers)
         if (edit->kind == EDIT_EXTEND_INITRAMFS) {
+            edit->tag = CARD_DRIVERS_TAG;
             *LIST_APPEND(edits) = *edit;
             *edit = (struct edit){0};
         }
-    return rewrite_files(&(struct rewriting){chain, to, true}, edits);
+    return rewrite_files(&(struct rewriting){.chain = chain, .to = to, .is_for_card = true}, edits);
+}
+
+int chain_bring_home(const struct boot_chain *chain, struct edits *edits)
+{
+    const struct retarget home = {.table = chain->details->table};
+    const struct rewriting rewriting = {
+        .chain = chain, .to = &home, .is_for_card = true, .is_homeward = true};
+    return chain->details->moved_to ? rewrite_files(&rewriting, edits) : 0;
 }

@@ -8,6 +8,8 @@
 
 #define CHAIN_FILE_LIMIT 500
 #define INCLUDE_DEPTH_LIMIT 16
+#define CARD_DRIVERS_TAG                                                                                     \
+    "card-drivers" /* apart from any that the card got when it was itself made as a copy */
 #define NO_SYSTEM_NOTE "The disk holds no Linux system, so there is no boot chain to follow."
 
 enum purpose {
@@ -79,6 +81,7 @@ int chain_add_initramfs_files(struct boot_chain *chain);
 /* The directory of /lib/modules that belongs to the entry, which may be NULL. NULL if it cannot be told. */
 char *entry_version(const struct boot_chain *chain, const struct boot_entry *entry);
 bool same_flavour(const char *version, const char *other);
+bool chain_may_lack_initramfs(const struct boot_chain *chain);
 
 /* chain_resolve.c. The partition of this disk that is meant, or 0. */
 unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
@@ -88,7 +91,6 @@ void chain_excuse_alternatives(struct boot_chain *chain);
 bool mention_is_live(const struct chain_file *file, const struct mention *mention);
 /* The first root that the file names outright, leaving out dormant mentions. */
 const struct mention *file_root(const struct chain_file *file);
-bool chain_loader_names_root(const struct boot_chain *chain);
 char *mention_mount_point(const struct chain_file *file, const struct mention *mention); /* NULL if none */
 bool mention_mounts_boot(const struct chain_file *file, const struct mention *mention);
 bool mention_is_optional(const struct chain_file *file, const struct mention *mention);

@@ -7,10 +7,16 @@
 #define MOVED_TO_PATH "/etc/bootshift/moved-to"
 /* On a drive whose loader and kernel stay on a card. */
 #define ROOT_ONLY_PATH "/etc/bootshift/root-only"
+/* On both: the record of the migration, and what a login shows about it. */
+#define RECORD_PATH "/var/lib/bootshift/migration.json"
+#define MESSAGE_PATH "/var/lib/bootshift/message"
 
 /* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
 int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
                struct boot_chain *out);
+
+/* False where a script works the root out at boot, or there is no loader. */
+bool chain_loader_names_root(const struct boot_chain *chain);
 
 /* Follows links, the root's subvolume and fstab's mounts on this disk. Free *path_there. */
 int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there);

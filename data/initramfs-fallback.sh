@@ -1,0 +1,96 @@
+# shellcheck shell=sh disable=SC2034,SC2154 # its variables are those of /init and of conf/conf.d
+# Added to the initramfs by bootshift, and read by its /init before the root is mounted. Starts the card's
+# root instead of the drive's if that is missing or broken, or if an earlier trial never reported success.
+
+bootshift_say() {
+    echo "bootshift: $*"
+    echo "<4>bootshift: $*" 2>/dev/null >/dev/kmsg
+}
+
+# bootshift_wait REFERENCE SECONDS: leaves the device in $bootshift_device.
+bootshift_wait() {
+    bootshift_left=$2
+    until bootshift_device=$(resolve_device "$1"); do
+        [ "$bootshift_left" -gt 0 ] || return 1
+        bootshift_left=$((bootshift_left - 1))
+        sleep 1
+    done
+}
+
+bootshift_has_init() {
+    for bootshift_path in "$init" /usr/sbin/init /usr/lib/systemd/systemd; do
+        [ -x "$1$bootshift_path" ] || [ -L "$1$bootshift_path" ] && return
+    done
+    return 1
+}
+
+# Prints why the root mounted at $1 should not be started; or "trial", or nothing.
+bootshift_judge() {
+    bootshift_modules=lib/modules/$(uname -r)
+    if [ ! -d "$1/etc" ] || ! bootshift_has_init "$1"; then
+        echo root-broken
+    elif [ -n "$bootshift_kernel_may_age" ] && [ -d "/$bootshift_modules" ] &&
+        [ ! -d "$1/$bootshift_modules" ] && [ ! -d "$1/usr/$bootshift_modules" ]; then
+        echo kernel-outdated
+    elif [ -e "$1/etc/bootshift/on-trial" ]; then
+        read -r bootshift_state <"$1/etc/bootshift/on-trial"
+        if [ "$bootshift_state" != pending ]; then
+            echo no-good-boot
+        elif mount -o remount,rw "$bootshift_device" "$1" && echo started >"$1/etc/bootshift/on-trial"; then
+            echo trial
+        else
+            echo root-broken
+        fi
+    fi
+}
+
+# bootshift_watch SECONDS KEY: presses that SysRq key then, unless the first good boot has called it off.
+# The initramfs is gone by that time, so it keeps both files open and needs no program after the sleep.
+bootshift_watch() {
+    (
+        sleep "$1"
+        read -r bootshift_state <&4
+        [ "$bootshift_state" = off ] || echo "$2" >&3
+    ) 3>/proc/sysrq-trigger 4</run/bootshift/watch </dev/null >/dev/null 2>&1 &
+}
+
+bootshift_choose_root() {
+    case $ROOT in
+    *"$bootshift_drive_partuuid"* | *"$bootshift_drive_uuid"*) ;;
+    *) return ;;
+    esac
+    mkdir -p /run/bootshift /bootshift/root
+    bootshift_verdict=drive-missing
+    if bootshift_wait "PARTUUID=$bootshift_drive_partuuid" 30; then
+        bootshift_verdict=root-broken
+        bootshift_type=$(get_fstype "$bootshift_device")
+        modprobe "$bootshift_type"
+        # shellcheck disable=SC2086 # $ROOTFLAGS is "-o FLAGS", or nothing
+        if mount -r -t "$bootshift_type" $ROOTFLAGS "$bootshift_device" /bootshift/root; then
+            bootshift_verdict=$(bootshift_judge /bootshift/root)
+            umount /bootshift/root
+        fi
+    fi
+    [ -n "$bootshift_verdict" ] || return
+
+    if ! bootshift_wait "$bootshift_card" 5; then
+        : >/run/bootshift/no-card
+    elif [ "$bootshift_verdict" = trial ]; then
+        bootshift_say "trial boot of the new root; the card takes over if it fails"
+        panic=10
+        echo 10 >/proc/sys/kernel/panic
+        echo on >/run/bootshift/watch
+        bootshift_watch 355 u
+        bootshift_watch 360 b
+    else
+        bootshift_say "starting the card's root instead of the drive's: $bootshift_verdict"
+        echo "$bootshift_verdict" >/run/bootshift/fallback
+        ROOT=$bootshift_card
+        resume=
+        noresume=y
+        # Later scripts read this file again, and it may name the drive.
+        echo "ROOT=$ROOT" >>/conf/param.conf
+    fi
+}
+
+bootshift_choose_root

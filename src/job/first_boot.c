@@ -1,0 +1,184 @@
+/* What the first-boot unit does at each start of a migrated drive or card. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
+#include "bootshift/bootcfg/fallback.h"
+#include "bootshift/bootcfg/system.h"
+#include "bootshift/job/comparison.h"
+#include "bootshift/job/equipment.h"
+#include "bootshift/job/rollback.h"
+#include "bootshift/job/switch_state.h"
+#include "bootshift/job/undo.h"
+#include "bootshift/job/verify.h"
+
+#include <time.h>
+
+/* The initramfs leaves these. */
+#define WATCH_PATH RUNTIME_DIR "/watch"
+#define FALLBACK_REASON_PATH RUNTIME_DIR "/fallback"
+
+#define GOOD_NEWS_SECONDS (7 * 24 * 3600)
+
+struct boot {
+    struct board board;
+    struct record *record;
+    struct system_disk card, drive; /* closed if not attached */
+    struct notes *notes;
+};
+
+static void boot_free(struct boot *boot)
+{
+    system_disk_release(&boot->card);
+    system_disk_release(&boot->drive);
+}
+
+static int open_own(const struct running_system *system, struct system_disk *disk)
+{
+    AUTO_FREE char *path = xformat("/dev/%s", system->root.from.disk);
+    if (!is_reachable(path))
+        return refuse("with --sysroot only images and loop devices are written, and %s is neither", path);
+    return system_disk_open(path, disk);
+}
+
+/* The other disk may be gone or broken, which must not stop this one's business. */
+static void open_other(const struct recorded_disk *recorded, struct system_disk *disk, struct notes *notes)
+{
+    if (system_disk_find(recorded, disk) >= 0 && system_disk_make_writable(disk) >= 0)
+        return;
+    note_add(notes, NOTE_WARNING, "other-disk-unreadable", "The other disk is left as it is: %s.",
+             error_last()->cause);
+    system_disk_release(disk);
+}
+
+static int end_trial(const struct boot *boot)
+{
+    AUTO_FREE char *watch = sys_path(WATCH_PATH);
+    if (sys_exists(WATCH_PATH))
+        TRY(file_poke(watch, "off\n"));
+    return equipment_end_trial(&boot->drive);
+}
+
+/* A one-shot trial has left the lasting switch for now. */
+static int make_permanent(struct boot *boot)
+{
+    struct record *record = boot->record;
+    const struct medium *drive = boot->drive.medium;
+    AUTO(firmware_change_free) struct firmware_change *change = NULL;
+    AUTO(edits_free) struct edits edits = {0};
+    if (record->trial == TRIAL_TRYBOOT && boot->card.medium) {
+        TRY(undo_revert(record->card_undo, boot->card.volumes));
+        TRY(system_disk_reload(&boot->card));
+        json_release(&record->card_undo);
+        record->card_undo = json_object_new_array();
+        struct retarget to = switch_destination(&boot->board, drive, boot->drive.table, true);
+        if (record->card_starts_drive)
+            TRY(chain_redirect(&boot->card.chain, &to, &edits, boot->notes));
+    }
+    struct volume *staging = system_disk_boot(boot->card.medium ? &boot->card : &boot->drive);
+    TRY(switch_prepare_firmware(&boot->board, drive, staging, record, &change));
+    TRY(switch_edit_card(record, &edits, &boot->card, &boot->drive));
+    return firmware_apply(change, staging);
+}
+
+static int confirm_switch(struct boot *boot)
+{
+    struct record *record = boot->record;
+    TRY(end_trial(boot));
+    TRY(undo_revert(record->trial_undo, boot->drive.volumes));
+    if (record->trial >= TRIAL_TRYBOOT)
+        TRY(make_permanent(boot));
+    /* In full mode the fallback stays on the card, which must still boot alone. */
+    if (record->mode == BOOT_MODE_ROOT_ONLY && boot->card.medium)
+        TRY(undo_revert_fallback(record->card_undo, boot->card.volumes));
+    record->stage = STAGE_CONFIRMED;
+    return record_save(record, &boot->card, &boot->drive);
+}
+
+/* Good news is told for a week. The advice to take the card out stands for as long as the card is in. */
+static int retire_message(const struct boot *boot)
+{
+    const struct record *record = boot->record;
+    AUTO(edits_free) struct edits edits = {0};
+    AUTO(system_disk_release) struct system_disk card = {0};
+    bool advises = record->mode == BOOT_MODE_FULL && record->card_starts_drive;
+    if (advises ? system_disk_find(&record->card, &card) == 0
+                : time(NULL) > record->snapshot_time + GOOD_NEWS_SECONDS)
+        TRY(system_edit(&boot->drive.chain, EDIT_REMOVE, MESSAGE_PATH, NULL, "message", &edits));
+    return edits_apply(&edits, boot->drive.volumes);
+}
+
+static int started_on_drive(struct boot *boot)
+{
+    struct record *record = boot->record;
+    TRY(system_disk_make_writable(&boot->drive));
+    if (!record_is_in_force(record))
+        return end_trial(boot);
+    if (record->stage == STAGE_CONFIRMED)
+        return retire_message(boot);
+
+    open_other(&record->card, &boot->card, boot->notes);
+    AUTO(record_free) struct record on_card = {0};
+    if (system_disk_read_record(&boot->card, &on_card) > 0 && table_is(boot->drive.table, &on_card.drive) &&
+        !record_is_in_force(&on_card)) {
+        /* The card has lived on while this drive was away. A trial's deadline takes the board back to it. */
+        record_warn(&on_card, SIDE_DRIVE, NOTE_FAULT, boot->notes);
+        return system_disk_write_record(&boot->drive, &on_card, SIDE_DRIVE);
+    }
+    return notes_first(boot->notes, NOTE_FAULT) ? 0 : confirm_switch(boot);
+}
+
+static int started_on_card(struct boot *boot)
+{
+    struct record *record = boot->record;
+    AUTO_FREE char *reason = sys_read(FALLBACK_REASON_PATH);
+    char boot_id[40];
+    current_boot_id(boot_id);
+    bool has_rebooted = !streq(boot_id, record->boot_id);
+    bool drive_was_due = reason || !record->needs_hand || record->stage != STAGE_SWITCHED;
+    if (!record_is_in_force(record) || !has_rebooted || !drive_was_due)
+        return 0;
+    TRY(system_disk_make_writable(&boot->card));
+    COPY_STRING(record->failure, reason                            ? reason
+                                 : record->stage == STAGE_PREPARED ? "interrupted"
+                                                                   : "not-started");
+    if (record->stage == STAGE_CONFIRMED)
+        return system_disk_write_record(&boot->card, record, SIDE_CARD);
+
+    open_other(&record->drive, &boot->drive, boot->notes);
+    /* The drive may have had its good boot while the card was out. Then it has the newer data. */
+    AUTO(record_free) struct record on_drive = {0};
+    if (system_disk_read_record(&boot->drive, &on_drive) > 0 && on_drive.stage == STAGE_CONFIRMED) {
+        record->stage = STAGE_CONFIRMED;
+        return system_disk_write_record(&boot->card, record, SIDE_CARD);
+    }
+    TRY(switch_undo(&boot->board, record, &boot->card, &boot->drive, boot->notes));
+    record->stage = STAGE_FAILED;
+    TRY(system_disk_write_record(&boot->card, record, SIDE_CARD));
+    TRY(record_save_state_dir(record));
+    return system_disk_write_record(&boot->drive, record, SIDE_DRIVE);
+}
+
+static int settle(struct running_system *system, struct notes *notes)
+{
+    AUTO(boot_free) struct boot boot = {.record = &system->record, .notes = notes};
+    TRY(board_of_record(boot.record, &boot.board));
+    TRY(open_own(system, system->side == SIDE_CARD ? &boot.card : &boot.drive));
+    TRY(system->side == SIDE_CARD ? started_on_card(&boot) : started_on_drive(&boot));
+    TRY(system_disk_close(&boot.card));
+    return system_disk_close(&boot.drive);
+}
+
+int first_boot(struct running_system *system, struct notes *notes)
+{
+    if (system->side == SIDE_NEITHER || settings.dry_run)
+        return 0;
+    TRY(require_root("settle a migration"));
+    if (settle(system, notes) < 0)
+        return STATUS_FAILED;
+    if (system->side == SIDE_DRIVE && system->record.stage == STAGE_CONFIRMED && !settings.sysroot &&
+        comparison_after_boot(DEFAULT_STATE_DIR, notes) < 0)
+        note_add(notes, NOTE_WARNING, "no-benchmark", "The new root was not measured: %s.",
+                 error_last()->cause);
+    return 0;
+}

@@ -1,0 +1,236 @@
+#include "bootshift/job/rollback.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/board/firmware.h"
+#include "bootshift/bootcfg/fallback.h"
+#include "bootshift/bootcfg/system.h"
+#include "bootshift/disk/claim.h"
+#include "bootshift/job/equipment.h"
+#include "bootshift/job/switch.h"
+#include "bootshift/job/undo.h"
+
+int board_of_record(const struct record *record, struct board *out)
+{
+    const char *asked = settings.board;
+    settings.board = asked ? asked : record->board;
+    int status = board_detect(out, NULL);
+    settings.board = asked;
+    /* Its profile may have been a local one, on another machine. */
+    return status < 0 && !asked ? board_detect(out, NULL) : status;
+}
+
+static int restore_card_files(const struct record *record, struct system_disk *card)
+{
+    AUTO(edits_free) struct edits edits = {0};
+    TRY(undo_revert(record->card_undo, card->volumes));
+    /* What a kernel upgrade has written since keeps its news, and gets the card's root back. */
+    TRY(system_disk_reload(card));
+    TRY(chain_bring_home(&card->chain, &edits));
+    TRY(system_edit(&card->chain, EDIT_REMOVE, MOVED_TO_PATH, NULL, "restore", &edits));
+    return edits_apply(&edits, card->volumes);
+}
+
+static int disarm_firmware(const struct board *board, const struct record *record)
+{
+    char boot_id[40];
+    current_boot_id(boot_id);
+    if (!streq(boot_id, record->boot_id) || record->trial < TRIAL_TRYBOOT)
+        return 0;
+    return firmware_disarm(board, record->trial == TRIAL_TRYBOOT ? ONE_SHOT_TRYBOOT : ONE_SHOT_ORDER);
+}
+
+int switch_undo(const struct board *board, const struct record *record, struct system_disk *card,
+                struct system_disk *drive, struct notes *notes)
+{
+    TRY(disarm_firmware(board, record));
+    TRY(restore_card_files(record, card));
+    bool order_is_back = TRY(firmware_restore(board, record->firmware_undo, system_disk_boot(card), notes));
+    if (order_is_back && !record->drive_may_win)
+        return 0;
+    if (!drive->chain.has_system) {
+        note_add(notes, NOTE_WARNING, "drive-may-win",
+                 "The board may start the drive again once that is attached.");
+        return 0;
+    }
+    AUTO(edits_free) struct edits edits = {0};
+    TRY(undo_revert(record->trial_undo, drive->volumes));
+    TRY(chain_hide(&drive->chain, &edits));
+    if (edits.count)
+        note_add(notes, NOTE_INFO, "drive-hidden",
+                 "So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX ".");
+    return edits_apply(&edits, drive->volumes);
+}
+
+static int find_card(const char *card_name, struct rollback *out)
+{
+    if (card_name)
+        return system_disk_open(card_name, &out->card);
+    AUTO(record_free) struct record own = {0};
+    if (!TRY(record_load_running(&own)))
+        return with_remedy(refuse("this system has no migration on record"),
+                           "To mend a board's card on this computer, name it with --from.");
+    if (!TRY(system_disk_find(&own.card, &out->card)))
+        return with_remedy(refuse("the card, with the disk ID %s, is not attached", own.card.id),
+                           "Put it in, and try again.");
+    return 0;
+}
+
+/* Before the card has its copy, nothing has been switched on it, but the drive may boot all the same. */
+static int read_record(const char *card_name, struct rollback *out)
+{
+    const char *path = out->card.medium->path;
+    if (!TRY(system_disk_read_record(&out->card, &out->record)) &&
+        (card_name || !TRY(record_load_running(&out->record))))
+        return refuse("%s has no migration on record, so there is nothing to undo", path);
+    if (table_is(out->card.table, &out->record.card))
+        return 0;
+    if (table_is(out->card.table, &out->record.drive))
+        return with_remedy(refuse("%s is the migration's drive, not its card", path),
+                           "Name the card with --from.");
+    return refuse("the record on %s is about another card", path);
+}
+
+static int check_modules(struct rollback *rollback)
+{
+    const struct boot_chain *drive = rollback->drive.chain.has_system ? &rollback->drive.chain : NULL;
+    AUTO(strings_free) struct strings versions = {0};
+    if (rollback->record.mode == BOOT_MODE_ROOT_ONLY && record_is_in_force(&rollback->record))
+        TRY(chain_versions_without_modules(&rollback->card.chain, drive, &versions));
+    FOR_EACH (version, &versions) {
+        AUTO_FREE char *directory = xformat("/lib/modules/%s", *version);
+        if (drive && system_has(drive, directory))
+            strings_add(&rollback->versions, *version);
+        else
+            TRY(guard(
+                "missing-modules",
+                with_remedy(refuse("the card now starts kernel %s, and its own root has no modules for that",
+                                   *version),
+                            "Attach the drive, from which they can be copied. Without them the board "
+                            "may come up with no network.")));
+    }
+    return 0;
+}
+
+int rollback_prepare(const char *card_name, struct rollback *out, struct notes *notes)
+{
+    TRY(require_root("roll a migration back"));
+    TRY(find_card(card_name, out));
+    TRY(read_record(card_name, out));
+    TRY(claim_share(out->card.medium, !settings.dry_run));
+    TRY(board_of_record(&out->record, &out->board));
+    /* A broken drive is the usual reason to be here. */
+    if (system_disk_find(&out->record.drive, &out->drive) < 0 ||
+        (out->drive.medium && claim_share(out->drive.medium, !settings.dry_run) < 0)) {
+        note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
+                 error_last()->cause);
+        system_disk_release(&out->drive);
+    }
+    struct mounted_from root;
+    out->runs_from_drive =
+        drive_of_mount("/", &root) > 0 && record_running_side(&out->record, root.disk) == SIDE_DRIVE;
+    return check_modules(out);
+}
+
+void rollback_describe(const struct rollback *rollback, struct strings *lines)
+{
+    const struct record *record = &rollback->record;
+    FOR_EACH (version, &rollback->versions)
+        strings_format(lines, "Copy the modules of kernel %s, which the card now starts, to the card.",
+                       *version);
+    for (size_t i = 0; i < json_length(record->card_undo); i++) {
+        json_object *entry = json_object_array_get_idx(record->card_undo, i);
+        const char *path = json_get_string(entry, "path");
+        AUTO_FREE char *line = xformat("Restore %s on partition %u of the card.", path ? path : "a file",
+                                       (unsigned)json_get_number(entry, "partition"));
+        if (!strings_contain(lines, line))
+            strings_add(lines, line);
+    }
+    if (record->firmware_undo)
+        strings_add(lines, "Restore the boot order.");
+    if (record->drive_may_win && rollback->drive.medium)
+        strings_add(lines, "Rename the drive's boot files, since the firmware may prefer the drive.");
+    strings_add(lines, "Remove bootshift's first-boot unit and login message from the card.");
+}
+
+char *rollback_data_left(const struct rollback *rollback)
+{
+    if (rollback->record.stage != STAGE_CONFIRMED && !rollback->runs_from_drive)
+        return xstrdup(
+            "The drive keeps its copy. Anything that was written while running from it stays there.");
+    return xformat(
+        "Everything written since the board moved to the drive stays on the drive. The card has its own "
+        "data, as of the reboot that followed %s.",
+        format_instant(rollback->record.snapshot_time).text);
+}
+
+static int real_path(const struct system_disk *disk, const char *path, struct volume **volume, char **inside,
+                     char **real)
+{
+    unsigned partition;
+    TRY(system_locate(&disk->chain, path, &partition, inside));
+    if (!TRY(volumes_get(disk->volumes, partition, volume)) || !volume_directory(*volume))
+        return fail("cannot reach %s on %s", path, disk->medium->path);
+    *real = xformat("%s%s", volume_directory(*volume), *inside);
+    return 0;
+}
+
+/* Under another name first, so that half a directory is never taken for the whole. */
+static int copy_modules(const struct rollback *rollback, const char *version)
+{
+    AUTO_FREE char *path = xformat("/lib/modules/%s", version);
+    AUTO_FREE char *from = NULL, *to = NULL, *from_inside = NULL, *to_inside = NULL, *final = NULL;
+    struct volume *volume;
+    unsigned partition;
+    progress_step("Copying the modules of kernel %s", version);
+    TRY(real_path(&rollback->drive, path, &volume, &from_inside, &from));
+    TRY(real_path(&rollback->card, "/lib/.bootshift-modules", &volume, &to_inside, &to));
+    TRY(system_locate(&rollback->card.chain, path, &partition, &final));
+    TRY(RUN("rm", "-rf", "--one-file-system", to));
+    TRY(RUN("cp", "-aT", from, to));
+    TRY(RUN("sync", "-f", to));
+    return volume_rename(volume, to_inside, final);
+}
+
+static int roll_back(struct rollback *rollback, struct notes *notes)
+{
+    struct record *record = &rollback->record;
+    TRY(system_disk_make_writable(&rollback->card));
+    if (system_disk_make_writable(&rollback->drive) < 0) {
+        note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
+                 error_last()->cause);
+        system_disk_release(&rollback->drive);
+    }
+    FOR_EACH (version, &rollback->versions)
+        if (rollback->drive.medium)
+            TRY(copy_modules(rollback, *version));
+    TRY(switch_undo(&rollback->board, record, &rollback->card, &rollback->drive, notes));
+    record->stage = STAGE_ROLLED_BACK;
+    record->failure[0] = '\0';
+    TRY(system_disk_write_record(&rollback->card, record, SIDE_CARD));
+    TRY(record_save_state_dir(record));
+    TRY(equipment_remove(&rollback->card));
+    TRY(system_disk_close(&rollback->card));
+    if (rollback->drive.chain.has_system) {
+        TRY(equipment_end_trial(&rollback->drive));
+        TRY(undo_revert(record->trial_undo, rollback->drive.volumes));
+        TRY(system_disk_write_record(&rollback->drive, record, SIDE_DRIVE));
+    }
+    return system_disk_close(&rollback->drive);
+}
+
+int rollback_run(struct rollback *rollback, struct notes *notes)
+{
+    return roll_back(rollback, notes) < 0 ? STATUS_FAILED : 0;
+}
+
+void rollback_free(struct rollback *rollback)
+{
+    system_disk_release(&rollback->card);
+    system_disk_release(&rollback->drive);
+    record_free(&rollback->record);
+    strings_free(&rollback->versions);
+}
