@@ -20,6 +20,7 @@ struct timing {
     uint64_t block, count, issued;
     size_t piece;
     char *buffer;
+    size_t buffer_size, next_slice;
     uint64_t noise;
     struct shuffle shuffle;
     struct histogram latencies;
@@ -42,13 +43,21 @@ static uint64_t next_noise(struct timing *timing)
     return timing->noise;
 }
 
-/* Every word defeats compression. One in each 4 KiB, before each write, defeats deduplication. */
 static void scramble(struct timing *timing, char *data, size_t size, size_t stride)
 {
     for (size_t at = 0; at < size; at += stride) {
         uint64_t word = next_noise(timing);
         memcpy(data + at, &word, sizeof(word));
     }
+}
+
+/* Slices of a large random buffer defeat compression, and a fresh word in each 4 KiB deduplication. */
+static char *data_to_write(struct timing *timing)
+{
+    char *slice = timing->buffer + timing->next_slice;
+    timing->next_slice = (timing->next_slice + timing->piece) % timing->buffer_size;
+    scramble(timing, slice, timing->piece, BLOCK_UNIT);
+    return slice;
 }
 
 static uint64_t next_offset(struct timing *timing)
@@ -90,12 +99,10 @@ static int move_block(struct timing *timing)
     uint64_t offset = area->start + next_offset(timing);
     for (uint64_t done = 0; done < timing->block; done += timing->piece) {
         size_t size = (size_t)min_u64(timing->piece, timing->block - done);
-        if (timing->test->operation == OPERATION_READ) {
+        if (timing->test->operation == OPERATION_READ)
             TRY(read_exactly(area->fd, timing->buffer, size, offset + done, area->name));
-        } else {
-            scramble(timing, timing->buffer, size, BLOCK_UNIT);
-            TRY(write_exactly(area->fd, timing->buffer, size, offset + done, area->name));
-        }
+        else
+            TRY(write_exactly(area->fd, data_to_write(timing), size, offset + done, area->name));
         TRY(interrupt_check());
     }
     return timing->test->flush == FLUSH_EACH ? flush(area->fd, area->name) : 0;
@@ -120,8 +127,7 @@ static int create_file(struct timing *timing)
 {
     AUTO_CLOSE int fd = TRY(scratch_open(timing->area->fd, timing->area->name));
     timing->issued++;
-    scramble(timing, timing->buffer, timing->piece, BLOCK_UNIT);
-    TRY(write_exactly(fd, timing->buffer, timing->piece, 0, timing->area->name));
+    TRY(write_exactly(fd, data_to_write(timing), timing->piece, 0, timing->area->name));
     return close_written(&fd, timing->area->name);
 }
 
@@ -138,7 +144,7 @@ static int run_plain(struct timing *timing)
 
 struct request {
     struct iocb control;
-    char *buffer;
+    char *buffer; /* for reads */
     double began;
 };
 
@@ -146,12 +152,10 @@ static int submit(struct timing *timing, io_context_t queue, struct request *req
 {
     struct iocb *control = &request->control;
     long long offset = (long long)(timing->area->start + next_offset(timing));
-    if (timing->test->operation == OPERATION_READ) {
+    if (timing->test->operation == OPERATION_READ)
         io_prep_pread(control, timing->area->fd, request->buffer, timing->piece, offset);
-    } else {
-        scramble(timing, request->buffer, timing->piece, BLOCK_UNIT);
-        io_prep_pwrite(control, timing->area->fd, request->buffer, timing->piece, offset);
-    }
+    else
+        io_prep_pwrite(control, timing->area->fd, data_to_write(timing), timing->piece, offset);
     control->data = request;
     request->began = monotonic_seconds();
     int submitted = io_submit(queue, 1, &control);
@@ -224,10 +228,13 @@ int measure(const struct bench_test *test, const struct area *area, struct bench
     timing->block = min_u64(test->block, area->size);
     timing->count = test->count ? test->count : area->size / timing->block;
     timing->piece = (size_t)(timing->block > IN_FLIGHT_LIMIT ? PIECE : timing->block);
-    timing->buffer = xalloc_aligned(timing->piece * test->depth);
+    timing->buffer_size = timing->piece * test->depth;
+    if (test->operation != OPERATION_READ)
+        timing->buffer_size = (size_t)max_u64(timing->buffer_size, round_up(PIECE, timing->piece));
+    timing->buffer = xalloc_aligned(timing->buffer_size);
     TRY(random_fill(&timing->noise, sizeof(timing->noise)));
     timing->noise |= 1;
-    scramble(timing, timing->buffer, timing->piece * test->depth, sizeof(uint64_t));
+    scramble(timing, timing->buffer, timing->buffer_size, sizeof(uint64_t));
     shuffle_start(&timing->shuffle, area->size / timing->block, next_noise(timing));
 
     /* At depth 1 plain calls measure the same, so a kernel without AIO loses only the deeper tests. */

@@ -6,7 +6,7 @@
 #define A1_READ_IOPS 1500
 #define A1_WRITE_IOPS 500
 /* Protocol overhead takes the rest of a link, most of all with one request at a time. */
-#define LINK_BOUND_SHARE 0.55
+#define LINK_BOUND_SHARE 0.6
 #define AS_PUBLISHED_SHARE 0.8
 
 /* The built-in suites' names for a large sequential read. */

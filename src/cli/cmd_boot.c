@@ -4,8 +4,7 @@
 #include "bootshift/cli/output.h"
 #include "bootshift/job/system.h"
 
-static int make_change(struct invocation *call, const struct firmware_change *change, struct system *system,
-                       struct volume *boot)
+static int make_change(struct invocation *call, const struct firmware_change *change, struct system *system)
 {
     json_set_string(call->result, "change", firmware_change_summary(change));
     FOR_EACH (sentence, firmware_change_by_hand(change))
@@ -20,7 +19,9 @@ static int make_change(struct invocation *call, const struct firmware_change *ch
         return 0;
     TRY(confirm("Stage this for the next boot?"));
     call->state = "The EEPROM is as it was. 'bootshift boot' shows whether an update is staged.";
-    if (firmware_apply(change, boot) < 0 || system_flush(system) < 0)
+    struct volume *boot = NULL;
+    if (volumes_get(system_begin_writing(system), system->firmware_partition, &boot) < 0 ||
+        firmware_apply(change, boot) < 0 || system_flush(system) < 0)
         return STATUS_FAILED;
     json_set_bool(call->result, "staged", true);
     say("Staged and read back. Reboot to flash it, and keep the power on meanwhile.");
@@ -43,7 +44,7 @@ static int run_boot(struct invocation *call)
         plan_begin();
     }
     show_board_and_firmware(&board, boot, call->result);
-    return change ? make_change(call, change, &system, boot) : 0;
+    return change ? make_change(call, change, &system) : 0;
 }
 
 static const struct option_spec options[] = {

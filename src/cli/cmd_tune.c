@@ -133,7 +133,7 @@ static int change(struct invocation *call, struct scene *scene, const struct tun
         return 0;
     TRY(confirm("Change these files?"));
     call->state = "Each file is either as it was or wholly changed. Run the same command again.";
-    if (edits_apply(&edits, scene->volumes) < 0 || system_flush(&scene->system) < 0)
+    if (edits_apply(&edits, system_begin_writing(&scene->system)) < 0 || system_flush(&scene->system) < 0)
         return STATUS_FAILED;
     json_set_bool(call->result, "changed", true);
     say_folded("", "Done. Reboot; then 'sudo bootshift tune' checks it against the real link.");

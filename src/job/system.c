@@ -14,15 +14,15 @@ bool system_can_open(const char *kernel_name)
     return !settings.sysroot || starts_with(kernel_name, "loop");
 }
 
-static int open_disk(const char *name, bool writable, struct system *out)
+static int open_disk(const char *name, bool will_edit, struct system *out)
 {
     TRY(require_root("open a disk's filesystems"));
     out->table = xalloc(sizeof(*out->table));
     TRY(medium_open(name, &out->medium));
-    if (writable)
+    if (will_edit)
         TRY(claim_share(&out->medium, true));
     TRY(table_read(&out->medium, out->table));
-    out->volumes = volumes_open(&out->medium, out->table, writable);
+    out->volumes = volumes_open(&out->medium, out->table, false);
     return 0;
 }
 
@@ -32,26 +32,28 @@ static int get_fat(struct system *system, unsigned number, struct volume **boot)
     const struct table *table = system->table;
     for (const struct partition *partition = table->items; partition < table->items + table->count;
          partition++)
-        if (streq(partition->fs.type, "vfat") && (!number || partition->number == number))
+        if (streq(partition->fs.type, "vfat") && (!number || partition->number == number)) {
+            system->firmware_partition = partition->number;
             return volumes_get(system->volumes, partition->number, boot);
+        }
     return 0;
 }
 
-int system_open_firmware(const char *from, bool writable, struct system *out, struct volume **boot)
+int system_open_firmware(const char *from, bool will_edit, struct system *out, struct volume **boot)
 {
     static const char *const mount_points[] = {"/boot/firmware", "/boot"};
     *boot = NULL;
     if (from) {
-        TRY(open_disk(from, writable, out));
+        TRY(open_disk(from, will_edit, out));
         return get_fat(out, 0, boot);
     }
     for (size_t i = 0; i < COUNT_OF(mount_points); i++) {
         struct mounted_from mounted;
         if (drive_of_mount(mount_points[i], &mounted) <= 0 || !system_can_open(mounted.disk))
             continue;
-        if (writable || settings.sysroot) {
+        if (will_edit || settings.sysroot) {
             AUTO_FREE char *node = xformat("/dev/%s", mounted.disk);
-            TRY(open_disk(node, writable, out));
+            TRY(open_disk(node, will_edit, out));
             return get_fat(out, mounted.partition, boot);
         }
         out->table = xalloc(sizeof(*out->table));
@@ -62,13 +64,13 @@ int system_open_firmware(const char *from, bool writable, struct system *out, st
     return 0;
 }
 
-int system_open_chain(const char *from, bool writable, struct system *out, struct volumes **volumes)
+int system_open_chain(const char *from, bool will_edit, struct system *out, struct volumes **volumes)
 {
     AUTO(notes_free) struct notes unused = {0};
     if (!from && settings.sysroot)
         return with_remedy(refuse("a captured tree has no boot files"), "Name an image with --from.");
     if (from) {
-        TRY(open_disk(from, writable, out));
+        TRY(open_disk(from, will_edit, out));
         TRY(chain_survey(out->volumes, out->table, NULL, &out->chain, &unused));
     } else {
         TRY(require_root("read the boot files"));
@@ -80,9 +82,17 @@ int system_open_chain(const char *from, bool writable, struct system *out, struc
     return 0;
 }
 
+struct volumes *system_begin_writing(struct system *system)
+{
+    if (!system->volumes)
+        return chain_volumes(&system->chain);
+    chain_free(&system->chain);
+    volumes_release(&system->volumes);
+    return system->volumes = volumes_open(&system->medium, system->table, true);
+}
+
 int system_flush(struct system *system)
 {
-    chain_free(&system->chain);
     return system->volumes ? volumes_close(&system->volumes) : 0;
 }
 

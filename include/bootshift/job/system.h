@@ -8,6 +8,7 @@ struct system {
     struct table *table;
     struct volumes *volumes;
     struct boot_chain chain;
+    unsigned firmware_partition;
 };
 
 #define SYSTEM_CLOSED ((struct system){.medium = MEDIUM_CLOSED})
@@ -16,9 +17,14 @@ struct system {
  * The FAT filesystem that the firmware starts from: the first on the disk `from`, or without that the mounted
  * one. *boot is NULL where there is none. Reading a mounted one needs no root.
  */
-int system_open_firmware(const char *from, bool writable, struct system *out, struct volume **boot);
+int system_open_firmware(const char *from, bool will_edit, struct system *out, struct volume **boot);
 /* Sets `chain`, of the disk `from` or without that of the running system, and *volumes for its edits. */
-int system_open_chain(const char *from, bool writable, struct system *out, struct volumes **volumes);
+int system_open_chain(const char *from, bool will_edit, struct system *out, struct volumes **volumes);
+/*
+ * Both open for reading, since even mounting a filesystem writes to it. This ends that, and gives the volumes
+ * to write through; `chain` and earlier volumes are no longer valid.
+ */
+struct volumes *system_begin_writing(struct system *system);
 /* After writing: flushes, and says if that failed. */
 int system_flush(struct system *system);
 void system_close(struct system *system);
