@@ -273,6 +273,7 @@ void chain_free(struct boot_chain *chain)
     if (details->own_table)
         volumes_release(&details->volumes);
     strings_free(&details->own_names);
+    strings_free(&details->directories);
     free(details->files.items);
     free(details->entries.items);
     free(details->own_table);

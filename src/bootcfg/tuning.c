@@ -17,7 +17,7 @@ static const char *const places[] = {"", "/boot/firmware", "/media/boot", "/boot
 int chain_survey_mounted(const char *root, struct boot_chain *out)
 {
     struct table *table = xalloc(sizeof(*table));
-    AUTO(strings_free) struct strings paths = {0};
+    struct strings paths = {0};
     const char *directories[COUNT_OF(places)];
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         struct stat status;
@@ -30,6 +30,7 @@ int chain_survey_mounted(const char *root, struct boot_chain *out)
     *out->details = (struct chain_details){.volumes = volumes_over_directories(table, directories),
                                            .table = table,
                                            .own_table = table,
+                                           .directories = paths,
                                            .subvolume = xstrdup("")};
     for (unsigned number = 2; number <= table->count && !out->boot; number++) {
         TRY(chain_add_config_txt(out, number));

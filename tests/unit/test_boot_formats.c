@@ -31,7 +31,7 @@ static const struct {
     {1, "/armbianEnv.txt", "verbosity=1|^rootdev=@|rootfstype=ext4|", true},
     {1, "/uEnv.txt", "mmcargs=console=ttyS0~root=@~rw|", true},
     {1, "/boot.ini", "ODROIDXU-UBOOT-CONFIG|setenv~bootargs~\"a=#~root=@~ro\"|echo~root=x|", false},
-    {1, "/boot.cmd", "if~true;~then~setenv~rootdev~'@';~fi|setenv~bootargs~ro~\\|~root=@;~boot|", false},
+    {1, "/boot.cmd", "if~true;~then~setenv~rootpart~'@';~fi|setenv~bootargs~ro~\\|~root=@;~boot|", false},
     {2, "/etc/default/u-boot", "export~U_BOOT_ROOT=\"root=@\"~#~root=x|", false},
     {2, "/etc/kernel/cmdline", "root=@~quiet|", false},
 };

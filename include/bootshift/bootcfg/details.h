@@ -44,11 +44,12 @@ struct boot_entry {
 struct chain_details {
     struct volumes *volumes;
     const struct table *table;
-    struct table *own_table;  /* chain_survey_mounted() made it, and `volumes` */
-    struct table *moved_to;   /* the drive that this card's loader was pointed at */
-    bool boots_elsewhere;     /* a root-only drive */
-    char *subvolume;          /* "/@", or "" */
-    struct strings own_names; /* what its files call this disk: "mmcblk0" */
+    struct table *own_table;    /* chain_survey_mounted() made it, and `volumes` */
+    struct strings directories; /* under those volumes */
+    struct table *moved_to;     /* the drive that this card's loader was pointed at */
+    bool boots_elsewhere;       /* a root-only drive */
+    char *subvolume;            /* "/@", or "" */
+    struct strings own_names;   /* what its files call this disk: "mmcblk0" */
     char running_version[80];
     struct {
         struct chain_file *items;
