@@ -17,8 +17,8 @@ _bootshift() {
 
     if [[ $previous == --board ]]; then
         words=$("$program" boards 2>/dev/null | sed -nE 's/^([a-z0-9][a-z0-9-]*)  .*/\1/p')
-    elif [[ $placeholder == *'|'* ]]; then
-        words=${placeholder//|/ }
+    elif [[ $previous == --mode ]]; then
+        words='full root-only'
     elif [[ $placeholder ]]; then
         words=
     elif [[ $current == -* ]]; then

@@ -16,7 +16,7 @@ for line in ${(f)"$(_call_program options $program $command --help)"}; do
     case $match[2]:$match[4] in
     *:) action= ;;
     --board:*) action=":board:(${(M)${${(f)"$(_call_program boards $program boards)"}%% *}:#[a-z0-9]*})" ;;
-    *:*'|'*) action=":value:(${match[4]//|/ })" ;;
+    --mode:*) action=':mode:(full root-only)' ;;
     *:DIR) action=':directory:_directories' ;;
     *) action=":$match[4]:_files" ;;
     esac

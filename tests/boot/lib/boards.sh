@@ -14,7 +14,7 @@ plug() {
         nvme) QEMU+=(-device "nvme,serial=$slot,drive=$slot") ;;
         nvme4k) QEMU+=(-device "nvme,serial=$slot,drive=$slot,logical_block_size=4096,physical_block_size=4096") ;;
         uas) QEMU+=(-device qemu-xhci -device "usb-uas,id=bridge" -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,drive=$slot") ;;
-        usb) QEMU+=(-device "usb-storage,drive=$slot${USB_BUS:+,bus=$USB_BUS}") ;;
+        usb) QEMU+=(-device "usb-storage,drive=$slot,$USB_SOCKET") ;;
         *) fail "no slot is called $slot" ;;
         esac
     done
@@ -68,7 +68,7 @@ board_odroid_xu4() {
 # QEMU's own model, whose ROM starts the loader in the card's gap.
 board_orange_pi_pc() {
     QEMU=(qemu-system-arm -M orangepi-pc)
-    USB_BUS=usb-bus.1 plug "${@/#card=/sd=}"
+    USB_SOCKET=bus=usb-bus.1 plug "${@/#card=/sd=}"
 }
 
 # QEMU's own model. The firmware boots the first of the disks that has start.elf and a config.txt.
@@ -85,5 +85,5 @@ board_raspberry_pi_3() {
     read_file "$disk" 1 /bcm2710-rpi-3-b-plus.dtb >loaded.dtb
     QEMU=(qemu-system-aarch64 -M raspi3b -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
         -append "$(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
-    plug "${@/#card=/sd=}"
+    USB_SOCKET=port=1 plug "${@/#card=/sd=}" # not behind the slow hub that QEMU would add
 }

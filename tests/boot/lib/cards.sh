@@ -110,6 +110,7 @@ make_raspios_card() {
     mv "$KERNEL" boot/kernel8.img
     cp "$INITRD" boot/initramfs8
     cp "$FIRMWARE/bcm2837-rpi-3-b-plus.dtb" boot/bcm2710-rpi-3-b-plus.dtb
+    fdtput -r boot/bcm2710-rpi-3-b-plus.dtb /soc/serial@7e201000/bluetooth # as disable-bt does: frees the console
     head -c 50000 /dev/urandom | tee boot/bootcode.bin boot/start.elf >boot/fixup.dat
     printf '%s\n' auto_initramfs=1 arm_64bit=1 '[all]' >boot/config.txt
     echo "console=ttyAMA0 root=PARTUUID=5e3da3da-02 rootfstype=ext4 fsck.repair=yes rootwait $ARGUMENTS" >boot/cmdline.txt

@@ -23,3 +23,38 @@ assert_writer_survived() {
     commits=$(guest lab-writer check)
     [ "$commits" -gt "$COMMITS" ] || fail "$commits commits on the copy, and $COMMITS before it began"
 }
+
+# migrate_while_writing TARGET MODE [OPTION...]: on the default source, the running system.
+migrate_while_writing() {
+    start_writer
+    expect 0 guest bootshift migrate "$1" --yes --json --no-bench "${@:3}"
+    assert_json '.consistency == "snapshot" and .verified'
+    assert_json ".switch.mode == \"$2\""
+}
+
+# The first-boot unit is no part of the boot's transaction, so it needs a wait of its own.
+await_first_boot() {
+    assert_booted_cleanly
+    guest sh -c 'while systemctl -q is-active bootshift-first-boot; do sleep 0.5; done'
+    assert_booted_cleanly
+}
+
+login_message() { guest bash -ic '. /etc/profile.d/bootshift.sh' 2>/dev/null | tr -d '\n'; }
+
+# assert_migrated DEVICE: the root is there, whole, and past its trial; and bootshift agrees.
+assert_migrated() {
+    assert_mounted / "$1"
+    await_first_boot
+    assert_writer_survived
+    expect 0 guest bootshift verify --json
+    assert_json ".root.device == \"$1\" and .migration.state == \"confirmed\""
+}
+
+# assert_fell_back DEVICE REASON: the card's root runs again, and says why.
+assert_fell_back() {
+    assert_mounted / "$1"
+    await_first_boot
+    assert_contains "$(login_message)" "$2"
+    expect 4 guest bootshift verify --json
+    assert_json '.migration.state == "failed"'
+}
