@@ -79,3 +79,8 @@ test_zsh_completion() {
     assert_equal "$(zsh_completes 'bootshift status --board odroid-x')" "bootshift status --board odroid-xu4"
     assert_equal "$(zsh_completes 'bootshift wipe /dev/nul')" "bootshift wipe /dev/null"
 }
+
+test_manual_names_every_guard() {
+    assert_equal "$(sed -n '/^.SH GUARDS/,/^.SH/{s/\\//g; s/^\.B //p}' "$ROOT/man/bootshift.8")" \
+        "$(cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u)"
+}
