@@ -52,13 +52,23 @@ static int check(const struct site *site)
     return site_check(site, ARGV("xfs_repair", "-n"));
 }
 
+static int needs_replay(const struct site *site)
+{
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    AUTO(text_free) struct text report = {0};
+    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(run(&(struct run){.argv = ARGV("xfs_logprint", "-t", loop.node), .output = &report}));
+    return strstr(text_string(&report), "<DIRTY>") != NULL;
+}
+
 const struct filesystem filesystem_xfs = {
     .package = "xfsprogs",
-    .programs = {"mkfs.xfs", "xfs_repair"},
+    .programs = {"mkfs.xfs", "xfs_repair", "xfs_logprint"},
     .label_limit = 12,
     .holds_tree = true,
     .overhead = 96 * MIB,
     .smallest_size = 300 * MIB,
+    .needs_replay = needs_replay,
     .make = make,
     .check = check,
 };

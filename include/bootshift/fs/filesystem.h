@@ -74,6 +74,8 @@ struct filesystem {
 
     /* Without it, the facts come from a mount. `live`: the kernel has it mounted for writing. */
     int (*survey)(const struct fs_reader *reader, bool live, struct fs_facts *out);
+    /* For a kind without survey(): whether it is inconsistent until its log has been replayed. */
+    int (*needs_replay)(const struct site *site);
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
     int (*map)(const struct fs_reader *reader, bool settled, struct fs_map *out);
     int (*finish)(const struct fs_finish *request);

@@ -1,0 +1,214 @@
+#include "bootshift/cli/clone_view.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/cli/output.h"
+
+#define DAMAGED_FILES_SHOWN 200
+
+static int check_combination(const struct invocation *call)
+{
+    static const char *const conflicts[][2] = {
+        {"update", "resume"},    {"update", "raw"},    {"update", "keep-ids"}, {"update", "root-size"},
+        {"update", "boot-size"}, {"update", "rescue"}, {"raw", "exclude"},     {"no-grow", "root-size"},
+    };
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++)
+        if (option_given(call, conflicts[i][0]) && option_given(call, conflicts[i][1]))
+            return bad_usage("--%s and --%s do not go together", conflicts[i][0], conflicts[i][1]);
+    return 0;
+}
+
+int clone_read_options(const struct invocation *call, struct clone_request *request)
+{
+    request->options = (struct plan_options){.raw = option_given(call, "raw"),
+                                             .keep_ids = option_given(call, "keep-ids"),
+                                             .no_grow = option_given(call, "no-grow")};
+    request->update = option_given(call, "update");
+    request->resume = option_given(call, "resume");
+    request->rescue = option_given(call, "rescue");
+    option_values(call, "exclude", &request->excludes);
+    option_values(call, "stop", &request->stop_units);
+    TRY(option_size(call, "root-size", &request->options.root_size));
+    TRY(option_size(call, "boot-size", &request->options.boot_size));
+    return check_combination(call);
+}
+
+char *medium_describe(const struct medium *medium)
+{
+    const struct drive *drive = &medium->drive;
+    const char *kind = !medium->is_image ? drive->model : medium->fd < 0 ? "a new image" : "an image";
+    return xformat("%s%s%s%s%s, %s", medium->path, *kind ? ", " : "", kind, *drive->serial ? ", serial " : "",
+                   drive->serial, format_size(medium->size).text);
+}
+
+char *table_describe(const struct table *table)
+{
+    struct text text = {0};
+    text_format(&text, "%s with %s", table->kind == TABLE_GPT ? "a GPT" : "an MBR",
+                table->count ? "" : "no partitions");
+    FOR_EACH (partition, table) {
+        const struct fs_identity *fs = &partition->fs;
+        text_format(&text, "%s%s", partition == table->items ? "" : ", ",
+                    partition->extended ? "extended"
+                    : *fs->type         ? fs->type
+                                        : "unknown");
+        if (*fs->label)
+            text_format(&text, " \"%s\"", fs->label);
+        text_format(&text, " (%s)", format_size(partition->size).text);
+    }
+    return text.data;
+}
+
+void medium_json(json_object *parent, const char *key, const struct medium *medium)
+{
+    json_object *entry = json_set_object(parent, key);
+    json_set_string(entry, "path", medium->path);
+    json_set_string(entry, "model", *medium->drive.model ? medium->drive.model : NULL);
+    json_set_string(entry, "serial", *medium->drive.serial ? medium->drive.serial : NULL);
+    json_set_number(entry, "size", medium->size);
+    json_set_number(entry, "sector_size", medium->sector_size);
+}
+
+static char *describe_target_content(const struct clone *clone)
+{
+    if (clone->found_mark)
+        return xformat("an interrupted %s", clone->mark.is_update ? "update" : "clone");
+    if (*clone->target_content.type)
+        return xformat("%s \"%s\", without a table", clone->target_content.type, clone->target_content.label);
+    return clone->target_table.kind == TABLE_NONE ? xstrdup("nothing that can be recognised")
+                                                  : table_describe(&clone->target_table);
+}
+
+static void show_step(const struct clone *clone, size_t index, json_object *partitions)
+{
+    static const char *const ways[] = {"left as it is", "used blocks", "every sector", "file by file",
+                                       "made anew"};
+    const struct partition *to = &clone->plan.table.items[index],
+                           *from = table_find(&clone->source_table, to->number);
+    const struct step *step = &clone->plan.steps[index];
+    const char *type = to->extended ? "extended" : *to->fs.type ? to->fs.type : "unknown";
+    AUTO(text_free) struct text line = {0};
+    text_format(&line, "%s, %s", type,
+                format_size(from && !clone->request.update ? from->size : to->size).text);
+    if (from && !clone->request.update && !streq(format_size(from->size).text, format_size(to->size).text))
+        text_format(&line, " -> %s", format_size(to->size).text);
+    if (!to->extended)
+        text_format(&line, ": %s", ways[step->method]);
+    if (step->bytes && !step->reuse)
+        text_format(&line, ", %s", format_size(step->bytes).text);
+    if (from && facts_of(&clone->input, to->number)->live && step->bytes)
+        text_add_string(&line, ", while in use");
+    if (step->reason)
+        text_format(&line, " (%s)", step->reason);
+    if (from && !clone->request.update && !streq(from->fs.label, to->fs.label))
+        text_format(&line, "; labelled \"%s\"", to->fs.label);
+    AUTO_FREE char *lead = xformat("  %2u  ", to->number);
+    say_folded(lead, "%s", line.data);
+
+    json_object *entry = json_set_object(partitions, NULL);
+    json_set_number(entry, "number", to->number);
+    json_set_string(entry, "type", type);
+    json_set_string(entry, "method", copy_method_name(step->method));
+    json_set_string(entry, "reason", step->reason);
+    json_set_number(entry, "start", to->start);
+    json_set_number(entry, "size", to->size);
+    json_set_number(entry, "bytes", step->bytes);
+    json_set_string(entry, "partuuid", to->partuuid);
+    json_set_string(entry, "uuid", *to->fs.uuid ? to->fs.uuid : NULL);
+    json_set_string(entry, "label", *to->fs.label ? to->fs.label : NULL);
+}
+
+void clone_show_plan(const struct clone *clone, json_object *result)
+{
+    const struct table *table = &clone->plan.table;
+    AUTO_FREE char *source = medium_describe(&clone->source);
+    AUTO_FREE char *target = medium_describe(&clone->target);
+    AUTO_FREE char *content = describe_target_content(clone);
+    medium_json(result, "source", &clone->source);
+    medium_json(result, "target", &clone->target);
+    say_folded("From:   ", "%s%s", source, clone->source_is_running ? ", running" : "");
+    say_folded("To:     ", "%s", target);
+    if (clone->target.fd >= 0)
+        say_folded("Holds:  ", "%s", content);
+
+    json_object *plan = json_set_object(result, "plan");
+    json_set_string(plan, "table", table_kind_name(table->kind));
+    json_set_string(plan, "disk_id", table->id);
+    json_set_number(plan, "bytes", clone->plan.bytes);
+    json_set_real(plan, "expected_seconds", clone_expected_seconds(clone));
+    json_object *partitions = json_set_array(plan, "partitions"), *edits = json_set_array(plan, "edits");
+    say("Partitions (%s%s, %s):",
+        table->kind == clone->source_table.kind || clone->request.update ? "" : "MBR converted to ",
+        table->kind == TABLE_GPT ? "GPT" : "MBR",
+        clone->request.update           ? "the target keeps its IDs"
+        : clone->input.options.keep_ids ? "the source's IDs"
+                                        : "new IDs");
+    for (size_t i = 0; i < table->count; i++)
+        show_step(clone, i, partitions);
+    if (clone->edits.count)
+        say("Edits on the copy:");
+    FOR_EACH (edit, &clone->edits) {
+        AUTO_FREE char *lead = xformat("  %2u  ", edit->partition);
+        say_folded(lead, "%s: %s", edit->path, edit->description);
+        json_object *entry = json_set_object(edits, NULL);
+        json_set_number(entry, "partition", edit->partition);
+        json_set_string(entry, "path", edit->path);
+        json_set_string(entry, "change", edit->description);
+    }
+}
+
+void clone_show_outcome(const struct clone *clone)
+{
+    const struct clone_outcome *outcome = &clone->outcome;
+    say_folded("", "\n%s %s to %s in %s: %s read, %s written and read back.",
+               clone->request.update ? "Updated from" : "Copied", clone->source.path, clone->target.path,
+               format_duration(outcome->seconds).text, format_size(outcome->totals.bytes_read).text,
+               format_size(outcome->totals.bytes_written).text);
+    for (size_t i = 0; i < clone->plan.table.count; i++) {
+        unsigned number = clone->plan.table.items[i].number;
+        if (outcome->instants[i] && facts_of(&clone->input, number)->live &&
+            outcome->consistency != CONSISTENCY_NONE)
+            say("Partition %u is a snapshot of %s.", number,
+                format_instant(outcome->instants[i] / 1000000000).text);
+    }
+    if (outcome->consistency == CONSISTENCY_SNAPSHOT || outcome->consistency == CONSISTENCY_FILES)
+        say_folded("", "Writers were held for %.0f ms. Later writes stay on the source.",
+                   outcome->freeze_seconds * 1000);
+    if (outcome->has_system && !notes_first(clone->notes, NOTE_FAULT))
+        say_folded("", "The copy's boot chain was followed, and every reference resolves.");
+    for (size_t i = 0; i < outcome->damaged_files.count && i < DAMAGED_FILES_SHOWN && !output_mode.json; i++)
+        tell("Damaged: ", "%s", outcome->damaged_files.items[i]);
+    if (outcome->damaged_files.count > DAMAGED_FILES_SHOWN && !output_mode.json)
+        tell("Damaged: ", "%zu more; --json lists them all",
+             outcome->damaged_files.count - DAMAGED_FILES_SHOWN);
+}
+
+int clone_conclude(struct invocation *call, const struct clone *clone, int status)
+{
+    static const char *const consistencies[] = {"offline", "snapshot", "files", "none"};
+    const struct clone_outcome *outcome = &clone->outcome;
+    json_object *result = call->result;
+    json_set_string(result, "consistency", outcome->verified ? consistencies[outcome->consistency] : "none");
+    json_set_real(result, "freeze_ms", outcome->freeze_seconds * 1000);
+    json_set_number(result, "bytes_read", outcome->totals.bytes_read);
+    json_set_number(result, "bytes_written", outcome->totals.bytes_written);
+    json_set_bool(result, "verified", outcome->verified);
+    json_set_string(result, "snapshot_time",
+                    outcome->verified ? format_instant(outcome->instant / 1000000000).text : NULL);
+    json_set_real(result, "seconds", outcome->seconds);
+    json_set_number(result, "unreadable_bytes", outcome->unreadable_bytes);
+    json_set_strings(result, "damaged_files", &outcome->damaged_files);
+
+    if (clone->stage == STAGE_UNTOUCHED)
+        call->state = "The target was not written to.";
+    else if (clone->stage == STAGE_COMPLETE)
+        call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
+    else if (clone->request.update)
+        call->state = "The source is unchanged. The target shows no partition table until the same command "
+                      "has finished the update.";
+    else
+        call->state = "The source and the boot order are unchanged, and the target has no partition table. "
+                      "Add --resume to keep what was copied.";
+    return clone_status(clone, status);
+}
