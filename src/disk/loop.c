@@ -6,10 +6,11 @@
 #include <fcntl.h>
 #include <linux/loop.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define ATTEMPTS 64 /* another program may take the free number first */
+#define ATTEMPTS 500 /* another program may take the free number first */
 
 /* Kernels before 5.8 need three steps. */
 static int configure_in_steps(int fd, const struct loop_config *config)
@@ -31,7 +32,8 @@ static int configure_in_steps(int fd, const struct loop_config *config)
     return result;
 }
 
-int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool writable, struct loop *out)
+static int attach(const struct medium *medium, uint64_t start, uint64_t size, bool writable, bool locked,
+                  struct loop *out)
 {
     int access = writable ? O_RDWR : O_RDONLY;
     /* An image is coherent through its page cache, and its direct I/O may not go down to one sector. */
@@ -55,18 +57,29 @@ int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool w
             break;
         snprintf(loop.node, sizeof(loop.node), "/dev/loop%d", number);
         loop.fd = open(loop.node, access | O_CLOEXEC);
-        if (loop.fd >= 0 &&
+        if (loop.fd >= 0 && (!locked || flock(loop.fd, LOCK_EX | LOCK_NB) == 0) &&
             (ioctl(loop.fd, LOOP_CONFIGURE, &config) == 0 ||
              ((errno == EINVAL || errno == ENOTTY) && configure_in_steps(loop.fd, &config) == 0))) {
             *out = loop;
             return 0;
         }
         close_descriptor(&loop.fd);
-        if (errno != EBUSY && errno != ENXIO && errno != ENOENT)
+        if (errno != EBUSY && errno != EWOULDBLOCK && errno != ENXIO && errno != ENOENT)
             break;
         usleep(10000);
     }
     return fail_errno("cannot set up a loop device on %s", medium->path);
+}
+
+int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool writable, struct loop *out)
+{
+    return attach(medium, start, size, writable, false, out);
+}
+
+int loop_open_unseen(const struct medium *medium, uint64_t start, uint64_t size, bool writable,
+                     struct loop *out)
+{
+    return attach(medium, start, size, writable, true, out);
 }
 
 int loop_flush(const struct loop *loop)

@@ -17,27 +17,6 @@
 #define NAMED_BLOCK_LIMIT 20000
 #define WORDS_A_COMMAND 400
 
-/* The filesystem by offset in a view of the whole, blank disk, where udev cannot see its old UUID. */
-struct view {
-    struct loop loop;
-    char *option, *name;
-};
-
-static void view_close(struct view *view)
-{
-    loop_close(&view->loop);
-    free(view->option);
-    free(view->name);
-}
-
-static int view_open(const struct site *site, bool writable, struct view *view)
-{
-    TRY(loop_open(site->medium, 0, site->start + site->size, writable, &view->loop));
-    view->option = xformat("offset=%" PRIu64, site->start);
-    view->name = xformat("%s?%s", view->loop.node, view->option);
-    return 0;
-}
-
 static int fsck(const char *const *argv, int highest_success, struct text *report)
 {
     return run(&(struct run){.argv = argv, .output = report, .highest_success = highest_success});
@@ -50,19 +29,19 @@ static bool used_blocks_were_marked_free(const char *report)
 }
 
 /* Looks before it mends: e2fsck would quietly mark as used a block that the copy never got. */
-static int check_copy(const struct fs_finish *request, const struct view *view)
+static int check_copy(const struct fs_finish *request, const char *node)
 {
     AUTO(text_free) struct text report = {0};
-    int status = fsck(ARGV("e2fsck", "-p", "-E", "journal_only", view->name), FSCK_MENDED, NULL);
+    int status = fsck(ARGV("e2fsck", "-p", "-E", "journal_only", node), FSCK_MENDED, NULL);
     if (status >= 0)
-        status = fsck(ARGV("e2fsck", "-fn", view->name), FSCK_ERRORS_LEFT, &report);
+        status = fsck(ARGV("e2fsck", "-fn", node), FSCK_ERRORS_LEFT, &report);
     if (status == 0 || (status < 0 && !request->repair))
         return status;
     bool incomplete = !request->copied_whole && used_blocks_were_marked_free(text_string(&report));
     if (incomplete && !request->repair)
         return with_remedy(fault("the source's filesystem is damaged: blocks in use are marked free"),
                            "Run e2fsck -f on the source, or copy every sector with 'bootshift clone --raw'.");
-    if (fsck(ARGV("e2fsck", request->repair ? "-fy" : "-fp", view->name), FSCK_MENDED, NULL) < 0) {
+    if (fsck(ARGV("e2fsck", request->repair ? "-fy" : "-fp", node), FSCK_MENDED, NULL) < 0) {
         TRY(interrupt_check());
         return with_remedy(
             with_context(STATUS_FAULT, "the source's filesystem is damaged"),
@@ -78,11 +57,10 @@ static int check_copy(const struct fs_finish *request, const struct view *view)
 
 /* Tells tune2fs and resize2fs of the check, whatever the clock says, and the kernel of the skipped inode
  * tables. */
-static int mark_checked(const struct fs_finish *request, const struct view *view)
+static int mark_checked(const struct fs_finish *request, const char *node)
 {
     AUTO(ext_release) ext2_filsys fs = NULL;
-    TRY(ext_failure(ext2fs_open2(view->loop.node, view->option, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0,
-                                 unix_io_manager, &fs),
+    TRY(ext_failure(ext2fs_open(node, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0, unix_io_manager, &fs),
                     "open the copy"));
     for (dgrp_t group = 0;
          !request->copied_whole && ext2fs_has_group_desc_csum(fs) && group < fs->group_desc_count; group++)
@@ -97,28 +75,22 @@ static int mark_checked(const struct fs_finish *request, const struct view *view
     return ext_failure(ext2fs_close_free(&fs), "update the copy's superblock");
 }
 
-static int check_and_rename(const struct fs_finish *request)
-{
-    AUTO(view_close) struct view view = {.loop = LOOP_CLOSED};
-    TRY(view_open(&request->site, true, &view));
-    TRY(check_copy(request, &view));
-    TRY(mark_checked(request, &view));
-    if (!streq(request->wanted->label, request->was->label))
-        TRY(RUN("tune2fs", "-L", request->wanted->label, view.name));
-    if (!streq(request->wanted->uuid, request->was->uuid))
-        TRY(RUN("tune2fs", "-U", request->wanted->uuid, view.name));
-    return loop_flush(&view.loop);
-}
-
+/* Not by e2fsprogs' "device?offset=N": e2fsck loses the offset when it replays a journal. */
 static int finish(const struct fs_finish *request)
 {
-    TRY(check_and_rename(request));
-    if (!request->grow_to)
-        return 0;
+    const struct site *site = &request->site;
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
-    TRY(loop_open(request->site.medium, request->site.start, request->grow_to, true, &loop));
-    TRY(run(&(struct run){.argv = ARGV("resize2fs", "-f", loop.node),
-                          .environment = ARGV("RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1")}));
+    TRY(loop_open_unseen(site->medium, site->start, site->size, true, &loop));
+    TRY(check_copy(request, loop.node));
+    TRY(mark_checked(request, loop.node));
+    if (!streq(request->wanted->label, request->was->label))
+        TRY(RUN("tune2fs", "-L", request->wanted->label, loop.node));
+    if (!streq(request->wanted->uuid, request->was->uuid))
+        TRY(RUN("tune2fs", "-U", request->wanted->uuid, loop.node));
+    AUTO_FREE char *size = xformat("%" PRIu64 "K", request->grow_to / KIB);
+    if (request->grow_to)
+        TRY(run(&(struct run){.argv = ARGV("resize2fs", "-f", loop.node, size),
+                              .environment = ARGV("RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1")}));
     return loop_flush(&loop);
 }
 
@@ -163,7 +135,7 @@ static int check(const struct site *site)
 }
 
 /* Asks debugfs about each word, and appends the second column of its answers. */
-static int ask_debugfs(const struct view *view, const char *command, const struct strings *words,
+static int ask_debugfs(const char *node, const char *command, const struct strings *words,
                        struct strings *answers)
 {
     AUTO(text_free) struct text script = {0};
@@ -173,7 +145,7 @@ static int ask_debugfs(const struct view *view, const char *command, const struc
         text_format(&script, "%s%s %s", i % WORDS_A_COMMAND ? "" : "\n", i % WORDS_A_COMMAND ? "" : command,
                     words->items[i]);
     text_add_string(&script, "\n");
-    TRY(run(&(struct run){.argv = ARGV("debugfs", "-n", "-f", "-", view->name),
+    TRY(run(&(struct run){.argv = ARGV("debugfs", "-n", "-f", "-", node),
                           .input = &script,
                           .output = &output,
                           .highest_success = 255}));
@@ -193,11 +165,11 @@ static int find_files(const struct site *site, struct extents *ranges, struct st
 {
     struct fs_reader reader = site_reader(site);
     AUTO(ext_release) ext2_filsys fs = NULL;
-    AUTO(view_close) struct view view = {.loop = LOOP_CLOSED};
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(strings_free) struct strings blocks = {0};
     AUTO(strings_free) struct strings inodes = {0};
     TRY(ext_open(&reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
-    TRY(view_open(site, false, &view));
+    TRY(loop_open_unseen(site->medium, site->start, site->size, false, &loop));
     uint64_t inode_size = EXT2_INODE_SIZE(fs->super);
     for (dgrp_t group = 0; group < fs->group_desc_count; group++) {
         uint64_t table = ext2fs_inode_table_loc(fs, group) * fs->blocksize,
@@ -213,8 +185,8 @@ static int find_files(const struct site *site, struct extents *ranges, struct st
         for (uint64_t at = range->start; at < range->end && blocks.count < NAMED_BLOCK_LIMIT;
              at += fs->blocksize)
             strings_format(&blocks, "%" PRIu64, at / fs->blocksize);
-    TRY(ask_debugfs(&view, "icheck", &blocks, &inodes));
-    return ask_debugfs(&view, "ncheck", &inodes, paths);
+    TRY(ask_debugfs(loop.node, "icheck", &blocks, &inodes));
+    return ask_debugfs(loop.node, "ncheck", &inodes, paths);
 }
 
 const struct filesystem filesystem_ext = {

@@ -122,7 +122,7 @@ static int choose_node(const struct medium *medium, const struct partition *part
             *node = xstrdup(user->node);
             return 0;
         }
-    TRY(loop_open(medium, partition->start, partition->size, own->writable, &own->loop));
+    TRY(loop_open_unseen(medium, partition->start, partition->size, own->writable, &own->loop));
     *node = xstrdup(own->loop.node);
     return 0;
 }

@@ -11,6 +11,9 @@ struct loop {
 #define LOOP_CLOSED ((struct loop){.fd = -1})
 
 int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool writable, struct loop *out);
+/* The same, locked from the start so that udev does not probe it. mtools would wait for that lock. */
+int loop_open_unseen(const struct medium *medium, uint64_t start, uint64_t size, bool writable,
+                     struct loop *out);
 /* Pushes what was written through the loop device to the medium beneath. */
 int loop_flush(const struct loop *loop);
 void loop_close(struct loop *loop);
