@@ -242,7 +242,7 @@ static int run_tests(struct session *session, unsigned repeats)
         TRY(open_scratch(session));
     for (size_t i = 0; i < session->suite->count; i++)
         TRY(run_test(session, &session->suite->tests[i], repeats));
-    return session->device.is_writable ? settle(&session->device) : 0;
+    return session->subject->device >= 0 ? settle(&session->device) : 0;
 }
 
 int bench_execute(const struct suite *suite, const struct bench_subject *subject, unsigned repeats,

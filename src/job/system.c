@@ -5,14 +5,10 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/bootcfg/tuning.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/job/system_disk.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-bool system_can_open(const char *kernel_name)
-{
-    return !settings.sysroot || starts_with(kernel_name, "loop");
-}
 
 static int open_disk(const char *name, bool will_edit, struct system *out)
 {
@@ -49,7 +45,7 @@ int system_open_firmware(const char *from, bool will_edit, struct system *out, s
     }
     for (size_t i = 0; i < COUNT_OF(mount_points); i++) {
         struct mounted_from mounted;
-        if (drive_of_mount(mount_points[i], &mounted) <= 0 || !system_can_open(mounted.disk))
+        if (drive_of_mount(mount_points[i], &mounted) <= 0 || !is_reachable(mounted.disk))
             continue;
         if (will_edit || settings.sysroot) {
             AUTO_FREE char *node = xformat("/dev/%s", mounted.disk);
@@ -113,10 +109,8 @@ static void add_id(struct strings *ids, const char *kind, const char *value)
 
 static bool read_ids_from_disk(const char *name, struct strings *ids)
 {
-    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    AUTO_FREE char *node = xformat("/dev/%s", name);
-    if (!system_can_open(name) || medium_open(node, &medium) < 0 || table_read(&medium, table) < 0)
+    if (!attached_table(name, table))
         return false;
     add_id(ids, "disk ID", table->id);
     for (const struct partition *partition = table->items; partition < table->items + table->count;

@@ -10,6 +10,7 @@ small_filesystem() {
 }
 
 free_blocks() { sync -f fs && stat -f -c %f fs; }
+free_blocks_are() { test "$(free_blocks)" "$@"; }
 
 test_a_directory_is_measured_through_a_file_that_leaves_no_trace() {
     local free
@@ -57,12 +58,10 @@ test_the_scratch_file_goes_with_a_killed_process() {
     printf '%s\n' '[forever]' 'span = 8M' 'count = unlimited' >forever.ini
     "$BOOTSHIFT" --state-dir state bench fs --suite forever.ini >out 2>err &
     pid=$!
-    has_grown() { [ "$(free_blocks)" -lt "$free" ]; }
-    wait_until 20 has_grown
+    wait_until 20 free_blocks_are -lt "$free"
     kill -KILL $pid
     wait $pid || true
-    has_shrunk() { [ "$(free_blocks)" = "$free" ]; }
-    wait_until 20 has_shrunk
+    wait_until 20 free_blocks_are -eq "$free"
     assert_equal "$(ls -A fs)" lost+found
 }
 

@@ -29,8 +29,6 @@ struct volumes *system_begin_writing(struct system *system);
 int system_flush(struct system *system);
 void system_close(struct system *system);
 
-/* Under --sysroot a kernel name belongs to the captured machine, unless it is a loop device's. */
-bool system_can_open(const char *kernel_name);
 /* Warns of disk IDs, PARTUUIDs, UUIDs and labels that two of the drives share. Uses udev's records without
  * root. */
 void system_check_duplicates(const struct drives *drives, struct notes *notes);
