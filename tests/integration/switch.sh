@@ -1,0 +1,217 @@
+# shellcheck shell=bash
+# The boot switch, the first boot and rollback. Loop devices play the card and the drive of a stand-in board.
+
+# set_up BOARD DISTRO [ADD_DRIVE]: leaves the devices in $card and $drive.
+set_up() {
+    make_board "$1"
+    make_distro "$2" card.img
+    truncate -s 160M drive.img
+    card=$(attach card.img)
+    drive=$(attach drive.img)
+    add_card "$card"
+    "${3:-add_usb_drive}" "$drive"
+    original=$(boot_digest "$card")
+    sys_put proc/sys/kernel/random/boot_id first
+}
+
+migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$@" "$drive"; }
+
+# start_from DISK: the board as it is after a boot with the root on that disk.
+start_from() {
+    : >sysroot/proc/self/mountinfo
+    rm -rf mailbox/8* sysroot/run
+    sys_put proc/sys/kernel/random/boot_id "boot-$RANDOM"
+    board_mounts "$1" "$ROOT_NUMBER" /
+    sys_put var/lib/bootshift/migration.json "$(read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json)"
+    [ "$(wc -c <sysroot/var/lib/bootshift/migration.json)" -gt 1 ] || rm sysroot/var/lib/bootshift/migration.json
+}
+
+state_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json | jq -r .state; }
+message_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/message; }
+trial_on() { read_file "$1" "$ROOT_NUMBER" /etc/bootshift/on-trial; }
+assert_card_restored() { assert_equal "$(boot_digest "$card")" "$original" "the card's boot files"; }
+
+test_root_only_trial_confirm_and_rollback() {
+    set_up odroid-xu4 hardkernel
+    migrate
+    assert_json '.switch | .mode == "root-only" and .trial == "initramfs" and .state == "switched"'
+    assert_names_root "$(loader_root "$card")" "$drive"
+    assert_contains "$(read_file "$drive" 2 /etc/fstab)" 'LABEL=boot /media/boot'
+    assert_differ "$(fs_tag "$drive" 1 LABEL)" boot
+    assert_equal "$(trial_on "$drive")" pending
+    read_file "$card" 1 /uInitrd >uInitrd
+    mkimage -l uInitrd >/dev/null
+    grep -qa bootshift/fallback uInitrd
+    expect 0 on_board verify "$drive"
+    expect 0 on_board verify "$card"
+
+    start_from "$drive"
+    board_mounts "$card" 1 /media/boot vfat
+    sys_put run/bootshift/watch on
+    expect 0 on_board verify --first-boot
+    assert_equal "$(state_on "$card") $(state_on "$drive") $(cat sysroot/run/bootshift/watch)" 'confirmed confirmed off'
+    assert_equal "$(trial_on "$drive")" ''
+    assert_contains "$(message_on "$drive")" 'trial boot succeeded'
+    cmp <(read_file "$card" 1 /uInitrd) tree/boot/uInitrd
+
+    expect 3 on_board wipe -y "$drive"
+    assert_said 'rollback, reboot'
+    expect 0 on_board rollback -Jy
+    assert_json '.reboot_needed and (.data_left | test("stays on the drive"))'
+    assert_card_restored
+    expect 4 on_board verify "$drive"
+    expect 0 on_board rollback -y
+    assert_card_restored
+}
+
+test_a_failed_trial_undoes_the_switch() {
+    set_up odroid-xu4 armbian
+    migrate
+    assert_contains "$(read_file "$drive" 1 /etc/fstab)" '/media/mmcboot/boot /boot none bind'
+    start_from "$card"
+    sys_put run/bootshift/fallback drive-missing
+    expect 4 on_board verify --first-boot
+    assert_card_restored
+    assert_contains "$(message_on "$card")" 'the drive did not appear'
+    start_from "$card"
+    expect 0 on_board status -J
+    assert_json '.migration.state == "failed" and any(.notes[]; .code == "trial-failed")'
+}
+
+test_migrating_again_keeps_the_way_back() {
+    set_up odroid-xu4 armbian
+    migrate
+    migrate
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 0 bootshift rollback -n --from "$card"
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 3 bootshift rollback --from "$card"
+    expect 3 bootshift rollback -y --from "$drive"
+    expect 0 bootshift rollback -y --from "$card"
+    assert_card_restored
+    assert_equal "$(read_file "$card" 1 /etc/profile.d/bootshift.sh)" ''
+}
+
+test_tryboot_sets_the_order_after_the_good_boot() {
+    set_up rpi4 raspios_bullseye
+    start_from "$card"
+    migrate
+    assert_json '.switch.trial == "tryboot"'
+    assert_equal "$(armed_tryboot) $(staged_order "$card")" '1 '
+    assert_equal "$(read_file "$card" 1 /tryboot.txt | tail -n 1)" cmdline=tryline.txt
+    assert_equal "$(read_file "$card" 1 /tryline.txt)" \
+        "console=tty1 root=PARTUUID=$(partuuid "$drive" 2) rootfstype=ext4 rootdelay=15 panic=10"
+    cmp <(read_file "$drive" 2 /usr/local/lib/bootshift/bin/bootshift) "$BOOTSHIFT"
+
+    start_from "$drive"
+    board_mounts "$drive" 1 /boot vfat
+    expect 0 on_board verify --first-boot
+    assert_equal "$(staged_order "$card")" 0xf14
+    flash_staged "$card"
+    assert_lacks "$(boot_digest "$card")" try
+
+    start_from "$card"
+    expect 4 on_board verify --first-boot
+    assert_contains "$(message_on "$card")" 'OLD CARD'
+    expect 0 on_board rollback -y
+    assert_equal "$(staged_order "$card")" 0xf41
+}
+
+test_one_shot_order_and_rollback_before_the_reboot() {
+    set_up rpi5 raspios_bookworm add_nvme_drive
+    start_from "$card"
+    migrate
+    assert_json '.switch.trial == "one-shot-order"'
+    assert_equal "$(armed_order)" 0xf16
+    assert_contains "$(read_file "$drive" 1 /cmdline.txt)" panic=10
+    assert_card_restored
+    expect 0 on_board rollback -y
+    assert_equal "$(($(armed_order)))" 0
+    assert_lacks "$(read_file "$drive" 1 /cmdline.txt)" panic=10
+}
+
+test_the_plan_says_where_no_trial_is_possible() {
+    set_up rpi4 raspios_bullseye
+    expect 0 on_board migrate -n --no-bench --from "$card" "$drive"
+    assert_said 'No trial boot is possible'
+    assert_card_restored
+    migrate
+    assert_equal "$(staged_order "$card")" 0xf14
+    expect 0 on_board rollback -y --from "$card"
+    assert_card_restored
+}
+
+test_a_barest_card_migrates() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { rm -r tree/boot/{config.txt,kernel8.img} tree/root/{usr,var,lib,sbin}; }
+    set_up rpi4 raspios_bullseye
+    migrate
+    assert_names_root "$(loader_root "$drive")" "$drive"
+}
+
+test_rollback_hides_a_drive_that_the_loader_prefers() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    add_spi_flash 'nvme mmc1 mmc0'
+    migrate
+    assert_json '.switch | .mode == "full" and .trial == "initramfs" and .card_starts_drive == false'
+    assert_card_restored
+    expect 0 on_board rollback -y --from "$card"
+    assert_equal "$(read_file "$drive" 2 "$BOOT_FILE")" ''
+    assert_contains "$(read_file "$drive" 2 "$BOOT_FILE.bootshift-off")" "$(fs_tag "$drive" 2 UUID)"
+}
+
+test_a_kernel_upgrade_reaches_the_card_and_rollback_brings_its_modules() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    migrate
+    assert_json '.switch.mode == "root-only"'
+    start_from "$drive"
+    expect 0 on_board verify --first-boot
+
+    mount_partition "$drive" 2 system
+    mount_partition "$card" 2 system/media/mmcboot
+    cp -a "system/usr/lib/modules/$DISTRO_KERNEL" system/usr/lib/modules/6.2.0
+    DISTRO_KERNEL=6.2.0 sample_kernel system/boot vmlinuz-6.2.0 initrd.img-6.2.0
+    sed -i "s/$DISTRO_KERNEL/6.2.0/" "system$BOOT_FILE"
+    in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
+    cmp {system,system/media/mmcboot}/boot/vmlinuz-6.2.0
+    cmp {system,system/media/mmcboot}"$BOOT_FILE"
+
+    expect 0 on_board rollback -y
+    assert_contains "$(cat "system/media/mmcboot$BOOT_FILE")" vmlinuz-6.2.0
+    assert_contains "$(cat "system/media/mmcboot$BOOT_FILE")" "root=UUID=$DISTRO_UUID"
+    diff -r {system,system/media/mmcboot}/usr/lib/modules/6.2.0
+}
+
+test_missing_drivers_are_added_or_refused() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { sample_initramfs "tree/boot/initrd.img-$DISTRO_KERNEL"; }
+    set_up rpi4 debian
+    migrate
+    read_file "$drive" 1 "/initrd.img-$DISTRO_KERNEL" >initrd
+    dd if=initrd iflag=skip_bytes skip="$(grep -abo 070701 initrd | head -n 1 | cut -d: -f1)" status=none >addition
+    assert_equal "$(cpio --quiet -i --to-stdout bootshift/uas.ko <addition)" 'code of uas'
+
+    expect 0 on_board rollback -y --from "$card"
+    mcopy -o -i "$card@@$(partition_start "$card" 1)" - ::config.txt <<<"kernel=vmlinuz-$DISTRO_KERNEL"
+    sync "$card"
+    local before
+    before=$(digest "$drive")
+    expect 3 on_board migrate -y --no-bench --from "$card" "$drive"
+    assert_said usb_storage
+    assert_equal "$(digest "$drive")" "$before"
+}
+
+test_every_released_record_is_read() {
+    local sample
+    make_board rpi4
+    add_usb_drive sda
+    board_mounts sda 2 /
+    for sample in "$ROOT"/tests/formats/migration-*.json; do
+        install -D "$sample" sysroot/var/lib/bootshift/migration.json
+        expect 0 on_board verify -J
+        assert_json '.migration | .state == "switched" and .mode == "root-only" and .running_from == "drive"'
+    done
+    sed -i 's/"version": *1/"version": 999/' sysroot/var/lib/bootshift/migration.json
+    expect 3 on_board rollback -y
+    assert_said newer
+}
