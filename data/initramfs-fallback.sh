@@ -17,11 +17,9 @@ bootshift_wait() {
     done
 }
 
+# A separate /usr is not mounted yet, and its init cannot be seen.
 bootshift_has_init() {
-    for bootshift_path in "$init" /usr/sbin/init /usr/lib/systemd/systemd; do
-        [ -x "$1$bootshift_path" ] || [ -L "$1$bootshift_path" ] && return
-    done
-    return 1
+    run-init -n "$1" "$init" >/dev/null 2>&1 || { [ -L "$1/sbin" ] && [ ! -d "$1/usr/sbin" ]; }
 }
 
 # Prints why the root mounted at $1 should not be started; or "trial", or nothing.

@@ -1,5 +1,4 @@
-        [ "$(stat -c "%s %Y" "$1")" != "$(stat -c "%s %Y" "$card$1")" ] || return 0
-        ! cmp -s "$1" "$card$1" || return 0#!/bin/sh
+#!/bin/sh
 # Installed by bootshift. The loader reads the card, so the drive's /boot and device trees are copied there
 # after each kernel upgrade and at shutdown. The menu goes last, once all that it names has arrived.
 set -eu
@@ -11,21 +10,26 @@ if ! mountpoint -q "$card"; then
     exit 1
 fi
 
-# Packages keep their build times, so contents are compared, but only where the times differ.
-copy() {
+# After a rollback the card starts its own root, and during a trial it holds the fallback: leave it alone.
+[ -e "$card/etc/bootshift/moved-to" ] && [ ! -e /etc/bootshift/on-trial ] || exit 0
+
+is_current() {
     if [ -L "$1" ]; then
-        [ "$(readlink "$1")" != "$(readlink "$card$1" || true)" ] || return 0
+        [ -L "$card$1" ] && [ "$(readlink "$1")" = "$(readlink "$card$1")" ]
     elif [ -e "$card$1" ]; then
-        [ -n "$(find "$1" -newer "$card$1")" ] || return 0
+        [ "$(stat -c '%s %y' "$1")" = "$(stat -c '%s %y' "$card$1")" ] || cmp -s "$1" "$card$1"
+    else
+        false
     fi
+}
+
+copy() {
+    ! is_current "$1" || return 0
     mkdir -p "$card${1%/*}"
-    cp -a "$1" "$card$1.new"
+    cp -aT "$1" "$card$1.new"
     [ -L "$1" ] || sync "$card$1.new"
     mv -T "$card$1.new" "$card$1"
 }
-
-# After a rollback the card starts its own root, and during a trial it holds the fallback: leave it alone.
-[ -e "$card/etc/bootshift/moved-to" ] && [ ! -e /etc/bootshift/on-trial ] || exit 0
 
 for directory in /boot /usr/lib/linux-image-*; do
     [ ! -d "$directory" ] || find "$directory" -xdev ! -type d ! -path "$menu"

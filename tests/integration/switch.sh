@@ -14,7 +14,7 @@ set_up() {
     sys_put proc/sys/kernel/random/boot_id first
 }
 
-migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$@" "$drive"; }
+migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$drive"; }
 
 # start_from DISK: the board as it is after a boot with the root on that disk.
 start_from() {

@@ -19,21 +19,21 @@
  */
 static const struct {
     unsigned partition;
-    const char *path, *template;
     bool takes_quotes;
+    const char *path, *template;
 } files[] = {
-    {2, "/etc/fstab", "proc~/proc~proc~defaults|@~/~ext4~defaults,noatime~0~1|", true},
-    {1, "/cmdline.txt", "console=tty1~root=@~myroot=x~rootwait|", true},
-    {1, "/extlinux/extlinux.conf", "^default~b|^label~a|~^append~root=@~single|^label~b|~^append~root=@|",
-     true},
-    {1, "/loader/entries/a.conf", "title~root=x|^options~ro~root=@|", true},
-    {1, "/EFI/debian/grub.cfg", "menuentry a {|~linux~/vmlinuz~root=@~ro|}|", true},
-    {1, "/armbianEnv.txt", "verbosity=1|^rootdev=@|rootfstype=ext4|", true},
-    {1, "/uEnv.txt", "mmcargs=console=ttyS0~root=@~rw|", true},
-    {1, "/boot.ini", "ODROIDXU-UBOOT-CONFIG|setenv~bootargs~\"a=#~root=@~ro\"|echo~root=x|", false},
-    {1, "/boot.cmd", "if~true;~then~setenv~rootpart~'@';~fi|setenv~bootargs~ro~\\|~root=@;~boot|", false},
-    {2, "/etc/default/u-boot", "export~U_BOOT_ROOT=\"root=@\"~#~root=x|", false},
-    {2, "/etc/kernel/cmdline", "root=@~quiet|", false},
+    {2, true, "/etc/fstab", "proc~/proc~proc~defaults|@~/~ext4~defaults,noatime~0~1|"},
+    {1, true, "/cmdline.txt", "console=tty1~root=@~myroot=x~rootwait|"},
+    {1, true, "/extlinux/extlinux.conf",
+     "^default~b|^label~a|~^append~root=@~single|^label~b|~^append~root=@|"},
+    {1, true, "/loader/entries/a.conf", "title~root=x|^options~ro~root=@|"},
+    {1, true, "/EFI/debian/grub.cfg", "menuentry a {|~linux~/vmlinuz~root=@~ro|}|"},
+    {1, true, "/armbianEnv.txt", "verbosity=1|^rootdev=@|rootfstype=ext4|"},
+    {1, true, "/uEnv.txt", "mmcargs=console=ttyS0~root=@~rw|"},
+    {1, false, "/boot.ini", "ODROIDXU-UBOOT-CONFIG|setenv~bootargs~\"a=#~root=@~ro\"|echo~root=x|"},
+    {1, false, "/boot.cmd", "if~true;~then~setenv~rootpart~'@';~fi|setenv~bootargs~ro~\\|~root=@;~boot|"},
+    {2, false, "/etc/default/u-boot", "export~U_BOOT_ROOT=\"root=@\"~#~root=x|"},
+    {2, false, "/etc/kernel/cmdline", "root=@~quiet|"},
 };
 
 static const char *const references[][2] = {
