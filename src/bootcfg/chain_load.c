@@ -225,6 +225,21 @@ static bool selects_by_subvolume_id(const struct boot_chain *chain)
     return false;
 }
 
+static bool mounts_boot_from_elsewhere(const struct boot_chain *chain)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    if (!fstab)
+        return false;
+    FOR_EACH (mention, &fstab->mentions) {
+        bool is_foreign = reference_parse(&fstab->text, mention).form != FORM_NONE
+                              ? !chain_resolve(chain, fstab, mention)
+                              : span_starts_with(&fstab->text, mention->span, "/media/mmcboot");
+        if (is_foreign && mention_mounts_boot(fstab, mention) && !mention_is_optional(fstab, mention))
+            return true;
+    }
+    return false;
+}
+
 int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
                struct boot_chain *out)
 {
@@ -251,6 +266,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     chain_learn_names(out);
     chain_excuse_alternatives(out);
     describe_kernel(out);
+    out->kernel_is_elsewhere = details->boots_elsewhere || mounts_boot_from_elsewhere(out);
     out->uses_subvolume_id = selects_by_subvolume_id(out);
     return 0;
 }

@@ -50,11 +50,7 @@ static int check_mention(const struct boot_chain *chain, const struct chain_file
         return with_remedy(refuse("the boot partition is given as %s, which is not on this disk", described),
                            "Change it to PARTUUID=%s and try again.",
                            table_find(chain->details->table, chain->boot)->partuuid);
-    if (is_boot)
-        note_add(notes, NOTE_WARNING, "boot-elsewhere",
-                 "The boot files are on another disk (%s), and the copy will still depend on that disk.",
-                 described);
-    else if (reference.form == FORM_DEVICE)
+    if (!is_boot && reference.form == FORM_DEVICE)
         note_set_remedy(note_add(notes, NOTE_WARNING, "device-name",
                                  "%s is another disk's name, which may fall to the copy.", described),
                         "Mount that disk by UUID= instead.");

@@ -1,6 +1,7 @@
 /* Rewriting a chain's references so that they name the copy. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
 #include "bootshift/bootcfg/details.h"
 #include "bootshift/bootcfg/fallback.h"
 
@@ -206,6 +207,14 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
         return 0;
     if (!table_find(to->table, chain->root))
         return fail("the copy lacks the root partition, number %u", chain->root);
+    if (chain->kernel_is_elsewhere) {
+        TRY(guard("root-only-source",
+                  with_remedy(refuse("the source boots through another disk, which holds its loader and "
+                                     "kernel, so a copy of it would not boot"),
+                              "For a backup, add --keep-ids: that copy can take the source's place.")));
+        note_add(notes, NOTE_WARNING, "boot-elsewhere",
+                 "The loader and the kernel are on another disk, which does not start this copy.");
+    }
     if (to->root_only && !chain_fstab(chain))
         return with_remedy(refuse("the system has no /etc/fstab in which to mount the card's boot files"),
                            "Write one that mounts / and the boot partition.");

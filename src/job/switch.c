@@ -135,6 +135,10 @@ int switch_prepare(const struct switch_request *request, const struct boot_chain
     if (!chain->has_system)
         return with_remedy(refuse("%s holds no Linux system to migrate", request->source->path),
                            "'bootshift clone' copies any disk.");
+    if (chain->kernel_is_elsewhere)
+        return with_remedy(
+            refuse("%s boots through another disk, so it cannot be migrated again", request->source->path),
+            "Use 'bootshift clone --keep-ids', and put the copy in its place.");
     if (!settings.dry_run)
         TRY(claim_check_sysroot(request->source));
     AUTO(switch_free) struct boot_switch *self = xalloc(sizeof(*self));

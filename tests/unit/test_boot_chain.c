@@ -276,6 +276,9 @@ static void root_only_keeps_the_cards_boot_partition(void **state)
     assert_sound_copy(disk);
     assert_string_equal(disk_get(disk, 2, "/etc/fstab"),
                         "PARTUUID=" CARD_BOOT " /boot vfat rw\nPARTUUID=" COPY_ROOT " / ext4 rw\n");
+    disk->card = disk->copy;
+    COPY_STRING(disk->copy.id, "00000003");
+    assert_refused(disk, "boots through another disk");
 }
 
 static void a_redirected_card_is_known_and_comes_home(void **state)

@@ -12,9 +12,10 @@ struct chain_details;
 struct boot_chain {
     bool has_system;
     unsigned root;
-    unsigned boot;           /* holds the loader's configuration; may be `root` */
-    char kernel_version[80]; /* empty if unknown */
-    bool uses_subvolume_id;  /* btrfs's subvolid=, which a file-level copy does not keep */
+    unsigned boot;            /* holds the loader's configuration; may be `root` */
+    char kernel_version[80];  /* empty if unknown */
+    bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
+    bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;
 };
 
