@@ -26,7 +26,7 @@ all: $(BUILD)/bootshift
 unit-tests: $(UNIT_TESTS)
 test-tools: $(TEST_TOOLS)
 
-$(BUILD)/bootshift: $(BUILD)/src/cli/main.o $(OBJECTS)
+$(BUILD)/bootshift: $(BUILD)/src/cli/main.o $(BUILD)/libbootshift.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LIBS)
 
 $(BUILD)/libbootshift.a: $(OBJECTS)

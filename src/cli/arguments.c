@@ -131,8 +131,8 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
     if (name) {
         struct error earlier = *error_last();
         int first = optind;
-        for (size_t i = 0; i < 11; i++)
-            if (commands[i] && streq(commands[i]->name, name))
+        for (size_t i = 0; commands[i]; i++)
+            if (streq(commands[i]->name, name))
                 call->command = commands[i];
         int later = read_options(argc - first, argv + first, "-:", call);
         strings_add_all(&call->operands, (const char *const *)argv + first + optind);

@@ -1,17 +1,5 @@
 #include "bootshift/cli/command.h"
 
-#pragma weak command_status
-#pragma weak command_migrate
-#pragma weak command_clone
-#pragma weak command_verify
-#pragma weak command_boot
-#pragma weak command_rollback
-#pragma weak command_wipe
-#pragma weak command_bench
-#pragma weak command_report
-#pragma weak command_tune
-#pragma weak command_boards
-
 const struct command *const commands[] = {
     &command_status, &command_migrate, &command_clone,  &command_verify, &command_boot,   &command_rollback,
     &command_wipe,   &command_bench,   &command_report, &command_tune,   &command_boards, NULL,

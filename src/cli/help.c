@@ -22,9 +22,7 @@ void help_show(const struct command *command)
     } else {
         say("Usage: bootshift COMMAND [options]\n");
         say("Move a board's running Linux from its SD card to an SSD or NVMe drive.\n\nCommands:");
-        for (size_t i = 0; i < 11; i++) {
-            if (!commands[i])
-                continue;
+        for (size_t i = 0; commands[i]; i++) {
             AUTO_FREE char *lead = xformat("  %-10s", commands[i]->name);
             say_folded(lead, "%s", commands[i]->summary);
         }

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SIGNATURE_LIMIT 4096
-
 struct search {
     const struct medium *medium;
     int fd;
@@ -38,7 +36,7 @@ static bool take_signature(blkid_probe probe, uint64_t start, struct signature *
 {
     const char *type, *offset;
     bool is_table = blkid_probe_lookup_value(probe, "TYPE", &type, NULL) != 0;
-    *out = (struct signature){.is_table = is_table};
+    *out = (struct signature){0};
     if ((is_table && blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL) != 0) ||
         blkid_probe_lookup_value(probe, is_table ? "PTMAGIC_OFFSET" : "SBMAGIC_OFFSET", &offset, NULL) != 0 ||
         blkid_probe_lookup_value(probe, is_table ? "PTMAGIC" : "SBMAGIC", NULL, &out->size) != 0)
@@ -55,7 +53,7 @@ static int search_range(const struct search *search, uint64_t start, uint64_t si
     int result;
     for (int rounds = 0; (result = blkid_do_probe(probe)) == 0; rounds++) {
         struct signature signature;
-        if (rounds > SIGNATURE_LIMIT || search->found->count > SIGNATURE_LIMIT)
+        if (rounds > SIGNATURE_LIMIT || search->found->count >= SIGNATURE_LIMIT)
             return refuse("%s has more than the limit of %d signatures", search->medium->path,
                           SIGNATURE_LIMIT);
         if (!take_signature(probe, start, &signature))
@@ -108,6 +106,14 @@ int signatures_find(const struct medium *medium, struct signatures *out)
     if (first[450] == 0xee)
         TRY(search_disk_of_size(&search, (get_le(first + 458, 4) + 1) * sector));
     return 0;
+}
+
+int signatures_find_in(const struct medium *medium, uint64_t start, uint64_t size, struct signatures *out)
+{
+    if (start >= medium->size || size == 0)
+        return 0;
+    AUTO_CLOSE int fd = TRY(medium_reopen(medium, O_RDONLY));
+    return search_range(&(struct search){medium, fd, out}, start, min_u64(size, medium->size - start));
 }
 
 void signatures_free(struct signatures *signatures)

@@ -89,7 +89,7 @@ static int finish(const struct fs_finish *request)
         TRY(RUN("tune2fs", "-U", request->wanted->uuid, loop.node));
     AUTO_FREE char *size = xformat("%" PRIu64 "K", request->grow_to / KIB);
     if (request->grow_to)
-        TRY(run(&(struct run){.argv = ARGV("resize2fs", "-f", loop.node, size),
+        TRY(run(&(struct run){.argv = ARGV("resize2fs", loop.node, size),
                               .environment = ARGV("RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1")}));
     return loop_flush(&loop);
 }
@@ -122,6 +122,8 @@ static int make(const struct fs_make *request)
                 request->identity->uuid, "-L", request->identity->label, "-E",
                 "nodiscard,lazy_itable_init=1");
     strings_format(&argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
+    if (ext2fs_has_feature_bigalloc(super))
+        strings_format(&argv, "-C%u", (unsigned)EXT2_CLUSTER_SIZE(super));
     strings_format(&argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
     strings_format(&argv, "-N%" PRIu64, max_u64(request->site.size / (16 * KIB), files + files / 2 + 1024));
     strings_format(&argv, "-m%.2f",

@@ -185,6 +185,7 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
         .unclean = (super->s_state & EXT2_ERROR_FS) ||
                    (!live && (needs_replay(fs) || !(super->s_state & EXT2_VALID_FS))),
         .fixed_uuid = super->s_feature_compat & 0x0800, /* stable_inodes */
+        .fixed_size = ext2fs_has_feature_bigalloc(super),
     };
     if (out->size > reader->size)
         return with_remedy(refuse("its filesystem is larger than the partition"), "Check it with e2fsck -f.");

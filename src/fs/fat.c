@@ -75,8 +75,10 @@ static int survey(const struct fs_reader *reader, bool live, struct fs_facts *ou
     AUTO(fs_map_free) struct fs_map used = {0};
     TRY(read_geometry(reader, &fat));
     TRY(map(reader, !live, &used));
-    *out = (struct fs_facts){
-        .size = fat.size, .needed = extents_size(&used.needed), .unit = (uint32_t)fat.sector};
+    *out = (struct fs_facts){.size = fat.size,
+                             .needed = extents_size(&used.needed),
+                             .unit = (uint32_t)fat.sector,
+                             .fixed_size = true};
     out->data = out->needed - fat.data_start;
     return 0;
 }

@@ -87,7 +87,7 @@ static const char *why_files(const struct plan_input *input, const struct plan *
         return plan_forces_files(input, plan, from);
     if (to->size < facts->size)
         return "it shrinks";
-    return filesystem == &filesystem_fat && to->size >= from->size + MIB ? "FAT cannot grow in place" : NULL;
+    return facts->fixed_size && to->size >= from->size + MIB ? "it cannot grow in place" : NULL;
 }
 
 static int choose_files(const struct plan_input *input, const struct partition *from,
@@ -137,7 +137,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
     step->bytes = step->method == METHOD_WHOLE ? min_u64(from->size, to->size) : facts->needed;
 
     bool may_grow = to->size > from->size || (to->number == plan->elastic && !input->options.no_grow);
-    if (filesystem == &filesystem_ext && may_grow && to->size >= facts->size + MIB)
+    if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && to->size >= facts->size + MIB)
         step->grow_to = round_down(min_u64(to->size, facts->largest_size), 4096);
     return 0;
 }

@@ -1,16 +1,6 @@
 # shellcheck shell=bash
 # What is refused, and that nothing is written when it is.
 
-# refused TEXT IMAGE ARGUMENTS...: exit 3, the cause named, and the image as it was.
-refused() {
-    local text=$1 image=$2 before
-    shift 2
-    before=$(digest "$image")
-    expect 3 bootshift "$@"
-    assert_said "$text"
-    assert_equal "$(digest "$image")" "$before" "$image after a refusal"
-}
-
 test_target_in_use() {
     make_pi_card card.img
     make_disk drive.img 300M <<<$',100M\n,'

@@ -164,3 +164,13 @@ await_exit() {
 
 # The value of a jq expression over the last `expect`'s output.
 result() { jq -r "$1" "$WORK/out"; }
+
+# refused TEXT IMAGE ARGUMENTS...: exit 3, the cause named, and the image as it was.
+refused() {
+    local text=$1 image=$2 before
+    shift 2
+    before=$(digest "$image")
+    expect 3 bootshift "$@"
+    assert_said "$text"
+    assert_equal "$(digest "$image")" "$before" "$image after a refusal"
+}

@@ -3,11 +3,12 @@
 
 #include "bootshift/disk/medium.h"
 
+#define SIGNATURE_LIMIT 4096
+
 struct signature {
     uint64_t offset;
     size_t size;
     char type[32];
-    bool is_table;
 };
 
 struct signatures {
@@ -17,4 +18,5 @@ struct signatures {
 
 /* Those of the disk and of each partition, also where only a backup GPT lists them. Writes nothing. */
 int signatures_find(const struct medium *medium, struct signatures *out);
+int signatures_find_in(const struct medium *medium, uint64_t start, uint64_t size, struct signatures *out);
 void signatures_free(struct signatures *signatures);

@@ -38,7 +38,7 @@ struct fs_facts {
     uint64_t largest_size; /* that it can grow to; 0 for no limit */
     uint32_t unit;         /* its block, or FAT's sector */
     bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
-    bool fixed_uuid;
+    bool fixed_uuid, fixed_size; /* its tools cannot change that in place */
 };
 
 /* The finishing of a block copy, on a target that has no table yet. */

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Roots on btrfs and XFS. F2FS and a mounted FAT need another kernel: see tests/boot.
+
+# other_root_card TYPE MKFS...: sets $CARD, with the empty root mounted on top/.
+other_root_card() {
+    pi_table card.img 600M
+    pi_trees 5e3da3da
+    sed -i "s/ext4/$1/" tree/boot/cmdline.txt tree/root/etc/fstab
+    echo "kernel/fs/$1/$1.ko" >>tree/root/usr/lib/modules/*/modules.builtin
+    shift
+    make_fat card.img 1 tree/boot
+    CARD=$(attach card.img)
+    "$@" "${CARD}p2" >/dev/null
+    mount_at "${CARD}p2" top
+    truncate -s 800M drive.img
+}
+
+xfs_features() { xfs_db -r -c version "$1"; }
+
+test_xfs_busy_then_offline() {
+    other_root_card xfs mkfs.xfs -q -m reflink=0,bigtime=0
+    cp -a tree/root/. top
+    add_awkward_files top
+    start_writer top/var/lib/busy
+    expect 0 bootshift clone -yJ "$CARD" drive.img
+    assert_json '.consistency == "files"'
+    stop_writer
+    umount top
+    mount_partition drive.img 2 copy
+    assert_one_instant copy/var/lib/busy
+    umount copy
+    assert_clean drive.img 2
+
+    expect 0 bootshift clone -y --update --allow newer-target "$CARD" drive.img
+    assert_same_files "$CARD" drive.img 2
+    local drive
+    drive=$(attach drive.img)
+    assert_equal "$(xfs_features "${drive}p2")" "$(xfs_features "${CARD}p2")"
+    assert_differ "$(fs_tag drive.img 2 UUID)" "$(fs_tag card.img 2 UUID)"
+    expect 0 bootshift verify "$drive"
+}
+
+test_xfs_with_a_dirty_log_is_refused() {
+    other_root_card xfs mkfs.xfs -q
+    cp -a tree/root/. top
+    xfs_io -x -c syncfs -c 'shutdown -f' top
+    umount top
+    refused 'not cleanly unmounted' drive.img clone -y "$CARD" drive.img
+}
+
+btrfs_card() {
+    other_root_card btrfs mkfs.btrfs -q -O ^no-holes --csum xxhash
+    local subvolume
+    for subvolume in @ @home; do
+        btrfs -q subvolume create "top/$subvolume"
+    done
+    sed -i 's/defaults,noatime/subvol=@/' tree/root/etc/fstab
+    cp -a tree/root/. top/@
+    btrfs -q subvolume create 'top/@/var/lib/nested one'
+    echo inside >'top/@/var/lib/nested one/file'
+    add_awkward_files top/@home
+    btrfs -q subvolume snapshot -r top/@home top/old-home
+    btrfs -q subvolume set-default top/@
+}
+
+subvolume_paths() { btrfs subvolume list "$@" | sed 's/.* path //' | sort | paste -sd,; }
+
+test_btrfs_keeps_subvolumes() {
+    btrfs_card
+    mount_at "${CARD}p2" root -o subvol=@
+    umount top
+    start_writer root/var/lib/busy
+    expect 0 bootshift clone -yJ "$CARD" drive.img
+    assert_json '.consistency == "snapshot"'
+    stop_writer
+    assert_clean drive.img 2
+    assert_differ "$(fs_tag drive.img 2 UUID)" "$(fs_tag card.img 2 UUID)"
+    mount_at "${CARD}p2" top -o subvolid=5
+    mount_partition drive.img 2 copy subvolid=5
+    assert_equal "$(subvolume_paths copy)" '@,@/var/lib/nested one,@home,old-home'
+    assert_equal "$(subvolume_paths top)" "$(subvolume_paths copy)" "the source's subvolumes"
+    assert_equal "$(subvolume_paths -r copy)" old-home
+    assert_contains "$(btrfs subvolume get-default copy)" 'path @'
+    assert_contains "$(cat copy/@/etc/fstab)" "$(partuuid drive.img 2)"
+    assert_one_instant copy/@/var/lib/busy
+    assert_same_tree top/@ copy/@ --exclude /var/lib/busy
+    assert_same_tree top/@home copy/@home
+    assert_same_tree top/old-home copy/old-home
+    umount copy
+
+    btrfs -q subvolume delete top/old-home
+    echo new >top/@home/new
+    umount top root
+    expect 0 bootshift clone -y --update --allow newer-target "$CARD" drive.img
+    mount_partition drive.img 2 copy subvolid=5,ro
+    assert_equal "$(subvolume_paths copy) $(cat copy/@home/new)" '@,@/var/lib/nested one,@home new'
+    assert_contains "$(btrfs inspect-internal dump-super "$(findmnt -nvo SOURCE copy)")" xxhash
+}
+
+has_no_snapshot() { [[ $(subvolume_paths top) != *bootshift* ]]; }
+has_snapshot() { ! has_no_snapshot; }
+
+test_btrfs_snapshots_go_after_a_kill() {
+    btrfs_card
+    head -c 100M /dev/urandom >top/@/bulk
+    sim_start drive=drive.img
+    start_bootshift clone -y "$CARD" "$(sim_attach drive card)"
+    wait_until 60 has_snapshot
+    kill -KILL "$PID"
+    await_exit 137
+    sim_time drive instant
+    wait_until 30 has_no_snapshot
+    assert_no_table drive.img
+}
