@@ -152,6 +152,7 @@ static int started_on_card(struct boot *boot)
         record->stage = STAGE_CONFIRMED;
         return system_disk_write_record(&boot->card, record, SIDE_CARD);
     }
+    system_disk_check_unused(&boot->drive);
     TRY(switch_undo(&boot->board, record, &boot->card, &boot->drive, boot->notes));
     record->stage = STAGE_FAILED;
     TRY(system_disk_write_record(&boot->card, record, SIDE_CARD));

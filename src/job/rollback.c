@@ -204,6 +204,8 @@ static int roll_back(struct rollback *rollback, struct notes *notes)
                  error_last()->cause);
         system_disk_release(&rollback->drive);
     }
+    if (!rollback->runs_from_drive && record->stage != STAGE_CONFIRMED)
+        system_disk_check_unused(&rollback->drive);
     FOR_EACH (version, &rollback->versions)
         if (rollback->drive.medium)
             TRY(copy_modules(rollback, *version));

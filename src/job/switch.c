@@ -282,6 +282,7 @@ int switch_commit(struct boot_switch *boot_switch, struct notes *notes)
     struct system_disk drive = {.medium = request->target, .table = request->target_table};
     if (system_disk_load(&card, true) < 0 || system_disk_load(&drive, true) < 0)
         return STATUS_FAILED;
+    drive.is_unused_copy = true;
     if (throw_switch(boot_switch, &card, &drive, notes) < 0) {
         take_back(boot_switch, &card, &drive, notes);
         return STATUS_FAILED;

@@ -5,6 +5,7 @@
 #include "bootshift/base/settings.h"
 #include "bootshift/bootcfg/system.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/stamp.h"
 
 #include <stdlib.h>
 
@@ -88,10 +89,45 @@ int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out
     return 0;
 }
 
+/* The root, and then the boot partition if that is another one that takes a stamp. NULL past the last. */
+static const struct partition *stamped_partition(const struct system_disk *disk, unsigned index,
+                                                 struct volume **volume)
+{
+    const struct boot_chain *chain = &disk->chain;
+    if (!chain->has_system || index > (chain->boot != chain->root))
+        return NULL;
+    const struct partition *partition = table_find(disk->table, index ? chain->boot : chain->root);
+    bool takes_stamp = partition && !streq(partition->fs.type, "vfat") &&
+                       volumes_get(disk->volumes, partition->number, volume) > 0;
+    return takes_stamp ? partition : NULL;
+}
+
+void system_disk_check_unused(struct system_disk *disk)
+{
+    const struct partition *partition;
+    struct volume *volume;
+    disk->is_unused_copy = true;
+    for (unsigned i = 0; (partition = stamped_partition(disk, i, &volume)); i++) {
+        AUTO_FREE char *evidence = NULL;
+        disk->is_unused_copy &= stamp_find_later_use(disk->medium, partition, volume, &evidence) == 0;
+    }
+}
+
+static int stamp_anew(const struct system_disk *disk)
+{
+    const struct partition *partition;
+    struct volume *volume;
+    for (unsigned i = 0; (partition = stamped_partition(disk, i, &volume)); i++)
+        TRY(stamp_set(disk->medium, partition, volume));
+    return 0;
+}
+
 int system_disk_close(struct system_disk *disk)
 {
+    int status = disk->is_unused_copy ? stamp_anew(disk) : 0;
     chain_free(&disk->chain);
-    int status = volumes_close(&disk->volumes);
+    if (volumes_close(&disk->volumes) < 0)
+        status = STATUS_FAILED;
     if (disk->own_table)
         medium_close(&disk->own_medium);
     free(disk->own_table);

@@ -45,7 +45,7 @@ test_compiled_script() {
     clone_distro boot_scr
     read_file copy.img 1 /boot/boot.scr >boot.scr
     dumpimage -T script -p 0 -o script boot.scr
-    cmp script <(read_file copy.img 1 /boot/boot.cmd)
+    cmp <(tail -c +9 script) <(read_file copy.img 1 /boot/boot.cmd)
 }
 
 test_radxa() {
@@ -69,7 +69,7 @@ test_hardkernel_survives_a_bootini_upgrade() {
 test_root_in_a_btrfs_subvolume() {
     distro_raspios_bookworm card.img
     truncate -s 256M card.img
-    echo ', +' | sfdisk -q -N 2 card.img
+    sfdisk -q -N 2 card.img <<<",200M"
     sed -i 's/rootfstype=ext4/rootflags=subvol=@/' tree/boot/cmdline.txt
     sed -i 's/ext4 defaults/btrfs subvol=@/' tree/root/etc/fstab
     make_fat card.img 1 tree/boot

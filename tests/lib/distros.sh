@@ -34,7 +34,7 @@ sample_kernel() {
     [ -n "${3:-}" ] || return 0
     sample_initramfs "$WORK/tree/initrd" uas usb-storage nvme
     case $3 in
-    uInitrd*) mkimage -A arm -T ramdisk -C gzip -d "$WORK/tree/initrd" "$1/$3" >/dev/null ;;
+    uInitrd*) mkimage -A arm -T ramdisk -C gzip -d "$WORK/tree/initrd" "$1/$3" >/dev/null 2>&1 ;;
     *) mv "$WORK/tree/initrd" "$1/$3" ;;
     esac
 }
@@ -59,7 +59,7 @@ sample_system() {
 # two_partitions IMAGE
 two_partitions() {
     BOOT_NUMBER=1 ROOT_NUMBER=2
-    make_disk "$1" 128M <<<$'label: dos\nstart=8192, size=34M, type=c\ntype=83'
+    make_disk "$1" 128M <<<$'label: dos\nstart=8192, size=34M, type=c\nstart=77824, type=83'
 }
 
 one_partition() {
@@ -123,7 +123,7 @@ distro_armbian() {
         'load ${devtype} ${devnum} ${load_addr} ${prefix}'"$name" 'env import -t ${load_addr} ${filesize}' \
         'setenv bootargs "root=${rootdev} rootwait ${extraargs}"' \
         'load ${devtype} ${devnum} ${ramdisk_addr_r} ${prefix}uInitrd' 'load ${devtype} ${devnum} ${kernel_addr_r} ${prefix}Image'
-    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null
+    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null 2>&1
     tree_put root /etc/fstab "UUID=$DISTRO_UUID / ext4 defaults,commit=600 0 1" 'tmpfs /tmp tmpfs defaults 0 0'
 }
 
@@ -136,7 +136,7 @@ distro_boot_scr() {
     BOOT_FILE=/boot/boot.scr
     rm "$boot/armbianEnv.txt"
     sed -i "s|/dev/mmcblk0p1|UUID=$DISTRO_UUID|" "$boot/boot.cmd"
-    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null
+    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null 2>&1
 }
 
 distro_radxa_old() {
@@ -148,7 +148,7 @@ start=64, size=8000, name=loader1
 start=16384, size=8192, name=loader2
 start=24576, size=8192, name=trust
 start=32768, size=34M, name=boot, type=U, attrs=LegacyBIOSBootable
-name=rootfs, uuid=B921B045-1DF0-41C3-AF44-4C6F280D3FAE
+start=102400, name=rootfs, uuid=B921B045-1DF0-41C3-AF44-4C6F280D3FAE
 EOF
     sample_system built-in
     sample_kernel "$WORK/tree/boot" Image
@@ -159,7 +159,7 @@ EOF
 
 distro_radxa_os() {
     BOOT_NUMBER=2 ROOT_NUMBER=2 BOOT_FILE=/boot/extlinux/extlinux.conf
-    make_disk "$1" 128M <<<$'label: gpt\nstart=32768, size=16M, name=config\nname=rootfs, attrs=LegacyBIOSBootable'
+    make_disk "$1" 128M <<<$'label: gpt\nstart=32768, size=16M, name=config\nstart=65536, name=rootfs, attrs=LegacyBIOSBootable'
     sample_system
     sample_kernel "$WORK/tree/root/boot" "vmlinuz-$DISTRO_KERNEL" "initrd.img-$DISTRO_KERNEL"
     tree_put boot /config.txt '# settings for rsetup'

@@ -14,6 +14,7 @@ struct system_disk {
     struct boot_chain chain;
     struct medium own_medium; /* where it was opened by name */
     struct table *own_table;
+    bool is_unused_copy; /* stamped anew on closing, so that our own edits do not pass for its owner's */
 };
 
 /* For reading; `name` as for medium_open(). */
@@ -26,6 +27,8 @@ int system_disk_load(struct system_disk *disk, bool writable);
 int system_disk_reload(struct system_disk *disk);
 /* Takes the lock against other bootshifts, and reopens the files for writing. */
 int system_disk_make_writable(struct system_disk *disk);
+/* Before editing a drive: sets is_unused_copy if nothing has booted or changed it since it was cloned. */
+void system_disk_check_unused(struct system_disk *disk);
 int system_disk_close(struct system_disk *disk);
 void system_disk_release(struct system_disk *disk);
 /* NULL where it has no boot partition. */
