@@ -41,6 +41,8 @@ static int room_in(const char *directory, uint64_t *room)
         *room = min_u64(*room, 4 * GIB - MIB);
     if (kind.f_type == TMPFS_MAGIC)
         *room = min_u64(*room, 64 * MIB);
+    if ((uint32_t)kind.f_type == RAMFS_MAGIC) /* it has no size */
+        *room = 16 * MIB;
     if (*room < LEAST_ROOM)
         return with_remedy(refuse("%s has too little free space for a scratch file", directory),
                            "It needs %s free.", format_size(2 * LEAST_ROOM).text);

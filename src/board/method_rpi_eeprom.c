@@ -256,19 +256,19 @@ static int prepare_order(const struct board *board, const char *names, bool upda
     return 0;
 }
 
-static int restore_from_afar(json_object *undo, const struct text *before, struct volume *boot,
-                             struct notes *notes)
+static int leave_to_owner(const struct text *before, const char *because, struct notes *notes)
 {
-    if (eeprom_is_waiting(boot, json_get_number(undo, "image_crc32"))) {
-        TRY(eeprom_unstage(boot));
-        return 1;
-    }
     char names[96];
     rpi_order_names(rpi_config_order(text_string(before)), names, sizeof(names));
     note_set_remedy(note_add(notes, NOTE_WARNING, "order-not-restored",
-                             "The boot order is in the board's EEPROM, and cannot be restored from here."),
+                             "The boot order in the board's EEPROM could not be restored: %s.", because),
                     "Start the board from the card, and run: sudo bootshift boot --order %s", names);
     return 0;
+}
+
+static int cancel(struct volume *boot)
+{
+    return eeprom_unstage(boot) < 0 ? STATUS_FAILED : 1;
 }
 
 static int restore(const struct board *board, json_object *undo, struct volume *boot, struct notes *notes)
@@ -279,9 +279,13 @@ static int restore(const struct board *board, json_object *undo, struct volume *
     AUTO(situation_free) struct situation now = {0};
     if (!json_get_bytes(undo, "config_before", &before) || !json_get_bytes(undo, "config_after", &after))
         return 1;
-    if (!board->is_this_machine || !streq(board->profile.method, method_rpi_eeprom.name) || !boot)
-        return restore_from_afar(undo, &before, boot, notes);
-    TRY(situation_read(boot, &now));
+    bool is_here = board->is_this_machine && streq(board->profile.method, method_rpi_eeprom.name) && boot;
+    if (!is_here || situation_read(boot, &now) < 0) {
+        if (eeprom_is_waiting(boot, json_get_number(undo, "image_crc32")))
+            return cancel(boot);
+        return leave_to_owner(&before, is_here ? error_last()->cause : "that takes the board and its card",
+                              notes);
+    }
 
     /* Settings that the owner has changed since then stay as they are. */
     bool untouched = rpi_config_equal(&now.next->config, &after);
@@ -292,16 +296,13 @@ static int restore(const struct board *board, json_object *undo, struct volume *
     }
     bool keeps_update = now.next->build_time != now.running.build_time &&
                         (json_get_bool(undo, "replaced_an_update") || !untouched);
-    if (rpi_config_equal(&config, &now.running.config) && !keeps_update) {
-        TRY(eeprom_unstage(boot));
-        return 1;
-    }
+    if (rpi_config_equal(&config, &now.running.config) && !keeps_update)
+        return cancel(boot);
     AUTO(firmware_change_free) struct firmware_change *change = xalloc(sizeof(*change));
     change->undo = json_object_new_object();
-    if (prepare_config(board, &now, &config, false, boot, change) < 0 ||
-        (change->summary && eeprom_stage(change, boot) < 0))
-        return STATUS_FAILED;
-    return 1;
+    if (prepare_config(board, &now, &config, false, boot, change) < 0)
+        return leave_to_owner(&before, error_last()->cause, notes);
+    return change->summary && eeprom_stage(change, boot) < 0 ? STATUS_FAILED : 1;
 }
 
 static enum preference preference(const struct board *board, enum bus bus)

@@ -163,8 +163,8 @@ static int run_bench(struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"suite", "NAME", "quick (the default), crystal, hdparm, dd, disks, system, or an .ini file", 0},
-    {"repeat", "N", "run each test N times; show median, best and spread", 0},
+    {"suite", "NAME", "quick, crystal, hdparm, dd, disks, system or a file", 0},
+    {"repeat", "N", "run each test N times: median, best, spread", 0},
     {"size", "SIZE", "of the test area, in place of the suite's", 0},
     {"samples", "N", "for the disks suite: how many", 0},
     {"sample-size", "SIZE", "for the disks suite: how large", 0},

@@ -49,8 +49,8 @@ static int run_boot(struct invocation *call)
 
 static const struct option_spec options[] = {
     {"order", "LIST", "try these in turn: usb,nvme,sd", 0},
-    {"update-firmware", NULL, "update the bootloader to the newest one installed", 0},
-    {"from", "DISK", "stage the update on this disk, not on the mounted boot partition", 0},
+    {"update-firmware", NULL, "take the newest bootloader that is installed", 0},
+    {"from", "DISK", "stage on this disk, not on the mounted one", 0},
     {0},
 };
 

@@ -8,7 +8,9 @@
 #include "bootshift/probe/capture.h"
 #include "bootshift/probe/link.h"
 
-/* Returns the disk's name in `out`, empty if the first of these that is mounted is not on a disk. */
+#include <string.h>
+
+/* The first of these that is mounted. Leaves `out` empty if that is not on a disk. */
 static void show_mount(json_object *result, const char *key, const char *lead,
                        const char *const *mount_points, struct mounted_from *out)
 {
@@ -38,11 +40,25 @@ static void set_if_known(json_object *parent, const char *key, unsigned value)
         json_set_string(parent, key, NULL);
 }
 
-static json_object *show_drive(const struct drive *drive, struct libscols_table *grid, json_object *list)
+/* The model is what gives way, so that the table fits. */
+static int room_for_models(const struct drives *drives)
+{
+    size_t others = 0;
+    FOR_EACH (drive, drives) {
+        struct link link;
+        link_describe(drive, &link);
+        others = (size_t)max_u64(others,
+                                 strlen("nvme0n1  447.1 GiB      TRIM") + strlen(link_summary(&link).text));
+    }
+    return output_width() > others + 12 ? (int)(output_width() - others) : 12;
+}
+
+static json_object *show_drive(const struct drive *drive, int model_room, struct libscols_table *grid,
+                               json_object *list)
 {
     struct link link;
     link_describe(drive, &link);
-    AUTO_FREE char *model = xformat("%.22s", drive->model);
+    AUTO_FREE char *model = xformat("%.*s", model_room, drive->model);
     grid_add(grid, (const char *const[]){drive->name, format_size(drive->size).text, model,
                                          link_summary(&link).text, link.trim ? "yes" : "no"});
     json_object *entry = json_set_object(list, NULL);
@@ -86,11 +102,12 @@ static int show_drives(struct invocation *call, const struct board *board, const
         grid_new((const char *const[]){"DRIVE", ">SIZE", "MODEL", "LINK", "TRIM", NULL});
     int status = 0;
     drives_list(&all);
+    int model_room = room_for_models(&all);
     FOR_EACH (drive, &all) {
         if (drive->bus == BUS_OTHER && starts_with(drive->name, "loop") && !streq(drive->name, root_disk))
             continue;
         *LIST_APPEND(&shown) = *drive;
-        json_object *entry = show_drive(drive, grid, list);
+        json_object *entry = show_drive(drive, model_room, grid, list);
         if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
             status = check_candidate(call, board, drive, boot, entry, &lines);
     }

@@ -165,8 +165,8 @@ static int run_tune(struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"drive", "NAME", "the USB drive that is meant, where there are several", 0},
-    {"from", "DISK", "edit the system on this disk or image, not the running one", 0},
+    {"drive", "NAME", "which USB drive, where there are several", 0},
+    {"from", "DISK", "edit this disk's system, not the running one", 0},
     {0},
 };
 

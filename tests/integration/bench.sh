@@ -113,6 +113,9 @@ test_memory_is_not_passed_off_as_a_drive() {
     mount_at none memory -t tmpfs -o size=32M
     expect 0 bootshift bench memory --size 1M
     assert_said 'This is tmpfs'
+    mount_at none cached -t ramfs
+    expect 0 bootshift bench cached --size 1M
+    assert_said 'no direct I/O'
 }
 
 test_bad_arguments_and_suites_are_refused() {
@@ -178,4 +181,16 @@ test_damaged_and_newer_files_are_refused() {
     done
     head -c 300 "$ROOT/tests/formats/bench-v1.json" >bad.json
     expect 3 bootshift report bad.json
+}
+
+test_migrate_compares_card_and_drive_and_saves_the_run() {
+    make_pi_card card.img
+    make_board rpi4
+    sys_put etc/bootshift/suites/quick.ini "$(sed 's/^size = .*/size = 2M/' "$ROOT/suites/quick.ini")"
+    truncate -s 256M drive.img
+    expect 0 on_board migrate --from card.img drive.img --yes
+    assert_said SPEED-UP
+    assert_clean drive.img 2
+    expect 0 bootshift report --json
+    assert_json '[.runs[] | [.label, (.tests | length)]] == [["card", 2], ["drive", 4]]'
 }

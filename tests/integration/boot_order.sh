@@ -124,3 +124,55 @@ test_what_cannot_be_set_is_refused() {
     refused 3 --order usb,sd --yes --board rpi4
     assert_said 'this machine is not'
 }
+
+# migrated PROFILE: a card that has been moved to a drive on the board's usual bus.
+migrated() {
+    eeprom_board "$1"
+    cp "$(eeprom_settings)" settings.before
+    truncate -s 256M drive.img
+    expect 0 on_board migrate --from card.img drive.img --yes --no-bench
+}
+
+test_rollback_cancels_a_staged_order_here_or_on_another_computer() {
+    local place
+    for place in on_board bootshift; do
+        rm -rf card.img drive.img state
+        migrated rpi4
+        assert_equal "$(staged_order card.img)" 0xf14
+        expect 0 $place rollback --from card.img --yes
+        assert_lacks "$(mdir -b -i "card.img@@$(partition_start card.img 1)" ::)" pieeprom
+        assert_equal "$(staged_order card.img)" ''
+    done
+}
+
+test_rollback_restores_a_flashed_order_exactly() {
+    migrated rpi5
+    flash_staged card.img
+    assert_equal "$(eeprom_order)" 0xf416
+    expect 0 on_board rollback --from card.img --yes
+    flash_staged card.img
+    cmp "$(eeprom_settings)" settings.before
+}
+
+test_rollback_keeps_settings_made_since() {
+    migrated rpi4
+    flash_staged card.img
+    echo POWER_OFF_ON_HALT=1 | tee -a settings.before >>"$(eeprom_settings)"
+    expect 0 on_board rollback --from card.img --yes
+    flash_staged card.img
+    cmp "$(eeprom_settings)" settings.before
+}
+
+test_rollback_says_when_it_cannot_restore_the_order() {
+    migrated rpi4
+    flash_staged card.img
+    rm sysroot/lib/firmware/raspberrypi/bootloader-2711/default/pieeprom-*
+    expect 0 on_board rollback --from card.img --yes
+    assert_said 'bootshift boot --order sd,usb'
+}
+
+test_a_locked_eeprom_is_left_to_rpiboot() {
+    migrated rpi-cm4
+    assert_said 'BOOT_ORDER=0xf416 with rpiboot'
+    assert_lacks "$(mdir -b -i "card.img@@$(partition_start card.img 1)" ::)" pieeprom
+}
