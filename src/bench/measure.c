@@ -151,7 +151,7 @@ struct request {
 static int submit(struct timing *timing, io_context_t queue, struct request *request)
 {
     struct iocb *control = &request->control;
-    long long offset = (long long)(timing->area->start + next_offset(timing));
+    off_t offset = (off_t)timing->area->start + (off_t)next_offset(timing);
     if (timing->test->operation == OPERATION_READ)
         io_prep_pread(control, timing->area->fd, request->buffer, timing->piece, offset);
     else

@@ -39,7 +39,7 @@ void report_name_runs(struct bench_runs *runs)
     AUTO(strings_free) struct strings labels = {0};
     FOR_EACH (run, runs)
         strings_add(&labels, run->label);
-    for (size_t i = 0; i < runs->count; i++) {
+    for (size_t i = 0; i < labels.count; i++) {
         size_t uses = 0;
         FOR_EACH (label, &labels)
             uses += streq(*label, labels.items[i]);

@@ -161,7 +161,8 @@ static int run_tune(struct invocation *call)
     drives_list(&scene.drives);
     TRY(system_open_chain(option_value(call, "from"), state && !settings.dry_run, &scene.system,
                           &scene.volumes));
-    return state ? change(call, &scene, tuning, streq(state, "on")) : show_states(call, &scene, tuning);
+    return tuning && state ? change(call, &scene, tuning, streq(state, "on"))
+                           : show_states(call, &scene, tuning);
 }
 
 static const struct option_spec options[] = {
