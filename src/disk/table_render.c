@@ -98,6 +98,7 @@ static bool create_label(struct fdisk_context *context, const struct table *tabl
                 (!gpt || fdisk_script_set_header(script, "table-length", length) == 0) &&
                 (!gpt || fdisk_script_set_header(script, "first-lba", first) == 0) &&
                 fdisk_apply_script_headers(context, script) == 0;
+    fdisk_set_script(context, NULL); /* each holds the other */
     fdisk_unref_script(script);
     return done;
 }
