@@ -6,9 +6,8 @@
 #include "bootshift/fs/mtools.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <xxhash.h>
-
-#define FILES_A_CALL 200
 
 static int hash_piece(void *state, const char *data, size_t size)
 {
@@ -16,23 +15,19 @@ static int hash_piece(void *state, const char *data, size_t size)
     return 0;
 }
 
-static int hash_files(const struct loop *fat, const struct strings *entries, uint64_t *hash)
+/* The names, and the contents in directory order, which a copy keeps. */
+static int hash_files(const struct loop *fat, struct strings *entries, uint64_t *hash)
 {
     XXH3_state_t *state = XXH3_createState();
     XXH3_64bits_reset(state);
-    int status = 0;
-    for (size_t next = 0; status >= 0 && next < entries->count;) {
-        AUTO(strings_free) struct strings argv = {0};
-        STRINGS_ADD(&argv, "mtype", "-i", fat->node);
-        for (; next < entries->count && argv.count < FILES_A_CALL; next++) {
-            AUTO_FREE char *name = mtools_name(entries->items[next]);
-            if (!ends_with(name, "/"))
-                strings_add(&argv, name);
-        }
-        if (argv.count > 3)
-            status = mtools_run(&(struct run){
-                .argv = (const char *const *)argv.items, .on_output = hash_piece, .context = state});
-    }
+    strings_sort(entries);
+    FOR_EACH (entry, entries)
+        XXH3_64bits_update(state, *entry, strlen(*entry) + 1);
+    int status = !entries->count
+                     ? 0
+                     : mtools_run(&(struct run){.argv = ARGV("mcopy", "-s", "-i", fat->node, "::/*", "-"),
+                                                .on_output = hash_piece,
+                                                .context = state});
     *hash = XXH3_64bits_digest(state);
     XXH3_freeState(state);
     return status;
@@ -71,8 +66,8 @@ int copy_fat_files(struct partition_copy *copy, const struct site *site)
     posix_fadvise(to.fd, 0, 0, POSIX_FADV_DONTNEED);
     TRY(mtools_entries(&to, "/", true, &copied));
     TRY(hash_files(&from, &entries, &expected));
-    TRY(hash_files(&to, &entries, &found));
-    if (copied.count != entries.count || found != expected)
+    TRY(hash_files(&to, &copied, &found));
+    if (found != expected)
         return fault("the files of partition %u do not read back from %s as they were written",
                      copy->to->number, copy->target->path);
     return 0;

@@ -193,6 +193,7 @@ test_interrupt_and_hang_up() {
     assert_no_table "$DRIVE"
     assert_nothing_left "$PID" "$CARD" "$DRIVE"
 
+    rm err
     "$BOOTSHIFT" clone -y "$CARD" "$DRIVE" > >(sed '/Copying partition 1/q' >err) 2>&1 &
     PID=$!
     await_line 'Copying partition 1'
@@ -204,7 +205,7 @@ test_interrupt_and_hang_up() {
 test_two_processes_at_once() {
     busy_card
     head -c 150M /dev/zero >root/bulk
-    make_pi_card other.img
+    cp card.img other.img
     start_bootshift clone -y "$CARD" "$DRIVE"
     await_line 'Copying partition 1'
     kill -STOP "$PID"

@@ -93,7 +93,7 @@ test_interrupted_update_is_finished_by_another() {
     expect 0 bootshift clone -y "$CARD" "$DRIVE"
     local ids requests
     ids=$(identities "$DRIVE")
-    for requests in 4 25; do
+    for requests in 4 12; do
         change_card "$CARD"
         sim after-requests "$requests" gone drive
         expect 1 bootshift clone -y --update "$CARD" "$DRIVE"
@@ -134,12 +134,12 @@ test_resume_of_a_file_level_copy() {
     make_fuller_card
     truncate -s 220M drive.img
     sim_pair
-    expect 0 bootshift clone -yv "$CARD" "$DRIVE"
+    expect 0 bootshift clone -y "$CARD" "$DRIVE"
     local line
     line=$(grep -n '^Editing' err | cut -d: -f1)
     sim heal
     sim after-lines "$line" gone drive
-    "$BOOTSHIFT" clone -yv "$CARD" "$DRIVE" 2>sim/log && fail "the drive was pulled, yet the clone succeeded"
+     "$BOOTSHIFT" clone -y "$CARD" "$DRIVE" 2>sim/log && fail "the drive was pulled, yet the clone succeeded"
     sim heal
     assert_no_table "$DRIVE"
     expect 0 bootshift clone -yJ --resume "$CARD" "$DRIVE"

@@ -153,7 +153,7 @@ end_bootshift() {
     [ -z "${PID:-}" ] || ! jobs -p | grep -qx "$PID" || kill -KILL "$PID"
 }
 
-await_line() { wait_until 120 grep -qF -- "$1" "$WORK/err"; }
+await_line() { wait_until 120 grep -qsF -- "$1" "$WORK/err"; }
 
 # await_exit STATUS
 await_exit() {
