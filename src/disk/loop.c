@@ -32,16 +32,28 @@ static int configure_in_steps(int fd, const struct loop_config *config)
     return result;
 }
 
+static int open_control(void)
+{
+    int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    if (control < 0)
+        return with_remedy(fail_errno("cannot open /dev/loop-control"),
+                           "bootshift needs root and the loop module: sudo modprobe loop");
+    return control;
+}
+
+int loop_require(void)
+{
+    AUTO_CLOSE int control = open_control();
+    return control < 0 ? STATUS_REFUSED : 0;
+}
+
 static int attach(const struct medium *medium, uint64_t start, uint64_t size, bool writable, bool locked,
                   struct loop *out)
 {
     int access = writable ? O_RDWR : O_RDONLY;
     /* An image is coherent through its page cache, and its direct I/O may not go down to one sector. */
     AUTO_CLOSE int backing = TRY(medium_reopen(medium, access | (medium->is_image ? 0 : O_DIRECT)));
-    AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
-    if (control < 0)
-        return with_remedy(fail_errno("cannot open /dev/loop-control"),
-                           "bootshift needs root and the loop module: sudo modprobe loop");
+    AUTO_CLOSE int control = TRY(open_control());
     const struct loop_config config = {
         .fd = (uint32_t)backing,
         .block_size = medium->sector_size,

@@ -6,6 +6,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/tree_sync.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/loop.h"
 #include "bootshift/job/clone.h"
 
 #include <fcntl.h>
@@ -78,6 +79,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     const struct clone_request *request = &clone->request;
     struct medium *source = &clone->source;
     TRY(require_root("copy a disk"));
+    TRY(loop_require());
     TRY(request->source ? medium_open(request->source, source) : medium_open_root(source));
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
     struct mounted_from root;

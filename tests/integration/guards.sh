@@ -161,3 +161,14 @@ test_without_root() {
     expect 3 setpriv --reuid 65534 ./bootshift clone -y card.img new.img
     assert_said sudo
 }
+
+test_kernel_without_loop_devices_is_refused() {
+    make_pi_card card.img
+    make_pi_card drive.img
+    cat >without-loop <<EOF
+#!/bin/sh
+exec unshare -m sh -ec 'mount -t tmpfs none /dev; mknod /dev/null c 1 3; exec "\$@"' sh "$BOOTSHIFT" "\$@"
+EOF
+    chmod +x without-loop
+    BOOTSHIFT=$WORK/without-loop refused "modprobe loop" drive.img clone -y card.img drive.img
+}

@@ -10,6 +10,9 @@ struct loop {
 
 #define LOOP_CLOSED ((struct loop){.fd = -1})
 
+/* Refuses on a kernel without loop devices, as after an upgrade that removed the running one's modules. */
+int loop_require(void);
+
 int loop_open(const struct medium *medium, uint64_t start, uint64_t size, bool writable, struct loop *out);
 /* The same, locked from the start so that udev does not probe it. mtools would wait for that lock. */
 int loop_open_unseen(const struct medium *medium, uint64_t start, uint64_t size, bool writable,
