@@ -11,5 +11,10 @@ done
 if [ -e /etc/bootshift/on-trial ]; then
     rm /etc/bootshift/on-trial && sync -f /etc/bootshift
     [ ! -e /run/bootshift/watch ] || echo off >/run/bootshift/watch
-    echo "bootshift: the trial boot succeeded. This system runs from the new drive." >/var/lib/bootshift/message
+fi
+message=/var/lib/bootshift/message
+if grep -qs 'not yet confirmed' $message; then
+    echo "bootshift: the first boot succeeded. This system runs from the new drive." >$message
+elif grep -qs succeeded $message; then
+    find $message -mtime +7 -delete
 fi

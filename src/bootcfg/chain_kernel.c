@@ -26,7 +26,8 @@ static bool initramfs_may_name_partitions(const struct boot_chain *chain)
     FOR_EACH (partition, chain->details->table)
         if (streq(partition->fs.type, "swap"))
             return true;
-    return !chain_loader_names_root(chain) || system_has(chain, "/usr/share/flash-kernel");
+    return !chain_loader_names_root(chain) ||
+           (system_has(chain, "/usr/share/flash-kernel") && !chain_find_file(chain, "/config.txt"));
 }
 
 int chain_add_initramfs_files(struct boot_chain *chain)

@@ -14,15 +14,14 @@
 #define MODULE_LIST_PATH "/etc/initramfs-tools/modules"
 
 static const struct {
-    const char *needed;      /* no such drive works without these */
-    const char *useful;      /* added wherever something can be added */
-    const char *controllers; /* the likely ones, where the real one cannot be seen */
+    const char *needed; /* no such drive works without these */
+    const char *useful; /* the likely controllers too: added wherever something is added */
 } bus_modules[] = {
-    [BUS_SD] = {"mmc_block", "", ""},
-    [BUS_EMMC] = {"mmc_block", "", ""},
-    [BUS_USB] = {"usb_storage sd_mod", "uas", "xhci_pci xhci_plat_hcd ehci_platform ehci_pci dwc2 dwc3"},
-    [BUS_NVME] = {"nvme", "", "pcie_rockchip_host phy_rockchip_pcie pcie_brcmstb"},
-    [BUS_SATA] = {"sd_mod", "", "ahci ahci_platform ahci_sunxi"},
+    [BUS_SD] = {"mmc_block", ""},
+    [BUS_EMMC] = {"mmc_block", ""},
+    [BUS_USB] = {"usb_storage sd_mod", "uas xhci_pci xhci_plat_hcd ehci_platform ehci_pci dwc2 dwc3"},
+    [BUS_NVME] = {"nvme", "pcie_rockchip_host phy_rockchip_pcie pcie_brcmstb"},
+    [BUS_SATA] = {"sd_mod", "ahci ahci_platform ahci_sunxi"},
 };
 
 struct kernel {
@@ -73,14 +72,26 @@ static bool index_has(const struct text *index, const char *module)
     return line != NULL;
 }
 
-/* The modules that drive it right now, from the disk up to the system bus. */
+static void add_driver(const char *device, struct strings *modules)
+{
+    AUTO_FREE char *module = sys_resolve("%s/driver/module", device);
+    if (module && !strings_contain(modules, path_name(module)))
+        strings_add(modules, path_name(module));
+}
+
+/* The modules that drive it right now, from the disk up to the system bus, with their PHYs and clocks. */
 static void add_bound_modules(const char *drive_name, struct strings *modules)
 {
     AUTO_FREE char *device = sys_resolve("/sys/block/%s/device", drive_name);
     for (char *slash; device && (slash = strrchr(device, '/')); *slash = '\0') {
-        AUTO_FREE char *module = sys_resolve("%s/driver/module", device);
-        if (module && !strings_contain(modules, path_name(module)))
-            strings_add(modules, path_name(module));
+        AUTO(strings_free) struct strings names = {0};
+        add_driver(device, modules);
+        sys_list(&names, "%s", device);
+        FOR_EACH (name, &names) {
+            AUTO_FREE char *supplier = xformat("%s/%s/supplier", device, *name);
+            if (starts_with(*name, "supplier:"))
+                add_driver(supplier, modules);
+        }
     }
 }
 
@@ -164,7 +175,6 @@ static int sort_modules(const struct kernel *kernel, const struct retarget *to, 
         add_bound_modules(to->drive_name, &wanted);
     size_t needed = wanted.count;
     strings_split(&wanted, bus_modules[to->bus].useful, " ");
-    strings_split(&wanted, needed > essential ? "" : bus_modules[to->bus].controllers, " ");
 
     int count = 0;
     for (size_t i = 0; i < wanted.count; i++) {

@@ -215,3 +215,29 @@ test_every_released_record_is_read() {
     expect 3 on_board rollback -y
     assert_said newer
 }
+
+test_a_board_without_bootshift_ends_its_own_trial() {
+    set_up odroid-xu4 armbian
+    migrate
+    mount_partition "$drive" 1 system
+    [ -e system/etc/bootshift/on-trial ]
+    # shellcheck disable=SC2046 # the unit's command line
+    in_system "$WORK/system" $(sed -n 's/^ExecStart=//p' system/etc/systemd/system/multi-user.target.wants/bootshift-first-boot.service)
+    [ ! -e system/etc/bootshift/on-trial ]
+    assert_contains "$(in_system "$WORK/system" /bin/sh -ic '. /etc/profile.d/bootshift.sh' 2>/dev/null)" succeeded
+}
+
+test_the_controller_in_use_is_added_too() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() {
+        echo kernel/odd-phy.ko: >>"tree/root/usr/lib/modules/$DISTRO_KERNEL/modules.dep"
+        tree_put root "/usr/lib/modules/$DISTRO_KERNEL/kernel/odd-phy.ko" 'code of odd-phy'
+    }
+    set_up odroid-xu4 hardkernel
+    sys_link "sys/devices/platform/${drive##*/}.xhci/supplier:platform:phy/supplier" sys/devices/platform/phy
+    sys_link sys/devices/platform/phy/driver/module sys/module/odd_phy
+    start_from "$card"
+    migrate
+    read_file "$card" 1 /uInitrd | grep -ac 'code of odd-phy' >/dev/null
+    assert_contains "$(read_file "$drive" 2 /etc/initramfs-tools/modules)" odd_phy
+}

@@ -34,7 +34,7 @@ sample_kernel() {
     [ -n "${3:-}" ] || return 0
     sample_initramfs "$WORK/tree/initrd" uas usb-storage nvme
     case $3 in
-    uInitrd*) mkimage -A arm -T ramdisk -C gzip -d "$WORK/tree/initrd" "$1/$3" >/dev/null 2>&1 ;;
+    uInitrd*) mkimage -A arm -T ramdisk -C gzip -d "$WORK/tree/initrd" "$1/$3" >/dev/null ;;
     *) mv "$WORK/tree/initrd" "$1/$3" ;;
     esac
 }
@@ -123,7 +123,7 @@ distro_armbian() {
         'load ${devtype} ${devnum} ${load_addr} ${prefix}'"$name" 'env import -t ${load_addr} ${filesize}' \
         'setenv bootargs "root=${rootdev} rootwait ${extraargs}"' \
         'load ${devtype} ${devnum} ${ramdisk_addr_r} ${prefix}uInitrd' 'load ${devtype} ${devnum} ${kernel_addr_r} ${prefix}Image'
-    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null 2>&1
+    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null
     tree_put root /etc/fstab "UUID=$DISTRO_UUID / ext4 defaults,commit=600 0 1" 'tmpfs /tmp tmpfs defaults 0 0'
 }
 
@@ -136,7 +136,7 @@ distro_boot_scr() {
     BOOT_FILE=/boot/boot.scr
     rm "$boot/armbianEnv.txt"
     sed -i "s|/dev/mmcblk0p1|UUID=$DISTRO_UUID|" "$boot/boot.cmd"
-    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null 2>&1
+    mkimage -C none -A arm -T script -d "$boot/boot.cmd" "$boot/boot.scr" >/dev/null
 }
 
 distro_radxa_old() {
