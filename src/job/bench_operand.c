@@ -3,6 +3,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
+#include "bootshift/disk/table_write.h"
 #include "bootshift/job/bench.h"
 #include "bootshift/job/switch.h"
 
@@ -76,5 +77,6 @@ int bench_operand_clear(struct bench_operand *operand)
         AUTO_FREE void *zeros = xalloc(signature->size);
         TRY(medium_write(&operand->medium, zeros, signature->size, signature->offset));
     }
-    return medium_flush(&operand->medium);
+    TRY(medium_flush(&operand->medium));
+    return table_announce(&operand->medium, NULL);
 }
