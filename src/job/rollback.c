@@ -209,7 +209,9 @@ static int roll_back(struct rollback *rollback, struct notes *notes)
     FOR_EACH (version, &rollback->versions)
         if (rollback->drive.medium)
             TRY(copy_modules(rollback, *version));
+    progress_step("Undoing the boot switch");
     TRY(switch_undo(&rollback->board, record, &rollback->card, &rollback->drive, notes));
+    progress_step("Recording the rollback");
     record->stage = STAGE_ROLLED_BACK;
     record->failure[0] = '\0';
     TRY(system_disk_write_record(&rollback->card, record, SIDE_CARD));

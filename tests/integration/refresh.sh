@@ -91,12 +91,13 @@ test_interrupted_update_is_finished_by_another() {
     truncate -s 400M drive.img
     sim_pair
     expect 0 bootshift clone -y "$CARD" "$DRIVE"
-    local ids requests
+    local ids step
     ids=$(identities "$DRIVE")
-    for requests in 4 12; do
+    for step in 3 4; do
         change_card "$CARD"
-        sim after-requests "$requests" gone drive
-        expect 1 bootshift clone -y --update "$CARD" "$DRIVE"
+        sim heal
+        sim after-lines "$step" gone drive
+        bootshift clone -y --update "$CARD" "$DRIVE" 2>sim/log && fail "the drive was pulled, yet the update succeeded"
         sim heal
         assert_no_table "$DRIVE"
         expect 4 bootshift verify "$DRIVE"

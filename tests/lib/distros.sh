@@ -205,12 +205,6 @@ assert_names_root() {
     esac
 }
 
-partuuid() {
-    local guid
-    guid=$(partition_field "$1" "$2" uuid)
-    if [ "$guid" = null ]; then printf '%s-%02x\n' "$(disk_id "$1")" "$2"; else echo "${guid,,}"; fi
-}
-
 # Checksums of the files beside the kernel.
 boot_digest() {
     local files=$WORK/.boot-files start
