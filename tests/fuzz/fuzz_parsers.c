@@ -83,6 +83,7 @@ static void fuzz_fstab(enum format format, const struct text *text)
         AUTO_FREE char *options = span_copy(text, entry.options);
         AUTO_FREE char *subvolume = option_find(options, "subvol");
         REQUIRE(strlen(path) <= entry.mount_point.length);
+        REQUIRE(!subvolume || strstr(options, subvolume));
     }
 }
 
