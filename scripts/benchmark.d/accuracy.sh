@@ -1,8 +1,11 @@
 #!/bin/bash
 # Sets `bootshift bench` beside fio and hdparm on the simulated card and SSD, and prints a Markdown table.
-# Needs root, `make all test-tools`, and about four minutes. Exits 1 if a figure is off by more than its target.
+# Needs root, `make all test-tools`, an idle machine and about four minutes.
+# Exits 1 if a figure is off by more than its target.
 set -eEu -o pipefail
 shopt -s inherit_errexit
+# A mount namespace that another program starts meanwhile would otherwise keep these mounts alive.
+[ "${1:-}" = --inside ] || exec unshare --mount "$0" --inside
 ROOT=$(cd "$(dirname "$0")/../.." && pwd)
 BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build}")
 BOOTSHIFT=${BOOTSHIFT:-$BUILD/bootshift}
