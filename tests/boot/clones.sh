@@ -25,8 +25,8 @@ test_mbr_card_cloned_to_gpt_boots() {
     assert_equal "$(guest lsblk -dno PTTYPE /dev/nvme0n1)" gpt
 }
 
-# assert_same_files DEVICE TYPE: compares it with the original, which is mounted at /mnt/TYPE.
-assert_same_files() {
+# assert_guest_files_match DEVICE TYPE: compares it with the original, which is mounted at /mnt/TYPE.
+assert_guest_files_match() {
     local original copy
     guest sh -c "mkdir -p /mnt/copy && mount -r -t $2 $1 /mnt/copy"
     original=$(guest lab-files list "/mnt/$2")
@@ -54,8 +54,8 @@ test_mounted_fat_and_f2fs_are_cloned() {
         expect 0 guest fsck.fat -n "${target}p1"
         expect 0 guest fsck.f2fs --dry-run -f "${target}p2"
         assert_lacks "$(<out)" "[Fail]"
-        assert_same_files "${target}p1" vfat
-        assert_same_files "${target}p2" f2fs
+        assert_guest_files_match "${target}p1" vfat
+        assert_guest_files_match "${target}p2" f2fs
     done
     assert_equal "$(guest blockdev --getss "$target")" 4096
     guest touch /mnt/vfat/writable /mnt/f2fs/writable

@@ -12,12 +12,12 @@ assert_booted_cleanly() {
 }
 
 # Sets COMMITS to the number made so far.
-start_writer() {
+start_guest_writer() {
     guest systemd-run -q --unit writer /usr/local/bin/lab-writer
     COMMITS=$(guest sh -c 'until [ -s /srv/writer/ledger ]; do sleep 0.2; done; wc -l </srv/writer/ledger')
 }
 
-# The writer's files must be whole, and from an instant after start_writer.
+# The writer's files must be whole, and from an instant after start_guest_writer.
 assert_writer_survived() {
     local commits
     commits=$(guest lab-writer check)
@@ -26,7 +26,7 @@ assert_writer_survived() {
 
 # migrate_while_writing TARGET MODE [OPTION...]: on the default source, the running system.
 migrate_while_writing() {
-    start_writer
+    start_guest_writer
     expect 0 guest bootshift migrate "$1" --yes --json --no-bench "${@:3}"
     assert_json '.consistency == "snapshot" and .verified'
     assert_json ".switch.mode == \"$2\""
