@@ -17,9 +17,14 @@ bootshift_wait() {
     done
 }
 
-# A separate /usr is not mounted yet, and its init cannot be seen.
+# run-init opens the new root's /dev/console, even for a dry run. A separate /usr is not mounted yet, and its
+# init cannot be seen.
 bootshift_has_init() {
+    mount -o bind /dev "$1/dev" || return
     run-init -n "$1" "$init" >/dev/null 2>&1 || { [ -L "$1/sbin" ] && [ ! -d "$1/usr/sbin" ]; }
+    bootshift_status=$?
+    umount "$1/dev"
+    return $bootshift_status
 }
 
 # Prints why the root mounted at $1 should not be started; or "trial", or nothing.

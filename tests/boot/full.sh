@@ -15,7 +15,7 @@ test_rock_pi_4_moves_to_nvme_and_back() {
     cmp -i 32768 -n 200000 card.img nvme.img
 
     restart
-    assert_contains "$(guest dmesg)" "trial boot of the new root"
+    assert_contains "$(console)" "trial boot of the new root"
     assert_migrated /dev/nvme0n1p1
     assert_contains "$(login_message)" "The trial boot succeeded"
     power_off
@@ -27,7 +27,7 @@ test_rock_pi_4_moves_to_nvme_and_back() {
     # With the card back in, the drive still wins, and no longer on trial.
     power_on rock_pi_4 card=card.img nvme=nvme.img
     assert_mounted / /dev/nvme0n1p1
-    assert_lacks "$(guest dmesg)" "trial boot"
+    assert_lacks "$(console)" "trial boot"
     await_first_boot
     expect 3 guest bootshift wipe /dev/nvme0n1 --yes
     expect 0 guest bootshift rollback --yes
