@@ -116,6 +116,9 @@ static bool add_partition(struct fdisk_context *context, const struct table *tab
                                           gpt ? planned->type : NULL);
     struct fdisk_partition *partition = fdisk_new_partition();
     size_t index = planned->number - 1;
+    /* Or libfdisk would want a MiB free at the disk's start, and before each logical partition. */
+    if (!gpt)
+        fdisk_set_first_lba(context, 1);
     bool done =
         partition && fdisk_partition_set_partno(partition, index) == 0 &&
         fdisk_partition_set_start(partition, planned->start / table->sector_size) == 0 &&

@@ -5,6 +5,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/fs/volume.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -47,27 +48,57 @@ int mtools_entries(const struct loop *fat, const char *path, bool recursive, str
     return 0;
 }
 
-static bool strip_slash(char *entry)
+static void forget_listings(struct fat_files *fat)
 {
-    bool is_directory = ends_with(entry, "/");
-    if (is_directory)
-        entry[strlen(entry) - 1] = '\0';
-    return is_directory;
+    FOR_EACH (listing, fat) {
+        free(listing->directory);
+        strings_free(&listing->entries);
+    }
+    free_pointer(&fat->items);
+    fat->count = 0;
 }
 
-int mtools_kind(const struct loop *fat, const char *path)
+void fat_files_close(struct fat_files *fat)
+{
+    forget_listings(fat);
+    loop_close(&fat->loop);
+}
+
+/* Valid until the next call. */
+static int entries_of(struct fat_files *fat, const char *directory, const struct strings **out)
+{
+    FOR_EACH (listing, fat)
+        if (streq(listing->directory, directory)) {
+            *out = &listing->entries;
+            return 0;
+        }
+    struct strings entries = {0};
+    TRY(mtools_entries(&fat->loop, directory, false, &entries));
+    struct fat_listing *listing = LIST_APPEND(fat);
+    *listing = (struct fat_listing){xstrdup(directory), entries};
+    *out = &listing->entries;
+    return 0;
+}
+
+static char *name_of(const char *entry)
+{
+    AUTO_FREE char *path = xstrndup(entry, strlen(entry) - ends_with(entry, "/"));
+    return xstrdup(path_name(path));
+}
+
+int mtools_kind(struct fat_files *fat, const char *path)
 {
     if (streq(path, "/"))
         return FILE_DIRECTORY;
     AUTO_FREE char *parent = path_parent(path);
-    AUTO(strings_free) struct strings entries = {0};
+    const struct strings *entries;
     if (TRY(mtools_kind(fat, parent)) != FILE_DIRECTORY)
         return FILE_MISSING;
-    TRY(mtools_entries(fat, parent, false, &entries));
-    FOR_EACH (entry, &entries) {
-        bool is_directory = strip_slash(*entry);
-        if (strcasecmp(path_name(*entry), path_name(path)) == 0)
-            return is_directory ? FILE_DIRECTORY : FILE_REGULAR;
+    TRY(entries_of(fat, parent, &entries));
+    FOR_EACH (entry, entries) {
+        AUTO_FREE char *name = name_of(*entry);
+        if (strcasecmp(name, path_name(path)) == 0)
+            return ends_with(*entry, "/") ? FILE_DIRECTORY : FILE_REGULAR;
     }
     return FILE_MISSING;
 }
@@ -87,7 +118,7 @@ static int take_piece(void *context, const char *data, size_t size)
     return 0;
 }
 
-int mtools_read(const struct loop *fat, const char *path, size_t limit, struct text *out)
+int mtools_read(struct fat_files *fat, const char *path, size_t limit, struct text *out)
 {
     int kind = TRY(mtools_kind(fat, path));
     if (kind != FILE_REGULAR)
@@ -96,50 +127,51 @@ int mtools_read(const struct loop *fat, const char *path, size_t limit, struct t
     struct reading reading = {path, limit, 0, out};
     text_add(out, "", 0);
     TRY(mtools_run(&(struct run){
-        .argv = ARGV("mtype", "-i", fat->node, name), .on_output = take_piece, .context = &reading}));
+        .argv = ARGV("mtype", "-i", fat->loop.node, name), .on_output = take_piece, .context = &reading}));
     return 1;
 }
 
-int mtools_list(const struct loop *fat, const char *path, struct strings *names)
+int mtools_list(struct fat_files *fat, const char *path, struct strings *names)
 {
-    AUTO(strings_free) struct strings entries = {0};
+    const struct strings *entries;
     if (TRY(mtools_kind(fat, path)) != FILE_DIRECTORY)
         return 0;
-    TRY(mtools_entries(fat, path, false, &entries));
-    FOR_EACH (entry, &entries) {
-        strip_slash(*entry);
-        strings_add(names, path_name(*entry));
+    TRY(entries_of(fat, path, &entries));
+    FOR_EACH (entry, entries) {
+        AUTO_FREE char *name = name_of(*entry);
+        strings_add(names, name);
     }
     strings_sort(names);
     return 1;
 }
 
 /* A change to the card must not be cut short by Ctrl-C. */
-static int change(const struct loop *fat, const char *const *argv, const struct text *input)
+static int change(struct fat_files *fat, const char *const *argv, const struct text *input)
 {
+    forget_listings(fat);
     TRY(mtools_run(
         &(struct run){.argv = argv, .input = input, .uninterruptible = true, .timeout_seconds = 600}));
-    return loop_flush(fat);
+    return loop_flush(&fat->loop);
 }
 
-int mtools_make_directory(const struct loop *fat, const char *path)
+int mtools_make_directory(struct fat_files *fat, const char *path)
 {
     if (TRY(mtools_kind(fat, path)) == FILE_DIRECTORY)
         return 0;
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *name = xformat("::%s", path);
     TRY(mtools_make_directory(fat, parent));
-    return change(fat, ARGV("mmd", "-i", fat->node, "-D", "s", name), NULL);
+    return change(fat, ARGV("mmd", "-i", fat->loop.node, "-D", "s", name), NULL);
 }
 
-int mtools_rename(const struct loop *fat, const char *from, const char *to)
+int mtools_rename(struct fat_files *fat, const char *from, const char *to)
 {
     AUTO_FREE char *old_name = mtools_name(from);
     AUTO_FREE char *new_name = xformat("::%s", to);
-    return change(fat, ARGV("mmove", "-i", fat->node, "-D", "o", old_name, new_name), NULL);
+    return change(fat, ARGV("mmove", "-i", fat->loop.node, "-D", "o", old_name, new_name), NULL);
 }
 
-int mtools_write(const struct loop *fat, const char *path, const void *data, size_t size)
+int mtools_write(struct fat_files *fat, const char *path, const void *data, size_t size)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *temporary = xformat("%s/bootshft.new", streq(parent, "/") ? "" : parent);
@@ -147,12 +179,12 @@ int mtools_write(const struct loop *fat, const char *path, const void *data, siz
     AUTO(text_free) struct text content = {0};
     text_add(&content, data, size);
     TRY(mtools_make_directory(fat, parent));
-    TRY(with_context(change(fat, ARGV("mcopy", "-i", fat->node, "-D", "o", "-", name), &content),
+    TRY(with_context(change(fat, ARGV("mcopy", "-i", fat->loop.node, "-D", "o", "-", name), &content),
                      "cannot write %s", path));
     return mtools_rename(fat, temporary, path);
 }
 
-int mtools_remove(const struct loop *fat, const char *path)
+int mtools_remove(struct fat_files *fat, const char *path)
 {
     int kind = TRY(mtools_kind(fat, path));
     AUTO_FREE char *name = mtools_name(path);
@@ -160,6 +192,6 @@ int mtools_remove(const struct loop *fat, const char *path)
         return 0;
     /* mdel would ask about a read-only file. */
     if (kind == FILE_REGULAR)
-        TRY(change(fat, ARGV("mattrib", "-i", fat->node, "-r", "-s", name), NULL));
-    return change(fat, ARGV(kind == FILE_DIRECTORY ? "mrd" : "mdel", "-i", fat->node, name), NULL);
+        TRY(change(fat, ARGV("mattrib", "-i", fat->loop.node, "-r", "-s", name), NULL));
+    return change(fat, ARGV(kind == FILE_DIRECTORY ? "mrd" : "mdel", "-i", fat->loop.node, name), NULL);
 }

@@ -22,7 +22,7 @@ struct volume {
     bool writable;
     const char *directory; /* NULL for FAT through mtools */
     struct private_mount mount;
-    struct loop fat;
+    struct fat_files fat;
 };
 
 struct volumes {
@@ -162,7 +162,7 @@ static int read_back(struct volume *volume, const struct location *file, const v
 {
     AUTO_CLOSE int fd = file->real ? open(file->real, O_RDONLY | O_CLOEXEC) : -1;
     AUTO(text_free) struct text found = {0};
-    posix_fadvise(file->real ? fd : volume->fat.fd, 0, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(file->real ? fd : volume->fat.loop.fd, 0, 0, POSIX_FADV_DONTNEED);
     if (volume_read(volume, file->inside, size, &found) <= 0 || found.size != size ||
         (size && memcmp(found.data, data, size) != 0))
         return fault("%s does not read back as it was written", file->inside);
@@ -231,7 +231,7 @@ struct volumes *volumes_open(const struct medium *medium, const struct table *ta
     *volumes = (struct volumes){.medium = medium, .table = table, .writable = writable};
     for (size_t i = 0; i < PARTITION_LIMIT; i++)
         volumes->items[i] =
-            (struct volume){.writable = writable, .mount = PRIVATE_MOUNT_CLOSED, .fat = LOOP_CLOSED};
+            (struct volume){.writable = writable, .mount = PRIVATE_MOUNT_CLOSED, .fat.loop = LOOP_CLOSED};
     return volumes;
 }
 
@@ -260,7 +260,7 @@ static int open_volume(const struct medium *medium, const struct partition *part
     if (streq(partition->fs.type, "vfat") && !TRY(partition_mount_find(medium, partition, &mounted))) {
         TRY(require_root("look into a disk's filesystems"));
         TRY(program_require("mdir", "mtools"));
-        return loop_open(medium, partition->start, partition->size, volume->writable, &volume->fat);
+        return loop_open(medium, partition->start, partition->size, volume->writable, &volume->fat.loop);
     }
     TRY(private_mount_open(medium, partition, volume->writable, NULL, &volume->mount));
     volume->directory = volume->mount.path;
@@ -289,7 +289,7 @@ int volumes_close(struct volumes **volumes)
             private_mount_release(&volume->mount);
         else
             status = private_mount_close(&volume->mount);
-        loop_close(&volume->fat);
+        fat_files_close(&volume->fat);
     }
     free_pointer(volumes);
     return status;

@@ -3,13 +3,18 @@
 
 export MTOOLS_SKIP_CHECK=1
 
-# partition_field DISK NUMBER FIELD: start, size, uuid, type... as sfdisk reports it.
+# partition_field DISK NUMBER FIELD: start, size, uuid, type... as sfdisk reports it, or "null".
 partition_field() {
-    sfdisk -J "$1" 2>/dev/null | jq -r --arg n "$2" --arg field "$3" \
-        '.partitiontable.partitions[] | select(.node | test("[^0-9]" + $n + "$")) | .[$field]'
+    local line
+    line=$(sfdisk -d "$1" 2>/dev/null | grep -E "[^0-9]$2 : start=")
+    if [[ $line =~ \ $3=\ *(\"([^\"]*)\"|([^,]*)) ]]; then
+        echo "${BASH_REMATCH[2]}${BASH_REMATCH[3]}"
+    else
+        echo null
+    fi
 }
 
-sector_size() { sfdisk -J "$1" 2>/dev/null | jq .partitiontable.sectorsize; }
+sector_size() { sfdisk -d "$1" 2>/dev/null | sed -n 's/^sector-size: //p'; }
 partition_start() { echo $(($(partition_field "$1" "$2" start) * $(sector_size "$1"))); }
 partition_size() { echo $(($(partition_field "$1" "$2" size) * $(sector_size "$1"))); }
 disk_id() { blkid -p -o value -s PTUUID "$1"; }

@@ -12,11 +12,25 @@ char *mtools_name(const char *path);
 /* Appends full paths, with a trailing slash for directories. */
 int mtools_entries(const struct loop *fat, const char *path, bool recursive, struct strings *out);
 
+struct fat_listing {
+    char *directory;
+    struct strings entries;
+};
+
+/* Remembers each directory's listing until the next change: a survey asks after a hundred names. */
+struct fat_files {
+    struct loop loop;
+    struct fat_listing *items;
+    size_t count;
+};
+
+void fat_files_close(struct fat_files *fat);
+
 /* As in volume.h. */
-int mtools_kind(const struct loop *fat, const char *path);
-int mtools_read(const struct loop *fat, const char *path, size_t limit, struct text *out);
-int mtools_list(const struct loop *fat, const char *path, struct strings *names);
-int mtools_write(const struct loop *fat, const char *path, const void *data, size_t size);
-int mtools_make_directory(const struct loop *fat, const char *path);
-int mtools_rename(const struct loop *fat, const char *from, const char *to);
-int mtools_remove(const struct loop *fat, const char *path);
+int mtools_kind(struct fat_files *fat, const char *path);
+int mtools_read(struct fat_files *fat, const char *path, size_t limit, struct text *out);
+int mtools_list(struct fat_files *fat, const char *path, struct strings *names);
+int mtools_write(struct fat_files *fat, const char *path, const void *data, size_t size);
+int mtools_make_directory(struct fat_files *fat, const char *path);
+int mtools_rename(struct fat_files *fat, const char *from, const char *to);
+int mtools_remove(struct fat_files *fat, const char *path);

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# What the parts of scripts/benchmark share: the sample card, the stopwatch and the verdicts.
+# shellcheck source=scripts/lib/workbench.sh
+. "$(dirname "${BASH_SOURCE[0]}")/workbench.sh"
+
+MISSED=0
+ENTRIES=75800
+SSD_SIZE=480103981056
+RPI_CLONE_FLAGS=(--force -rltWDEHXAgopx)
+
+# sample_card SIZE ENTRIES [aged]: card.img, laid out like Raspberry Pi OS, with 50 MB on its FAT.
+sample_card() {
+    rm -rf card.img tree
+    make_disk card.img "$1" <<<$'label-id: 0x5e3da3da\nstart=8192, size=512M, type=c\nstart=1056768'
+    pi_trees 5e3da3da
+    head -c 47000000 /dev/urandom >tree/boot/initramfs-spare
+    make_fat card.img 1 tree/boot -F 32 -n bootfs
+    make_ext4 card.img 2 tree/root -L rootfs
+    mount_partition card.img 2 root noinit_itable
+    mkdir root/usr/share
+    "$BUILD/tests/tools/populate" root/usr/share "${@:2}"
+    umount root
+    sync card.img
+}
+
+# plug_in card|emmc: sets $CARD and $DRIVE, a blank SSD.
+plug_in() {
+    rm -f drive.img
+    truncate -s "$SSD_SIZE" drive.img
+    sim_start card=card.img drive=drive.img
+    CARD=$(sim_attach card "$1")
+    DRIVE=$(sim_attach drive ssd)
+}
+
+unplug() { run_deferred; }
+
+# From dumpe2fs and fsck.fat, not from bootshift: used blocks less the journal and the unused inodes,
+# the FAT's used clusters and tables, and the gap before the first partition.
+needed_bytes() {
+    local ext fat
+    ext=$(dumpe2fs "card.img?offset=$(partition_start card.img 2)" 2>/dev/null | awk -F': *' '
+        /^Block count/ { blocks = $2 } /^Free blocks/ { blocks -= $2 } /^Block size/ { size = $2 }
+        /^Inode size/ { inode = $2 } /^Total journal blocks/ { blocks -= $2 }
+        / unused inodes$/ { count = split($0, word, " "); unused += word[count - 2] }
+        END { printf "%.0f", blocks * size - unused * inode }')
+    fat=$(fsck.fat -nv "${CARD}p1" | awk '/bytes per cluster/ { size = $1 } /^Data area starts/ { start = $6 }
+        / clusters$/ && /files,/ { split($(NF - 1), part, "/"); used = part[1] } END { printf "%.0f", start + used * size }')
+    echo $((ext + fat + $(partition_start card.img 1)))
+}
+
+sequential_speed() {
+    fio --output-format=json --name=seq-read --filename="$CARD" --readonly --rw=read --bs=1m --ioengine=libaio \
+        --direct=1 --iodepth=1 --time_based --runtime=5 | jq '.jobs[0].read.bw_bytes'
+}
+
+# timed COMMAND...: from cold caches. Sets $TOOK and $CPU in seconds, $PEAK in KiB and $READ in MB.
+timed() {
+    local device
+    for device in ${CARD:+"$CARD"* "$DRIVE"*}; do
+        [[ $device != "$CARD"[0-9]* && $device != "$DRIVE"[0-9]* ]] || continue
+        blockdev --flushbufs "$device"
+    done
+    [ -z "${CARD:-}" ] || sim heal
+    /usr/bin/time -o times -f '%e %U %S %M' "$@" >out 2>err </dev/null || fail "$*: $(cat err)"
+    read -r TOOK CPU PEAK < <(awk '{ print $1, $2 + $3, $4 }' times)
+    READ=$([ -z "${CARD:-}" ] || echo $(($(sim_stat card-read) / 1000000)))
+    export TOOK CPU PEAK READ
+}
+
+timed_bootshift() { timed "$BOOTSHIFT" --state-dir state clone -yJ "$@"; }
+
+calculate() { awk "BEGIN { printf \"%.${2:-2}f\", $1 }"; }
+
+verdict_heading() { printf '\n| measure | result | target | |\n|-|-:|-:|-|\n'; }
+
+# verdict NAME VALUE MOST
+verdict() {
+    local word=met
+    if [ "$(calculate "($2 <= $3)" 0)" != 1 ]; then
+        word=MISSED MISSED=1
+    fi
+    echo "| $1 | $2 | $3 | $word |"
+}
+
+finish() { exit "$MISSED"; }
+
+# rsync_root [FLAG...]: as rpi-clone does, from the card's root to the drive's second partition.
+rsync_root() {
+    mkdir -p from to
+    # shellcheck disable=SC2016 # for the inner shell
+    timed sh -ec 'mount -o ro "$1" from; mount "$2" to; shift 2; rsync "$@" from/ to/; umount from to' \
+        - "${CARD}p2" "${DRIVE}p2" "${RPI_CLONE_FLAGS[@]}" "$@"
+}
