@@ -2,20 +2,24 @@
 # Completion for bootshift(8). Commands and options are read from the program's own help.
 
 local program=$words[1] line word command action
-local -a commands specs match mbegin mend
+local -a names specs match mbegin mend
+
+_bootshift_boards() {
+    compadd "$@" -- ${(M)${${(f)"$(_call_program boards $program boards)"}%% *}:#[a-z0-9]*}
+}
 
 for line in ${(f)"$(_call_program commands $program --help)"}; do
-    [[ $line =~ '^  ([a-z]+) +(.*)' ]] && commands+=("$match[1]:$match[2]")
+    [[ $line =~ '^  ([a-z]+) +(.*)' ]] && names+=("$match[1]:$match[2]")
 done
 for word in $words[2,CURRENT-1]; do
-    (( ${${commands%%:*}[(Ie)$word]} )) && command=$word && break
+    [[ -n $names[(r)${(b)word}:*] ]] && command=$word && break
 done
 
 for line in ${(f)"$(_call_program options $program $command --help)"}; do
     [[ $line =~ '^  (-[[:alpha:]],|   ) (--[a-z-]+)( ([^ ]+))? +(.*)' ]] || continue
     case $match[2]:$match[4] in
     *:) action= ;;
-    --board:*) action=":board:(${(M)${${(f)"$(_call_program boards $program boards)"}%% *}:#[a-z0-9]*})" ;;
+    --board:*) action=:board:_bootshift_boards ;;
     --mode:*) action=':mode:(full root-only)' ;;
     *:DIR) action=':directory:_directories' ;;
     *) action=":$match[4]:_files" ;;
@@ -23,4 +27,4 @@ for line in ${(f)"$(_call_program options $program $command --help)"}; do
     specs+=("*$match[2]${action:+=}[${match[5]//[\[\]:]/ }]$action")
 done
 
-_arguments $specs '1: :{_describe command commands}' '*:disk or file:_files'
+_arguments $specs '1: :{_describe command names}' '*:disk or file:_files'

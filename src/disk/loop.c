@@ -59,8 +59,8 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
         .block_size = medium->sector_size,
         .info = {.lo_offset = start,
                  .lo_sizelimit = size,
-                 .lo_flags = LO_FLAGS_AUTOCLEAR | (writable ? 0 : LO_FLAGS_READ_ONLY) |
-                             (medium->is_image ? 0 : LO_FLAGS_DIRECT_IO)},
+                 .lo_flags = LO_FLAGS_AUTOCLEAR | (writable ? 0U : LO_FLAGS_READ_ONLY) |
+                             (medium->is_image ? 0U : LO_FLAGS_DIRECT_IO)},
     };
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct loop loop;

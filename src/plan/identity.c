@@ -30,8 +30,8 @@ static void derive_uuid(const char *disk_id, const char *old_id, char *out)
     uuid_t bytes;
     put_be(bytes, 8, derive(disk_id, old_id, 0));
     put_be(bytes + 8, 8, derive(disk_id, old_id, 1));
-    bytes[6] = (bytes[6] & 0x0f) | 0x40;
-    bytes[8] = (bytes[8] & 0x3f) | 0x80;
+    bytes[6] = (unsigned char)((bytes[6] & 0x0f) | 0x40);
+    bytes[8] = (unsigned char)((bytes[8] & 0x3f) | 0x80);
     uuid_unparse_lower(bytes, out);
 }
 
