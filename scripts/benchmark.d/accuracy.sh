@@ -2,21 +2,8 @@
 # Sets `bootshift bench` beside fio and hdparm on the simulated card and SSD, and prints a Markdown table.
 # Needs root, `make all test-tools`, an idle machine and about four minutes.
 # Exits 1 if a figure is off by more than its target.
-set -eEu -o pipefail
-shopt -s inherit_errexit
-# A mount namespace that another program starts meanwhile would otherwise keep these mounts alive.
-[ "${1:-}" = --inside ] || exec unshare --mount "$0" --inside
-ROOT=$(cd "$(dirname "$0")/../.." && pwd)
-BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build}")
-BOOTSHIFT=${BOOTSHIFT:-$BUILD/bootshift}
-export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
-for library in harness disks simdisk; do
-    # shellcheck source=/dev/null
-    . "$ROOT/tests/lib/$library.sh"
-done
-WORK=$(mktemp -d "${TMPDIR:-/var/tmp}/bootshift-accuracy.XXXXXX")
-trap 'cd /; run_deferred; rm -rf --one-file-system "$WORK"' EXIT
-cd "$WORK"
+# shellcheck source=scripts/lib/workbench.sh
+. "$(dirname "$0")/../lib/workbench.sh"
 
 # The tools take short turns, and the median pair is shown, so that a busy moment of the host hits both alike.
 # The SSD gets more turns: its requests are short enough to feel the scheduler.

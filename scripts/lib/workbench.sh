@@ -12,6 +12,8 @@ for library in "$ROOT"/tests/lib/*.sh; do
     . "$library"
 done
 [ "$(id -u)" = 0 ] || fail "loop devices need root: run this with sudo"
+# Mounts of its own, which no bootshift running elsewhere can take a copy of and keep busy.
+[ "${WORKBENCH:-}" = "$$" ] || WORKBENCH=$$ exec unshare -m "$(realpath "$0")" "$@"
 WORK=$(mktemp -d "${TMPDIR:-/var/tmp}/bootshift-${0##*/}.XXXXXX")
 trap 'cd /; run_deferred; rm -rf --one-file-system "$WORK"' EXIT
 cd "$WORK"

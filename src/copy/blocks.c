@@ -3,9 +3,6 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 
-/* A card reads this much in the time that it takes to start on another request. */
-#define CHEAP_GAP (8 * KIB)
-
 int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, bool settled,
              struct fs_map *out)
 {

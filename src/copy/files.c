@@ -6,6 +6,7 @@
 #include "bootshift/copy/tree_sync.h"
 #include "bootshift/fs/mount.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #define REHEARSAL_LIMIT 8
@@ -66,6 +67,32 @@ static char *target_options(const struct partition_copy *copy, const struct sour
     return compression ? xstrndup(compression, strcspn(compression, ",")) : NULL;
 }
 
+struct warming {
+    const struct filesystem *filesystem;
+    const char *node;
+};
+
+/* Only for speed: whatever fails here fails again in rsync, which names the file. */
+static void *warm(void *context)
+{
+    const struct warming *warming = context;
+    warming->filesystem->warm(warming->node);
+    return NULL;
+}
+
+static void warm_both(const struct partition_copy *copy, const char *source_node, const char *target_node)
+{
+    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+    struct warming source = {filesystem, source_node}, target = {filesystem, target_node};
+    pthread_t thread;
+    if (!filesystem->warm || copy->rescue)
+        return;
+    bool beside = copy->reuse && pthread_create(&thread, NULL, warm, &target) == 0;
+    warm(&source);
+    if (beside)
+        pthread_join(thread, NULL);
+}
+
 static int copy_tree(struct partition_copy *copy, const struct source_access *access)
 {
     bool is_btrfs = streq(copy->from->fs.type, "btrfs");
@@ -77,6 +104,7 @@ static int copy_tree(struct partition_copy *copy, const struct source_access *ac
     TRY(private_mount_open(copy->source, copy->from, is_btrfs && copy->was_mounted && !copy->rescue, NULL,
                            &source));
     TRY(private_mount_open(copy->target, copy->to, true, options, &target));
+    warm_both(copy, source.node, target.node);
     if (is_btrfs) {
         TRY(copy_subvolumes(copy, source.writable, source.path, target.path));
     } else {

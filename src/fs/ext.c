@@ -62,9 +62,8 @@ static int mark_checked(const struct fs_finish *request, const char *node)
     AUTO(ext_release) ext2_filsys fs = NULL;
     TRY(ext_failure(ext2fs_open(node, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0, unix_io_manager, &fs),
                     "open the copy"));
-    for (dgrp_t group = 0;
-         !request->copied_whole && ext2fs_has_group_desc_csum(fs) && group < fs->group_desc_count; group++)
-        if (ext2fs_bg_itable_unused(fs, group) || ext2fs_bg_flags_test(fs, group, EXT2_BG_INODE_UNINIT)) {
+    for (dgrp_t group = 0; !request->copied_whole && group < fs->group_desc_count; group++)
+        if (ext_unused_table_blocks(fs, group)) {
             ext2fs_bg_flags_clear(fs, group, EXT2_BG_INODE_ZEROED);
             ext2fs_group_desc_csum_set(fs, group);
         }
@@ -204,4 +203,5 @@ const struct filesystem filesystem_ext = {
     .check = check,
     .find_files = find_files,
     .read_use = ext_read_use,
+    .warm = ext_warm,
 };

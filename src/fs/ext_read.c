@@ -10,7 +10,7 @@
 
 static struct struct_io_manager reader_manager;
 /* libext2fs hands an I/O manager nothing but a name. */
-static const struct fs_reader *reader_being_opened;
+static _Thread_local const struct fs_reader *reader_being_opened;
 
 static errcode_t channel_open(const char *name, int flags, io_channel *out)
 {
@@ -107,6 +107,16 @@ static void add_used_blocks(ext2_filsys fs, struct extents *used)
     }
 }
 
+uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group)
+{
+    if (!ext2fs_has_group_desc_csum(fs))
+        return 0;
+    uint64_t unused = ext2fs_bg_flags_test(fs, group, EXT2_BG_INODE_UNINIT)
+                          ? fs->super->s_inodes_per_group
+                          : ext2fs_bg_itable_unused(fs, group);
+    return min_u64(unused * EXT2_INODE_SIZE(fs->super) / fs->blocksize, fs->inode_blocks_per_group);
+}
+
 /* Blocks that count as used though nothing ever reads them. */
 static void add_idle_metadata(ext2_filsys fs, struct extents *idle)
 {
@@ -115,13 +125,7 @@ static void add_idle_metadata(ext2_filsys fs, struct extents *idle)
         ext2fs_super_and_bgd_loc2(fs, group, NULL, &descriptors, NULL, NULL);
         if (group && descriptors && !ext2fs_has_feature_meta_bg(fs->super))
             add_blocks(fs, idle, descriptors + fs->desc_blocks, fs->super->s_reserved_gdt_blocks);
-        if (!ext2fs_has_group_desc_csum(fs))
-            continue;
-        uint64_t unused = ext2fs_bg_flags_test(fs, group, EXT2_BG_INODE_UNINIT)
-                              ? fs->super->s_inodes_per_group
-                              : ext2fs_bg_itable_unused(fs, group);
-        uint64_t blocks =
-            min_u64(unused * EXT2_INODE_SIZE(fs->super) / fs->blocksize, fs->inode_blocks_per_group);
+        uint64_t blocks = ext_unused_table_blocks(fs, group);
         add_blocks(fs, idle, ext2fs_inode_table_loc(fs, group) + fs->inode_blocks_per_group - blocks, blocks);
     }
 }

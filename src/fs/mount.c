@@ -112,18 +112,18 @@ static int share_mount(const struct user *user, const char *type, struct private
 
 /* btrfs must not see one filesystem under two names, so it gets the kernel's partition where there is one. */
 static int choose_node(const struct medium *medium, const struct partition *partition,
-                       struct private_mount *own, char **node)
+                       struct private_mount *own)
 {
     AUTO(users_free) struct users users = {0};
     if (streq(partition->fs.type, "btrfs") && !medium->writable)
         TRY(list_users(medium, partition, &users));
     FOR_EACH (user, &users)
         if (is_exactly(user, medium, partition) && (!user->is_loop || user->is_ours)) {
-            *node = xstrdup(user->node);
+            COPY_STRING(own->node, user->node);
             return 0;
         }
     TRY(loop_open_unseen(medium, partition->start, partition->size, own->writable, &own->loop));
-    *node = xstrdup(own->loop.node);
+    COPY_STRING(own->node, own->loop.node);
     return 0;
 }
 
@@ -136,17 +136,18 @@ int private_mount_open(const struct medium *medium, const struct partition *part
     TRY(scratch_directory(&own.path));
     int result;
     if (TRY(partition_mount_find(medium, partition, &mounted))) {
+        COPY_STRING(own.node, mounted.items[0].node);
         result = share_mount(&mounted.items[0], type, &own);
     } else {
-        AUTO_FREE char *node = NULL;
+
         AUTO_FREE char *data = xformat("%s%s%s", options_for(type, writable), options && *options ? "," : "",
                                        options ? options : "");
         unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME | (writable ? 0 : MS_RDONLY);
-        TRY(choose_node(medium, partition, &own, &node));
-        result = mount(node, own.path, type, flags, data);
+        TRY(choose_node(medium, partition, &own));
+        result = mount(own.node, own.path, type, flags, data);
         if (result < 0 && errno == EINVAL && streq(type, "btrfs") && !writable)
-            result =
-                mount(node, own.path, type, flags, "subvolid=5,nologreplay"); /* its name before Linux 5.9 */
+            result = mount(own.node, own.path, type, flags,
+                           "subvolid=5,nologreplay"); /* its name before Linux 5.9 */
     }
     if (result < 0 && errno == ENODEV)
         return fail("this kernel has no %s, which partition %u of %s holds", type, partition->number,

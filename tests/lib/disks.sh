@@ -56,7 +56,7 @@ read_file() {
     local start
     start=$(partition_start "$1" "$2")
     if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
-        mtype -i "$1@@$start" "::$3"
+        mtype -i "$1@@$start" "::$3" 2> >(sed 's/Could not get geometry[^)]*)//' >&2)
     else
         debugfs -R "cat \"$3\"" "$1?offset=$start" 2>/dev/null
     fi

@@ -12,6 +12,10 @@ int ext_open(const struct fs_reader *reader, int flags, ext2_filsys *out);
 void ext_release(ext2_filsys *fs);
 int ext_failure(errcode_t code, const char *action);
 
+/* At the end of a group's inode table. */
+uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
+
+int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
 int ext_read_use(const struct fs_reader *reader, struct fs_use *out);

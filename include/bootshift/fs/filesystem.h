@@ -5,6 +5,9 @@
 #include "bootshift/disk/loop.h"
 #include "bootshift/disk/table.h"
 
+/* A card reads this much in the time that it takes to start on another request. */
+#define CHEAP_GAP 8192
+
 /* A partition's bytes, on whichever medium reaches them. */
 struct site {
     const struct medium *medium;
@@ -85,6 +88,8 @@ struct filesystem {
     /* Appends the paths of the files that have bytes in `ranges`. */
     int (*find_files)(const struct site *site, struct extents *ranges, struct strings *paths);
     int (*read_use)(const struct fs_reader *reader, struct fs_use *out);
+    /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
+    int (*warm)(const char *node);
 };
 
 extern const struct filesystem filesystem_ext, filesystem_fat, filesystem_swap, filesystem_xfs,

@@ -16,6 +16,7 @@ int partition_mount_find(const struct medium *medium, const struct partition *pa
 /* A filesystem's top, with nothing mounted over any part of it. */
 struct private_mount {
     char *path;
+    char node[48];    /* the device that is mounted */
     struct loop loop; /* closed where the running system's own mount is shared */
     bool writable;
     bool was_read_only; /* the running system has it read-only, and gets it back so */
