@@ -24,6 +24,8 @@ measure 'fresh card' card
 measure 'eMMC' emmc
 sample_card 8G "$ENTRIES" aged
 measure 'aged card' card
+sample_card 8G "$ENTRIES" riddled
+measure 'riddled card' card
 
 verdict_heading
 verdict 'fresh card ÷ limit' "${ratio[fresh card]}" 1.10

@@ -8,7 +8,7 @@ ENTRIES=75800
 SSD_SIZE=480103981056
 RPI_CLONE_FLAGS=(--force -rltWDEHXAgopx)
 
-# sample_card SIZE ENTRIES [aged]: card.img, laid out like Raspberry Pi OS, with 50 MB on its FAT.
+# sample_card SIZE ENTRIES [aged|riddled]: card.img, laid out like Raspberry Pi OS, with 50 MB on its FAT.
 sample_card() {
     rm -rf card.img tree
     make_disk card.img "$1" <<<$'label-id: 0x5e3da3da\nstart=8192, size=512M, type=c\nstart=1056768'
@@ -88,6 +88,6 @@ finish() { exit "$MISSED"; }
 rsync_root() {
     mkdir -p from to
     # shellcheck disable=SC2016 # for the inner shell
-    timed sh -ec 'mount -o ro "$1" from; mount "$2" to; shift 2; rsync "$@" from/ to/; umount from to' \
+    timed sh -ec 'mount -o ro "$1" from; mount -o noinit_itable "$2" to; shift 2; rsync "$@" from/ to/; umount from to' \
         - "${CARD}p2" "${DRIVE}p2" "${RPI_CLONE_FLAGS[@]}" "$@"
 }

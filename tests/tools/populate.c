@@ -1,12 +1,14 @@
 /*
- * populate DIRECTORY ENTRIES [aged]: fills a directory with about that many files and directories, of the
- * sizes found in a root filesystem, the same each time. "aged" writes twice as many files and deletes every
- * other one at random, which leaves free space in small holes among the rest.
+ * populate DIRECTORY ENTRIES [aged|riddled]: fills a directory with about that many files and directories,
+ * of the sizes found in a root filesystem, the same each time.
+ *   aged     then replaces a third of the files, three times over, as package upgrades do
+ *   riddled  writes twice as many files and deletes half at random, so that every other file is a hole
  */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,29 +52,39 @@ static void name_file(char *path, size_t size, long file)
     snprintf(path, size, "p%ld/d%ld/f%ld", directory / DIRECTORIES_A_PARENT, directory, file);
 }
 
-int main(int argc, char **argv)
+static void write_file(const char *path)
 {
     static uint64_t noise[2 * LARGEST / 8];
-    char path[96];
-    require(argc >= 3 && chdir(argv[1]) == 0, "usage: populate DIRECTORY ENTRIES [aged]");
-    int aged = argc > 3;
-    long files = strtol(argv[2], NULL, 10) * FILES_A_DIRECTORY / (FILES_A_DIRECTORY + 1) * (aged ? 2 : 1);
-    for (size_t i = 0; i < sizeof(noise) / sizeof(*noise); i++)
+    for (size_t i = 0; !noise[2 * LARGEST / 8 - 1]; i++)
         noise[i] = next_random();
+    size_t size = random_size();
+    int fd = open(path, O_WRONLY | O_CREAT, 0644);
+    require(fd >= 0 && write(fd, (char *)noise + next_random() % LARGEST, size) == (ssize_t)size &&
+                close(fd) == 0,
+            path);
+}
+
+int main(int argc, char **argv)
+{
+    char path[96], new_path[100];
+    require(argc >= 3 && chdir(argv[1]) == 0, "usage: populate DIRECTORY ENTRIES [aged|riddled]");
+    int riddled = argc > 3 && strcmp(argv[3], "riddled") == 0, top = open(".", O_RDONLY);
+    long files = strtol(argv[2], NULL, 10) * FILES_A_DIRECTORY / (FILES_A_DIRECTORY + 1) * (riddled ? 2 : 1);
     for (long file = 0; file < files; file++) {
-        size_t size = random_size();
         name_file(path, sizeof(path), file);
-        int fd = open(path, O_WRONLY | O_CREAT, 0644);
-        require(fd >= 0 && write(fd, (char *)noise + next_random() % LARGEST, size) == (ssize_t)size &&
-                    close(fd) == 0,
-                path);
+        write_file(path);
     }
-    if (!aged)
-        return 0;
-    require(syncfs(open(".", O_RDONLY)) == 0, "sync");
-    for (long file = 0; file < files; file++) {
-        name_file(path, sizeof(path), file);
-        require(next_random() % 2 || unlink(path) == 0, path);
+    for (int rounds = riddled ? 1 : argc > 3 ? 3 : 0; rounds > 0; rounds--) {
+        require(syncfs(top) == 0, "sync");
+        for (long file = 0; file < files; file++) {
+            if (next_random() % (riddled ? 2 : 3))
+                continue;
+            name_file(path, sizeof(path), file);
+            snprintf(new_path, sizeof(new_path), "%s.new", path);
+            if (!riddled)
+                write_file(new_path);
+            require((riddled ? unlink(path) : rename(new_path, path)) == 0, path);
+        }
     }
     return 0;
 }
