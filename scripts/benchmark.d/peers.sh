@@ -22,7 +22,7 @@ row 'e2image -ra: root only'
 
 timed mkfs.ext4 -qF -E nodiscard "${DRIVE}p2" "$(($(partition_size card.img 2) / 1024))k"
 mkfs=$TOOK
-rsync_root
+rsync_root --delete
 TOOK=$(calculate "$TOOK + $mkfs")
 row "mkfs, then rsync with rpi-clone's flags: root only"
 rsync=$TOOK

@@ -4,7 +4,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/workbench.sh"
 
 MISSED=0
-ENTRIES=75800
+export ENTRIES=75800
 SSD_SIZE=480103981056
 RPI_CLONE_FLAGS=(--force -rltWDEHXAgopx)
 

@@ -74,6 +74,13 @@ void close_descriptor(int *fd)
     errno = saved;
 }
 
+int take_descriptor(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
 bool is_all_zero(const void *data, size_t size)
 {
     const char *bytes = data;

@@ -264,9 +264,8 @@ static int take_spare(struct pump *pump, struct buffer **out)
 {
     TRY(interrupt_check());
     LOCKED(pump);
-    while (!pump->spare && pump->status == 0)
+    while (TRY(threads_outcome(pump)), !pump->spare)
         pthread_cond_wait(&pump->changed, &pump->lock);
-    TRY(threads_outcome(pump));
     *out = pump->spare;
     pump->spare = (*out)->next;
     return 0;
@@ -315,7 +314,7 @@ static int start_read(struct pump *pump, const struct site *from, uint64_t offse
     TRY(take_spare(pump, &buffer));
     *buffer = (struct buffer){.data = buffer->data, .size = size, .from = offset, .to = to + offset};
     struct iocb *request = &buffer->request;
-    io_prep_pread(request, from->medium->fd, buffer->data, size, (long long)(from->start + offset));
+    io_prep_pread(request, from->medium->fd, buffer->data, size, (long long)from->start + (long long)offset);
     request->data = buffer;
     if (!pump->reads || io_submit(pump->reads, 1, &request) != 1)
         return complete_read(pump, from, buffer, false);

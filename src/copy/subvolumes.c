@@ -77,7 +77,7 @@ int copy_subvolumes(struct partition_copy *copy, bool live, const char *from, co
     TRY(subvolumes_list(from, &subvolumes));
     TRY(take_snapshots(&subvolumes, from, live, &directories));
     TRY(subvolumes_mirror(to, &subvolumes));
-    for (size_t i = 0; i < subvolumes.count; i++)
+    for (size_t i = 0; i < directories.count; i++)
         TRY(copy_subvolume(copy, &subvolumes, &subvolumes.items[i], directories.items[i], to));
     TRY(subvolumes_seal(to, &subvolumes));
     return with_context(helper_finish(&janitor),

@@ -159,8 +159,7 @@ int claim_take(struct medium *medium)
         if (!wait_a_little(since))
             return refuse("%s is locked by another program", medium->path);
     close_descriptor(&medium->fd);
-    medium->fd = fd;
+    medium->fd = take_descriptor(&fd);
     medium->writable = true;
-    fd = -1;
     return 0;
 }

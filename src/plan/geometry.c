@@ -109,7 +109,7 @@ static int refuse_shortfall(const struct layout *layout, uint64_t end)
 /* Each partition that can shrink gives up the same share of its free space. */
 static int shrink_all(struct layout *layout)
 {
-    uint64_t wanted[PARTITION_LIMIT], slack = 0;
+    uint64_t wanted[PARTITION_LIMIT] = {0}, slack = 0;
     FOR_EACH (slot, layout) {
         wanted[slot - layout->items] = slot->to->size;
         slack += slot->to->size - slot->smallest;

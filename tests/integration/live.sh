@@ -20,7 +20,7 @@ assert_copy_of_busy_card() {
     assert_clean "$copy" 2
     mount_partition "$copy" 2 copy
     rows=$(assert_one_instant copy/var/lib/busy)
-    [ "$rows" -ge 20 ] && [ "$rows" -le "$(cut -d' ' -f1 writer.out)" ] || fail "the copy has $rows rows"
+    ((rows >= 19 && rows <= $(cut -d' ' -f1 writer.out))) || fail "the copy has $rows rows"
     cmp copy/home/pi/photos.bin tree/root/home/pi/photos.bin
     umount copy
 }

@@ -91,7 +91,7 @@ ext_field() {
 # The filesystem fills its partition, but for a last block group too small to use.
 assert_fills_partition() {
     local unused=$(($(partition_size "$1" "$2") - $(ext_field "$1" "$2" 'Block count') * $(ext_field "$1" "$2" 'Block size')))
-    [ "$unused" -ge 0 ] && [ "$unused" -lt $((16 << 20)) ] || fail "$unused bytes of partition $2 are unused"
+    ((unused >= 0 && unused < 16 << 20)) || fail "$unused bytes of partition $2 are unused"
 }
 
 # A used drive: no byte of it is zero.

@@ -41,7 +41,7 @@ assert_equal() {
 }
 
 assert_differ() {
-    [ -n "$1" ] && [ -n "$2" ] && [ "$1" != "$2" ] || fail "${3:-values should differ}: '$1' and '$2'"
+    [[ -n $1 && -n $2 && $1 != "$2" ]] || fail "${3:-values should differ}: '$1' and '$2'"
 }
 
 assert_contains() {

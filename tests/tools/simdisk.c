@@ -48,10 +48,10 @@ struct faults {
 
 static struct disk {
     const char *name;
-    int fd;
     off_t size;
     double latency[2], bandwidth[2], busy_until; /* [0] reading, [1] writing */
     uint64_t bytes[2];
+    int fd;
     bool is_volatile;
     struct undo *unflushed;
     struct faults faults;

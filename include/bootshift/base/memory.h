@@ -35,4 +35,6 @@ void *list_grow(void *items, size_t count, size_t item_size) __attribute__((retu
 void free_pointer(void *pointer_to_pointer);
 /* Ignores close's result: flush and check a written descriptor with close_written(). */
 void close_descriptor(int *fd);
+/* Takes it out of AUTO_CLOSE's care. */
+int take_descriptor(int *fd);
 bool is_all_zero(const void *data, size_t size);
