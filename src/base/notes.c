@@ -26,6 +26,13 @@ void note_set_remedy(struct note *note, const char *format, ...)
     note->remedy = remedy.data;
 }
 
+void note_copy(struct notes *notes, const struct note *note)
+{
+    struct note *copy = note_add(notes, note->level, note->code, "%s", note->text);
+    if (note->remedy)
+        note_set_remedy(copy, "%s", note->remedy);
+}
+
 const struct note *notes_first(const struct notes *notes, enum note_level level)
 {
     FOR_EACH (note, notes)

@@ -6,7 +6,7 @@
 #include <signal.h>
 
 static const struct progress_listener *current_listener;
-static bool is_muted;
+static _Atomic bool is_muted;
 static volatile sig_atomic_t interrupted;
 
 void progress_listen(const struct progress_listener *listener)

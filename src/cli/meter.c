@@ -9,7 +9,8 @@
 #define REDRAW_SECONDS 0.2
 #define LOG_SECONDS 15
 
-static bool on_terminal, line_is_drawn;
+static bool on_terminal;
+static _Atomic bool line_is_drawn; /* details may come from any thread */
 static double first_time, last_time;
 static uint64_t first_done;
 

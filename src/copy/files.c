@@ -1,12 +1,12 @@
 /* Copying a filesystem file by file into a new one, where its blocks would not do. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/freeze.h"
 #include "bootshift/copy/tree_sync.h"
 #include "bootshift/fs/mount.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #define REHEARSAL_LIMIT 8
@@ -72,25 +72,23 @@ struct warming {
     const char *node;
 };
 
-/* Only for speed: whatever fails here fails again in rsync, which names the file. */
-static void *warm(void *context)
+static int warm(void *context)
 {
     const struct warming *warming = context;
-    warming->filesystem->warm(warming->node);
-    return NULL;
+    return warming->filesystem->warm(warming->node);
 }
 
+/* Only for speed: whatever fails here fails again in rsync, which names the file. */
 static void warm_both(const struct partition_copy *copy, const char *source_node, const char *target_node)
 {
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
     struct warming source = {filesystem, source_node}, target = {filesystem, target_node};
-    pthread_t thread;
+    AUTO(task_release) struct task beside = {0};
     if (!filesystem->warm || copy->rescue)
         return;
-    bool beside = copy->reuse && pthread_create(&thread, NULL, warm, &target) == 0;
+    if (copy->reuse)
+        task_start(&beside, warm, &target);
     warm(&source);
-    if (beside)
-        pthread_join(thread, NULL);
 }
 
 static int copy_tree(struct partition_copy *copy, const struct source_access *access)

@@ -1,6 +1,7 @@
 /* A clone from the question to the copied filesystems, with their new IDs and sizes. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
@@ -76,7 +77,7 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
         note_add(clone->notes, NOTE_WARNING, "source-damaged",
                  "The damaged files of partition %u cannot be named: %s.", copy->to->number,
                  error_last()->cause);
-    strings_sort(&copy->damaged_files);
+
     FOR_EACH (path, &copy->damaged_files)
         strings_format(&clone->outcome.damaged_files, "partition %u: %s", copy->to->number, *path);
 }
@@ -123,22 +124,57 @@ static int can_resume_filesystem(const struct clone *clone, const struct partiti
            filesystem->check(&site) == 0;
 }
 
-static int finish_blocks(struct clone *clone, const struct partition_copy *copy, const struct step *step)
+/* The check, new ID and growth of one block copy. They need only the target, so the source can go on
+ * meanwhile. */
+struct finishing {
+    struct task task;
+    struct fs_finish request;
+    struct notes notes;
+    unsigned number;
+};
+
+static void finishing_release(struct finishing *finishing)
+{
+    task_release(&finishing->task);
+    notes_free(&finishing->notes);
+}
+
+static int finish(void *context)
+{
+    const struct finishing *finishing = context;
+    return with_context(filesystem_find(finishing->request.was->type)->finish(&finishing->request),
+                        "partition %u", finishing->number);
+}
+
+static int await_finishing(struct clone *clone, struct finishing *finishing)
+{
+    if (finishing->task.running && filesystem_find(finishing->request.was->type)->holds_tree)
+        progress_step("Checking partition %u%s", finishing->number,
+                      finishing->request.grow_to ? " and growing it" : "");
+    TRY(task_finish(&finishing->task));
+    FOR_EACH (note, &finishing->notes)
+        note_copy(clone->notes, note);
+    return 0;
+}
+
+static int start_finishing(struct clone *clone, const struct partition_copy *copy, const struct step *step,
+                           struct finishing *finishing)
 {
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
     if (!filesystem || !filesystem->finish || (clone->plan.exact && !step->grow_to))
         return 0;
-    if (filesystem->holds_tree)
-        progress_step("Checking partition %u%s", copy->to->number, step->grow_to ? " and growing it" : "");
-    return with_context(filesystem->finish(&(struct fs_finish){.site = site_of(&clone->target, copy->to),
-                                                               .was = &copy->from->fs,
-                                                               .wanted = &copy->to->fs,
-                                                               .grow_to = step->grow_to,
-                                                               .copied_whole = copy->whole,
-                                                               .was_mounted = copy->was_mounted,
-                                                               .repair = copy->rescue,
-                                                               .notes = clone->notes}),
-                        "partition %u", copy->to->number);
+    TRY(await_finishing(clone, finishing));
+    finishing->number = copy->to->number;
+    finishing->request = (struct fs_finish){.site = site_of(&clone->target, copy->to),
+                                            .was = &copy->from->fs,
+                                            .wanted = &copy->to->fs,
+                                            .grow_to = step->grow_to,
+                                            .copied_whole = copy->whole,
+                                            .was_mounted = copy->was_mounted,
+                                            .repair = copy->rescue,
+                                            .notes = &finishing->notes};
+    task_start(&finishing->task, finish, finishing);
+    return 0;
 }
 
 static void release_copy(struct partition_copy *copy)
@@ -147,7 +183,7 @@ static void release_copy(struct partition_copy *copy)
     strings_free(&copy->damaged_files);
 }
 
-static int copy_partition(struct clone *clone, const struct partition *to)
+static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
 {
     size_t index = (size_t)(to - clone->plan.table.items);
     const struct step *step = &clone->plan.steps[index];
@@ -167,13 +203,11 @@ static int copy_partition(struct clone *clone, const struct partition *to)
         .rescue = clone->request.rescue,
         .reuse = step->reuse,
         .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
+        .before_last_round = services_stop,
         .context = &clone->services,
         .totals = &outcome->totals,
         .instant = epoch_nanoseconds(),
     };
-    /* A boot partition is copied long before root, and no service writes there. */
-    if (to->number != clone->input.boot || to->number == clone->input.root)
-        copy.before_last_round = services_stop;
     progress_step("%s partition %u (%s, %s)",
                   step->method == METHOD_SWAP ? "Making"
                   : clone->request.update     ? "Updating"
@@ -184,25 +218,34 @@ static int copy_partition(struct clone *clone, const struct partition *to)
         copy.reuse = copy.distrust = TRY(can_resume_filesystem(clone, to));
     TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
 
-    outcome->instants[index] = outcome->instant = copy.instant;
+    outcome->instants[index] = copy.instant;
+    if (to->number == clone->plan.elastic || !outcome->instant)
+        outcome->instant = copy.instant;
     outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
     outcome->freeze_seconds =
         copy.freeze_seconds > outcome->freeze_seconds ? copy.freeze_seconds : outcome->freeze_seconds;
     note_unreadable(clone, &copy, filesystem_find(to->fs.type));
-    return by_files ? 0 : finish_blocks(clone, &copy, step);
+    return by_files ? 0 : start_finishing(clone, &copy, step, finishing);
+}
+
+/* Root comes late, so that its instant is near the reboot. The small boot partition is read while root is
+ * checked. */
+static int turn_of(const struct clone *clone, const struct partition *partition)
+{
+    return partition->number == clone->plan.elastic ? 1 : partition->number == clone->input.boot ? 2 : 0;
 }
 
 int clone_copy(struct clone *clone)
 {
-    const struct partition *root = table_find(&clone->plan.table, clone->plan.elastic);
+    AUTO(finishing_release) struct finishing finishing = {0};
     clone->outcome.totals.expected = clone->plan.bytes;
     TRY(copy_loader_area(clone));
-    /* Root goes last, so that its instant is as near the reboot as can be. */
-    FOR_EACH (partition, &clone->plan.table)
-        if (partition != root)
-            TRY(copy_partition(clone, partition));
-    if (root)
-        TRY(copy_partition(clone, root));
+    for (int turn = 0; turn < 3; turn++)
+        FOR_EACH (partition, &clone->plan.table)
+            if (turn_of(clone, partition) == turn)
+                TRY(copy_partition(clone, partition, &finishing));
+    TRY(await_finishing(clone, &finishing));
+    strings_sort(&clone->outcome.damaged_files);
     if (clone->outcome.unreadable_bytes || clone->outcome.damaged_files.count)
         clone->outcome.consistency = CONSISTENCY_NONE;
     return services_stop(&clone->services);

@@ -73,13 +73,9 @@ static int check_boot_chain(struct clone *clone)
         chain_check(&(struct attached_disk){clone->target.path, &clone->plan.table, copy},
                     &(struct attached_disk){clone->source.path, &clone->source_table, source}, 1, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
-    FOR_EACH (finding, &findings) {
-        struct note *note = finding == first
-                                ? NULL
-                                : note_add(clone->notes, finding->level, finding->code, "%s", finding->text);
-        if (note && finding->remedy)
-            note_set_remedy(note, "%s", finding->remedy);
-    }
+    FOR_EACH (finding, &findings)
+        if (finding != first)
+            note_copy(clone->notes, finding);
     return first ? fault("the copy would not boot: %s", first->text) : 0;
 }
 

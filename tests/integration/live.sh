@@ -194,9 +194,9 @@ test_interrupt_and_hang_up() {
     assert_nothing_left "$PID" "$CARD" "$DRIVE"
 
     rm err
-    "$BOOTSHIFT" clone -y "$CARD" "$DRIVE" > >(sed '/Copying partition 1/q' >err) 2>&1 &
+    "$BOOTSHIFT" clone -y "$CARD" "$DRIVE" > >(sed '/Copying partition 2/q' >err) 2>&1 &
     PID=$!
-    await_line 'Copying partition 1'
+    await_line 'Copying partition 2'
     kill -HUP -- "-$PID"
     await_exit 0
     assert_copy_of_busy_card
@@ -207,7 +207,7 @@ test_two_processes_at_once() {
     head -c 150M /dev/zero >root/bulk
     cp card.img other.img
     start_bootshift clone -y "$CARD" "$DRIVE"
-    await_line 'Copying partition 1'
+    await_line 'Copying partition 2'
     kill -STOP "$PID"
     expect 3 bootshift clone -y other.img "$DRIVE"
     expect 3 bootshift wipe -y "$DRIVE"

@@ -25,5 +25,6 @@ struct notes {
 struct note *note_add(struct notes *notes, enum note_level level, const char *code, const char *format, ...)
     PRINTF(4);
 void note_set_remedy(struct note *note, const char *format, ...) PRINTF(2);
+void note_copy(struct notes *notes, const struct note *note);
 const struct note *notes_first(const struct notes *notes, enum note_level level);
 void notes_free(struct notes *notes);

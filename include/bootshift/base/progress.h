@@ -11,7 +11,7 @@ struct progress_listener {
 
 void progress_listen(const struct progress_listener *listener);
 
-/* For the main thread only. */
+/* The first two are for the main thread only. */
 void progress_step(const char *format, ...) PRINTF(1);
 void progress_advance(uint64_t done_bytes, uint64_t total_bytes);
 void progress_detail(const char *format, ...) PRINTF(1); /* shown with -v */
