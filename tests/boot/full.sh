@@ -4,6 +4,25 @@
 
 boot_files() { guest sh -c 'find /boot /etc/fstab /etc/kernel -type f | sort | xargs cksum'; }
 
+# The copy goes into the card slot, where only the loader in its own gap can start it.
+test_orange_pi_copy_boots_through_its_own_loader() {
+    make_armbian_card card.img
+    truncate -s 1G copy.img
+    power_on orange_pi_pc card=card.img usb=copy.img
+    # The built-in profile keeps this board's kernel on the card. This one is an owner's, who knows better.
+    guest sh -c 'mkdir -p /etc/bootshift/boards && printf "%s\n" "$@" >/etc/bootshift/boards/orangepi-pc.ini' sh \
+        '[board]' 'name = Orange Pi PC' 'compatible = xunlong,orangepi-pc' 'buses = usb' \
+        '[boot]' 'method = u-boot' 'full = usb'
+    migrate_while_writing /dev/sda full --mode full --allow unseen-loader
+    power_off
+
+    power_on orange_pi_pc card=copy.img
+    assert_contains "$(console)" "U-Boot SPL"
+    assert_equal "$(guest findmnt -no UUID /)" "$(fs_tag copy.img 1 UUID)" "the root's UUID"
+    assert_differ "$(fs_tag copy.img 1 UUID)" "$ROOT_UUID"
+    assert_migrated /dev/mmcblk0p1
+}
+
 test_rock_pi_4_moves_to_nvme_and_back() {
     local files drive
     make_radxa_card card.img
@@ -57,19 +76,4 @@ test_raspberry_pi_3_boots_from_usb_alone() {
     assert_contains "$(guest cat /proc/cmdline)" "root=PARTUUID=$(disk_id ssd.img)-02 "
     assert_migrated /dev/sda2
     assert_mounted /boot/firmware /dev/sda1
-}
-
-# The copy goes into the card slot, where only the loader in its own gap can start it.
-test_orange_pi_copy_boots_through_its_own_loader() {
-    make_armbian_card card.img
-    truncate -s 1G copy.img
-    power_on orange_pi_pc card=card.img usb=copy.img
-    migrate_while_writing /dev/sda full --mode full --allow unseen-loader
-    power_off
-
-    power_on orange_pi_pc card=copy.img
-    assert_contains "$(console)" "U-Boot SPL"
-    assert_equal "$(guest findmnt -no UUID /)" "$(fs_tag copy.img 1 UUID)" "the root's UUID"
-    assert_differ "$(fs_tag copy.img 1 UUID)" "$ROOT_UUID"
-    assert_migrated /dev/mmcblk0p1
 }

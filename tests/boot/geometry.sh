@@ -6,7 +6,7 @@
 assert_clone_boots() {
     "$ROOT/scripts/cross-build" amd64
     make_extlinux_card card.img
-    BOOTSHIFT=$ROOT/build/cross/amd64/bootshift expect 0 bootshift clone card.img nvme.img --yes "$@"
+    BOOTSHIFT=$ROOT/build/cross/amd64/bootshift expect 0 bootshift clone card.img nvme.img --yes
     power_on generic nvme=nvme.img uas=card.img
     assert_booted_cleanly
     assert_mounted / /dev/nvme0n1p2
@@ -21,7 +21,7 @@ test_smaller_clone_boots() {
 
 test_mbr_card_cloned_to_gpt_boots() {
     truncate -s 3T nvme.img
-    assert_clone_boots --root-size 2G
+    assert_clone_boots
     assert_equal "$(guest lsblk -dno PTTYPE /dev/nvme0n1)" gpt
 }
 
@@ -42,7 +42,7 @@ test_mounted_fat_and_f2fs_are_cloned() {
     make_disk data.img 256M <<<$'label: dos\nstart=2048, size=64M, type=c\ntype=83'
     truncate -s 512M nvme.img nvme4k.img
     power_on generic card=card.img uas=data.img nvme=nvme.img nvme4k=nvme4k.img
-    guest sh -ec 'mkfs.fat -F 32 /dev/sda1 >/dev/null; mkfs.f2fs -q /dev/sda2; mkdir /mnt/vfat /mnt/f2fs
+    guest sh -ec 'mkfs.fat -F 32 /dev/sda1 >/dev/null; mkfs.f2fs -q /dev/sda2; mkdir -p /mnt/vfat /mnt/f2fs
         mount -t vfat /dev/sda1 /mnt/vfat; mount -t f2fs /dev/sda2 /mnt/f2fs'
 
     for serial in nvme nvme4k; do
