@@ -24,8 +24,7 @@ static int frozen_pass(void *context)
 static int sync_live(struct tree_sync *sync, const struct source_access *access)
 {
     AUTO(freezer_stop) struct freezer freezer = {0};
-    AUTO(private_mount_release) struct private_mount source = PRIVATE_MOUNT_CLOSED;
-    TRY(private_mount_open(sync->copy->source, sync->copy->from, false, NULL, &source));
+
     TRY(freezer_start(sync->from, &freezer));
     double previous = monotonic_seconds();
     TRY(tree_sync_pass(sync, false));
@@ -33,7 +32,7 @@ static int sync_live(struct tree_sync *sync, const struct source_access *access)
     TRY(copy_enter_last_round(sync->copy));
     for (int rehearsals = 0; rehearsals < REHEARSAL_LIMIT; rehearsals++) {
         double started = monotonic_seconds();
-        TRY(private_mount_flush(&source));
+
         TRY(tree_sync_pass(sync, false));
         double seconds = monotonic_seconds() - started;
         bool shrinking = seconds > 2 && seconds < previous / 2;

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -19,6 +20,7 @@
 #include <unistd.h>
 
 #define EVENT "events/block/block_rq_complete"
+#define INSTANCE_PREFIX "bootshift-"
 #define DRAIN_INTERVAL_US 20000
 #define AGREEING_SAMPLES 3
 
@@ -151,6 +153,21 @@ static int set_control(const struct tracker *tracker, const char *name, const ch
     return file_poke(path, value);
 }
 
+/* Those of a run whose janitor was killed with it. One that is in use is busy, and stays. */
+static void remove_orphans(void)
+{
+    AUTO_FREE char *instances = xformat("%s/instances", tracer_directory());
+    AUTO(strings_free) struct strings names = {0};
+    directory_list(instances, &names);
+    FOR_EACH (name, &names) {
+        AUTO_FREE char *path = xformat("%s/%s", instances, *name);
+        uint64_t pid;
+        if (starts_with(*name, INSTANCE_PREFIX) && parse_number(*name + strlen(INSTANCE_PREFIX), &pid) &&
+            kill((pid_t)pid, 0) < 0 && errno == ESRCH)
+            rmdir(path);
+    }
+}
+
 static int create_instance(struct tracker *tracker)
 {
     /* The kernel's own encoding of a device number. */
@@ -158,6 +175,7 @@ static int create_instance(struct tracker *tracker)
         xformat("dev == %u && nr_sector > 0", major(tracker->disk) << 20 | minor(tracker->disk));
     AUTO_FREE char *pipe = xformat("%s/trace_pipe", tracker->instance);
     TRY(janitor_start(remove_instance, tracker->instance, &tracker->janitor));
+    remove_orphans();
     TRY(remove_instance(tracker->instance));
     if (mkdir(tracker->instance, 0700) < 0)
         return fail_errno("cannot create a trace instance");
@@ -179,7 +197,8 @@ int tracker_start(const struct user *mount, struct tracker **out)
         return with_remedy(fail("the writes to %s cannot be traced", mount->node),
                            "Run the command again: it will copy files instead.");
     *out = xalloc(sizeof(**out));
-    **out = (struct tracker){.instance = xformat("%s/instances/bootshift-%d", tracer_directory(), getpid()),
+    **out = (struct tracker){.instance =
+                                 xformat("%s/instances/" INSTANCE_PREFIX "%d", tracer_directory(), getpid()),
                              .pipe = -1,
                              .disk = mount->disk,
                              .start = mount->start,

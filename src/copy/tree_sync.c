@@ -188,10 +188,19 @@ static int run_rsync(struct tree_sync *sync, bool compare_contents, struct text 
     return status;
 }
 
+static int flush_filesystem(const char *directory, const char *name)
+{
+    AUTO_CLOSE int top = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return top < 0 || syncfs(top) < 0 ? fail_errno("cannot flush %s", name) : 0;
+}
+
 int tree_sync_pass(struct tree_sync *sync, bool settled)
 {
     int64_t began = epoch_nanoseconds();
     AUTO(text_free) struct text errors = {0};
+    /* A write through mmap moves ctime only if its page was clean. After this, every page is. */
+    if (!settled)
+        TRY(flush_filesystem(sync->from, sync->copy->source->path));
     TRY(tree_walk(sync->from, false, inspect, sync));
     int status = TRY(run_rsync(sync, sync->copy->distrust && !sync->previous_pass, &errors));
     sync->previous_pass = began;
@@ -270,9 +279,7 @@ int tree_sync_finish(struct tree_sync *sync)
         if (streq(real_parent, parent))
             TRY(swap_file_recreate(from, to));
     }
-    AUTO_CLOSE int top = open(sync->to, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (top < 0 || syncfs(top) < 0)
-        return fail_errno("cannot flush %s", sync->copy->target->path);
+    TRY(flush_filesystem(sync->to, sync->copy->target->path));
     if (!sync->sums.count)
         return 0;
     qsort(sync->sums.items, sync->sums.count, sizeof(*sync->sums.items), compare_sums);
