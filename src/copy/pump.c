@@ -15,9 +15,12 @@
 #include <xxhash.h>
 
 #define CHUNK ((size_t)MIB)
-#define BUFFER_COUNT 12
+#define LARGE_BUFFERS 10
+/* A run of tiny pieces comes faster than the target takes them, and must not use up the large buffers. */
+#define SMALL_CHUNK ((size_t)(32 * KIB))
+#define SMALL_BUFFERS 128
 /* Enough that the card never idles, and few enough that the running system gets its turn. */
-#define READS_IN_FLIGHT 4
+#define READS_IN_FLIGHT 8
 #define BYTES_IN_FLIGHT (2 * CHUNK)
 #define BYTES_A_FLUSH (32 * MIB)
 #define PAGE 4096
@@ -47,13 +50,13 @@ struct pump {
     io_context_t reads;
     size_t reads_in_flight, bytes_in_flight;
     char *memory, *zeros, *present, *read_back;
-    struct buffer buffers[BUFFER_COUNT];
+    struct buffer buffers[LARGE_BUFFERS + SMALL_BUFFERS];
     pthread_t threads[2];
     size_t thread_count;
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;
-    struct buffer *spare, *first_filled, *last_filled;
+    struct buffer *spare_large, *spare_small, *first_filled, *last_filled;
     struct extents to_zero;
     struct batch unverified;
     uint64_t bytes_written;
@@ -71,6 +74,17 @@ static void unlock(struct pump **pump)
 /* Holds the lock to the end of the scope, and then wakes the other threads. */
 #define LOCKED(pump)                                                                                         \
     AUTO(unlock) __attribute__((unused)) struct pump *locked_ = (pthread_mutex_lock(&(pump)->lock), (pump))
+
+static struct buffer **spares_for(struct pump *pump, size_t size)
+{
+    return size <= SMALL_CHUNK ? &pump->spare_small : &pump->spare_large;
+}
+
+static void give_back(struct pump *pump, struct buffer *buffer)
+{
+    buffer->next = *spares_for(pump, buffer->size);
+    *spares_for(pump, buffer->size) = buffer;
+}
 
 static void record_outcome(struct pump *pump, int status)
 {
@@ -151,10 +165,8 @@ static void *write_loop(void *context)
         int status = write_part(pump, buffer ? buffer->data : pump->zeros, &part);
         LOCKED(pump);
         record_outcome(pump, status);
-        if (buffer) {
-            buffer->next = pump->spare;
-            pump->spare = buffer;
-        }
+        if (buffer)
+            give_back(pump, buffer);
         if (part.size)
             *LIST_APPEND(&pump->unverified) = part;
         pump->unverified.bytes += part.size;
@@ -217,13 +229,14 @@ int pump_open(const struct pump_options *options, struct pump **out)
     struct pump *pump = *out = xalloc(sizeof(*pump));
     *pump = (struct pump){
         .options = *options, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    pump->memory = xalloc_aligned((BUFFER_COUNT + 3) * CHUNK);
-    pump->zeros = pump->memory + BUFFER_COUNT * CHUNK;
+    pump->memory = xalloc_aligned((3 + LARGE_BUFFERS) * CHUNK + SMALL_BUFFERS * SMALL_CHUNK);
+    pump->zeros = pump->memory;
     pump->present = pump->zeros + CHUNK;
     pump->read_back = pump->present + CHUNK;
-    for (size_t i = 0; i < BUFFER_COUNT; i++) {
-        pump->buffers[i] = (struct buffer){.data = pump->memory + i * CHUNK, .next = pump->spare};
-        pump->spare = &pump->buffers[i];
+    char *next = pump->read_back + CHUNK;
+    for (size_t i = 0; i < COUNT_OF(pump->buffers); next += pump->buffers[i++].size) {
+        pump->buffers[i] = (struct buffer){.data = next, .size = i < LARGE_BUFFERS ? CHUNK : SMALL_CHUNK};
+        give_back(pump, &pump->buffers[i]);
     }
     /* Where the kernel has no queued I/O, every submission fails and the reads are done one by one. */
     if (io_setup(READS_IN_FLIGHT, &pump->reads) < 0)
@@ -260,14 +273,16 @@ void pump_close(struct pump **closed)
     free_pointer(closed);
 }
 
-static int take_spare(struct pump *pump, struct buffer **out)
+static int take_spare(struct pump *pump, size_t size, uint64_t to, struct buffer **out)
 {
     TRY(interrupt_check());
     LOCKED(pump);
-    while (TRY(threads_outcome(pump)), !pump->spare)
+    struct buffer **spares = spares_for(pump, size);
+    while (TRY(threads_outcome(pump)), !*spares)
         pthread_cond_wait(&pump->changed, &pump->lock);
-    *out = pump->spare;
-    pump->spare = (*out)->next;
+    *out = *spares;
+    *spares = (*out)->next;
+    **out = (struct buffer){.data = (*out)->data, .size = size, .to = to};
     return 0;
 }
 
@@ -311,8 +326,8 @@ static int start_read(struct pump *pump, const struct site *from, uint64_t offse
     while (pump->reads_in_flight == READS_IN_FLIGHT || pump->bytes_in_flight + size > BYTES_IN_FLIGHT)
         TRY(await_read(pump, from));
     struct buffer *buffer = NULL;
-    TRY(take_spare(pump, &buffer));
-    *buffer = (struct buffer){.data = buffer->data, .size = size, .from = offset, .to = to + offset};
+    TRY(take_spare(pump, size, to + offset, &buffer));
+    buffer->from = offset;
     struct iocb *request = &buffer->request;
     io_prep_pread(request, from->medium->fd, buffer->data, size, (long long)from->start + (long long)offset);
     request->data = buffer;
@@ -338,9 +353,7 @@ int pump_put(struct pump *pump, const void *data, size_t size, uint64_t to)
 {
     for (size_t done = 0; done < size; done += CHUNK) {
         struct buffer *buffer = NULL;
-        TRY(take_spare(pump, &buffer));
-        buffer->size = (size_t)min_u64(CHUNK, size - done);
-        buffer->to = to + done;
+        TRY(take_spare(pump, (size_t)min_u64(CHUNK, size - done), to + done, &buffer));
         memcpy(buffer->data, (const char *)data + done, buffer->size);
         hand_over(pump, buffer);
     }

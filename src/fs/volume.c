@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/fs/locks.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/mtools.h"
 
@@ -175,7 +176,10 @@ int volume_write(struct volume *volume, const char *path, const void *data, size
     TRY(locate_for_change(volume, path, true, &file));
     if (file.real) {
         TRY(make_parent(volume, &file));
+        int locks = locks_of(file.real);
+        TRY(locks_set(file.real, 0, path));
         TRY(renamed(volume, file_replace(file.real, data, size, mode)));
+        TRY(locks_set(file.real, locks, path));
         TRY(flush(volume));
     } else {
         TRY(mtools_write(&volume->fat, file.inside, data, size));

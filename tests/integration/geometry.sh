@@ -161,11 +161,36 @@ test_root_size_and_boot_size() {
 test_exclude_makes_it_fit() {
     pi_table card.img
     pi_trees 5e3da3da
-    head -c 100M /dev/urandom >tree/root/home/pi/film.mkv
+    head -c 40M /dev/urandom >tree/root/home/pi/film.mkv
+    install -m 600 <(head -c 90M /dev/urandom) tree/root/var/swap
+    install -m 600 <(head -c 2M /dev/urandom) tree/root/var/small-swap
+    mkswap -q tree/root/var/swap
+    mkswap -q tree/root/var/small-swap
     pi_format card.img
-    truncate -s 150M drive.img
+    truncate -s 130M drive.img
     refused 'too small by' drive.img clone -y card.img drive.img
-    expect 0 bootshift clone -y --exclude '*.mkv' card.img drive.img
-    assert_same_files card.img drive.img 2 --exclude '*.mkv'
-    assert_equal "$(read_file drive.img 2 /home/pi/film.mkv | wc -c)" 0
+    expect 0 bootshift clone -y --exclude '*.mkv' --exclude /var/swap card.img drive.img
+    assert_same_files card.img drive.img 2 --exclude '*.mkv' --exclude '*swap'
+    assert_equal "$(read_file drive.img 2 /home/pi/film.mkv | wc -c) $(read_file drive.img 2 /var/swap | wc -c)" '0 0'
+    assert_equal "$(read_file drive.img 2 /var/small-swap | wc -c)" $((2 << 20))
+}
+
+test_writes_through_mmap_reach_a_file_level_copy() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    echo OLD >root/mapped
+    mkfifo orders
+    xfs_io root/mapped <orders &
+    exec 7>orders
+    printf '%s\n' 'mmap -w 0 4096' 'mwrite -S 0x41 0 3' >&7
+    sleep 1.5 # so that its ctime is old, while its page stays dirty
+    # --stop runs between the first pass and the freeze: the moment for a store that no timestamp shows.
+    mkdir bin
+    # shellcheck disable=SC2016 # for the stand-in's own shell
+    printf '#!/bin/sh\n[ "$1" != stop ] || { echo "mwrite -S 0x42 0 3" >%s/orders; sleep 0.5; }\n' "$WORK" >bin/systemctl
+    chmod +x bin/systemctl
+    PATH=$WORK/bin:$PATH expect 0 bootshift clone -y --stop db --root-size 100M card.img drive.img
+    exec 7>&-
+    wait
+    assert_equal "$(read_file drive.img 2 /mapped)" BBB
 }

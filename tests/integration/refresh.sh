@@ -228,3 +228,23 @@ test_flipped_bit_in_a_file_level_copy() {
     assert_said 'does not hold what was written to /home/pi/'
     assert_no_table "$DRIVE"
 }
+
+test_immutable_files_are_kept_and_updated() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    echo one | tee root/etc/resolv.conf root/etc/doomed >/dev/null
+    chattr +i root/etc/{resolv.conf,doomed,fstab}
+    umount root
+    expect 0 bootshift clone -y card.img drive.img
+    mount_partition card.img 2 root
+    chattr -i root/etc/{resolv.conf,doomed}
+    echo two >root/etc/resolv.conf
+    rm root/etc/doomed
+    chattr +i root/etc/resolv.conf
+    umount root
+    expect 0 bootshift clone -y --update card.img drive.img
+    assert_pi_copy card.img drive.img
+    assert_same_files card.img drive.img 2
+    mount_partition drive.img 2 copy ro
+    assert_equal "$(lsattr -l copy/etc/{resolv.conf,fstab} | grep -c Immutable)" 2
+}

@@ -14,6 +14,7 @@ struct tree_sync {
     const char *from, *to;
     struct strings left_out; /* exact paths, from the top */
     struct strings swap_files;
+    struct strings locked; /* immutable or append-only, which rsync does not carry over */
     int64_t previous_pass; /* when it began; 0 before the first */
     struct {
         struct file_sum *items;
@@ -31,3 +32,14 @@ int tree_sync_pass(struct tree_sync *sync, bool settled);
 /* Recreates the swap files, flushes, and reads back every file that a pass wrote. */
 int tree_sync_finish(struct tree_sync *sync);
 void tree_sync_free(struct tree_sync *sync);
+
+/* For the files of src/copy. */
+
+#define RSYNC_PARTIAL 23
+#define RSYNC_VANISHED 24
+
+/* Returns rsync's exit status, and adds to sync->sums. */
+int rsync_run(struct tree_sync *sync, bool compare_contents, struct text *errors);
+/* Whether --exclude lets this regular file through. */
+int rsync_selects(const struct tree_sync *sync, const char *path);
+int tree_verify(struct tree_sync *sync);
