@@ -51,6 +51,13 @@ void error_prefix(const char *format, ...)
     va_end(arguments);
 }
 
+void error_hide(const char *part)
+{
+    size_t length = strlen(part);
+    for (char *found; length > 1 && (found = strstr(last.cause, part));)
+        memmove(found, found + length, strlen(found + length) + 1);
+}
+
 void error_set_remedy(const char *format, ...)
 {
     AUTO(text_free) struct text remedy = {0};

@@ -191,11 +191,11 @@ static int drop_staged_firmware(const struct boot_chain *chain, struct edits *ed
 }
 
 /* They are about the source, and would mislead the copy. */
-static int drop_records(const struct boot_chain *chain, struct edits *edits)
+static int drop_records(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
     for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH); *path;
          path++)
-        if (system_has(chain, *path))
+        if (system_has(chain, *path) && !(to->has_own_record && streq(*path, RECORD_PATH)))
             TRY(system_edit(chain, EDIT_REMOVE, *path, NULL, "leave out the record of a migration", edits));
     return 0;
 }
@@ -221,7 +221,7 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
     TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
     TRY(upkeep_generators(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
-    TRY(drop_records(chain, edits));
+    TRY(drop_records(chain, to, edits));
     return chain_check_drivers(chain, to, edits, notes);
 }
 

@@ -6,6 +6,7 @@
 #include "bootshift/cli/output.h"
 
 #define DAMAGED_FILES_SHOWN 200
+#define LEFT_BLANK "The source and the boot order are unchanged, and the target has no partition table."
 
 static int check_combination(const struct invocation *call)
 {
@@ -208,7 +209,8 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
         call->state = "The source is unchanged. The target shows no partition table until the same command "
                       "has finished the update.";
     else
-        call->state = "The source and the boot order are unchanged, and the target has no partition table. "
-                      "Add --resume to keep what was copied.";
+        call->state = status == STATUS_FAULT || !outcome->totals.bytes_written ? LEFT_BLANK
+                                                                               : LEFT_BLANK
+                          " Add --resume to keep what was copied.";
     return clone_status(clone, status);
 }

@@ -14,8 +14,7 @@ static int prepare(struct invocation *call, struct clone *clone)
     TRY(board_detect(&board, NULL));
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
-    if (clone->target_table.count && !clone->request.update)
-        TRY(migration_check_unneeded(&clone->target, &clone->target_table));
+    TRY(migration_check_unneeded(&clone->target, &clone->target_table, NULL));
     return clone_prepare_edits(clone);
 }
 

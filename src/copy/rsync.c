@@ -69,23 +69,29 @@ int tree_sync_measure(const char *from, const struct strings *excludes, uint64_t
     return 0;
 }
 
-int rsync_selects(const struct tree_sync *sync, const char *path)
+int tree_sync_selects(const char *from, const struct strings *excludes, const char *path)
 {
     AUTO(strings_free) struct strings argv = {0};
     AUTO(strings_free) struct strings way = {0};
     AUTO(text_free) struct text kinds = {0};
-    if (!sync->copy->excludes || !sync->copy->excludes->count)
+    if (!excludes || !excludes->count)
         return 1;
     for (const char *end = path; *end;)
         strings_format(&way, "%.*s", (int)((end = strchrnul(end + 1, '/')) - path), path);
-    STRINGS_ADD(&argv, "rsync", "--dry-run", "-r", "--out-format=%i");
-    add_excludes(&argv, sync->copy->excludes);
+    STRINGS_ADD(&argv, "rsync", "--dry-run", "-rl", "--out-format=%i");
+    add_excludes(&argv, excludes);
     add_exact_rules(&argv, '+', &way);
     strings_add(&argv, "--filter=- *");
-    strings_format(&argv, "%s/", sync->from);
+    strings_format(&argv, "%s/", from);
     strings_add(&argv, NOWHERE);
     TRY(run(&(struct run){.argv = (const char *const *)argv.items, .output = &kinds}));
-    return strstr(text_string(&kinds), ">f") != NULL;
+    /* One line for the top, and one for each step of the way that is let through. */
+    AUTO(strings_free) struct strings lines = {0};
+    size_t created = 0;
+    strings_split(&lines, text_string(&kinds), "\n");
+    FOR_EACH (line, &lines)
+        created += ends_with(*line, "+++");
+    return created > way.count;
 }
 
 /* rsync writes unusual bytes as \#ooo. */
@@ -139,16 +145,19 @@ static int take_output(void *context, const char *data, size_t size)
     return 0;
 }
 
-int rsync_run(struct tree_sync *sync, bool compare_contents, struct text *errors)
+int rsync_run(struct tree_sync *sync, bool compare_contents, bool delete_first, struct text *errors)
 {
     AUTO(strings_free) struct strings argv = {0};
-    STRINGS_ADD(&argv, "rsync", "-aHAXSx", "--numeric-ids", "--whole-file", "--delete", "--force",
-                "--modify-window=-1", "--checksum-choice=xxh128", "--out-format=%i %C %l %n");
+    STRINGS_ADD(&argv, "rsync", "-aHAXSx", "--numeric-ids", "--whole-file",
+                delete_first ? "--delete-before" : "--delete", "--force", "--modify-window=-1",
+                "--checksum-choice=xxh128", "--out-format=%i %C %l %n");
     if (compare_contents)
         strings_add(&argv, "--checksum");
     add_exact_rules(&argv, '-', &sync->left_out);
     add_exact_rules(&argv, '-', &sync->swap_files);
     add_excludes(&argv, sync->copy->excludes);
+    if (sync->copy->spared)
+        strings_format(&argv, "--filter=- %s", sync->copy->spared);
     strings_format(&argv, "%s/", sync->from);
     strings_format(&argv, "%s/", sync->to);
     struct listing listing = {.sync = sync};

@@ -7,11 +7,13 @@
 #include "bootshift/fs/locks.h"
 #include "bootshift/fs/tree.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define LARGE_FILE (8 << 20)
 #define SLACK_NS 1000000000 /* a long write sets ctime before its data lands */
 
 /* NULL unless it is there, behind no link: a directory of the source may be one on the copy, and lead out of
@@ -35,6 +37,11 @@ static int expose_change(const struct tree_sync *sync, const char *path, const s
     if (!copied)
         return 0;
     TRY(locks_set(copied, 0, path));
+    /* rsync would need room for the old version and the new one at once. */
+    if (S_ISREG(found->st_mode) && found->st_size > LARGE_FILE &&
+        TRY(tree_sync_selects(sync->from, sync->copy->excludes, path)))
+        return unlink(copied) < 0 && errno != EISDIR && errno != EPERM ? fail_errno("cannot replace %s", path)
+                                                                       : 0;
     struct timespec other_time[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = found->st_mtim.tv_sec ^ 1}};
     if (S_ISREG(found->st_mode) && utimensat(AT_FDCWD, copied, other_time, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno("cannot mark %s for copying", path);
@@ -90,12 +97,13 @@ int tree_sync_pass(struct tree_sync *sync, bool settled)
         TRY(flush_filesystem(sync->from, sync->copy->source->path));
     TRY(tree_walk(sync->from, false, inspect, sync));
     bool compare_contents = sync->copy->distrust && !sync->previous_pass;
-    int status = TRY(rsync_run(sync, compare_contents, &errors));
-    /* An immutable file that is to be deleted shows only now. */
-    if (status != 0 && strstr(text_string(&errors), "Operation not permitted")) {
+    int status = TRY(rsync_run(sync, compare_contents, false, &errors));
+    /* What is to be deleted may be immutable, or hold the room that a moved file needs. */
+    if (status != 0 && (strstr(text_string(&errors), "Operation not permitted") ||
+                        strstr(text_string(&errors), "No space left"))) {
         text_free(&errors);
         TRY(tree_walk(sync->to, false, unlock, sync));
-        status = TRY(rsync_run(sync, compare_contents, &errors));
+        status = TRY(rsync_run(sync, compare_contents, true, &errors));
     }
     sync->previous_pass = began;
     if (status == 0 || (!settled && !sync->copy->rescue && status >= RSYNC_PARTIAL))
@@ -103,19 +111,18 @@ int tree_sync_pass(struct tree_sync *sync, bool settled)
     bool unreadable = status >= RSYNC_PARTIAL && take_damaged(sync, &errors);
     if (sync->copy->rescue && (unreadable || status == RSYNC_VANISHED))
         return 0;
-    return with_remedy(
-        fail("rsync failed with status %d: %.*s", status, (int)strcspn(text_string(&errors), "\n"),
-             text_string(&errors)),
-        "%s",
-        unreadable ? "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
-                   : "");
+    error_set("rsync failed with status %d: %.*s", status, (int)strcspn(text_string(&errors), "\n"),
+              text_string(&errors));
+    error_hide(sync->from);
+    error_hide(sync->to);
+    return unreadable ? with_remedy(STATUS_FAILED, RESCUE_REMEDY) : STATUS_FAILED;
 }
 
 static int recreate_swap_file(const struct tree_sync *sync, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *directory = on_the_copy(sync, parent);
-    if (!directory || !TRY(rsync_selects(sync, path)))
+    if (!directory || !TRY(tree_sync_selects(sync->from, sync->copy->excludes, path)))
         return 0;
     AUTO_FREE char *from = xformat("%s%s", sync->from, path);
     AUTO_FREE char *to = xformat("%s/%s", directory, path_name(path));

@@ -145,6 +145,10 @@ int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, s
     AUTO_FREE char *parent = path_parent(name);
     if (access(parent, W_OK | X_OK) < 0)
         return refuse_errno("cannot create %s", name);
+    if (ends_with(name, ".gz") || ends_with(name, ".xz") || ends_with(name, ".zst") ||
+        ends_with(name, ".zip"))
+        return with_remedy(refuse("%s would not be compressed: bootshift writes plain, sparse images", name),
+                           "Compress the image afterwards.");
     *out = (struct medium){.path = xstrdup(name),
                            .fd = -1,
                            .is_image = true,

@@ -68,9 +68,7 @@ int ext_failure(errcode_t code, const char *action)
         return 0;
     initialize_ext2_error_table();
     if (code == EIO || code == EXT2_ET_BLOCK_BITMAP_READ)
-        return with_remedy(
-            fail("cannot %s: Input/output error", action),
-            "If the card is failing, 'bootshift clone --rescue' copies what can still be read.");
+        return with_remedy(fail("cannot %s: Input/output error", action), RESCUE_REMEDY);
     return with_remedy(fail("cannot %s: %s", action, error_message(code)),
                        "Check it with e2fsck -f, or upgrade e2fsprogs.");
 }

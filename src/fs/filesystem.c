@@ -45,8 +45,7 @@ static int read_site(void *context, void *data, size_t size, uint64_t offset)
     const struct site *site = context;
     if (offset > site->size || size > site->size - offset)
         return fail("the filesystem reaches past the end of its partition");
-    return with_remedy(medium_read(site->medium, data, size, site->start + offset),
-                       "If the card is failing, 'bootshift clone --rescue' copies what can still be read.");
+    return with_remedy(medium_read(site->medium, data, size, site->start + offset), RESCUE_REMEDY);
 }
 
 struct fs_reader site_reader(const struct site *site)

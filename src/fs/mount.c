@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,8 +50,13 @@ static int list_users(const struct medium *medium, const struct partition *parti
     return users_of(&place, partition->size, out);
 }
 
+/* A read-only loop device, such as another bootshift's, writes nothing. */
 static bool is_claimed(const struct user *user)
 {
+    uint64_t read_only = 0;
+    if (user->is_loop && kernel_read_number(&read_only, "/sys/block/%s/ro", path_name(user->node)) &&
+        read_only)
+        return false;
     AUTO_CLOSE int fd = open(user->node, O_RDONLY | O_EXCL | O_CLOEXEC);
     return fd < 0 && errno == EBUSY;
 }

@@ -88,9 +88,8 @@ static int locate(const struct volume *volume, const char *path, bool follow_las
 /* Messages name a file as its user knows it, not by our private mount. */
 static int renamed(const struct volume *volume, int status)
 {
-    size_t length = strlen(volume->directory);
-    for (char *found; status < 0 && length > 1 && (found = strstr(error_last()->cause, volume->directory));)
-        memmove(found, found + length, strlen(found + length) + 1);
+    if (status < 0)
+        error_hide(volume->directory);
     return status;
 }
 

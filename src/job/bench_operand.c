@@ -35,7 +35,7 @@ static int open_disk(const char *path, bool destructive, struct bench_operand *o
         return find_mount_point(&out->medium.place, out->medium.size, 0, &out->directory);
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     TRY(claim_check(&out->medium));
-    return table_read(&out->medium, table) < 0 ? 0 : migration_check_unneeded(&out->medium, table);
+    return table_read(&out->medium, table) < 0 ? 0 : migration_check_unneeded(&out->medium, table, NULL);
 }
 
 int bench_operand_open(const char *path, bool destructive, struct bench_operand *out)

@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
+#include "bootshift/bootcfg/system.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
@@ -55,13 +56,11 @@ int clone_blank(struct clone *clone)
     clone->stage = STAGE_BLANK;
     TRY(clone_mark_unfinished(clone));
     TRY(table_announce(&clone->target, NULL));
-    if (keeps_target_data(clone))
-        return 0;
     FOR_EACH (signature, &old)
         if (signature->offset >= 512)
             TRY(medium_write(&clone->target, zeros, (size_t)min_u64(signature->size, sizeof(zeros)),
                              signature->offset));
-    return capacity_prove(&clone->target);
+    return clone->request.update ? 0 : capacity_prove(&clone->target, keeps_target_data(clone));
 }
 
 static void note_unreadable(struct clone *clone, struct partition_copy *copy,
@@ -203,6 +202,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
         .rescue = clone->request.rescue,
         .reuse = step->reuse,
         .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
+        .spared = clone->request.update ? RECORD_PATH : NULL,
         .before_last_round = services_stop,
         .context = &clone->services,
         .totals = &outcome->totals,

@@ -2,7 +2,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/tracker.h"
-#include "bootshift/copy/tree_sync.h"
 #include "bootshift/fs/tree.h"
 #include "bootshift/job/clone.h"
 #include "bootshift/probe/ram_mounts.h"
@@ -147,21 +146,6 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     return 0;
 }
 
-static int measure_without_excluded(struct clone *clone)
-{
-    const struct partition *root = table_find(&clone->source_table, clone->chain.root);
-    if (!root || !clone->request.excludes.count || clone->request.update)
-        return 0;
-    struct fs_facts *facts = &clone->input.facts[root - clone->source_table.items].fs;
-    const char *directory;
-    uint64_t bytes;
-    TRY(tree_sync_require());
-    TRY(directory_of(clone, root, &directory));
-    TRY(tree_sync_measure(directory, &clone->request.excludes, &bytes));
-    facts->data = min_u64(facts->data, bytes);
-    return 0;
-}
-
 static int find_loader_sectors(struct clone *clone)
 {
     AUTO(extents_free) struct extents not_loader = {0};
@@ -200,7 +184,7 @@ int clone_gather_facts(struct clone *clone)
         if (!partition->extended)
             TRY(gather_partition(clone, partition,
                                  &clone->input.facts[partition - clone->source_table.items]));
-    TRY(measure_without_excluded(clone));
+    TRY(clone_apply_excludes(clone));
     TRY(tolerate(clone, find_loader_sectors(clone), "a boot loader there may be damaged"));
     return 0;
 }

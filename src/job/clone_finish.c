@@ -57,7 +57,7 @@ static int check_filesystems(const struct clone *clone)
     FOR_EACH (partition, &clone->plan.table) {
         const struct filesystem *filesystem = copied_tree(clone, partition);
         struct site site = site_of(&clone->target, partition);
-        if (filesystem && !clone->plan.steps[partition - clone->plan.table.items].reuse)
+        if (filesystem)
             TRY(with_context(filesystem->check(&site), "partition %u of the copy is damaged",
                              partition->number));
     }

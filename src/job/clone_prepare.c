@@ -68,9 +68,7 @@ static int read_source_table(struct clone *clone)
         if (!partition->extended &&
             fs_identity_read(&clone->source, partition->start, partition->size, &partition->fs) < 0 &&
             !clone->request.rescue)
-            return with_remedy(
-                STATUS_FAILED,
-                "If the card is failing, 'bootshift clone --rescue' copies what can still be read.");
+            return with_remedy(STATUS_FAILED, RESCUE_REMEDY);
     return 0;
 }
 
@@ -163,16 +161,35 @@ static int make_plan(struct clone *clone)
     return check_room_for_image(clone);
 }
 
+/* With that filesystem gone, both the source and the copy would stop in emergency mode. */
+static int check_target_is_not_in_fstab(const struct clone *clone)
+{
+    if (!clone->chain.has_system || clone->request.update)
+        return 0;
+    AUTO_FREE struct table *present = xalloc(sizeof(*present));
+    *present = clone->target_table;
+    if (*clone->target_content.type)
+        present->items[present->count++] = (struct partition){.number = 1, .fs = clone->target_content};
+    AUTO_FREE char *mount = chain_find_needed_mount(&clone->chain, present, clone->target.drive.name);
+    if (!mount)
+        return 0;
+    return with_remedy(
+        refuse("the system cannot boot without %s, which would be erased: %s", clone->target.path, mount),
+        "Remove that line from /etc/fstab, or give it the option nofail.");
+}
+
 int clone_prepare(struct clone *clone, bool will_edit_source)
 {
     TRY(services_check(&clone->request.stop_units));
     TRY(open_disks(clone, will_edit_source));
     clone->input.source = &clone->source_table;
     TRY(clone_gather_facts(clone));
+    TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));
     clone->retarget = (struct retarget){
         .table = &clone->plan.table,
         .bus = clone->target.drive.bus,
+        .has_own_record = clone->request.update,
         .drive_name = clone->source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
     if (clone->input.options.keep_ids)
         note_add(clone->notes, NOTE_WARNING, "keep-ids",

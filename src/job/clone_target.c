@@ -80,11 +80,23 @@ static int check_not_newer(const struct clone *clone)
     return 0;
 }
 
+/* Before Linux 4.14, a loop device has 512-byte sectors only. */
+static int check_reachable(const struct medium *target)
+{
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    if (target->fd < 0 || target->sector_size == 512 ||
+        loop_open_unseen(target, 0, target->size, false, &loop) == 0)
+        return 0;
+    return with_remedy(STATUS_REFUSED, "A drive with %u-byte sectors needs Linux 4.14 or later.",
+                       target->sector_size);
+}
+
 int clone_check_target(struct clone *clone)
 {
     const struct clone_request *request = &clone->request;
     TRY(check_apart(&clone->source, &clone->target));
     TRY(claim_check(&clone->target));
+    TRY(check_reachable(&clone->target));
     TRY(read_target(clone));
     if (request->resume)
         return check_resumable(clone);

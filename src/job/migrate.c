@@ -57,6 +57,7 @@ int migration_prepare(struct migration *migration)
     if (!clone->chain.has_system)
         return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
                            "Copy it with 'bootshift clone'.");
+    TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
     TRY(choose_mode(migration));
     TRY(clone_prepare_edits(clone));
     const struct switch_request request = {&migration->board,       migration->choice,    &clone->source,
@@ -93,7 +94,9 @@ int migration_run(struct migration *migration)
     struct clone *clone = migration->clone;
     TRY(clone_claim(clone));
     TRY(switch_begin(migration->boot_switch, clone->notes));
-    TRY(clone_blank(clone));
+    /* The card may have been written to by now, so nothing is a mere refusal any more. */
+    int status = clone_blank(clone);
+    TRY(status == STATUS_REFUSED ? STATUS_FAILED : status);
     if (migration->benchmarks)
         TRY(with_benchmark_request(migration, run_benchmark));
     TRY(clone_copy(clone));

@@ -12,9 +12,10 @@ static bool leads_to(const struct record *record, const struct table *table)
 }
 
 /* The card's own record is the one that a rollback always updates. */
-static int check_record(const struct record *record, const struct medium *disk, const struct table *table)
+static int check_record(const struct record *record, const struct medium *disk, const struct table *table,
+                        const struct table *card_in_hand)
 {
-    if (!leads_to(record, table))
+    if (!leads_to(record, table) || (card_in_hand && table_is(card_in_hand, &record->card)))
         return 0;
     AUTO(system_disk_release) struct system_disk card = {0};
     AUTO(record_free) struct record current = {0};
@@ -29,24 +30,26 @@ static int check_record(const struct record *record, const struct medium *disk, 
                   card.medium->path);
 }
 
-static int check_records(const struct medium *disk, const struct table *table)
+static int check_records(const struct medium *disk, const struct table *table,
+                         const struct table *card_in_hand)
 {
     AUTO(record_free) struct record running = {0};
     if (record_load_running(&running) > 0) {
         if (running.kept_on == SIDE_DRIVE && running.mode == BOOT_MODE_ROOT_ONLY &&
             table_is(table, &running.card))
             return refuse("%s holds the loader and the kernel of the running system", disk->path);
-        TRY(check_record(&running, disk, table));
+        TRY(check_record(&running, disk, table, card_in_hand));
     }
     AUTO(system_disk_release) struct system_disk drive = {.medium = disk, .table = table};
     AUTO(record_free) struct record own = {0};
     bool has_record = system_disk_load(&drive, false) >= 0 && system_disk_read_record(&drive, &own) > 0;
-    return has_record ? check_record(&own, disk, table) : 0;
+    return has_record ? check_record(&own, disk, table, card_in_hand) : 0;
 }
 
-int migration_check_unneeded(const struct medium *disk, const struct table *table)
+int migration_check_unneeded(const struct medium *disk, const struct table *table,
+                             const struct table *card_in_hand)
 {
     if (disk->fd < 0 || !table->count)
         return 0;
-    return guard("still-needed", with_remedy(check_records(disk, table), SAFE_ORDER));
+    return guard("still-needed", with_remedy(check_records(disk, table, card_in_hand), SAFE_ORDER));
 }

@@ -15,27 +15,37 @@ static int systemctl(const char *const *words, const struct strings *units)
     return run(&(struct run){.argv = (const char *const *)argv.items, .uninterruptible = true});
 }
 
+static int is_in_state(const char *unit, const char *state)
+{
+    AUTO(text_free) struct text shown = {0};
+    TRY(run(&(struct run){.argv = ARGV("systemctl", "show", "--property=LoadState,ActiveState", unit),
+                          .output = &shown}));
+    return strstr(text_string(&shown), state) != NULL;
+}
+
 int services_check(const struct strings *units)
 {
     FOR_EACH (unit, units) {
-        AUTO(text_free) struct text state = {0};
         if (**unit == '-')
             return bad_usage("--stop takes a unit's name, not '%s'", *unit);
         TRY(program_require("systemctl", "systemd"));
-        if (run(&(struct run){.argv = ARGV("systemctl", "show", "--property=LoadState", *unit),
-                              .output = &state}) < 0)
-            return STATUS_REFUSED;
-        if (strstr(text_string(&state), "not-found"))
+        if (TRY(is_in_state(*unit, "=not-found")))
             return with_remedy(refuse("there is no unit named %s", *unit),
                                "'systemctl list-units --type=service' lists them.");
     }
     return 0;
 }
 
-static int start_again(const void *units)
+struct stopping {
+    const struct strings *units, *were_running;
+};
+
+static int start_again(const void *context)
 {
-    int status = systemctl(ARGV("unmask", "--runtime"), units);
-    TRY(systemctl(ARGV("start"), units));
+    const struct stopping *stopping = context;
+    int status = systemctl(ARGV("unmask", "--runtime"), stopping->units);
+    if (stopping->were_running->count)
+        TRY(systemctl(ARGV("start"), stopping->were_running));
     return status;
 }
 
@@ -46,7 +56,11 @@ int services_stop(void *context)
         return 0;
     AUTO_FREE char *names = strings_join(services->units, ", ");
     progress_step("Stopping %s", names);
-    TRY(janitor_start(start_again, services->units, &services->janitor));
+    AUTO(strings_free) struct strings running = {0};
+    FOR_EACH (unit, services->units)
+        if (!TRY(is_in_state(*unit, "=inactive")))
+            strings_add(&running, *unit);
+    TRY(janitor_start(start_again, &(struct stopping){services->units, &running}, &services->janitor));
     services->stopped = true;
     TRY(systemctl(ARGV("stop"), services->units));
     /* In /run, so that neither the copy nor the card's next boot inherits it. */

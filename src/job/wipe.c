@@ -95,7 +95,7 @@ int wipe_prepare(struct wipe *wipe)
     TRY(signatures_find(&wipe->disk, &present));
     if (wipe->restores)
         return adopt_backup(wipe, wipe->backup_name, &present);
-    TRY(migration_check_unneeded(&wipe->disk, &wipe->table));
+    TRY(migration_check_unneeded(&wipe->disk, &wipe->table, NULL));
     /* The disk is not mounted, so the backup cannot lie on it. */
     return wipe->discards ? discard_check(&wipe->disk) : choose_backup(wipe, &present);
 }

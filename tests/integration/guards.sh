@@ -172,3 +172,39 @@ EOF
     chmod +x without-loop
     BOOTSHIFT=$WORK/without-loop refused "modprobe loop" drive.img clone -y card.img drive.img
 }
+
+test_exclude_may_not_break_the_boot() {
+    make_pi_card card.img
+    make_used_image drive.img 256M
+    local pattern
+    for pattern in /usr /etc /proc /boot/firmware systemd /sbin; do
+        refused 'would not boot' drive.img clone -y --exclude "$pattern" card.img drive.img
+    done
+    expect 0 bootshift clone -n --exclude '/proc/*' --exclude /home card.img drive.img
+}
+
+test_target_that_fstab_mounts() {
+    make_disk drive.img 300M <<<','
+    mkdir empty
+    make_ext4 drive.img 1 empty
+    truncate -s 300M whole.img
+    mkfs.ext4 -q -L media whole.img
+    pi_table card.img
+    pi_trees 5e3da3da
+    printf '%s\n' "UUID=$(fs_tag drive.img 1 UUID) /mnt/ssd ext4 defaults 0 2" 'LABEL=media /srv ext4 defaults 0 2' >>tree/root/etc/fstab
+    pi_format card.img
+    refused nofail drive.img migrate -y --board rpi4 --from card.img drive.img
+    refused nofail whole.img clone -y card.img whole.img
+    sed -i '/mnt.ssd/s/defaults/nofail/' tree/root/etc/fstab
+    pi_format card.img
+    expect 0 bootshift clone -n card.img drive.img
+}
+
+test_drive_that_another_card_starts() {
+    make_pi_card other.img
+    make_pi_card card.img
+    expect 0 bootshift clone -y other.img second.img
+    make_board rpi4
+    expect 0 on_board migrate -y --no-bench --mode root-only --from card.img drive.img
+    refused still-needed drive.img --sysroot "$(sysroot)" migrate -y --no-bench --from second.img drive.img
+}

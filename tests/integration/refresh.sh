@@ -101,7 +101,7 @@ test_interrupted_update_is_finished_by_another() {
         sim heal
         assert_no_table "$DRIVE"
         expect 4 bootshift verify "$DRIVE"
-        assert_said interrupted
+        assert_said 'cut short'
         expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
         expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
         assert_equal "$(identities "$DRIVE")" "$ids"
@@ -247,4 +247,53 @@ test_immutable_files_are_kept_and_updated() {
     assert_same_files card.img drive.img 2
     mount_partition drive.img 2 copy ro
     assert_equal "$(lsattr -l copy/etc/{resolv.conf,fstab} | grep -c Immutable)" 2
+}
+
+test_resume_proves_the_size_again() {
+    make_pi_card card.img
+    truncate -s 1G drive.img
+    sim_pair
+    sim wrap drive $((512 << 20))
+    expect 4 bootshift clone -y "$CARD" "$DRIVE"
+    expect 4 bootshift clone -y --resume "$CARD" "$DRIVE"
+    assert_said 'fake or failing'
+}
+
+test_update_of_a_nearly_full_spare() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    head -c 110M /dev/urandom >root/home/pi/large
+    umount root
+    expect 0 bootshift clone -y card.img drive.img
+    local change
+    for change in 'touch root/home/pi/large' 'mv root/home/pi/large root/etc/moved'; do
+        mount_partition card.img 2 root
+        $change
+        umount root
+        expect 0 bootshift clone -y --update card.img drive.img
+        assert_same_files card.img drive.img 2
+    done
+    truncate -s 130M small.img
+    expect 0 bootshift clone -y --exclude moved card.img small.img
+    expect 0 bootshift clone -y --exclude moved --update card.img small.img
+}
+
+test_update_notices_a_damaged_spare() {
+    make_pi_card card.img
+    expect 0 bootshift clone -y card.img drive.img
+    debugfs -wR 'sif /home/pi/photos.bin links_count 3' "drive.img?offset=$(partition_start drive.img 2)"
+    expect 4 bootshift clone -y --update card.img drive.img
+    assert_no_table drive.img
+    expect 0 bootshift clone -y --update card.img drive.img
+    assert_pi_copy card.img drive.img
+    assert_same_files card.img drive.img 2
+}
+
+test_update_leaves_the_way_back() {
+    make_pi_card card.img
+    make_board rpi4
+    expect 0 on_board migrate -y --no-bench --from card.img drive.img
+    refused still-needed drive.img clone -y --update card.img drive.img
+    expect 0 bootshift clone -y --update --allow newer-target drive.img card.img
+    expect 0 on_board rollback -y --from card.img
 }

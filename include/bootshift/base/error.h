@@ -57,4 +57,6 @@ struct error *error_last(void);
 void error_set(const char *format, ...) PRINTF(1);
 void error_set_errno(const char *format, ...) PRINTF(1); /* appends ": " and strerror(errno) */
 void error_set_remedy(const char *format, ...) PRINTF(1);
+/* Takes every `part` out of the cause: for the paths of private mounts, which mean nothing to the user. */
+void error_hide(const char *part);
 void error_prefix(const char *format, ...) PRINTF(1);

@@ -34,11 +34,16 @@ bool chain_uses_label(const struct boot_chain *chain, unsigned partition);
 bool chain_uses_uuid(const struct boot_chain *chain, unsigned partition);
 bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partition);
 
+/* Describes an fstab line, without nofail, that mounts something of another disk; NULL if there is none. */
+char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
+                              const char *other_name);
+
 struct retarget {
     const struct table *table; /* the copy's: the same partition numbers, with the new IDs and labels */
     enum bus bus;              /* BUS_OTHER if unknown: then no driver is asked for */
     const char *drive_name;    /* "sda" where this machine is the board, to learn its controller; or NULL */
     bool root_only;            /* loader and kernel stay on the source, which the copy mounts */
+    bool has_own_record;       /* the migration record there is the target's, not a copy of the source's */
 };
 
 /*

@@ -21,6 +21,7 @@ struct partition_copy {
     bool reuse;    /* files: keep the target's filesystem, and bring it up to date */
     bool distrust; /* files: an interrupted run wrote there, so compare contents too */
     const struct strings *excludes;
+    const char *spared; /* a path at which the target keeps what it has; may be NULL */
     /* Called once the bulk is copied, before the instant is taken. May be NULL. */
     int (*before_last_round)(void *context);
     void *context;

@@ -27,6 +27,9 @@ int tree_sync_require(void);
 /* An upper bound on the room that the files take up, without those excluded. */
 int tree_sync_measure(const char *from, const struct strings *excludes, uint64_t *bytes);
 
+/* Whether the patterns let this path through. It must exist, and have no link on the way to it. */
+int tree_sync_selects(const char *from, const struct strings *excludes, const char *path);
+
 /* `settled`: the source is not changing, so that every file must come across. */
 int tree_sync_pass(struct tree_sync *sync, bool settled);
 /* Recreates the swap files, flushes, and reads back every file that a pass wrote. */
@@ -39,7 +42,5 @@ void tree_sync_free(struct tree_sync *sync);
 #define RSYNC_VANISHED 24
 
 /* Returns rsync's exit status, and adds to sync->sums. */
-int rsync_run(struct tree_sync *sync, bool compare_contents, struct text *errors);
-/* Whether --exclude lets this regular file through. */
-int rsync_selects(const struct tree_sync *sync, const char *path);
+int rsync_run(struct tree_sync *sync, bool compare_contents, bool delete_first, struct text *errors);
 int tree_verify(struct tree_sync *sync);

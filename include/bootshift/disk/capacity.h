@@ -3,5 +3,6 @@
 
 #include "bootshift/disk/medium.h"
 
-/* Fails for a drive that drops or wraps writes. Destroys a few hundred blocks past the first MiB. */
-int capacity_prove(const struct medium *medium);
+/* Fails for a drive that drops or wraps writes. Overwrites a few hundred blocks past the first MiB for a
+ * moment. */
+int capacity_prove(const struct medium *medium, bool put_back);

@@ -8,6 +8,8 @@
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
 
+#define RESCUE_REMEDY "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
+
 /* A partition's bytes, on whichever medium reaches them. */
 struct site {
     const struct medium *medium;

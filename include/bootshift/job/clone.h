@@ -83,5 +83,6 @@ int clone_status(const struct clone *clone, int status);
 
 /* For the files of src/job. */
 int clone_gather_facts(struct clone *clone);
+int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);
 int clone_mark_unfinished(const struct clone *clone);

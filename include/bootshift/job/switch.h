@@ -52,6 +52,7 @@ int migration_status(json_object *result, struct strings *lines, struct notes *n
 
 /*
  * For `wipe`, and for a clone's target: refuses, giving the safe order, if a card's boot files or the boot
- * order still lead to this disk.
+ * order still lead to this disk. `card_in_hand`, which may be NULL, is a card whose switch the caller undoes.
  */
-int migration_check_unneeded(const struct medium *disk, const struct table *table);
+int migration_check_unneeded(const struct medium *disk, const struct table *table,
+                             const struct table *card_in_hand);
