@@ -4,6 +4,8 @@
 # Exits 1 if a figure is off by more than its target.
 # shellcheck source=scripts/lib/workbench.sh
 . "$(dirname "$0")/../lib/workbench.sh"
+# Both tools and the simulation wake sooner at real-time priority, where the kernel grants it.
+chrt --rr --pid 5 $$ 2>/dev/null || true
 
 # The tools take short turns, and the median pair is shown, so that a busy moment of the host hits both alike.
 # The SSD gets more turns: its requests are short enough to feel the scheduler.
