@@ -65,6 +65,7 @@ int helper_finish(struct helper *helper)
     if (pid == 0)
         return 0;
     helper->pid = 0;
+    shutdown(helper->channel, SHUT_RDWR);
     close_descriptor(&helper->channel);
     if (TEMP_FAILURE_RETRY(waitpid(pid, &outcome, 0)) < 0)
         return fail_errno("cannot wait for a helper process");
@@ -93,7 +94,9 @@ static void wait_and_undo(int channel, const void *context)
 
 int janitor_start(int (*undo)(const void *), const void *context, struct helper *out)
 {
-    return helper_start("clone-janitor", wait_and_undo, &(struct chore){undo, context}, out);
+    TRY(helper_start("clone-janitor", wait_and_undo, &(struct chore){undo, context}, out));
+    /* Our programs inherit the channel, so that it undoes nothing while one of them is still at work. */
+    return fcntl(out->channel, F_SETFD, 0) < 0 ? fail_errno("cannot start a helper process") : 0;
 }
 
 void janitor_dismiss(struct helper *janitor)
