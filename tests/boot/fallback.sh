@@ -18,13 +18,16 @@ assert_card_is_as_before() {
 }
 
 good_trial() {
+    grep -aq bootshift_choose_root <(read_file card.img 1 /uInitrd) || fail "the fallback is not armed"
     power_on odroid_xu4 card=card.img uas=ssd.img
     assert_migrated /dev/sda2
     assert_mounted /media/boot /dev/mmcblk0p1
     assert_contains "$(guest sh -c 'readlink -f /sys/block/sda/device/../../../driver')" /uas
     power_off
-    # The fallback has been taken out again.
-    assert_equal "$(read_file card.img 1 /uInitrd | cksum)" "$(cksum <boot/uInitrd)" "the card's initramfs"
+    # The fallback has been taken out again; the drivers stay.
+    read_file card.img 1 /uInitrd >uInitrd
+    grep -aq uas.ko uInitrd || fail "the initramfs has lost its drivers"
+    ! grep -aq bootshift_choose_root uInitrd || fail "the fallback is still armed"
 }
 
 drive_missing() {

@@ -37,6 +37,8 @@ test_rock_pi_4_moves_to_nvme_and_back() {
     assert_contains "$(console)" "trial boot of the new root"
     assert_migrated /dev/nvme0n1p1
     assert_contains "$(login_message)" "The trial boot succeeded"
+    expect 0 guest bootshift report
+    assert_said "after: QEMU NVMe Ctrl"
     power_off
 
     power_on rock_pi_4 nvme=nvme.img

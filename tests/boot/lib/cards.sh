@@ -5,14 +5,26 @@ ROOT_UUID=e139ce78-9841-40fe-8823-96a304a09859
 # Without address randomisation QEMU translates each library once, not once for every process.
 ARGUMENTS="quiet norandmaps nokaslr mitigations=off init_on_alloc=0 audit=0 apparmor=0"
 
-# system_tree ARCH: fills root/ and an empty boot/, and sets KERNEL, INITRD and FIRMWARE.
+install_build() {
+    "$ROOT/scripts/cross-build" "$1"
+    make -sC "$ROOT" install BUILD="build/cross/$1" DESTDIR="$WORK/root" PREFIX=/usr
+}
+
+install_tarball() {
+    local tarball
+    tarball=$(DIST=$WORK "$ROOT/scripts/package" tar "$1")
+    mkdir -p root/opt/bootshift
+    tar -C root/opt/bootshift --strip-components 1 -xf "$tarball"
+    ln -s /opt/bootshift/bin/bootshift root/usr/local/bin
+}
+
+# system_tree ARCH [TARBALL_ARCH]: fills root/ and an empty boot/, and sets KERNEL, INITRD and FIRMWARE.
 system_tree() {
     local guest
-    "$ROOT/scripts/cross-build" "$1"
     guest=$(cached "$LAB/recipes/guest" "$1")
     cp -a "$guest/root" root
     cp -r "$LAB/overlay/." root
-    make -sC "$ROOT" install BUILD="build/cross/$1" DESTDIR="$WORK/root" PREFIX=/usr
+    if [ $# = 1 ]; then install_build "$1"; else install_tarball "$2"; fi
     systemctl -q --root root enable lab-agent.service
     mkdir boot
     KERNEL=$(echo root/boot/vmlinuz-*) INITRD=$(echo root/boot/initrd.img-*) FIRMWARE=$guest/firmware
@@ -51,7 +63,7 @@ make_radxa_card() {
 
 # Hardkernel's Ubuntu: a loader from sector 1, and boot.ini on a FAT at /media/boot.
 make_hardkernel_card() {
-    system_tree armhf
+    system_tree armhf armel # such old systems use a tarball, and this one gets no other run on an ARM kernel
     make_disk "$1" 512M <<<$'label: dos\nstart=2048, size=64M, type=c\ntype=83'
     head -c 1000000 /dev/urandom | put_loader "$1" 1
     cp "$KERNEL" boot/zImage

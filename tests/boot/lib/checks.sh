@@ -26,8 +26,9 @@ assert_writer_survived() {
 
 # migrate_while_writing TARGET MODE [OPTION...]: on the default source, the running system.
 migrate_while_writing() {
+    guest udevadm wait --timeout 120 "$1"
     start_guest_writer
-    expect 0 guest bootshift migrate "$1" --yes --json --no-bench "${@:3}"
+    expect 0 guest bootshift migrate "$1" --yes --json "${@:3}"
     assert_json '.consistency == "snapshot" and .verified'
     assert_json ".switch.mode == \"$2\""
 }

@@ -15,7 +15,7 @@ inside() {
     # shellcheck disable=SC2016 # the inner shell expands it
     unshare -m sh -ec 'mount --bind system system
         for tree in dev proc sys; do mount --rbind /$tree system/$tree; done
-        exec chroot system "$@"' sh env -u BUILD -u TMPDIR DEBIAN_FRONTEND=noninteractive "$@"
+        exec chroot system "$@"' sh env -u BUILD -u SANITIZE -u TMPDIR DEBIAN_FRONTEND=noninteractive "$@"
 }
 
 # package deb|tar ARCH: prints its path.
