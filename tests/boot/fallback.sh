@@ -62,6 +62,8 @@ test_odroid_xu4_moves_its_root_or_falls_back() {
     BOOT_FILES=$(guest sh -c 'cksum /media/boot/*')
     migrate_while_writing /dev/sda root-only
     assert_json '.switch.trial == "initramfs"'
+    assert_equal "$(guest cat /sys/block/sda/queue/optimal_io_size)" 33553920
+    assert_equal $((($(partition_start ssd.img 2) | $(partition_size ssd.img 2)) % 1048576)) 0 "the root's misalignment"
     power_off
     mkdir migrated
     cp --sparse=always card.img ssd.img migrated

@@ -13,7 +13,10 @@ plug() {
         sdhci) QEMU+=(-device sdhci-pci -device "sd-card,drive=$slot") ;;
         nvme) QEMU+=(-device "nvme,serial=$slot,drive=$slot") ;;
         nvme4k) QEMU+=(-device "nvme,serial=$slot,drive=$slot,logical_block_size=4096,physical_block_size=4096") ;;
-        uas) QEMU+=(-device qemu-xhci -device "usb-uas,id=bridge" -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,drive=$slot") ;;
+        uas) # with the bogus optimal I/O size of many real bridges
+            QEMU+=(-device qemu-xhci -device "usb-uas,id=bridge"
+                -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,opt_io_size=33553920,drive=$slot")
+            ;;
         usb) QEMU+=(-device "usb-storage,drive=$slot,$USB_SOCKET") ;;
         *) fail "no slot is called $slot" ;;
         esac
@@ -72,6 +75,7 @@ board_orange_pi_pc() {
 }
 
 # QEMU's own model. The firmware boots the first of the disks that has start.elf and a config.txt.
+# Its cores share one thread: with one each, the kernel can oops when the host is busy.
 board_raspberry_pi_3() {
     local disk config initramfs cmdline
     for disk; do
@@ -83,7 +87,8 @@ board_raspberry_pi_3() {
     read_file "$disk" 1 /kernel8.img >loaded.kernel
     read_file "$disk" 1 "/${initramfs:-initramfs8}" >loaded.initrd
     read_file "$disk" 1 /bcm2710-rpi-3-b-plus.dtb >loaded.dtb
-    QEMU=(qemu-system-aarch64 -M raspi3b -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
+    QEMU=(qemu-system-aarch64 -M raspi3b -accel "tcg,thread=single"
+        -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
         -append "$(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
     USB_SOCKET=port=1 plug "${@/#card=/sd=}" # not behind the slow hub that QEMU would add
 }

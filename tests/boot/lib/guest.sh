@@ -2,16 +2,19 @@
 # Starting and stopping a board, and running commands on it through its serial console.
 
 # Far longer than any step takes on a busy machine: it only turns a hang into a failure.
-PATIENCE=${PATIENCE:-300}
+PATIENCE=${PATIENCE:-450}
 RESTARTING='reboot: Restarting system|Rebooting in [0-9]+ seconds'
-STUCK='^\(initramfs\) |^=> |end Kernel panic|emergency mode|reboot: (Power down|System halted)'
+STUCK='^\(initramfs\) |^=> |end Kernel panic|Internal error: Oops|emergency mode|reboot: (Power down|System halted)'
 
 console() { tr -d '\r\0' <"$WORK/console"; }
 console_shows() { grep -aqE "$1" "$WORK/console"; }
 show_console() { console | sed '/^@@/d; /^$/d' | tail -n 25 >&2; }
 running() { [ -e "$WORK/qemu.pid" ] && kill -0 "$(<"$WORK/qemu.pid")" 2>/dev/null; }
 
+# To the test's log, also from within `expect`.
+exec {TEST_LOG}>&2
 board_failed() {
+    exec 2>&"$TEST_LOG"
     show_console
     fail "$@"
 }
