@@ -13,7 +13,7 @@ test_orange_pi_copy_boots_through_its_own_loader() {
     guest sh -c 'mkdir -p /etc/bootshift/boards && printf "%s\n" "$@" >/etc/bootshift/boards/orangepi-pc.ini' sh \
         '[board]' 'name = Orange Pi PC' 'compatible = xunlong,orangepi-pc' 'buses = usb' \
         '[boot]' 'method = u-boot' 'full = usb'
-    migrate_while_writing /dev/sda full --mode full --allow unseen-loader
+    migrate_while_writing /dev/sda full --mode full --allow unseen-loader --no-bench
     power_off
 
     power_on orange_pi_pc card=copy.img
@@ -69,7 +69,7 @@ test_raspberry_pi_3_boots_from_usb_alone() {
     make_raspios_card card.img
     truncate -s 1G ssd.img
     power_on raspberry_pi_3 card=card.img usb=ssd.img
-    migrate_while_writing /dev/sda full
+    migrate_while_writing /dev/sda full --no-bench
     power_off
     assert_clean ssd.img 1
     assert_clean ssd.img 2

@@ -80,6 +80,7 @@ await_shutdown() {
 }
 
 power_off() {
+    echo "[${SECONDS}s] power off" >&2
     echo "0 systemctl reboot" >"$WORK/keyboard"
     await_shutdown
 }
@@ -94,6 +95,7 @@ guest() {
     local number=$BASHPID$RANDOM
     local answered="^@@$number status [0-9]+"$'\r'
     running || fail "the board is off: $*"
+    echo "[${SECONDS}s] ${*:1:4}" >&"$TEST_LOG"
     echo "$number $(printf '%q ' "$@")" >"$WORK/keyboard"
     await "$answered"
     console_shows "$answered" || board_failed "the board stopped during: $*"
