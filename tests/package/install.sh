@@ -13,10 +13,12 @@ options_of() { command bootshift "$@" --help | grep -oP '^ {2}(-., | {4})\K--[a-
 
 test_install_and_uninstall() {
     install_here
-    assert_equal "$(cd "$PREFIX" && find . -type f -printf '%m %P\n' | sort)" "644 share/bash-completion/completions/bootshift
+    assert_equal "$(cd "$PREFIX" && find . -type f -printf '%m %P\n' | sort)" "644 lib/systemd/system/bootshift-first-boot.service
+644 share/bash-completion/completions/bootshift
 644 share/man/man8/bootshift.8
 644 share/zsh/site-functions/_bootshift
 755 sbin/bootshift"
+    grep -qx 'ExecStart="/opt/tools/sbin/bootshift" verify --first-boot' "$PREFIX"/lib/systemd/system/*.service
     make -sC "$ROOT" uninstall DESTDIR="$WORK/staging area" PREFIX=/opt/tools
     assert_equal "$(find "staging area" -type f)" "" "what is left"
 }
