@@ -40,6 +40,10 @@ void error_set_errno(const char *format, ...)
     set_cause(format, arguments, strerror(saved));
     va_end(arguments);
     last.remedy[0] = last.guard[0] = '\0';
+    /* How filesystems report bad metadata. A journal that was not replayed can look the same. */
+    if (saved == EBADMSG || saved == EUCLEAN)
+        error_set_remedy(
+            "The filesystem is damaged, or was not cleanly unmounted. Run fsck on it, and try again.");
     errno = saved;
 }
 

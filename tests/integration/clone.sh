@@ -140,6 +140,14 @@ test_card_pulled_from_a_running_board() {
     read_file drive.img 2 /late | cmp - expected
 }
 
+test_damaged_directory_points_to_fsck() {
+    make_pi_card card.img
+    debugfs -w -R 'zap_block -f /etc -o 40 -l 8 -p 255 0' "card.img?offset=$(partition_start card.img 2)"
+    expect 1 bootshift clone -y card.img drive.img
+    assert_said 'Run fsck on it'
+    [ ! -e drive.img ] || fail "the target was made"
+}
+
 test_used_blocks_marked_free_are_not_lost_silently() {
     make_pi_card card.img
     local name block

@@ -41,7 +41,6 @@ campaign_prepare() {
     # A run without a fault shows how many steps and requests there are to aim at.
     campaign_reset
     campaign_run heal
-    
     REQUESTS=$(sim_stat requests)
     assert_equal "$STATUS" 0 "the status without a fault"
     campaign_release_card
@@ -134,6 +133,16 @@ assert_job_done() {
 
 has_only_its_own_loops() { has_no_loop_on "$CARD" && has_no_loop_on "$DRIVE"; }
 
+# The card is not mounted now, as on another computer. If its journal was torn, bootshift may ask for the
+# replay that a boot would have made.
+run_again() {
+    on_board "${COMMAND[@]}" >out 2>err </dev/null && return
+    assert_said 'Run fsck on it'
+    assert_contains "$(ext_field card.img 2 'Filesystem features')" needs_recovery
+    e2fsck -p "${CARD}p2" || [ $? = 1 ]
+    expect 0 on_board "${COMMAND[@]}"
+}
+
 # campaign_trial FAULT lines|requests NUMBER SEED
 campaign_trial() {
     local victim=drive action fired
@@ -164,7 +173,7 @@ campaign_trial() {
     esac
     assert_something_boots
 
-    expect 0 on_board "${COMMAND[@]}"
+    run_again
     assert_something_boots
     assert_job_done
     echo "$SCENARIO $1 $2 $fired $STATUS" >>"${CAMPAIGN_LOG:-/dev/null}"
