@@ -100,6 +100,16 @@ static int read_options(int argc, char **argv, const char *mode, struct invocati
     return status;
 }
 
+static int check_allowed(void)
+{
+    AUTO(strings_free) struct strings known = {0};
+    strings_split(&known, GUARD_NAMES, ", ");
+    FOR_EACH (name, &settings.allowed)
+        if (!strings_contain(&known, *name))
+            return bad_usage("--allow: no guard is named '%s'; there are " GUARD_NAMES, *name);
+    return 0;
+}
+
 static int apply_common_options(const struct invocation *call)
 {
     settings.dry_run = option_given(call, "dry-run");
@@ -111,7 +121,7 @@ static int apply_common_options(const struct invocation *call)
     struct stat found;
     if (settings.sysroot && (stat(settings.sysroot, &found) < 0 || !S_ISDIR(found.st_mode)))
         return bad_usage("--sysroot: %s is not a directory", settings.sysroot);
-    return 0;
+    return check_allowed();
 }
 
 static int check_operands(const struct invocation *call)

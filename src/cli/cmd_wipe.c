@@ -58,7 +58,11 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     TRY(wipe_prepare(wipe));
     show_plan(wipe, call->result);
     if (!wipe->discards && !wipe->backup.count) {
-        say("It is blank already.");
+        say_folded("", "%s",
+                   wipe->holds_unfinished_copy
+                       ? "It holds a copy that was cut short, and so no table to remove. Nothing boots from "
+                         "it; clone onto it again, or use --discard."
+                       : "It is blank already.");
         return 0;
     }
     if (settings.dry_run)

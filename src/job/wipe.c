@@ -8,6 +8,7 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/discard.h"
 #include "bootshift/disk/table_write.h"
+#include "bootshift/disk/unfinished.h"
 #include "bootshift/job/switch.h"
 
 #include <inttypes.h>
@@ -95,6 +96,8 @@ int wipe_prepare(struct wipe *wipe)
     TRY(signatures_find(&wipe->disk, &present));
     if (wipe->restores)
         return adopt_backup(wipe, wipe->backup_name, &present);
+    struct unfinished mark;
+    wipe->holds_unfinished_copy = TRY(unfinished_read(&wipe->disk, &mark));
     TRY(migration_check_unneeded(&wipe->disk, &wipe->table, NULL));
     /* The disk is not mounted, so the backup cannot lie on it. */
     return wipe->discards ? discard_check(&wipe->disk) : choose_backup(wipe, &present);

@@ -147,6 +147,12 @@ test_usage_errors() {
     expect 2 bootshift clone --update --resume one two
     expect 2 bootshift clnoe
     expect 2 bootshift migrate --mode half --from one two
+    expect 2 bootshift clone --allow newer one two
+    assert_said newer-target
+    local name
+    for name in $(cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n'); do
+        expect 0 bootshift boards --allow "$name"
+    done
     expect 0 bootshift clone --help
     assert_said --keep-ids
     local status=0

@@ -102,6 +102,8 @@ test_interrupted_update_is_finished_by_another() {
         assert_no_table "$DRIVE"
         expect 4 bootshift verify "$DRIVE"
         assert_said 'cut short'
+        expect 0 bootshift wipe -n "$DRIVE"
+        assert_said 'cut short'
         expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
         expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
         assert_equal "$(identities "$DRIVE")" "$ids"

@@ -15,6 +15,11 @@ struct settings {
 
 extern struct settings settings;
 
+/* What --allow takes, separated by ", ". */
+#define GUARD_NAMES                                                                                          \
+    "firmware-update, missing-modules, newer-target, no-card, root-only-source, shared-id, "                 \
+    "still-needed, unchecked-trim, unseen-loader"
+
 /* Passes a refusal on, naming its override, unless --allow gave that name: TRY(guard("x", refuse(...))). */
 int guard(const char *name, int refusal);
 

@@ -14,6 +14,7 @@ struct wipe {
     struct wipe_backup backup; /* what is to be erased or put back */
     char *backup_path;
     bool backup_is_saved;
+    bool holds_unfinished_copy; /* whose filesystems no table points to */
     bool has_written;
 };
 
