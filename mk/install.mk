@@ -14,8 +14,8 @@ install: $(BUILD)/bootshift
 	$(INSTALL) -D -m 644 man/bootshift.8 "$(DESTDIR)$(MANDIR)/man8/bootshift.8"
 	$(INSTALL) -D -m 644 completions/bootshift.bash "$(DESTDIR)$(BASHDIR)/bootshift"
 	$(INSTALL) -D -m 644 completions/bootshift.zsh "$(DESTDIR)$(ZSHDIR)/_bootshift"
-	sed 's|^ExecStart=.*|ExecStart="$(SBINDIR)/bootshift" verify --first-boot|; /^.Install]/,$$d' \
-		data/$(UNIT) | $(INSTALL) -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/$(UNIT)"
+	sed 's|^ExecStart=.*|ExecStart="$(SBINDIR)/bootshift" verify --first-boot|' data/$(UNIT) | \
+		$(INSTALL) -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/$(UNIT)"
 
 uninstall:
 	$(RM) "$(DESTDIR)$(SBINDIR)/bootshift" "$(DESTDIR)$(MANDIR)/man8/bootshift.8" \

@@ -45,13 +45,34 @@ start_qemu() {
     echo $! >"$WORK/qemu.pid"
 }
 
+wakeups() {
+    cat "/proc/$(pgrep -P "$(<"$WORK/qemu.pid")")"/task/*/status 2>/dev/null | grep ctxt_switches || true
+}
+
+# Now and then QEMU stops delivering timer interrupts while the kernel loads its drivers. A guest that merely
+# hangs still has those, so only a machine with no wake-up at all is started again.
+start_board() {
+    local deadline=$((SECONDS + PATIENCE)) woke=$SECONDS seen='' now
+    start_qemu
+    while running && ! console_shows "^@@ready|$RESTARTING|$STUCK"; do
+        [ "$SECONDS" -lt "$deadline" ] || board_failed "the board hangs while starting"
+        sleep 0.5
+        now=$(wakeups)
+        [ "$now" = "$seen" ] || woke=$SECONDS seen=$now
+        if [ $((SECONDS - woke)) -gt 20 ]; then
+            echo "QEMU has stalled" >&2
+            pull_the_plug
+            start_qemu
+        fi
+    done
+}
+
 # try_power_on BOARD SLOT=IMAGE...: sets OUTCOME to up, stuck or looping, and RESETS to the resets on the way.
 try_power_on() {
     BOARD=$1 DISKS=("${@:2}") OUTCOME=looping
     defer pull_the_plug
     for ((RESETS = 0; RESETS < 4; RESETS++)); do
-        start_qemu
-        await "^@@ready|$RESTARTING|$STUCK"
+        start_board
         if console_shows '^@@ready'; then
             OUTCOME=up
             return
