@@ -168,7 +168,16 @@ int mtools_rename(struct fat_files *fat, const char *from, const char *to)
 {
     AUTO_FREE char *old_name = mtools_name(from);
     AUTO_FREE char *new_name = xformat("::%s", to);
-    return change(fat, ARGV("mmove", "-i", fat->loop.node, "-D", "o", old_name, new_name), NULL);
+    if (change(fat, ARGV("mmove", "-i", fat->loop.node, "-D", "o", old_name, new_name), NULL) == 0)
+        return 0;
+    /* mtools 4.0.32 can abort, before any write, where a longer name would take the old one's slots. */
+    struct error cause = *error_last();
+    if (mtools_kind(fat, from) != FILE_REGULAR || mtools_kind(fat, to) != FILE_MISSING) {
+        *error_last() = cause;
+        return STATUS_FAILED;
+    }
+    TRY(change(fat, ARGV("mcopy", "-i", fat->loop.node, "-mp", "-D", "s", old_name, new_name), NULL));
+    return mtools_remove(fat, from);
 }
 
 int mtools_write(struct fat_files *fat, const char *path, const void *data, size_t size)
