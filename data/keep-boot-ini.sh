@@ -7,6 +7,11 @@ ROOT=
 . /etc/bootshift/boot-ini.conf
 file=/media/boot/boot.ini
 [ -n "$ROOT" ] && [ -f "$file" ] || exit 0
+# After a rollback the card starts its own root, though this system runs on until the reboot.
+record=/var/lib/bootshift/migration.json
+if grep -qs '"kept_on": *"drive"' $record && grep -Eq '"state": *"(rolled-back|failed)"' $record; then
+    exit 0
+fi
 
 sed -E "/^[[:space:]]*setenv/ s#([\"'[:space:]]root=)(PART)?UUID=[-0-9A-Fa-f]+#\\1$ROOT#" "$file" >"$file.new"
 if cmp -s "$file" "$file.new"; then

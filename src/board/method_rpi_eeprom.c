@@ -179,8 +179,10 @@ static void set_order(const struct board *board, struct text *config, uint32_t o
     AUTO_FREE char *value = xformat("0x%x", order);
     if (order != rpi_config_order(config->data))
         rpi_config_set(config, "BOOT_ORDER", value);
-    if (board->profile.needs_pcie_probe && rpi_order_prefers(order, RPI_CODE_NVME))
+    if (board->profile.needs_pcie_probe && rpi_order_prefers(order, RPI_CODE_NVME)) {
+        change->reveals_drive = !is_set_to(config, "PCIE_PROBE", "1");
         rpi_config_set(config, "PCIE_PROBE", "1");
+    }
     if (rpi_config_is_filtered(config->data, "BOOT_ORDER"))
         strings_add(&change->by_hand, "The bootloader's settings have another BOOT_ORDER under a [filter], "
                                       "which wins where it applies. See: rpi-eeprom-config");

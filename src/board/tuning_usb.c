@@ -156,6 +156,7 @@ static bool trim_is_active(const struct link *link)
 
 const struct tuning tuning_trim = {
     .name = "trim",
+    .is_in_root = true,
     .summary = "let a USB bridge pass TRIM to its SSD",
     .risk = "Some bridges claim TRIM and then corrupt data, or die, when they get it. Have a backup.",
     .bus = BUS_USB,

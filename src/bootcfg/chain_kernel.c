@@ -109,6 +109,50 @@ char *entry_version(const struct boot_chain *chain, const struct boot_entry *ent
     return best ? xstrdup(best) : NULL;
 }
 
+#define BANNER "Linux version "
+#define BANNER_ROOM 128
+
+struct banner_search {
+    struct text window;
+    char *version;
+};
+
+static int look_for_banner(void *context, const char *data, size_t size)
+{
+    struct banner_search *search = context;
+    struct text *window = &search->window;
+    text_add(window, data, size);
+    const char *end = window->data + window->size;
+    for (const char *at = window->data;
+         !search->version && (at = memmem(at, (size_t)(end - at), BANNER, strlen(BANNER)));) {
+        at += strlen(BANNER);
+        size_t length = strcspn(at, " /\n");
+        if (isdigit((unsigned char)*at) && at[length] == ' ')
+            search->version = xstrndup(at, length);
+    }
+    size_t kept = window->size < BANNER_ROOM ? window->size : BANNER_ROOM;
+    memmove(window->data, end - kept, kept + 1);
+    window->size = kept;
+    return 0;
+}
+
+char *entry_banner_version(const struct boot_chain *chain, const struct boot_entry *entry)
+{
+    struct volume *volume;
+    AUTO(text_free) struct text image = {0};
+    struct banner_search search = {0};
+    if (!entry->kernel || volumes_get(chain->details->volumes, entry->partition, &volume) <= 0 ||
+        volume_read(volume, entry->kernel, INITRAMFS_LIMIT, &image) <= 0 || !image.size)
+        return NULL;
+    look_for_banner(&search, image.data, image.size);
+    /* A zImage has its gzip data behind a small unpacker. Whatever follows that data is no error here. */
+    const char *packed = memmem(image.data, image.size, "\x1f\x8b\x08", 3);
+    if (!search.version && packed)
+        decompress(packed, image.size - (size_t)(packed - image.data), look_for_banner, &search);
+    text_free(&search.window);
+    return search.version;
+}
+
 bool chain_may_lack_initramfs(const struct boot_chain *chain)
 {
     FOR_EACH (entry, &chain->details->entries)

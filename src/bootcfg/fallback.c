@@ -181,8 +181,9 @@ static char *loaded_version(const struct boot_chain *card, const struct boot_cha
     const char *name = entry->kernel ? path_name(entry->kernel) : "";
     if (starts_with(name, "vmlinuz-"))
         return xstrdup(name + strlen("vmlinuz-"));
-    entry_initramfs(card, entry);
-    return entry_version(drive ? drive : card, entry);
+    char *version =
+        entry_initramfs(card, entry)->kernel_version[0] ? NULL : entry_banner_version(card, entry);
+    return version ? version : entry_version(drive ? drive : card, entry);
 }
 
 int chain_versions_without_modules(const struct boot_chain *card, const struct boot_chain *drive,

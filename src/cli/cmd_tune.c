@@ -2,6 +2,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/board/tuning.h"
+#include "bootshift/bootcfg/fallback.h"
 #include "bootshift/cli/output.h"
 #include "bootshift/job/system.h"
 
@@ -107,10 +108,23 @@ static int pick_subject(const struct scene *scene, const struct tuning *tuning, 
     return 0;
 }
 
+/* In root-only mode the card's loader files count, and the drive's root. */
+static int check_disk_counts(const char *from, const struct boot_chain *chain, const struct tuning *tuning)
+{
+    if (from && !tuning->is_in_root && chain->kernel_is_elsewhere)
+        return with_remedy(refuse("%s boots through a card, so no loader reads its own boot files", from),
+                           "Name that card with --from.");
+    if (from && tuning->is_in_root && chain_starts_moved_root(chain))
+        return with_remedy(refuse("%s starts the root on a drive, not its own", from),
+                           "Name that drive with --from.");
+    return 0;
+}
+
 static int change(struct invocation *call, struct scene *scene, const struct tuning *tuning, bool on)
 {
     AUTO(edits_free) struct edits edits = {0};
     struct tuning_subject subject;
+    TRY(check_disk_counts(option_value(call, "from"), &scene->system.chain, tuning));
     TRY(pick_subject(scene, tuning, &subject));
     json_set_string(call->result, "name", tuning->name);
     json_set_bool(call->result, "set", on);

@@ -30,7 +30,7 @@ static FILE *result_stream(void)
     bool silent = output_mode.json || output_mode.quiet;
     if (showing_plan && (silent || !isatty(STDOUT_FILENO)))
         return stderr;
-    return silent ? NULL : stdout;
+    return silent ? NULL : output_mode.is_document ? stderr : stdout;
 }
 
 unsigned output_width(void)

@@ -35,6 +35,7 @@ int runs_check_options(const struct invocation *call)
     const char *format = option_value(call, "format");
     if (format && name_index(formats, format) < 0)
         return bad_usage("--format takes text, markdown or csv, not '%s'; JSON is --json", format);
+    output_mode.is_document = format && !streq(format, "text");
     return runs_check_output(call, "html");
 }
 

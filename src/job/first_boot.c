@@ -24,6 +24,7 @@ struct boot {
     struct board board;
     struct record *record;
     struct system_disk card, drive; /* closed if not attached */
+    bool other_is_unusable;         /* it is attached, and cannot be written */
     struct notes *notes;
 };
 
@@ -42,11 +43,12 @@ static int open_own(const struct running_system *system, struct system_disk *dis
 }
 
 /* The other disk may be gone or broken, which must not stop this one's business. */
-static void open_other(const struct recorded_disk *recorded, struct system_disk *disk, struct notes *notes)
+static void open_other(struct boot *boot, const struct recorded_disk *recorded, struct system_disk *disk)
 {
     if (system_disk_find(recorded, disk) >= 0 && system_disk_make_writable(disk) >= 0)
         return;
-    note_add(notes, NOTE_WARNING, "other-disk-unreadable", "The other disk is left as it is: %s.",
+    boot->other_is_unusable = true;
+    note_add(boot->notes, NOTE_WARNING, "other-disk-unreadable", "The other disk is left as it is: %s.",
              error_last()->cause);
     system_disk_release(disk);
 }
@@ -66,6 +68,10 @@ static int make_permanent(struct boot *boot)
     const struct medium *drive = boot->drive.medium;
     AUTO(firmware_change_free) struct firmware_change *change = NULL;
     AUTO(edits_free) struct edits edits = {0};
+    if (boot->other_is_unusable || (record->card_starts_drive && !boot->card.medium))
+        return fail("the card cannot be written, and the board would go on starting its old system");
+    if (record->may_update_firmware)
+        strings_add(&settings.allowed, "firmware-update");
     if (record->trial == TRIAL_TRYBOOT && boot->card.medium) {
         TRY(undo_revert(record->card_undo, boot->card.volumes));
         TRY(system_disk_reload(&boot->card));
@@ -81,13 +87,26 @@ static int make_permanent(struct boot *boot)
     return firmware_apply(change, staging);
 }
 
+/* Nobody watches the unit, so the next login has to tell of it. Keeps the first error. */
+static int report_stuck(struct boot *boot)
+{
+    struct error cause = *error_last();
+    COPY_STRING(boot->record->failure, FAILURE_NOT_PERMANENT);
+    if (system_disk_write_record(&boot->drive, boot->record, SIDE_DRIVE) < 0)
+        note_add(boot->notes, NOTE_WARNING, "bad-record", "The record was not updated: %s.",
+                 error_last()->cause);
+    *error_last() = cause;
+    return STATUS_FAILED;
+}
+
 static int confirm_switch(struct boot *boot)
 {
     struct record *record = boot->record;
     TRY(end_trial(boot));
     TRY(undo_revert(record->trial_undo, boot->drive.volumes));
-    if (record->trial >= TRIAL_TRYBOOT)
-        TRY(make_permanent(boot));
+    record->failure[0] = '\0';
+    if (record->trial >= TRIAL_TRYBOOT && make_permanent(boot) < 0)
+        return report_stuck(boot);
     /* In full mode the fallback stays on the card, which must still boot alone. */
     if (record->mode == BOOT_MODE_ROOT_ONLY && boot->card.medium)
         TRY(undo_revert_fallback(record->card_undo, boot->card.volumes));
@@ -117,7 +136,7 @@ static int started_on_drive(struct boot *boot)
     if (record->stage == STAGE_CONFIRMED)
         return retire_message(boot);
 
-    open_other(&record->card, &boot->card, boot->notes);
+    open_other(boot, &record->card, &boot->card);
     AUTO(record_free) struct record on_card = {0};
     if (system_disk_read_record(&boot->card, &on_card) > 0 && table_is(boot->drive.table, &on_card.drive) &&
         !record_is_in_force(&on_card)) {
@@ -145,7 +164,7 @@ static int started_on_card(struct boot *boot)
     if (record->stage == STAGE_CONFIRMED)
         return system_disk_write_record(&boot->card, record, SIDE_CARD);
 
-    open_other(&record->drive, &boot->drive, boot->notes);
+    open_other(boot, &record->drive, &boot->drive);
     /* The drive may have had its good boot while the card was out. Then it has the newer data. */
     AUTO(record_free) struct record on_drive = {0};
     if (system_disk_read_record(&boot->drive, &on_drive) > 0 && on_drive.stage == STAGE_CONFIRMED) {

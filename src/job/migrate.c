@@ -5,6 +5,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/fs/mount.h"
+#include "bootshift/job/rollback.h"
 
 static int choose_mode(struct migration *migration)
 {
@@ -58,6 +59,8 @@ int migration_prepare(struct migration *migration)
         return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
                            "Copy it with 'bootshift clone'.");
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
+    if (!clone->source_is_running)
+        board_take_for_another(&migration->board, clone->notes);
     TRY(choose_mode(migration));
     TRY(clone_prepare_edits(clone));
     const struct switch_request request = {&migration->board,       migration->choice,    &clone->source,

@@ -36,6 +36,11 @@ bool record_is_in_force(const struct record *record)
     return record->stage <= STAGE_CONFIRMED;
 }
 
+bool record_is_stuck(const struct record *record)
+{
+    return record->stage == STAGE_SWITCHED && streq(record->failure, FAILURE_NOT_PERMANENT);
+}
+
 void record_free(struct record *record)
 {
     json_release(&record->card_undo);
@@ -57,6 +62,7 @@ static int parse_disk(json_object *document, const char *key, struct recorded_di
     json_object *object = json_get(document, key, json_type_object);
     COPY_STRING(disk->id, json_get_string(object, "id"));
     COPY_STRING(disk->root_uuid, json_get_string(object, "root_uuid"));
+    disk->root = (unsigned)json_get_number(object, "root_partition");
     COPY_STRING(disk->path, json_get_string(object, "path"));
     COPY_STRING(disk->model, json_get_string(object, "model"));
     for (enum bus bus = BUS_OTHER; bus <= BUS_SATA; bus++)
@@ -74,6 +80,7 @@ int record_parse(const struct text *text, struct record *out)
         .needs_hand = json_get_bool(document, "needs_hand"),
         .card_starts_drive = json_get_bool(document, "card_starts_drive"),
         .drive_may_win = json_get_bool(document, "drive_may_win"),
+        .may_update_firmware = json_get_bool(document, "may_update_firmware"),
     };
     record.kept_on = (enum side)TRY(choice(document, "kept_on", sides));
     record.stage = (enum stage)TRY(choice(document, "state", stages));
@@ -99,6 +106,7 @@ static void print_disk(const struct recorded_disk *disk, json_object *object)
 {
     json_set_string(object, "id", disk->id);
     json_set_string(object, "root_uuid", disk->root_uuid);
+    json_set_number(object, "root_partition", disk->root);
     json_set_string(object, "path", disk->path);
     json_set_string(object, "model", disk->model);
     json_set_string(object, "bus", bus_name(disk->bus));
@@ -127,6 +135,7 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_number(document, "snapshot_epoch", (uint64_t)record->snapshot_time);
     json_set_string(document, "boot_id", record->boot_id);
     json_set_bool(document, "drive_may_win", record->drive_may_win);
+    json_set_bool(document, "may_update_firmware", record->may_update_firmware);
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));
     json_object_object_add(document, "trial_undo", json_object_get(record->trial_undo));
     json_object_object_add(document, "firmware_undo", json_object_get(record->firmware_undo));

@@ -55,6 +55,19 @@ static enum note_level explain_on_card(const struct record *record, const char *
     }
 }
 
+static const char *card_advice(const struct record *record)
+{
+    if (record->mode == BOOT_MODE_ROOT_ONLY)
+        return "The card holds the kernel and must stay in.";
+    if (record->card_starts_drive)
+        return "Take the card out at the next shutdown: while it is in, the board starts the card's kernel "
+               "and misses upgrades.";
+    if (record->trial >= TRIAL_TRYBOOT)
+        return "Leave the card in for one reboot after the trial, which writes the new boot order. Then it "
+               "may come out.";
+    return "The card may come out.";
+}
+
 enum note_level record_explain(const struct record *record, enum side side, struct text *out)
 {
     struct phrase when = format_instant(record->snapshot_time);
@@ -65,6 +78,12 @@ enum note_level record_explain(const struct record *record, enum side side, stru
                              "card. What is written here does not reach the card. Reboot to return to it.");
         return NOTE_WARNING;
     }
+    if (record_is_stuck(record)) {
+        text_add_string(out, "This system runs from the drive, but the switch could not be made permanent, "
+                             "so the NEXT REBOOT STARTS THE OLD CARD. 'sudo bootshift verify --first-boot' "
+                             "tries again, and says what is in the way.");
+        return NOTE_WARNING;
+    }
     if (record->stage != STAGE_CONFIRMED) {
         text_format(out,
                     "This system runs from the new drive, copied at %s. The switch is not yet confirmed.",
@@ -73,11 +92,7 @@ enum note_level record_explain(const struct record *record, enum side side, stru
     }
     text_format(out, "The %s succeeded. This system runs from the drive, copied at %s. ",
                 record->trial == TRIAL_NONE ? "first boot" : "trial boot", when.text);
-    text_add_string(out, record->mode == BOOT_MODE_ROOT_ONLY ? "The card holds the kernel and must stay in."
-                         : record->card_starts_drive
-                             ? "Take the card out at the next shutdown: while it is in, "
-                               "the board starts the card's kernel and misses upgrades."
-                             : "The card may come out.");
+    text_add_string(out, card_advice(record));
     return NOTE_INFO;
 }
 
@@ -87,7 +102,11 @@ void record_warn(const struct record *record, enum side side, enum note_level le
                                         "rolled-back"};
     AUTO(text_free) struct text words = {0};
     if (record_explain(record, side, &words) == NOTE_WARNING)
-        note_add(notes, level, side == SIDE_CARD ? codes[record->stage] : "stale-drive", "%s", words.data);
+        note_add(notes, level,
+                 side == SIDE_CARD         ? codes[record->stage]
+                 : record_is_stuck(record) ? FAILURE_NOT_PERMANENT
+                                           : "stale-drive",
+                 "%s", words.data);
 }
 
 int migration_status(json_object *result, struct strings *lines, struct notes *notes)

@@ -23,6 +23,19 @@ int board_of_record(const struct record *record, struct board *out)
     return status < 0 && !asked ? board_detect(out, NULL) : status;
 }
 
+void board_take_for_another(struct board *board, struct notes *notes)
+{
+    struct mounted_from root;
+    /* An image stands in for a captured tree's own card. */
+    bool is_replay = settings.sysroot && (drive_of_mount("/", &root) <= 0 || !is_reachable(root.disk));
+    if (!board->is_this_machine || board->is_generic || is_replay)
+        return;
+    board->is_this_machine = false;
+    note_add(
+        notes, NOTE_INFO, "another-board",
+        "This machine runs from another disk, so its firmware is not taken for that of the card's board.");
+}
+
 static int restore_card_files(const struct record *record, struct system_disk *card)
 {
     AUTO(edits_free) struct edits edits = {0};
@@ -51,14 +64,17 @@ int switch_undo(const struct board *board, const struct record *record, struct s
     bool order_is_back = TRY(firmware_restore(board, record->firmware_undo, system_disk_boot(card), notes));
     if (order_is_back && !record->drive_may_win)
         return 0;
-    if (!drive->chain.has_system) {
-        note_add(notes, NOTE_WARNING, "drive-may-win",
-                 "The board may start the drive again once that is attached.");
+    AUTO(edits_free) struct edits edits = {0};
+    if (drive->chain.has_system)
+        TRY(undo_revert(record->trial_undo, drive->volumes));
+    if (drive->medium)
+        TRY(chain_hide(&drive->chain, &edits));
+    if (!drive->chain.has_system && !edits.count) {
+        note_set_remedy(note_add(notes, NOTE_WARNING, "drive-may-win",
+                                 "The board may start the drive whenever that is attached."),
+                        "Start the board without the drive.");
         return 0;
     }
-    AUTO(edits_free) struct edits edits = {0};
-    TRY(undo_revert(record->trial_undo, drive->volumes));
-    TRY(chain_hide(&drive->chain, &edits));
     if (edits.count)
         note_add(notes, NOTE_INFO, "drive-hidden",
                  "So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX ".");
@@ -130,8 +146,11 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
         system_disk_release(&out->drive);
     }
     struct mounted_from root;
-    out->runs_from_drive =
-        drive_of_mount("/", &root) > 0 && record_running_side(&out->record, root.disk) == SIDE_DRIVE;
+    enum side side =
+        drive_of_mount("/", &root) > 0 ? record_running_side(&out->record, root.disk) : SIDE_NEITHER;
+    out->runs_from_drive = side == SIDE_DRIVE;
+    if (side == SIDE_NEITHER)
+        board_take_for_another(&out->board, notes);
     return check_modules(out);
 }
 
@@ -199,6 +218,9 @@ static int roll_back(struct rollback *rollback, struct notes *notes)
 {
     struct record *record = &rollback->record;
     TRY(system_disk_make_writable(&rollback->card));
+    /* While the drive is only read: a failing one often takes no writes. */
+    FOR_EACH (version, &rollback->versions)
+        TRY(copy_modules(rollback, *version));
     if (system_disk_make_writable(&rollback->drive) < 0) {
         note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
                  error_last()->cause);
@@ -206,9 +228,6 @@ static int roll_back(struct rollback *rollback, struct notes *notes)
     }
     if (!rollback->runs_from_drive && record->stage != STAGE_CONFIRMED)
         system_disk_check_unused(&rollback->drive);
-    FOR_EACH (version, &rollback->versions)
-        if (rollback->drive.medium)
-            TRY(copy_modules(rollback, *version));
     progress_step("Undoing the boot switch");
     TRY(switch_undo(&rollback->board, record, &rollback->card, &rollback->drive, notes));
     progress_step("Recording the rollback");

@@ -56,6 +56,7 @@ static void record_disk(const struct medium *medium, const struct table *table, 
     const struct partition *partition = table_find(table, root);
     COPY_STRING(out->id, table->id);
     COPY_STRING(out->root_uuid, partition ? partition->fs.uuid : "");
+    out->root = root;
     COPY_STRING(out->path, path ? path : medium->path);
     COPY_STRING(out->model, medium->drive.model);
     out->bus = medium->drive.bus;
@@ -100,7 +101,7 @@ static enum trial choose_one_shot(const struct boot_switch *self, const struct b
         firmware_read(board, boot, &state);
     if (state.staged_order[0]) /* flashing it resets the board, which forgets the one-shot */
         return TRIAL_NONE;
-    if (is_full && offered & ONE_SHOT_ORDER)
+    if (is_full && offered & ONE_SHOT_ORDER && !firmware_change_reveals_drive(self->firmware))
         return TRIAL_ONE_SHOT_ORDER;
     return offered & ONE_SHOT_TRYBOOT && chain_can_tryboot(chain) ? TRIAL_TRYBOOT : TRIAL_NONE;
 }
@@ -146,6 +147,7 @@ int switch_prepare(const struct switch_request *request, const struct boot_chain
     self->preference = firmware_preference(request->board, &request->target->drive);
     struct record *record = &self->record;
     *record = (struct record){.mode = request->choice.mode,
+                              .may_update_firmware = strings_contain(&settings.allowed, "firmware-update"),
                               .card_undo = json_object_new_array(),
                               .trial_undo = json_object_new_array()};
     COPY_STRING(record->board, request->board->profile.id);

@@ -11,8 +11,12 @@
 
 bool table_is(const struct table *table, const struct recorded_disk *recorded)
 {
+    if (!streq(table->id, recorded->id))
+        return false;
+    /* A root whose superblock is damaged has no UUID left. */
     FOR_EACH (partition, table)
-        if (streq(table->id, recorded->id) && streq(partition->fs.uuid, recorded->root_uuid))
+        if (streq(partition->fs.uuid, recorded->root_uuid) ||
+            (partition->number == recorded->root && !*partition->fs.type))
             return true;
     return false;
 }
@@ -38,7 +42,12 @@ bool attached_table(const char *name, struct table *out)
 int system_disk_reload(struct system_disk *disk)
 {
     chain_free(&disk->chain);
-    return with_context(chain_load(disk->volumes, disk->table, NULL, &disk->chain), "%s", disk->medium->path);
+    TRY(with_context(chain_load(disk->volumes, disk->table, NULL, &disk->chain), "%s", disk->medium->path));
+    /* The loader's files may name a root that holds no filesystem any more. */
+    struct volume *root;
+    if (disk->chain.has_system)
+        disk->chain.has_system = TRY(volumes_get(disk->volumes, disk->chain.root, &root));
+    return 0;
 }
 
 int system_disk_load(struct system_disk *disk, bool writable)

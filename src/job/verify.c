@@ -79,7 +79,8 @@ int verify_running(struct running_system *out, struct notes *notes)
     if (root_is_on_card && !card_is_wanted)
         note_add(notes, NOTE_FAULT, "root-on-card", "/ is on the card (/dev/%s), not on a drive.",
                  out->root.from.device);
-    if (out->side != SIDE_NEITHER)
+    /* A stuck switch is no reason for the first-boot unit not to try again. */
+    if (out->side != SIDE_NEITHER && !record_is_stuck(&out->record))
         record_warn(&out->record, out->side, out->side == SIDE_DRIVE ? NOTE_FAULT : NOTE_WARNING, notes);
     judge_boot(out, root_is_on_card, notes);
     return 0;
@@ -135,6 +136,8 @@ static int check_chain(const struct medium *medium, const struct table *table, s
 
 int verify_next_boot(const struct running_system *system, struct notes *notes)
 {
+    if (system->side == SIDE_DRIVE && record_is_stuck(&system->record))
+        record_warn(&system->record, SIDE_DRIVE, NOTE_FAULT, notes);
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     AUTO_FREE char *path = xformat("/dev/%s", system->root.from.disk);

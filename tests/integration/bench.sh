@@ -193,4 +193,7 @@ test_migrate_compares_card_and_drive_and_saves_the_run() {
     assert_clean drive.img 2
     expect 0 bootshift report --json
     assert_json '[.runs[] | [.label, (.tests | length)]] == [["card", 2], ["drive", 4]]'
+    expect 0 bootshift report --format csv
+    assert_contains "$(<err)" 'before the copy'
+    assert_lacks "$(<out)" 'before the copy'
 }

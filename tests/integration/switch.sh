@@ -1,35 +1,6 @@
 # shellcheck shell=bash
-# The boot switch, the first boot and rollback. Loop devices play the card and the drive of a stand-in board.
-
-# set_up BOARD DISTRO [ADD_DRIVE]: leaves the devices in $card and $drive.
-set_up() {
-    make_board "$1"
-    make_distro "$2" card.img
-    truncate -s 160M drive.img
-    card=$(attach card.img)
-    drive=$(attach drive.img)
-    add_card "$card"
-    "${3:-add_usb_drive}" "$drive"
-    original=$(boot_digest "$card")
-    sys_put proc/sys/kernel/random/boot_id first
-}
-
-migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$drive"; }
-
-# start_from DISK: the board as it is after a boot with the root on that disk.
-start_from() {
-    : >sysroot/proc/self/mountinfo
-    rm -rf mailbox/8* sysroot/run
-    sys_put proc/sys/kernel/random/boot_id "boot-$RANDOM"
-    board_mounts "$1" "$ROOT_NUMBER" /
-    sys_put var/lib/bootshift/migration.json "$(read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json)"
-    [ "$(wc -c <sysroot/var/lib/bootshift/migration.json)" -gt 1 ] || rm sysroot/var/lib/bootshift/migration.json
-}
-
-state_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json | jq -r .state; }
-message_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/message; }
-trial_on() { read_file "$1" "$ROOT_NUMBER" /etc/bootshift/on-trial; }
-assert_card_restored() { assert_equal "$(boot_digest "$card")" "$original" "the card's boot files"; }
+# The boot switch, the first boot and rollback.
+. "$ROOT/tests/integration/lib/switch.sh"
 
 test_root_only_trial_confirm_and_rollback() {
     set_up odroid-xu4 hardkernel
@@ -107,6 +78,7 @@ test_tryboot_sets_the_order_after_the_good_boot() {
     board_mounts "$drive" 1 /boot vfat
     expect 0 on_board verify --first-boot
     assert_equal "$(staged_order "$card")" 0xf14
+    assert_contains "$(message_on "$drive")" 'Leave the card in for one reboot'
     flash_staged "$card"
     assert_lacks "$(boot_digest "$card")" try
 
@@ -120,6 +92,10 @@ test_tryboot_sets_the_order_after_the_good_boot() {
 test_one_shot_order_and_rollback_before_the_reboot() {
     set_up rpi5 raspios_bookworm add_nvme_drive
     start_from "$card"
+    # Without this setting, the firmware may not see the drive.
+    expect 0 on_board migrate -nJ --no-bench --from "$card" "$drive"
+    assert_json '.switch.trial == "tryboot"'
+    echo PCIE_PROBE=1 >>"$(eeprom_settings)"
     migrate
     assert_json '.switch.trial == "one-shot-order"'
     assert_equal "$(armed_order)" 0xf16
@@ -167,12 +143,7 @@ test_a_kernel_upgrade_reaches_the_card_and_rollback_brings_its_modules() {
     start_from "$drive"
     expect 0 on_board verify --first-boot
 
-    mount_partition "$drive" 2 system
-    mount_partition "$card" 2 system/media/mmcboot
-    cp -a "system/usr/lib/modules/$DISTRO_KERNEL" system/usr/lib/modules/6.2.0
-    DISTRO_KERNEL=6.2.0 sample_kernel system/boot vmlinuz-6.2.0 initrd.img-6.2.0
-    sed -i "s/$DISTRO_KERNEL/6.2.0/" "system$BOOT_FILE"
-    in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
+    upgrade_kernel
     cmp {system,system/media/mmcboot}/boot/vmlinuz-6.2.0
     cmp {system,system/media/mmcboot}"$BOOT_FILE"
 

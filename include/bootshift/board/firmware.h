@@ -46,6 +46,8 @@ int firmware_prepare_order(const struct board *board, const char *order, bool up
 void firmware_change_free(struct firmware_change **change);
 
 bool firmware_change_is_empty(const struct firmware_change *change);
+/* Whether the firmware may not see the drive at all until this change is made. */
+bool firmware_change_reveals_drive(const struct firmware_change *change);
 /* For the plan: what firmware_apply() will do. NULL for an empty change. */
 const char *firmware_change_summary(const struct firmware_change *change);
 /* What the user has to do on the board, as whole sentences. Often none. */

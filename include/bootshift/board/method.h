@@ -10,6 +10,7 @@ struct staged_file {
 };
 
 struct firmware_change {
+    bool reveals_drive;
     const struct boot_method *method;
     char *summary; /* NULL: there is nothing to apply */
     struct strings by_hand;

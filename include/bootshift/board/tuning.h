@@ -15,7 +15,8 @@ struct tuning_subject {
 struct tuning {
     const char *name, *summary;
     const char *risk; /* said before it is turned on */
-    enum bus bus; /* USB tunings suit every board and need the drive; PCIe ones are named by the profile */
+    enum bus bus;    /* USB tunings suit every board and need the drive; PCIe ones are named by the profile */
+    bool is_in_root; /* its files are the root's, not the loader's */
     /* Whether the files ask for it: 1 or 0. */
     int (*is_set)(const struct tuning_subject *subject);
     /* Appends what would change that. Writes nothing. */

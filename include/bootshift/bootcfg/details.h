@@ -81,6 +81,8 @@ const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct b
 int chain_add_initramfs_files(struct boot_chain *chain);
 /* The directory of /lib/modules that belongs to the entry, which may be NULL. NULL if it cannot be told. */
 char *entry_version(const struct boot_chain *chain, const struct boot_entry *entry);
+/* From the kernel image itself; NULL unless that is plain or gzip. Free it. */
+char *entry_banner_version(const struct boot_chain *chain, const struct boot_entry *entry);
 bool same_flavour(const char *version, const char *other);
 bool chain_may_lack_initramfs(const struct boot_chain *chain);
 

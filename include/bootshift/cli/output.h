@@ -7,6 +7,7 @@
 
 struct output_mode {
     bool json, quiet, verbose, yes;
+    bool is_document; /* standard output is say_verbatim()'s alone, and the rest goes to standard error */
 };
 
 extern struct output_mode output_mode;

@@ -25,9 +25,12 @@ enum side {
     SIDE_DRIVE,
 };
 
+#define FAILURE_NOT_PERMANENT "not-permanent"
+
 struct recorded_disk {
     char id[40];        /* the partition table's */
     char root_uuid[48]; /* the root filesystem's */
+    unsigned root;      /* its partition's number */
     char path[1024];    /* at the time; only a hint */
     char model[80];
     enum bus bus;
@@ -41,10 +44,11 @@ struct record {
     enum trial trial;
     char board[32];
     int64_t snapshot_time;
-    char boot_id[40];       /* of the boot in which it was switched */
-    bool needs_hand;        /* the board starts the card until its owner does something */
-    bool card_starts_drive; /* the card's boot files name the drive's root */
-    bool drive_may_win;     /* the firmware may start the drive whatever is set */
+    char boot_id[40];         /* of the boot in which it was switched */
+    bool needs_hand;          /* the board starts the card until its owner does something */
+    bool card_starts_drive;   /* the card's boot files name the drive's root */
+    bool drive_may_win;       /* the firmware may start the drive whatever is set */
+    bool may_update_firmware; /* --allow firmware-update, for the first boot */
     struct recorded_disk card, drive;
     json_object *card_undo;     /* arrays for undo_revert() */
     json_object *trial_undo;    /* on the drive: what only the trial needs */
@@ -53,6 +57,8 @@ struct record {
 
 void record_free(struct record *record);
 bool record_is_in_force(const struct record *record);
+/* The drive had its good one-shot boot, but the lasting switch failed: the next boot starts the card. */
+bool record_is_stuck(const struct record *record);
 const char *stage_name(enum stage stage);
 const char *trial_name(enum trial trial);
 const char *side_name(enum side side);

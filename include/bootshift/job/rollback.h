@@ -24,5 +24,10 @@ void rollback_free(struct rollback *rollback);
 /* The switch alone, on writable disks, of which the drive may be closed. Safe to repeat. */
 int switch_undo(const struct board *board, const struct record *record, struct system_disk *card,
                 struct system_disk *drive, struct notes *notes);
+/*
+ * Call where the running system is on neither the card nor the drive. Then this may be a spare board of the
+ * same model, whose firmware says nothing about the card's own.
+ */
+void board_take_for_another(struct board *board, struct notes *notes);
 /* For a record's board, unless --board names another. */
 int board_of_record(const struct record *record, struct board *out);

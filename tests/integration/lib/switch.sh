@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Loop devices play the card and the drive of a stand-in board.
+
+# set_up BOARD DISTRO [ADD_DRIVE]: leaves the devices in $card and $drive.
+set_up() {
+    make_board "$1"
+    make_distro "$2" card.img
+    truncate -s 160M drive.img
+    card=$(attach card.img)
+    drive=$(attach drive.img)
+    add_card "$card"
+    "${3:-add_usb_drive}" "$drive"
+    original=$(boot_digest "$card")
+    sys_put proc/sys/kernel/random/boot_id first
+}
+
+migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$drive"; }
+
+# start_from DISK: the board as it is after a boot with the root on that disk.
+start_from() {
+    : >sysroot/proc/self/mountinfo
+    rm -rf mailbox/8* sysroot/run
+    sys_put proc/sys/kernel/random/boot_id "boot-$RANDOM"
+    board_mounts "$1" "$ROOT_NUMBER" /
+    sys_put var/lib/bootshift/migration.json "$(read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json)"
+    [ "$(wc -c <sysroot/var/lib/bootshift/migration.json)" -gt 1 ] || rm sysroot/var/lib/bootshift/migration.json
+}
+
+state_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json | jq -r .state; }
+message_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/message; }
+trial_on() { read_file "$1" "$ROOT_NUMBER" /etc/bootshift/on-trial; }
+assert_card_restored() { assert_equal "$(boot_digest "$card")" "$original" "the card's boot files"; }
+
+# To 6.2.0, on a Radxa OS in root-only mode. Leaves the drive mounted at system/, with the card inside.
+upgrade_kernel() {
+    mount_partition "$drive" 2 system
+    mount_partition "$card" 2 system/media/mmcboot
+    cp -a "system/usr/lib/modules/$DISTRO_KERNEL" system/usr/lib/modules/6.2.0
+    DISTRO_KERNEL=6.2.0 sample_kernel system/boot vmlinuz-6.2.0 initrd.img-6.2.0
+    sed -i "s/$DISTRO_KERNEL/6.2.0/" "system$BOOT_FILE"
+    in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
+}

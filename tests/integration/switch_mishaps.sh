@@ -1,0 +1,150 @@
+# shellcheck shell=bash
+# The first boot and rollback where a disk, the firmware or the machine is not as at the migration.
+. "$ROOT/tests/integration/lib/switch.sh"
+
+write_protect() {
+    sync "$1"
+    blockdev --setro "$1"
+    defer blockdev --setrw "$1"
+}
+
+# first_boot_with DISK MOUNT_POINT STATUS: on the drive, with that disk's boot partition.
+first_boot_with() {
+    start_from "$drive"
+    board_mounts "$1" 1 "$2" vfat
+    expect "$3" on_board verify --first-boot
+}
+
+test_consent_to_a_firmware_update_lasts_until_the_first_boot() {
+    set_up rpi4 raspios_bookworm
+    set_bootloader_date 2024-04-15
+    start_from "$card"
+    expect 3 on_board migrate -y --no-bench --from "$card" "$drive"
+    expect 0 on_board migrate -y --no-bench --allow firmware-update --from "$card" "$drive"
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$drive") $(staged_order "$card")" 'confirmed 0xf14'
+}
+
+test_a_switch_that_cannot_be_made_permanent_is_told_and_retried() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
+    write_protect "$card"
+    first_boot_with "$card" /boot/firmware 1
+    assert_contains "$(message_on "$drive")" 'STARTS THE OLD CARD'
+    start_from "$drive"
+    board_mounts "$card" 1 /boot/firmware vfat
+    expect 4 on_board verify -J
+    assert_json 'any(.notes[]; .code == "not-permanent")'
+
+    blockdev --setrw "$card"
+    first_boot_with "$card" /boot/firmware 0
+    assert_names_root "$(loader_root "$card")" "$drive"
+    assert_contains "$(message_on "$drive")" succeeded
+}
+
+# Another Pi 4, which runs from a disk of its own and has settings of its own.
+move_to_a_spare_board() {
+    local own
+    make_disk spare.img 16M <<<'start=2048'
+    own=$(attach spare.img)
+    make_board rpi4
+    add_card "$own"
+    add_usb_drive "$card"
+    add_usb_drive "$drive"
+    board_mounts "$own" 1 /
+    printf '%s\n' '[all]' BOOT_ORDER=0xf14 TFTP_IP=10.0.0.9 >"$(eeprom_settings)"
+}
+
+test_a_spare_board_is_not_taken_for_the_cards_own() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    migrate
+    first_boot_with "$drive" /boot/firmware 0
+    flash_staged "$card"
+
+    move_to_a_spare_board
+    expect 0 on_board rollback -Jy --from "$card"
+    assert_json 'any(.notes[]; .code == "order-not-restored") and any(.notes[]; .code == "drive-hidden")'
+    assert_equal "$(staged_settings "$card")" ''
+    expect 0 on_board migrate -Jy --no-bench --allow newer-target --from "$card" "$drive"
+    assert_json '.switch.needs_hand'
+    assert_equal "$(staged_settings "$card")" ''
+}
+
+test_a_loader_on_the_source_emmc_keeps_that_in() {
+    set_up rockpi4 armbian add_nvme_drive
+    add_card "$card" MMC
+    write_loader "sysroot/dev/${card##*/}" 'mmc1 mmc0 nvme usb'
+    start_from "$card"
+    expect 0 on_board migrate -nJ --no-bench --from "$card" "$drive"
+    assert_json '.mode == "root-only"'
+}
+
+test_modules_come_from_a_drive_that_takes_no_writes() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    migrate
+    start_from "$drive"
+    expect 0 on_board verify --first-boot
+    upgrade_kernel
+    umount system/media/mmcboot system
+    : >sysroot/proc/self/mountinfo
+    write_protect "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
+}
+
+test_an_upgraded_kernel_is_known_by_its_banner() {
+    local packer
+    set_up rpi3 raspios_bullseye
+    migrate
+    first_boot_with "$card" /boot 0
+    wipefs -qaf "$drive"
+    make_board rpi3
+    for packer in cat gzip; do
+        { echo unpacker && printf 'Linux version %%s\0Linux version 9.1.2-v8+ (builder)\n' | $packer && echo tail; } |
+            mcopy -o -i "$card@@$(partition_start "$card" 1)" - ::kernel8.img
+        sync "$card"
+        expect 3 on_board rollback -y --from "$card"
+        assert_said 'kernel 9.1.2-v8+,'
+    done
+}
+
+# The root that the drive's dpkg hook leaves in a boot.ini with the card's original root.
+root_after_dpkg() {
+    mount_partition "$drive" 2 system
+    install -D tree/boot/boot.ini system/media/boot/boot.ini
+    in_system "$WORK/system" /usr/local/lib/bootshift/keep-boot-ini
+    grep -oP 'root=\K[^ "]+' system/media/boot/boot.ini
+    umount system
+}
+
+test_dpkg_does_not_undo_a_rollback() {
+    set_up odroid-xu4 hardkernel
+    migrate
+    first_boot_with "$card" /media/boot 0
+    assert_names_root "$(root_after_dpkg)" "$drive"
+    expect 0 on_board rollback -y
+    assert_names_root "$(root_after_dpkg)" "$card"
+}
+
+test_rollback_hides_a_drive_whose_root_is_destroyed() {
+    set_up rockpi4 radxa_old add_nvme_drive
+    add_spi_flash 'nvme mmc1 mmc0'
+    migrate
+    dd if=/dev/zero of="$drive" bs=4096 count=1 seek="$(partition_start "$drive" 5)" oflag=seek_bytes conv=fsync status=none
+    expect 0 on_board rollback -y --from "$card"
+    assert_equal "$(read_file "$drive" 4 "$BOOT_FILE")" ''
+    assert_contains "$(read_file "$drive" 4 "$BOOT_FILE.bootshift-off")" root=
+}
+
+test_tune_refuses_the_unused_half_of_a_root_only_pair() {
+    set_up rpi3 raspios_bookworm
+    migrate
+    expect 3 on_board tune no-uas on -y --from "$drive"
+    assert_said 'Name that card'
+    expect 3 on_board tune trim on -y --allow unchecked-trim --from "$card"
+    assert_said 'Name that drive'
+    expect 0 on_board tune no-uas on -y --from "$card"
+    expect 0 on_board tune trim on -y --allow unchecked-trim --from "$drive"
+}
