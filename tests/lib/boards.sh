@@ -163,7 +163,8 @@ board_mounts() {
     local partition=sys/block/$disk/$disk$separator$2
     if [ ! -e "$WORK/sysroot/$partition" ]; then
         number=$(cat "$WORK/sysroot/sys/block/$disk/dev")
-        sys_put "$partition/dev" "${number%:*}:$((${number#*:} + $2))"
+        # Under a major of its own: the next minors are those of other loop devices.
+        sys_put "$partition/dev" "$((${number%:*} + 1000)):$((${number#*:} * 16 + $2))"
         sys_put "$partition/partition" "$2"
     fi
     echo "$((20 + $(wc -l <"$WORK/sysroot/proc/self/mountinfo"))) 1 $(cat "$WORK/sysroot/$partition/dev") / $3" \
