@@ -163,8 +163,9 @@ board_mounts() {
     local partition=sys/block/$disk/$disk$separator$2
     if [ ! -e "$WORK/sysroot/$partition" ]; then
         number=$(cat "$WORK/sysroot/sys/block/$disk/dev")
-        # Under a major of its own: the next minors are those of other loop devices.
-        sys_put "$partition/dev" "$((${number%:*} + 1000)):$((${number#*:} * 16 + $2))"
+        # The minors after a loop device's are those of other loop devices.
+        [[ $disk != loop* ]] || number=1007:$((${number#*:} * 16))
+        sys_put "$partition/dev" "${number%:*}:$((${number#*:} + $2))"
         sys_put "$partition/partition" "$2"
     fi
     echo "$((20 + $(wc -l <"$WORK/sysroot/proc/self/mountinfo"))) 1 $(cat "$WORK/sysroot/$partition/dev") / $3" \
