@@ -108,13 +108,12 @@ static enum reach reaches(const struct board *board, const struct boot_target *t
         return REACH_UNSEEN;
     }
     const struct loader *loader = find_loader();
-    struct mounted_from root;
     if (!loader->home)
         text_add_string(why, loader->unreadable ? "only root can look for a loader in SPI flash or eMMC"
                              : loader->has_flash
                                  ? "neither SPI flash nor eMMC holds U-Boot"
                                  : "no loader was found on eMMC, and Linux sees no SPI flash");
-    else if (drive_of_mount("/", &root) > 0 && streq(root.disk, loader->node))
+    else if (drive_holds_root(loader->node))
         text_add_string(why, "the only U-Boot is on the eMMC that holds the system");
     else if (!place_of(loader, bus))
         text_format(why, "the U-Boot in %s does not list %s among its boot targets", loader->home,

@@ -80,9 +80,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     TRY(loop_require());
     TRY(request->source ? medium_open(request->source, source) : medium_open_root(source));
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
-    struct mounted_from root;
-    clone->source_is_running =
-        !source->is_image && drive_of_mount("/", &root) > 0 && streq(root.disk, source->drive.name);
+    clone->source_is_running = !source->is_image && drive_holds_root(source->drive.name);
     if (request->update)
         TRY(medium_open(request->target, &clone->target));
     else

@@ -176,10 +176,13 @@ int record_save_state_dir(const struct record *record)
     return file_replace(path, text.data, text.size, 0644);
 }
 
-enum side record_running_side(const struct record *record, const char *disk)
+enum side record_running_side(const struct record *record)
 {
+    struct mounted_from root;
+    if (drive_of_mount("/", &root) <= 0)
+        return SIDE_NEITHER;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    if (attached_table(disk, table))
+    if (attached_table(root.disk, table))
         return table_is(table, &record->card)    ? SIDE_CARD
                : table_is(table, &record->drive) ? SIDE_DRIVE
                                                  : SIDE_NEITHER;
@@ -187,8 +190,8 @@ enum side record_running_side(const struct record *record, const char *disk)
         return record->kept_on;
     /* A captured tree has no IDs to read. */
     struct drive drive;
-    return drive_describe(disk, &drive) && (drive.bus == BUS_SD || drive.bus == BUS_EMMC) ? SIDE_CARD
-                                                                                          : SIDE_DRIVE;
+    return drive_describe(root.disk, &drive) && (drive.bus == BUS_SD || drive.bus == BUS_EMMC) ? SIDE_CARD
+                                                                                               : SIDE_DRIVE;
 }
 
 void current_boot_id(char out[40])

@@ -112,13 +112,11 @@ void record_warn(const struct record *record, enum side side, enum note_level le
 int migration_status(json_object *result, struct strings *lines, struct notes *notes)
 {
     AUTO(record_free) struct record record = {0};
-    struct mounted_from root;
     int found = record_load_running(&record);
     if (found < 0)
         note_add(notes, NOTE_WARNING, "bad-record", "The migration's record cannot be read: %s.",
                  error_last()->cause);
-    enum side side =
-        found > 0 && drive_of_mount("/", &root) > 0 ? record_running_side(&record, root.disk) : SIDE_NEITHER;
+    enum side side = found > 0 ? record_running_side(&record) : SIDE_NEITHER;
     if (side == SIDE_NEITHER)
         return 0;
     json_object *object = json_set_object(result, "migration");

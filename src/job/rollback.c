@@ -145,9 +145,7 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
                  error_last()->cause);
         system_disk_release(&out->drive);
     }
-    struct mounted_from root;
-    enum side side =
-        drive_of_mount("/", &root) > 0 ? record_running_side(&out->record, root.disk) : SIDE_NEITHER;
+    enum side side = record_running_side(&out->record);
     out->runs_from_drive = side == SIDE_DRIVE;
     if (side == SIDE_NEITHER)
         board_take_for_another(&out->board, notes);

@@ -72,7 +72,7 @@ int verify_running(struct running_system *out, struct notes *notes)
         note_add(notes, NOTE_WARNING, "bad-record", "The migration's record cannot be read: %s.",
                  error_last()->cause);
     if (found > 0)
-        out->side = record_running_side(&out->record, out->root.from.disk);
+        out->side = record_running_side(&out->record);
 
     bool root_is_on_card = out->side == SIDE_CARD || (out->side == SIDE_NEITHER && is_card(&out->root.drive));
     bool card_is_wanted = out->side == SIDE_CARD && out->record.stage == STAGE_ROLLED_BACK;

@@ -164,3 +164,9 @@ int drive_of_mount(const char *mount_point, struct mounted_from *out)
     mnt_unref_table(mounts);
     return status;
 }
+
+bool drive_holds_root(const char *name)
+{
+    struct mounted_from root;
+    return drive_of_mount("/", &root) > 0 && streq(root.disk, name);
+}

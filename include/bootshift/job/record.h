@@ -72,8 +72,8 @@ void record_summary(const struct record *record, json_object *object);
 int record_load_running(struct record *out);
 /* Keeps a third copy in a --state-dir that was named. */
 int record_save_state_dir(const struct record *record);
-/* Which of the two the running system is on. `disk` is the kernel's name for the disk that holds its root. */
-enum side record_running_side(const struct record *record, const char *disk);
+/* Which of the two the running system is on. */
+enum side record_running_side(const struct record *record);
 
 /* Empty where the kernel does not say. */
 void current_boot_id(char out[40]);

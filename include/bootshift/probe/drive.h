@@ -43,3 +43,5 @@ struct mounted_from {
 /* The disk under a mount point. Returns 1, or 0 if nothing is mounted there. Refuses overlay, LUKS and LVM.
  */
 int drive_of_mount(const char *mount_point, struct mounted_from *out);
+/* Whether the running root is on the disk of that kernel name. False where that cannot be told. */
+bool drive_holds_root(const char *name);
