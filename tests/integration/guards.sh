@@ -150,7 +150,7 @@ test_usage_errors() {
     expect 2 bootshift clone --allow newer one two
     assert_said newer-target
     local name
-    for name in $(cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n'); do
+    for name in $(guards_in_source); do
         expect 0 bootshift boards --allow "$name"
     done
     expect 0 bootshift clone --help

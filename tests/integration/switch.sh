@@ -74,9 +74,7 @@ test_tryboot_sets_the_order_after_the_good_boot() {
         "console=tty1 root=PARTUUID=$(partuuid "$drive" 2) rootfstype=ext4 rootdelay=15 panic=10"
     cmp <(read_file "$drive" 2 /usr/local/lib/bootshift/bin/bootshift) "$BOOTSHIFT"
 
-    start_from "$drive"
-    board_mounts "$drive" 1 /boot vfat
-    expect 0 on_board verify --first-boot
+    first_boot_with "$drive" /boot 0
     assert_equal "$(staged_order "$card")" 0xf14
     assert_contains "$(message_on "$drive")" 'Leave the card in for one reboot'
     flash_staged "$card"

@@ -8,13 +8,6 @@ write_protect() {
     defer blockdev --setrw "$1"
 }
 
-# first_boot_with DISK MOUNT_POINT STATUS: on the drive, with that disk's boot partition.
-first_boot_with() {
-    start_from "$drive"
-    board_mounts "$1" 1 "$2" vfat
-    expect "$3" on_board verify --first-boot
-}
-
 test_consent_to_a_firmware_update_lasts_until_the_first_boot() {
     set_up rpi4 raspios_bookworm
     set_bootloader_date 2024-04-15

@@ -36,6 +36,10 @@ bootshift() {
     "$BOOTSHIFT" --state-dir "$WORK/state" "$@"
 }
 
+guards_in_source() {
+    cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u
+}
+
 assert_equal() {
     [ "$1" = "$2" ] || fail "${3:-values differ}: got '$1', wanted '$2'"
 }

@@ -84,5 +84,5 @@ test_zsh_completion() {
 
 test_manual_names_every_guard() {
     assert_equal "$(sed -n '/^.SH GUARDS/,/^.SH/{s/\\//g; s/^\.B //p}' "$ROOT/man/bootshift.8")" \
-        "$(cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u)"
+        "$(guards_in_source)"
 }

@@ -26,6 +26,13 @@ start_from() {
     [ "$(wc -c <sysroot/var/lib/bootshift/migration.json)" -gt 1 ] || rm sysroot/var/lib/bootshift/migration.json
 }
 
+# first_boot_with DISK MOUNT_POINT STATUS: on the drive, with that disk's boot partition.
+first_boot_with() {
+    start_from "$drive"
+    board_mounts "$1" 1 "$2" vfat
+    expect "$3" on_board verify --first-boot
+}
+
 state_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json | jq -r .state; }
 message_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/message; }
 trial_on() { read_file "$1" "$ROOT_NUMBER" /etc/bootshift/on-trial; }
