@@ -70,6 +70,7 @@ test_raspberry_pi_3_boots_from_usb_alone() {
     truncate -s 1G ssd.img
     power_on raspberry_pi_3 card=card.img usb=ssd.img
     migrate_while_writing /dev/sda full --no-bench
+    assert_sense_buffers_intact
     power_off
     assert_clean ssd.img 1
     assert_clean ssd.img 2

@@ -75,8 +75,11 @@ board_orange_pi_pc() {
 }
 
 # QEMU's own model. The firmware boots the first of the disks that has start.elf and a config.txt.
-# Its cores share one thread: with one each, the kernel can oops when the host is busy.
+# Its cores share one thread, and leave the host's other cores to other tests.
 board_raspberry_pi_3() {
+    # QEMU's drive pads a short reply to the 512 bytes that dwc2 allows, and so overruns the kernel's 96-byte
+    # sense buffer. With this quirk the kernel asks for just the 18 bytes that the drive has.
+    local arguments="usb-storage.quirks=46f4:0001:b slub_debug=FZP,scsi_sense_cache"
     local disk config initramfs cmdline
     for disk; do
         disk=${disk#*=}
@@ -89,6 +92,6 @@ board_raspberry_pi_3() {
     read_file "$disk" 1 /bcm2710-rpi-3-b-plus.dtb >loaded.dtb
     QEMU=(qemu-system-aarch64 -M raspi3b -accel "tcg,thread=single"
         -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
-        -append "$(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
+        -append "$arguments $(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
     USB_SOCKET=port=1 plug "${@/#card=/sd=}" # not behind the slow hub that QEMU would add
 }

@@ -11,6 +11,12 @@ assert_booted_cleanly() {
     assert_equal "$(guest systemctl is-system-running --wait || guest journalctl -b -p warning -n 20)" running "the system's state"
 }
 
+# An overrun by the emulated drive would otherwise show as a rare oops. Needs slub_debug for that cache.
+assert_sense_buffers_intact() {
+    guest sh -c 'echo 1 >/sys/kernel/slab/scsi_sense_cache/validate'
+    assert_equal "$(guest dmesg | grep -F 'BUG scsi_sense_cache' || true)" "" "the kernel's complaints"
+}
+
 # Sets COMMITS to the number made so far.
 start_guest_writer() {
     guest systemd-run -q --unit writer /usr/local/bin/lab-writer
