@@ -12,7 +12,7 @@ test_build_from_a_git_url_migrates() {
 }
 
 test_debs_are_lintian_clean() {
-    package deb arm64 armhf amd64
+    DEBEMAIL=packages@bootshift.example package deb arm64 armhf amd64 # whoever made the last commit
     expect 0 lintian --allow-root --fail-on error,warning,info --display-info dist/*_{arm64,armhf,amd64}.deb
 }
 
