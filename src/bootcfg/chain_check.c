@@ -1,6 +1,7 @@
 /* Whether each reference of a disk leads to the intended partition, and to no other. */
 #include "bootshift/base/error.h"
 #include "bootshift/bootcfg/details.h"
+#include "bootshift/bootcfg/fallback.h"
 
 struct check {
     const struct boot_chain *chain;
@@ -129,6 +130,21 @@ static void check_entries(const struct check *check)
                  name);
 }
 
+static void check_startable(const struct check *check)
+{
+    const struct boot_chain *chain = check->chain;
+    const char *name = check->disk->name;
+    if (chain_lacks_init(chain))
+        note_add(check->notes, NOTE_WARNING, CHAIN_MISSING_INIT,
+                 "%s: the root has no /sbin/init, nor anything to start in its place.", name);
+    /* A root-only drive's are hidden on purpose. */
+    if (chain->details->hidden_file && !chain->details->boots_elsewhere)
+        note_set_remedy(note_add(check->notes, NOTE_WARNING, CHAIN_HIDDEN,
+                                 "%s: its boot files were renamed when a migration was undone (%s).", name,
+                                 chain->details->hidden_file),
+                        "To boot it again, take " HIDDEN_SUFFIX " off their names.");
+}
+
 /* The other disk must not be led astray by this one, either. One that cannot be read is not our concern. */
 static void check_other(const struct check *check, const struct attached_disk *other)
 {
@@ -159,7 +175,7 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
     }
     TRY(status);
     if (!chain.has_system) {
-        note_add(notes, NOTE_INFO, "no-system", NO_SYSTEM_NOTE);
+        chain_note_no_system(&chain, notes);
         return 0;
     }
     const struct check check = {&chain, disk, others, other_count, notes};
@@ -167,6 +183,7 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
         if (!file->dormant || file->format != FORMAT_FSTAB)
             check_mention(&check, file, mention);
     check_entries(&check);
+    check_startable(&check);
     for (size_t i = 0; i < other_count; i++)
         check_other(&check, &others[i]);
     return 1;

@@ -9,7 +9,7 @@
 
 #define SUBVOLUME_LIMIT 200
 
-/* A filesystem, or a subvolume, that has an fstab. */
+/* A filesystem, or a subvolume, that has an fstab, or the marks of a card whose loader now names a drive. */
 struct candidate {
     unsigned partition;
     char top[256];
@@ -29,7 +29,8 @@ static int try_candidate(struct volume *volume, unsigned partition, const char *
 {
     AUTO_FREE char *etc = xformat("%s/etc", top);
     AUTO(strings_free) struct strings names = {0};
-    if (TRY(volume_list(volume, etc, &names)) && strings_contain(&names, "fstab")) {
+    if (TRY(volume_list(volume, etc, &names)) &&
+        (strings_contain(&names, "fstab") || strings_contain(&names, "bootshift"))) {
         struct candidate *candidate = LIST_APPEND(out);
         candidate->partition = partition;
         COPY_STRING(candidate->top, top);
@@ -256,9 +257,9 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
     choose_root(out, &candidates);
-    out->has_system = out->root != 0;
-    if (out->has_system)
+    if (out->root)
         TRY(add_root(out, &candidates));
+    out->has_system = out->root && !chain_root_flaw(out);
     choose_boot(out);
     drop_other_entries(out);
     TRY(chain_settle_loaders(out));
@@ -294,6 +295,7 @@ void chain_free(struct boot_chain *chain)
     free(details->entries.items);
     free(details->own_table);
     free(details->moved_to);
+    free(details->hidden_file);
     free(details->subvolume);
     free(details);
 }

@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/bootcfg/details.h"
+#include "bootshift/bootcfg/fallback.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -49,12 +50,25 @@ static int add_extlinux_includes(struct boot_chain *chain, struct strings *open)
     return 0;
 }
 
+/* One that has been copied back, or written anew by an upgrade, no longer counts. */
+static void find_hidden(struct boot_chain *chain, const char *directory, const struct strings *names)
+{
+    FOR_EACH (name, names) {
+        if (chain->details->hidden_file || !ends_with(*name, HIDDEN_SUFFIX))
+            continue;
+        AUTO_FREE char *original = xstrndup(*name, strlen(*name) - strlen(HIDDEN_SUFFIX));
+        if (!strings_contain(names, original))
+            chain->details->hidden_file = xformat("%s/%s", directory, *name);
+    }
+}
+
 /* `names` are those in `directory`. */
 static int add_matches(struct boot_chain *chain, struct volume *volume, struct chain_file model,
                        const char *directory, const struct strings *names, const char *pattern)
 {
     const char *slash = strchr(pattern, '/');
     AUTO_FREE char *first = xstrndup(pattern, strcspn(pattern, "/"));
+    find_hidden(chain, directory, names);
     FOR_EACH (name, names) {
         if (fnmatch(first, *name, FNM_CASEFOLD | FNM_PERIOD) != 0)
             continue;

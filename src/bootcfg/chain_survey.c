@@ -79,7 +79,7 @@ int chain_survey(struct volumes *volumes, const struct table *table, const char 
     TRY(chain_load(volumes, table, running_name, out));
     TRY(check_hidden_root(out));
     if (!out->has_system) {
-        note_add(notes, NOTE_INFO, "no-system", NO_SYSTEM_NOTE);
+        chain_note_no_system(out, notes);
         return 0;
     }
     FOR_EACH (file, &out->details->files) {

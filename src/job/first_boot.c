@@ -87,12 +87,16 @@ static int make_permanent(struct boot *boot)
     return firmware_apply(change, staging);
 }
 
-/* Nobody watches the unit, so the next login has to tell of it. Keeps the first error. */
+/*
+ * Nobody watches the unit, so the next login has to tell of it. The card must know too, or it would take its
+ * next boot for a failed trial. Keeps the first error.
+ */
 static int report_stuck(struct boot *boot)
 {
     struct error cause = *error_last();
     COPY_STRING(boot->record->failure, FAILURE_NOT_PERMANENT);
-    if (system_disk_write_record(&boot->drive, boot->record, SIDE_DRIVE) < 0)
+    if (system_disk_write_record(&boot->drive, boot->record, SIDE_DRIVE) < 0 ||
+        system_disk_write_record(&boot->card, boot->record, SIDE_CARD) < 0)
         note_add(boot->notes, NOTE_WARNING, "bad-record", "The record was not updated: %s.",
                  error_last()->cause);
     *error_last() = cause;
@@ -147,6 +151,15 @@ static int started_on_drive(struct boot *boot)
     return notes_first(boot->notes, NOTE_FAULT) ? 0 : confirm_switch(boot);
 }
 
+/* The drive has had its good boot, and so has the newer data. Nothing is undone. */
+static int mark_card_stale(const struct boot *boot, bool switch_is_stuck)
+{
+    boot->record->stage = STAGE_CONFIRMED;
+    if (switch_is_stuck)
+        COPY_STRING(boot->record->failure, FAILURE_NOT_PERMANENT);
+    return system_disk_write_record(&boot->card, boot->record, SIDE_CARD);
+}
+
 static int started_on_card(struct boot *boot)
 {
     struct record *record = boot->record;
@@ -158,19 +171,20 @@ static int started_on_card(struct boot *boot)
     if (!record_is_in_force(record) || !has_rebooted || !drive_was_due)
         return 0;
     TRY(system_disk_make_writable(&boot->card));
+    if (streq(record->failure, FAILURE_NOT_PERMANENT))
+        return mark_card_stale(boot, true);
     COPY_STRING(record->failure, reason                            ? reason
                                  : record->stage == STAGE_PREPARED ? "interrupted"
                                                                    : "not-started");
     if (record->stage == STAGE_CONFIRMED)
-        return system_disk_write_record(&boot->card, record, SIDE_CARD);
+        return mark_card_stale(boot, false);
 
     open_other(boot, &record->drive, &boot->drive);
-    /* The drive may have had its good boot while the card was out. Then it has the newer data. */
+    /* The card may have been out, or have taken no writes, during the drive's good boot. */
     AUTO(record_free) struct record on_drive = {0};
-    if (system_disk_read_record(&boot->drive, &on_drive) > 0 && on_drive.stage == STAGE_CONFIRMED) {
-        record->stage = STAGE_CONFIRMED;
-        return system_disk_write_record(&boot->card, record, SIDE_CARD);
-    }
+    if (system_disk_read_record(&boot->drive, &on_drive) > 0 &&
+        (on_drive.stage == STAGE_CONFIRMED || record_is_stuck(&on_drive)))
+        return mark_card_stale(boot, record_is_stuck(&on_drive));
     system_disk_check_unused(&boot->drive);
     TRY(switch_undo(&boot->board, record, &boot->card, &boot->drive, boot->notes));
     record->stage = STAGE_FAILED;

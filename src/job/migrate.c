@@ -58,6 +58,12 @@ int migration_prepare(struct migration *migration)
     if (!clone->chain.has_system)
         return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
                            "Copy it with 'bootshift clone'.");
+    struct volume *root;
+    if (!TRY(volumes_get(clone->source_files, clone->chain.root, &root)))
+        return with_remedy(
+            refuse("the root of %s is %s, in which bootshift cannot keep the migration's record",
+                   clone->source.path, table_find(&clone->source_table, clone->chain.root)->fs.type),
+            "Copy it with 'bootshift clone', and set the order with 'bootshift boot'.");
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
     if (!clone->source_is_running)
         board_take_for_another(&migration->board, clone->notes);

@@ -11,12 +11,22 @@ static const char *failure_in_words(const char *failure)
         {"root-broken", "the new root could not be mounted or started"},
         {"no-good-boot", "the new root did not finish starting"},
         {"kernel-outdated", "the card's kernel is too old for the drive's system"},
+        {FAILURE_NOT_PERMANENT, "the switch could not be made permanent"},
         {"interrupted", "the migration was cut short"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++)
         if (streq(failure, reasons[i][0]))
             return reasons[i][1];
     return "the board did not start from the drive";
+}
+
+static const char *way_to_the_drive(const struct record *record)
+{
+    if (!streq(record->failure, FAILURE_NOT_PERMANENT))
+        return "Check the drive's cable and 'bootshift boot', and reboot";
+    return record->mode == BOOT_MODE_ROOT_ONLY
+               ? "Start the drive with \"reboot '0 tryboot'\""
+               : "Put the drive first with 'bootshift boot --order', and reboot";
 }
 
 static enum note_level explain_on_card(const struct record *record, const char *when, struct text *out)
@@ -35,12 +45,12 @@ static enum note_level explain_on_card(const struct record *record, const char *
     case STAGE_CONFIRMED:
         text_format(out,
                     "This system runs from the OLD CARD, not from the drive: %s. The card's data is that "
-                    "of %s, and what is written here does not reach the drive. %s",
-                    failure_in_words(record->failure), when,
-                    streq(record->failure, "kernel-outdated")
-                        ? "Shut down and take the card out."
-                        : "Check the drive's cable and 'bootshift boot', and reboot; or run 'bootshift "
-                          "rollback' to stay here.");
+                    "of %s, and what is written here does not reach the drive. ",
+                    failure_in_words(record->failure), when);
+        if (streq(record->failure, "kernel-outdated"))
+            text_add_string(out, "Shut down and take the card out.");
+        else
+            text_format(out, "%s; or run 'bootshift rollback' to stay here.", way_to_the_drive(record));
         return NOTE_WARNING;
     case STAGE_FAILED:
         text_format(out,

@@ -110,23 +110,46 @@ static int read_record(const char *card_name, struct rollback *out)
     return refuse("the record on %s is about another card", path);
 }
 
-static int check_modules(struct rollback *rollback)
+/* The drive's root may be the only one that still works. */
+static int check_card_starts(const struct system_disk *card, const struct recorded_disk *recorded)
+{
+    const char *path = card->medium->path;
+    const struct partition *root = table_find(card->table, recorded->root);
+    if (!card->chain.has_system)
+        return with_remedy(
+            refuse("the root of the card, %s, holds no %s, so the board would not start from it", path,
+                   root && *root->fs.type ? "system" : "filesystem"),
+            "Mend it with fsck, or keep to the drive.");
+    if (!chain_lacks_init(&card->chain))
+        return 0;
+    return guard(
+        CHAIN_MISSING_INIT,
+        with_remedy(
+            refuse("the root of the card, %s, has no /sbin/init, so the board would not start from it", path),
+            "Put its system back, or keep to the drive."));
+}
+
+/* Until `is_final`, an attached drive gets the benefit of the doubt: its journal may hold the modules. */
+static int check_modules(struct rollback *rollback, bool is_final)
 {
     const struct boot_chain *drive = rollback->drive.chain.has_system ? &rollback->drive.chain : NULL;
     AUTO(strings_free) struct strings versions = {0};
-    if (rollback->record.mode == BOOT_MODE_ROOT_ONLY && record_is_in_force(&rollback->record))
+    strings_free(&rollback->versions);
+    if (rollback->record.mode == BOOT_MODE_ROOT_ONLY && rollback->record.stage != STAGE_ROLLED_BACK)
         TRY(chain_versions_without_modules(&rollback->card.chain, drive, &versions));
     FOR_EACH (version, &versions) {
-        AUTO_FREE char *directory = xformat("/lib/modules/%s", *version);
-        if (drive && system_has(drive, directory))
+        /* An upgrade writes this one last. */
+        AUTO_FREE char *index = xformat("/lib/modules/%s/modules.dep", *version);
+        if (drive && (!is_final || system_has(drive, index)))
             strings_add(&rollback->versions, *version);
         else
             TRY(guard(
                 "missing-modules",
                 with_remedy(refuse("the card now starts kernel %s, and its own root has no modules for that",
                                    *version),
-                            "Attach the drive, from which they can be copied. Without them the board "
-                            "may come up with no network.")));
+                            "%s Without them the board may come up with no network.",
+                            drive ? "The drive has no whole set either: finish the upgrade there."
+                                  : "Attach the drive, from which they can be copied.")));
     }
     return 0;
 }
@@ -136,6 +159,7 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
     TRY(require_root("roll a migration back"));
     TRY(find_card(card_name, out));
     TRY(read_record(card_name, out));
+    TRY(check_card_starts(&out->card, &out->record.card));
     TRY(claim_share(out->card.medium, !settings.dry_run));
     TRY(board_of_record(&out->record, &out->board));
     /* A broken drive is the usual reason to be here. */
@@ -149,7 +173,7 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
     out->runs_from_drive = side == SIDE_DRIVE;
     if (side == SIDE_NEITHER)
         board_take_for_another(&out->board, notes);
-    return check_modules(out);
+    return check_modules(out, false);
 }
 
 void rollback_describe(const struct rollback *rollback, struct strings *lines)
@@ -212,18 +236,24 @@ static int copy_modules(const struct rollback *rollback, const char *version)
     return volume_rename(volume, to_inside, final);
 }
 
-static int roll_back(struct rollback *rollback, struct notes *notes)
+/* Returns whether it takes writes. A failing drive often does not, and can still give its modules. */
+static bool open_drive(struct system_disk *drive, struct notes *notes)
+{
+    if (system_disk_make_writable(drive) >= 0)
+        return true;
+    note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.", error_last()->cause);
+    if (system_disk_load(drive, false) < 0)
+        system_disk_release(drive);
+    return false;
+}
+
+static int roll_back(struct rollback *rollback, bool drive_takes_writes, struct notes *notes)
 {
     struct record *record = &rollback->record;
-    TRY(system_disk_make_writable(&rollback->card));
-    /* While the drive is only read: a failing one often takes no writes. */
     FOR_EACH (version, &rollback->versions)
         TRY(copy_modules(rollback, *version));
-    if (system_disk_make_writable(&rollback->drive) < 0) {
-        note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
-                 error_last()->cause);
+    if (!drive_takes_writes)
         system_disk_release(&rollback->drive);
-    }
     if (!rollback->runs_from_drive && record->stage != STAGE_CONFIRMED)
         system_disk_check_unused(&rollback->drive);
     progress_step("Undoing the boot switch");
@@ -245,7 +275,12 @@ static int roll_back(struct rollback *rollback, struct notes *notes)
 
 int rollback_run(struct rollback *rollback, struct notes *notes)
 {
-    return roll_back(rollback, notes) < 0 ? STATUS_FAILED : 0;
+    if (system_disk_make_writable(&rollback->card) < 0)
+        return STATUS_FAILED;
+    bool drive_takes_writes = open_drive(&rollback->drive, notes);
+    /* Again: mounting for writing has replayed what a power cut left in the journals. */
+    TRY(check_modules(rollback, true));
+    return roll_back(rollback, drive_takes_writes, notes) < 0 ? STATUS_FAILED : 0;
 }
 
 void rollback_free(struct rollback *rollback)

@@ -43,7 +43,7 @@ int system_disk_reload(struct system_disk *disk)
 {
     chain_free(&disk->chain);
     TRY(with_context(chain_load(disk->volumes, disk->table, NULL, &disk->chain), "%s", disk->medium->path));
-    /* The loader's files may name a root that holds no filesystem any more. */
+    /* Nothing can be kept in a root of a kind that bootshift does not open. */
     struct volume *root;
     if (disk->chain.has_system)
         disk->chain.has_system = TRY(volumes_get(disk->volumes, disk->chain.root, &root));

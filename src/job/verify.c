@@ -195,7 +195,8 @@ int verify_disk(const char *name, struct notes *notes)
         check_card(&medium, table, notes);
     /* For a copy these are its source's business; here they are the question. */
     FOR_EACH (note, notes)
-        if (streq(note->code, CHAIN_MISSING_KERNEL) || streq(note->code, "no-system"))
+        if (streq(note->code, CHAIN_MISSING_KERNEL) || streq(note->code, CHAIN_NO_SYSTEM) ||
+            streq(note->code, CHAIN_MISSING_INIT) || streq(note->code, CHAIN_HIDDEN))
             note->level = NOTE_FAULT;
     return has_system > 0;
 }

@@ -146,3 +146,40 @@ test_verify_of_the_running_system() {
     expect 0 on_board verify -J
     assert_json '.root.device == "/dev/sda2" and .boot.device == "/dev/sda1" and .root.bus == "usb"'
 }
+
+assert_no_system_found() {
+    expect 4 bootshift verify -J card.img
+    assert_json '(.bootable or .has_system | not) and any(.notes[]; .code == "no-system")'
+    assert_said "$1"
+    rm -f copy.img
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    [ ! -e copy.img ] || fail "the refused migration made its target"
+    expect 0 bootshift clone -y card.img copy.img
+    assert_said "$1"
+    assert_lacks "$(cat out err)" 'every reference resolves'
+}
+
+test_a_squashfs_root_is_cloned_and_not_migrated() {
+    make_board rpi4
+    make_distro raspios_bookworm card.img
+    destroy_superblock card.img 2
+    # The superblock's magic and version 4, which is all that blkid reads.
+    printf 'hsqs%024d\4\0\0\0' 0 | dd of=card.img seek="$(partition_start card.img 2)" oflag=seek_bytes conv=notrunc status=none
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    assert_said squashfs
+    expect 0 bootshift clone -y card.img copy.img
+    assert_names_root "$(loader_root copy.img)" copy.img
+}
+
+# A PARTUUID still matches when the partition's contents are gone.
+test_a_named_root_that_would_not_start() {
+    make_board rpi4
+    make_distro raspios_bookworm card.img
+    remove_from card.img 2 usr
+    expect 4 bootshift verify -J card.img
+    assert_json 'any(.notes[]; .code == "missing-init")'
+    remove_from card.img 2 etc
+    assert_no_system_found 'holds no system'
+    destroy_superblock card.img 2
+    assert_no_system_found 'holds no filesystem'
+}

@@ -125,7 +125,7 @@ test_rollback_hides_a_drive_whose_root_is_destroyed() {
     set_up rockpi4 radxa_old add_nvme_drive
     add_spi_flash 'nvme mmc1 mmc0'
     migrate
-    dd if=/dev/zero of="$drive" bs=4096 count=1 seek="$(partition_start "$drive" 5)" oflag=seek_bytes conv=fsync status=none
+    destroy_superblock "$drive" 5
     expect 0 on_board rollback -y --from "$card"
     assert_equal "$(read_file "$drive" 4 "$BOOT_FILE")" ''
     assert_contains "$(read_file "$drive" 4 "$BOOT_FILE.bootshift-off")" root=
@@ -140,4 +140,117 @@ test_tune_refuses_the_unused_half_of_a_root_only_pair() {
     assert_said 'Name that drive'
     expect 0 on_board tune no-uas on -y --from "$card"
     expect 0 on_board tune trim on -y --allow unchecked-trim --from "$drive"
+}
+
+test_rollback_refuses_a_card_whose_own_root_would_not_start() {
+    set_up rpi3 raspios_bookworm
+    migrate
+    first_boot_with "$card" /boot/firmware 0
+    start_from "$drive"
+    remove_from "$card" 2 usr
+    expect 3 on_board rollback -y
+    assert_said '--allow missing-init'
+    expect 0 on_board rollback -n --allow missing-init
+    remove_from "$card" 2 etc var
+    expect 3 on_board rollback -y --allow missing-init
+    assert_said 'holds no system'
+    destroy_superblock "$card" 2
+    expect 3 on_board rollback -y --allow missing-init
+    assert_said 'holds no filesystem'
+    assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_a_card_without_an_fstab_is_found_again_for_rollback() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { rm tree/root/etc/fstab; }
+    set_up rockpi4 armbian add_nvme_drive
+    add_spi_flash 'mmc1 mmc0 nvme'
+    migrate
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    assert_card_restored
+}
+
+# cut_power DISK...: each as it is now, with its journal still to be replayed.
+cut_power() {
+    local disk
+    for disk; do dd if="$disk" of="${disk##*/}.cut" bs=1M iflag=direct status=none; done
+    umount -R system
+    for disk; do dd if="${disk##*/}.cut" of="$disk" bs=1M conv=fsync status=none; done
+    : >sysroot/proc/self/mountinfo
+}
+
+test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    migrate
+    start_from "$drive"
+    expect 0 on_board verify --first-boot
+    upgrade_kernel
+    find system/usr/lib/modules/6.2.0 system/boot system/media/mmcboot/boot ! -type l -exec sync {} +
+    cut_power "$card" "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    assert_contains "$(read_file "$card" 2 "$BOOT_FILE")" 6.2.0
+    assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
+}
+
+test_modules_of_an_unfinished_upgrade_do_not_pass_for_whole() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    migrate
+    start_from "$drive"
+    expect 0 on_board verify --first-boot
+    upgrade_kernel
+    rm system/usr/lib/modules/6.2.0/modules.dep
+    umount -R system
+    : >sysroot/proc/self/mountinfo
+    expect 3 on_board rollback -y --from "$card"
+    assert_said 'kernel 6.2.0,'
+}
+
+# After a good trial boot, whose switch could not be made permanent.
+assert_card_knows_it_is_stale() {
+    local boot
+    for boot in next later; do
+        start_from "$card"
+        board_mounts "$card" 1 /boot/firmware vfat
+        expect 4 on_board verify --first-boot
+        assert_contains "$(message_on "$card")" 'OLD CARD'
+        assert_contains "$(message_on "$card")" "$1"
+        assert_equal "$(state_on "$card")" confirmed "the card's state at the $boot boot"
+    done
+    expect 3 on_board wipe -n "$drive"
+}
+
+test_a_stuck_switch_leaves_the_card_marked_as_old() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    migrate
+    EEPROM_TOOL_FAULT=fails first_boot_with "$drive" /boot/firmware 1
+    # The card has been told, so it knows without the drive too.
+    assert_equal "$(read_file "$card" 2 /var/lib/bootshift/migration.json | jq -r .failure)" not-permanent
+    assert_card_knows_it_is_stale 'bootshift boot --order'
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$drive") $(staged_order "$card")" 'confirmed 0xf14'
+}
+
+test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
+    write_protect "$card"
+    first_boot_with "$card" /boot/firmware 1
+    blockdev --setrw "$card"
+    assert_card_knows_it_is_stale '0 tryboot'
+    assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=
+    first_boot_with "$card" /boot/firmware 0
+    assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_verify_fails_a_drive_that_rollback_has_hidden() {
+    set_up rpi4 raspios_bookworm
+    printf '%s\n' '[all]' BOOT_ORDER=0xf14 >"$(eeprom_settings)"
+    migrate
+    expect 0 on_board verify "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    expect 4 on_board verify -J "$drive"
+    assert_json 'any(.notes[]; .code == "boot-files-hidden")'
 }

@@ -95,6 +95,20 @@ mount_partition() {
     mount_at "$1" "$3" -o "loop,offset=$(partition_start "$1" "$2"),sizelimit=$(partition_size "$1" "$2")${4:+,$4}"
 }
 
+# remove_from DISK NUMBER PATH...
+remove_from() {
+    local top=$WORK/.removing
+    mount_partition "$1" "$2" "$top"
+    (cd "$top" && rm -r -- "${@:3}")
+    umount "$top"
+    sync "$1"
+}
+
+# destroy_superblock DISK NUMBER
+destroy_superblock() {
+    dd if=/dev/zero of="$1" bs=4096 count=1 seek="$(partition_start "$1" "$2")" oflag=seek_bytes conv=fsync,notrunc status=none
+}
+
 # The filesystem's own checker must find nothing.
 assert_clean() {
     local device type status=0

@@ -17,7 +17,7 @@ extern struct settings settings;
 
 /* What --allow takes, separated by ", ". */
 #define GUARD_NAMES                                                                                          \
-    "firmware-update, missing-modules, newer-target, no-card, root-only-source, shared-id, "                 \
+    "firmware-update, missing-init, missing-modules, newer-target, no-card, root-only-source, shared-id, "   \
     "still-needed, unchecked-trim, unseen-loader"
 
 /* Passes a refusal on, naming its override, unless --allow gave that name: TRY(guard("x", refuse(...))). */

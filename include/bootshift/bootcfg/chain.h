@@ -59,7 +59,11 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                         struct notes *notes);
 
-#define CHAIN_MISSING_KERNEL "missing-kernel" /* a note's code */
+/* Codes of notes: the disk would not boot, and no copy of it could. */
+#define CHAIN_NO_SYSTEM "no-system"
+#define CHAIN_MISSING_KERNEL "missing-kernel"
+#define CHAIN_MISSING_INIT "missing-init"
+#define CHAIN_HIDDEN "boot-files-hidden"
 
 struct attached_disk {
     const char *name; /* for messages */
@@ -69,7 +73,7 @@ struct attached_disk {
 
 /*
  * Follows the chain of `disk`, and adds a NOTE_FAULT for each reference that resolves to nothing, to the
- * wrong disk or to more than one partition. A missing kernel is a warning, since a copy cannot help it.
+ * wrong disk or to more than one partition. What a copy cannot help is only a warning.
  * Returns 1 if the disk holds a system, and 0, with a note, if not.
  */
 int chain_check(const struct attached_disk *disk, const struct attached_disk *others, size_t other_count,

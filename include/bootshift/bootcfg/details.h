@@ -10,7 +10,6 @@
 #define INCLUDE_DEPTH_LIMIT 16
 #define CARD_DRIVERS_TAG                                                                                     \
     "card-drivers" /* apart from any that the card got when it was itself made as a copy */
-#define NO_SYSTEM_NOTE "The disk holds no Linux system, so there is no boot chain to follow."
 
 enum purpose {
     PURPOSE_LOADER,    /* lies beside the kernel */
@@ -47,6 +46,7 @@ struct chain_details {
     struct table *own_table;    /* chain_survey_mounted() made it, and `volumes` */
     struct strings directories; /* under those volumes */
     struct table *moved_to;     /* the drive that this card's loader was pointed at */
+    char *hidden_file;          /* one that chain_hide() renamed */
     bool boots_elsewhere;       /* a root-only drive */
     char *subvolume;            /* "/@", or "" */
     struct strings own_names;   /* what its files call this disk: "mmcblk0" */
@@ -75,6 +75,10 @@ int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const c
 int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
+
+/* chain_root.c. Why the root that the loader names is none ("holds no filesystem"); otherwise NULL. */
+const char *chain_root_flaw(const struct boot_chain *chain);
+void chain_note_no_system(const struct boot_chain *chain, struct notes *notes);
 
 /* chain_kernel.c */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);

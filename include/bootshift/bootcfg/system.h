@@ -15,6 +15,9 @@
 int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
                struct boot_chain *out);
 
+/* For certain: false where the root cannot be looked into. */
+bool chain_lacks_init(const struct boot_chain *chain);
+
 /* False where a script works the root out at boot, or there is no loader. */
 bool chain_loader_names_root(const struct boot_chain *chain);
 
