@@ -123,7 +123,7 @@ static int check_card_starts(const struct system_disk *card, const struct record
     if (!chain_lacks_init(&card->chain))
         return 0;
     return guard(
-        CHAIN_MISSING_INIT,
+        "missing-init",
         with_remedy(
             refuse("the root of the card, %s, has no /sbin/init, so the board would not start from it", path),
             "Put its system back, or keep to the drive."));
