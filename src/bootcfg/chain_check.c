@@ -130,13 +130,10 @@ static void check_entries(const struct check *check)
                  name);
 }
 
-static void check_startable(const struct check *check)
+static void check_hidden(const struct check *check)
 {
     const struct boot_chain *chain = check->chain;
     const char *name = check->disk->name;
-    if (chain_lacks_init(chain))
-        note_add(check->notes, NOTE_WARNING, CHAIN_MISSING_INIT,
-                 "%s: the root has no /sbin/init, nor anything to start in its place.", name);
     /* A root-only drive's are hidden on purpose. */
     if (chain->details->hidden_file && !chain->details->boots_elsewhere)
         note_set_remedy(note_add(check->notes, NOTE_WARNING, CHAIN_HIDDEN,
@@ -174,19 +171,18 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
         return 1;
     }
     TRY(status);
-    if (!chain.has_system) {
-        chain_note_no_system(&chain, notes);
+    chain_note_root(&chain, notes);
+    if (!chain.has_system)
         return 0;
-    }
     const struct check check = {&chain, disk, others, other_count, notes};
     FOR_EACH_MENTION (file, mention, &chain)
         if (!file->dormant || file->format != FORMAT_FSTAB)
             check_mention(&check, file, mention);
     check_entries(&check);
-    check_startable(&check);
+    check_hidden(&check);
     for (size_t i = 0; i < other_count; i++)
         check_other(&check, &others[i]);
-    return 1;
+    return !chain.root_flaw;
 }
 
 char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,

@@ -9,10 +9,11 @@
 
 #define SUBVOLUME_LIMIT 200
 
-/* A filesystem, or a subvolume, that has an fstab, or the marks of a card whose loader now names a drive. */
+/* A filesystem, or a subvolume, that may be the root. */
 struct candidate {
     unsigned partition;
     char top[256];
+    bool has_moved; /* it is a card's, whose loader now names a drive */
 };
 
 struct candidates {
@@ -28,11 +29,14 @@ static void candidates_free(struct candidates *candidates)
 static int try_candidate(struct volume *volume, unsigned partition, const char *top, struct candidates *out)
 {
     AUTO_FREE char *etc = xformat("%s/etc", top);
+    AUTO_FREE char *mark = xformat("%s" MOVED_TO_PATH, top);
     AUTO(strings_free) struct strings names = {0};
-    if (TRY(volume_list(volume, etc, &names)) &&
-        (strings_contain(&names, "fstab") || strings_contain(&names, "bootshift"))) {
+    TRY(volume_list(volume, etc, &names));
+    bool has_moved = strings_contain(&names, "bootshift") && TRY(volume_kind(volume, mark)) == FILE_REGULAR;
+    /* A root without an fstab is found by the loader's word alone, unless it is a subvolume. */
+    if (has_moved || strings_contain(&names, "fstab") || (*top && strings_contain(&names, "os-release"))) {
         struct candidate *candidate = LIST_APPEND(out);
-        candidate->partition = partition;
+        *candidate = (struct candidate){.partition = partition, .has_moved = has_moved};
         COPY_STRING(candidate->top, top);
     }
     return 0;
@@ -95,8 +99,9 @@ static void choose_root(struct boot_chain *chain, const struct candidates *candi
         const char *name = candidate->top + (*candidate->top == '/');
         AUTO_FREE char *relative = xformat("subvol=%s", name);
         AUTO_FREE char *absolute = xformat("subvol=/%s", name);
-        int score = 4 * (candidate->partition == named) +
-                    2 * (loader_says(chain, relative) || loader_says(chain, absolute)) + streq(name, "@");
+        int score = 8 * (candidate->partition == named) +
+                    4 * (loader_says(chain, relative) || loader_says(chain, absolute)) +
+                    2 * candidate->has_moved + streq(name, "@");
         if (score > best_score) {
             best = candidate;
             best_score = score;
@@ -257,9 +262,9 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
     choose_root(out, &candidates);
-    if (out->root)
+    out->has_system = out->root != 0;
+    if (out->has_system)
         TRY(add_root(out, &candidates));
-    out->has_system = out->root && !chain_root_flaw(out);
     choose_boot(out);
     drop_other_entries(out);
     TRY(chain_settle_loaders(out));
@@ -267,6 +272,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     chain_learn_names(out);
     chain_excuse_alternatives(out);
     describe_kernel(out);
+    out->root_flaw = chain_root_flaw(out);
     out->kernel_is_elsewhere = details->boots_elsewhere || mounts_boot_from_elsewhere(out);
     out->uses_subvolume_id = selects_by_subvolume_id(out);
     return 0;

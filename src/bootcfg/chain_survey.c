@@ -78,10 +78,9 @@ int chain_survey(struct volumes *volumes, const struct table *table, const char 
 {
     TRY(chain_load(volumes, table, running_name, out));
     TRY(check_hidden_root(out));
-    if (!out->has_system) {
-        chain_note_no_system(out, notes);
+    chain_note_root(out, notes);
+    if (!out->has_system)
         return 0;
-    }
     FOR_EACH (file, &out->details->files) {
         TRY(check_overlay(file));
         FOR_EACH (mention, &file->mentions)

@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define TRIAL_CMDLINE "tryline.txt"
-
 bool chain_can_fall_back(const struct boot_chain *chain)
 {
     size_t able = 0;
@@ -111,7 +109,7 @@ bool chain_can_tryboot(const struct boot_chain *chain)
            !strcasestr(text_string(config.text), "[tryboot]") &&
            volumes_get(chain->details->volumes, chain->boot, &volume) > 0 &&
            volume_kind(volume, "/autoboot.txt") == FILE_MISSING &&
-           (volume_read(volume, "/tryboot.txt", BOOT_FILE_LIMIT, &present) == 0 ||
+           (volume_read(volume, "/" TRIAL_CONFIG, BOOT_FILE_LIMIT, &present) == 0 ||
             strstr(text_string(&present), TRIAL_CMDLINE));
 }
 
@@ -136,7 +134,7 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
         }
     }
     struct text *text =
-        &edits_add(edits, EDIT_WRITE, chain->boot, "/tryboot.txt", "for the trial boot")->content;
+        &edits_add(edits, EDIT_WRITE, chain->boot, "/" TRIAL_CONFIG, "for the trial boot")->content;
     text_add(text, text_string(config.text), config.text->size);
     text_add_line(text, "[all]");
     /* A leading slash keeps os_prefix off the name. */

@@ -79,6 +79,18 @@ static int find(const struct boot_chain *chain, const char *path, struct volume 
     return partition ? volumes_get(chain->details->volumes, partition, volume) : 0;
 }
 
+const char *system_closed_type(const struct boot_chain *chain, const char *path)
+{
+    unsigned number;
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    if (system_locate(chain, path, &number, &there) < 0 ||
+        volumes_get(chain->details->volumes, number, &volume) != 0)
+        return NULL;
+    const struct partition *partition = table_find(chain->details->table, number);
+    return partition && *partition->fs.type ? partition->fs.type : "an unknown filesystem";
+}
+
 int system_read(const struct boot_chain *chain, const char *path, size_t limit, struct text *out)
 {
     struct volume *volume;

@@ -2,6 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/bootcfg/fallback.h"
@@ -37,6 +38,18 @@ static const struct item for_trial[] = {
 bool equipment_has_systemd(const struct boot_chain *chain)
 {
     return system_has(chain, "/lib/systemd/systemd") || system_has(chain, "/usr/lib/systemd/systemd");
+}
+
+int equipment_check_places(const struct boot_chain *chain)
+{
+    for (const char *const *path = ARGV(RECORD_PATH, HELPER_DIRECTORY, UNIT_DIRECTORY); *path; path++) {
+        const char *type = system_closed_type(chain, *path);
+        if (type)
+            return with_remedy(
+                refuse("a migration needs %s, which is on %s, where bootshift cannot write", *path, type),
+                "Copy the disk with 'bootshift clone', and set the order with 'bootshift boot'.");
+    }
+    return 0;
 }
 
 static int change(const struct system_disk *disk, enum edit_kind kind, const char *path, const char *content)

@@ -72,19 +72,22 @@ static int make_permanent(struct boot *boot)
         return fail("the card cannot be written, and the board would go on starting its old system");
     if (record->may_update_firmware)
         strings_add(&settings.allowed, "firmware-update");
-    if (record->trial == TRIAL_TRYBOOT && boot->card.medium) {
-        TRY(undo_revert(record->card_undo, boot->card.volumes));
+    if (record->card_starts_drive) {
+        TRY(undo_revert_redirection(record->card_undo, boot->card.volumes)); /* of an earlier attempt */
         TRY(system_disk_reload(&boot->card));
+        struct retarget to = switch_destination(&boot->board, drive, boot->drive.table, true);
+        TRY(chain_redirect(&boot->card.chain, &to, &edits, boot->notes));
+    } else if (boot->card.medium) {
+        TRY(undo_revert(record->card_undo, boot->card.volumes));
         json_release(&record->card_undo);
         record->card_undo = json_object_new_array();
-        struct retarget to = switch_destination(&boot->board, drive, boot->drive.table, true);
-        if (record->card_starts_drive)
-            TRY(chain_redirect(&boot->card.chain, &to, &edits, boot->notes));
     }
     struct volume *staging = system_disk_boot(boot->card.medium ? &boot->card : &boot->drive);
     TRY(switch_prepare_firmware(&boot->board, drive, staging, record, &change));
     TRY(switch_edit_card(record, &edits, &boot->card, &boot->drive));
-    return firmware_apply(change, staging);
+    TRY(firmware_apply(change, staging));
+    /* Last: until now it was a root-only card's one way to the drive. */
+    return undo_revert_tryboot(record->card_undo, boot->card.volumes);
 }
 
 /*
@@ -95,8 +98,8 @@ static int report_stuck(struct boot *boot)
 {
     struct error cause = *error_last();
     COPY_STRING(boot->record->failure, FAILURE_NOT_PERMANENT);
-    if (system_disk_write_record(&boot->drive, boot->record, SIDE_DRIVE) < 0 ||
-        system_disk_write_record(&boot->card, boot->record, SIDE_CARD) < 0)
+    int on_drive = system_disk_write_record(&boot->drive, boot->record, SIDE_DRIVE);
+    if (system_disk_write_record(&boot->card, boot->record, SIDE_CARD) < 0 || on_drive < 0)
         note_add(boot->notes, NOTE_WARNING, "bad-record", "The record was not updated: %s.",
                  error_last()->cause);
     *error_last() = cause;

@@ -4,7 +4,9 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/bootcfg/system.h"
 #include "bootshift/fs/mount.h"
+#include "bootshift/job/equipment.h"
 #include "bootshift/job/rollback.h"
 
 static int choose_mode(struct migration *migration)
@@ -50,20 +52,21 @@ static int run_benchmark(struct migration *migration, const struct comparison_re
     return comparison_save(migration->comparison);
 }
 
+static int check_system(const struct clone *clone)
+{
+    if (!clone->chain.has_system || clone->chain.root_flaw)
+        return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
+                           "Copy it with 'bootshift clone'.");
+    TRY(equipment_check_places(&clone->chain));
+    return chain_require_init(&clone->chain, clone->source.path);
+}
+
 int migration_prepare(struct migration *migration)
 {
     struct clone *clone = migration->clone;
     TRY(board_detect(&migration->board, clone->notes));
     TRY(clone_prepare(clone, true));
-    if (!clone->chain.has_system)
-        return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
-                           "Copy it with 'bootshift clone'.");
-    struct volume *root;
-    if (!TRY(volumes_get(clone->source_files, clone->chain.root, &root)))
-        return with_remedy(
-            refuse("the root of %s is %s, in which bootshift cannot keep the migration's record",
-                   clone->source.path, table_find(&clone->source_table, clone->chain.root)->fs.type),
-            "Copy it with 'bootshift clone', and set the order with 'bootshift boot'.");
+    TRY(check_system(clone));
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
     if (!clone->source_is_running)
         board_take_for_another(&migration->board, clone->notes);

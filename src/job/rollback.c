@@ -2,7 +2,6 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/board/firmware.h"
@@ -99,6 +98,10 @@ static int find_card(const char *card_name, struct rollback *out)
 static int read_record(const char *card_name, struct rollback *out)
 {
     const char *path = out->card.medium->path;
+    if (card_name && !out->card.chain.has_system)
+        return with_remedy(
+            refuse("%s holds no system that can be read, and so no record of a migration", path),
+            "If it is the card, mend its root with fsck first.");
     if (!TRY(system_disk_read_record(&out->card, &out->record)) &&
         (card_name || !TRY(record_load_running(&out->record))))
         return refuse("%s has no migration on record, so there is nothing to undo", path);
@@ -120,38 +123,7 @@ static int check_card_starts(const struct system_disk *card, const struct record
             refuse("the root of the card, %s, holds no %s, so the board would not start from it", path,
                    root && *root->fs.type ? "system" : "filesystem"),
             "Mend it with fsck, or keep to the drive.");
-    if (!chain_lacks_init(&card->chain))
-        return 0;
-    return guard(
-        "missing-init",
-        with_remedy(
-            refuse("the root of the card, %s, has no /sbin/init, so the board would not start from it", path),
-            "Put its system back, or keep to the drive."));
-}
-
-/* Until `is_final`, an attached drive gets the benefit of the doubt: its journal may hold the modules. */
-static int check_modules(struct rollback *rollback, bool is_final)
-{
-    const struct boot_chain *drive = rollback->drive.chain.has_system ? &rollback->drive.chain : NULL;
-    AUTO(strings_free) struct strings versions = {0};
-    strings_free(&rollback->versions);
-    if (rollback->record.mode == BOOT_MODE_ROOT_ONLY && rollback->record.stage != STAGE_ROLLED_BACK)
-        TRY(chain_versions_without_modules(&rollback->card.chain, drive, &versions));
-    FOR_EACH (version, &versions) {
-        /* An upgrade writes this one last. */
-        AUTO_FREE char *index = xformat("/lib/modules/%s/modules.dep", *version);
-        if (drive && (!is_final || system_has(drive, index)))
-            strings_add(&rollback->versions, *version);
-        else
-            TRY(guard(
-                "missing-modules",
-                with_remedy(refuse("the card now starts kernel %s, and its own root has no modules for that",
-                                   *version),
-                            "%s Without them the board may come up with no network.",
-                            drive ? "The drive has no whole set either: finish the upgrade there."
-                                  : "Attach the drive, from which they can be copied.")));
-    }
-    return 0;
+    return chain_require_init(&card->chain, path);
 }
 
 int rollback_prepare(const char *card_name, struct rollback *out, struct notes *notes)
@@ -173,7 +145,7 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
     out->runs_from_drive = side == SIDE_DRIVE;
     if (side == SIDE_NEITHER)
         board_take_for_another(&out->board, notes);
-    return check_modules(out, false);
+    return rollback_check_modules(out);
 }
 
 void rollback_describe(const struct rollback *rollback, struct strings *lines)
@@ -208,34 +180,6 @@ char *rollback_data_left(const struct rollback *rollback)
         format_instant(rollback->record.snapshot_time).text);
 }
 
-static int real_path(const struct system_disk *disk, const char *path, struct volume **volume, char **inside,
-                     char **real)
-{
-    unsigned partition;
-    TRY(system_locate(&disk->chain, path, &partition, inside));
-    if (!TRY(volumes_get(disk->volumes, partition, volume)) || !volume_directory(*volume))
-        return fail("cannot reach %s on %s", path, disk->medium->path);
-    *real = xformat("%s%s", volume_directory(*volume), *inside);
-    return 0;
-}
-
-/* Under another name first, so that half a directory is never taken for the whole. */
-static int copy_modules(const struct rollback *rollback, const char *version)
-{
-    AUTO_FREE char *path = xformat("/lib/modules/%s", version);
-    AUTO_FREE char *from = NULL, *to = NULL, *from_inside = NULL, *to_inside = NULL, *final = NULL;
-    struct volume *volume;
-    unsigned partition;
-    progress_step("Copying the modules of kernel %s", version);
-    TRY(real_path(&rollback->drive, path, &volume, &from_inside, &from));
-    TRY(real_path(&rollback->card, "/lib/.bootshift-modules", &volume, &to_inside, &to));
-    TRY(system_locate(&rollback->card.chain, path, &partition, &final));
-    TRY(RUN("rm", "-rf", "--one-file-system", to));
-    TRY(RUN("cp", "-aT", from, to));
-    TRY(RUN("sync", "-f", to));
-    return volume_rename(volume, to_inside, final);
-}
-
 /* Returns whether it takes writes. A failing drive often does not, and can still give its modules. */
 static bool open_drive(struct system_disk *drive, struct notes *notes)
 {
@@ -250,8 +194,9 @@ static bool open_drive(struct system_disk *drive, struct notes *notes)
 static int roll_back(struct rollback *rollback, bool drive_takes_writes, struct notes *notes)
 {
     struct record *record = &rollback->record;
-    FOR_EACH (version, &rollback->versions)
-        TRY(copy_modules(rollback, *version));
+    /* Again: mounting for writing has replayed what a power cut left in the journals. */
+    TRY(check_card_starts(&rollback->card, &record->card));
+    TRY(rollback_copy_modules(rollback));
     if (!drive_takes_writes)
         system_disk_release(&rollback->drive);
     if (!rollback->runs_from_drive && record->stage != STAGE_CONFIRMED)
@@ -278,8 +223,6 @@ int rollback_run(struct rollback *rollback, struct notes *notes)
     if (system_disk_make_writable(&rollback->card) < 0)
         return STATUS_FAILED;
     bool drive_takes_writes = open_drive(&rollback->drive, notes);
-    /* Again: mounting for writing has replayed what a power cut left in the journals. */
-    TRY(check_modules(rollback, true));
     return roll_back(rollback, drive_takes_writes, notes) < 0 ? STATUS_FAILED : 0;
 }
 

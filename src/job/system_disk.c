@@ -43,10 +43,11 @@ int system_disk_reload(struct system_disk *disk)
 {
     chain_free(&disk->chain);
     TRY(with_context(chain_load(disk->volumes, disk->table, NULL, &disk->chain), "%s", disk->medium->path));
-    /* Nothing can be kept in a root of a kind that bootshift does not open. */
+    /* No record is kept in an empty root, or in one of a kind that bootshift does not open. */
     struct volume *root;
     if (disk->chain.has_system)
-        disk->chain.has_system = TRY(volumes_get(disk->volumes, disk->chain.root, &root));
+        disk->chain.has_system =
+            !disk->chain.root_flaw && TRY(volumes_get(disk->volumes, disk->chain.root, &root));
     return 0;
 }
 

@@ -52,24 +52,53 @@ static int add_reversal(json_object *entry, struct volumes *volumes, struct edit
     return 0;
 }
 
-static int revert(json_object *undo, const char *only_addition, struct volumes *volumes)
+enum part {
+    PART_FALLBACK = 1,
+    PART_OTHER_ADDITION = 2,
+    PART_TRYBOOT = 4,
+    PART_REDIRECTION = 8,
+    PART_ALL = 15,
+};
+
+static enum part part_of(json_object *entry)
+{
+    const char *path = json_get_string(entry, "path"), *addition = json_get_string(entry, "addition");
+    if (addition)
+        return streq(addition, FALLBACK_TAG) ? PART_FALLBACK : PART_OTHER_ADDITION;
+    return streq(path, "/" TRIAL_CONFIG) || streq(path, "/" TRIAL_CMDLINE) ? PART_TRYBOOT : PART_REDIRECTION;
+}
+
+static int revert(json_object *undo, enum part wanted, bool forgets, struct volumes *volumes)
 {
     for (size_t i = json_length(undo); i--;) {
         json_object *entry = json_object_array_get_idx(undo, i);
         AUTO(edits_free) struct edits edits = {0};
-        if (!only_addition || streq(json_get_string(entry, "addition"), only_addition))
-            TRY(add_reversal(entry, volumes, &edits));
+        if (!(part_of(entry) & wanted))
+            continue;
+        TRY(add_reversal(entry, volumes, &edits));
         TRY(edits_apply(&edits, volumes));
+        if (forgets)
+            json_object_array_del_idx(undo, i, 1);
     }
     return 0;
 }
 
 int undo_revert(json_object *undo, struct volumes *volumes)
 {
-    return revert(undo, NULL, volumes);
+    return revert(undo, PART_ALL, false, volumes);
 }
 
 int undo_revert_fallback(json_object *undo, struct volumes *volumes)
 {
-    return revert(undo, FALLBACK_TAG, volumes);
+    return revert(undo, PART_FALLBACK, false, volumes);
+}
+
+int undo_revert_tryboot(json_object *undo, struct volumes *volumes)
+{
+    return revert(undo, PART_TRYBOOT, true, volumes);
+}
+
+int undo_revert_redirection(json_object *undo, struct volumes *volumes)
+{
+    return revert(undo, PART_REDIRECTION, true, volumes);
 }

@@ -119,8 +119,13 @@ test_a_barest_card_migrates() {
     # shellcheck disable=SC2317 # make_distro calls it
     tweak_tree() { rm -r tree/boot/{config.txt,kernel8.img} tree/root/{usr,var,lib,sbin}; }
     set_up rpi4 raspios_bullseye
+    expect 0 on_board migrate -nJ --no-bench --from "$card" "$drive"
+    assert_json 'any(.notes[]; .code == "init-not-found")'
     migrate
+    assert_json '[.notes[] | select(.code == "init-not-found")] | length == 1'
     assert_names_root "$(loader_root "$drive")" "$drive"
+    expect 0 on_board verify "$drive"
+    expect 0 on_board rollback -y --from "$card"
 }
 
 test_rollback_hides_a_drive_that_the_loader_prefers() {

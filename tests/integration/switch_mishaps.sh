@@ -19,9 +19,7 @@ test_consent_to_a_firmware_update_lasts_until_the_first_boot() {
 }
 
 test_a_switch_that_cannot_be_made_permanent_is_told_and_retried() {
-    set_up rpi4 raspios_bookworm
-    start_from "$card"
-    expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
+    migrate_by_tryboot_to_root_only
     write_protect "$card"
     first_boot_with "$card" /boot/firmware 1
     assert_contains "$(message_on "$drive")" 'STARTS THE OLD CARD'
@@ -75,11 +73,7 @@ test_a_loader_on_the_source_emmc_keeps_that_in() {
 }
 
 test_modules_come_from_a_drive_that_takes_no_writes() {
-    set_up rockpi4 radxa_os add_nvme_drive
-    migrate
-    start_from "$drive"
-    expect 0 on_board verify --first-boot
-    upgrade_kernel
+    upgraded_root_only_pair
     umount system/media/mmcboot system
     : >sysroot/proc/self/mountinfo
     write_protect "$drive"
@@ -142,50 +136,22 @@ test_tune_refuses_the_unused_half_of_a_root_only_pair() {
     expect 0 on_board tune trim on -y --allow unchecked-trim --from "$drive"
 }
 
-test_rollback_refuses_a_card_whose_own_root_would_not_start() {
-    set_up rpi3 raspios_bookworm
-    migrate
-    first_boot_with "$card" /boot/firmware 0
-    start_from "$drive"
-    remove_from "$card" 2 usr
-    expect 3 on_board rollback -y
-    assert_said '--allow missing-init'
-    expect 0 on_board rollback -n --allow missing-init
-    remove_from "$card" 2 etc var
-    expect 3 on_board rollback -y --allow missing-init
-    assert_said 'holds no system'
-    destroy_superblock "$card" 2
-    expect 3 on_board rollback -y --allow missing-init
-    assert_said 'holds no filesystem'
-    assert_names_root "$(loader_root "$card")" "$drive"
-}
-
-test_a_card_without_an_fstab_is_found_again_for_rollback() {
-    # shellcheck disable=SC2317 # make_distro calls it
-    tweak_tree() { rm tree/root/etc/fstab; }
-    set_up rockpi4 armbian add_nvme_drive
-    add_spi_flash 'mmc1 mmc0 nvme'
-    migrate
-    assert_names_root "$(loader_root "$card")" "$drive"
-    expect 0 on_board rollback -y --from "$card"
-    assert_card_restored
-}
-
-# cut_power DISK...: each as it is now, with its journal still to be replayed.
-cut_power() {
-    local disk
-    for disk; do dd if="$disk" of="${disk##*/}.cut" bs=1M iflag=direct status=none; done
-    umount -R system
-    for disk; do dd if="${disk##*/}.cut" of="$disk" bs=1M conv=fsync status=none; done
-    : >sysroot/proc/self/mountinfo
-}
-
-test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
+upgraded_root_only_pair() {
     set_up rockpi4 radxa_os add_nvme_drive
     migrate
     start_from "$drive"
     expect 0 on_board verify --first-boot
     upgrade_kernel
+}
+
+migrate_by_tryboot_to_root_only() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
+}
+
+test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
+    upgraded_root_only_pair
     find system/usr/lib/modules/6.2.0 system/boot system/media/mmcboot/boot ! -type l -exec sync {} +
     cut_power "$card" "$drive"
     expect 0 on_board rollback -y --from "$card"
@@ -194,16 +160,41 @@ test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
 }
 
 test_modules_of_an_unfinished_upgrade_do_not_pass_for_whole() {
-    set_up rockpi4 radxa_os add_nvme_drive
-    migrate
-    start_from "$drive"
-    expect 0 on_board verify --first-boot
-    upgrade_kernel
+    upgraded_root_only_pair
     rm system/usr/lib/modules/6.2.0/modules.dep
     umount -R system
     : >sysroot/proc/self/mountinfo
+    sync "$card" "$drive"
+    local before
+    before=$(digest "$card")$(digest "$drive")
+    expect 3 on_board rollback -n --from "$card"
     expect 3 on_board rollback -y --from "$card"
     assert_said 'kernel 6.2.0,'
+    assert_equal "$(digest "$card")$(digest "$drive")" "$before" 'the disks after a refusal'
+}
+
+test_modules_that_only_the_drives_journal_holds_are_found() {
+    upgraded_root_only_pair
+    umount system/media/mmcboot
+    find system/usr/lib/modules/6.2.0 ! -type l -exec sync {} +
+    cut_power "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
+}
+
+# The card already starts its own root, so a refusal would protect nothing.
+test_rollback_after_a_failed_trial_needs_no_modules() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() {
+        echo 'Linux version 6.9.0-custom (me)' >tree/boot/kernel8.img
+        sed -i /auto_initramfs/d tree/boot/config.txt
+    }
+    migrate_by_tryboot_to_root_only
+    start_from "$card"
+    board_mounts "$card" 1 /boot/firmware vfat
+    expect 4 on_board verify --first-boot
+    assert_equal "$(state_on "$card")" failed
+    expect 0 on_board rollback -y --from "$card"
 }
 
 # After a good trial boot, whose switch could not be made permanent.
@@ -233,9 +224,7 @@ test_a_stuck_switch_leaves_the_card_marked_as_old() {
 }
 
 test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
-    set_up rpi4 raspios_bookworm
-    start_from "$card"
-    expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
+    migrate_by_tryboot_to_root_only
     write_protect "$card"
     first_boot_with "$card" /boot/firmware 1
     blockdev --setrw "$card"
@@ -243,6 +232,28 @@ test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
     assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=
     first_boot_with "$card" /boot/firmware 0
     assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
+    migrate_by_tryboot_to_root_only
+    mount_partition "$card" 2 system
+    local round
+    for round in 1 2 3; do
+        dd if=/dev/zero of="system/filler$round" bs=4k status=none 2>/dev/null || sync -f system
+    done
+    umount system
+    sync "$card"
+    first_boot_with "$card" /boot/firmware 1
+    remove_from "$card" 2 filler1
+    assert_card_knows_it_is_stale '0 tryboot'
+    assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=tryline.txt
+    assert_contains "$(read_file "$card" 1 /tryline.txt)" "root=PARTUUID=$(disk_id "$drive")-02"
+    first_boot_with "$card" /boot/firmware 0
+    assert_names_root "$(loader_root "$card")" "$drive"
+    assert_equal "$(read_file "$card" 1 /tryboot.txt)$(read_file "$card" 1 /tryline.txt)" ''
+    expect 0 on_board rollback -Jy --from "$card"
+    assert_json 'all(.plan[]; contains("try") | not)'
+    assert_card_restored
 }
 
 test_verify_fails_a_drive_that_rollback_has_hidden() {

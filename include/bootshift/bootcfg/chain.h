@@ -11,6 +11,7 @@ struct chain_details;
 /* {0} is the empty chain. Partitions are given by number; 0 is none. */
 struct boot_chain {
     bool has_system;
+    const char *root_flaw; /* why the root that the loader names is none ("holds no filesystem"), or NULL */
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
     char kernel_version[80];  /* empty if unknown */

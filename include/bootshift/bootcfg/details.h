@@ -76,9 +76,10 @@ int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
 
-/* chain_root.c. Why the root that the loader names is none ("holds no filesystem"); otherwise NULL. */
+/* chain_root.c */
 const char *chain_root_flaw(const struct boot_chain *chain);
-void chain_note_no_system(const struct boot_chain *chain, struct notes *notes);
+/* Adds a note if there is no root, or one that would not start. */
+void chain_note_root(const struct boot_chain *chain, struct notes *notes);
 
 /* chain_kernel.c */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);

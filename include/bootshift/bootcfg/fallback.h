@@ -6,6 +6,8 @@
 /* On the new root while it is on trial. Holds "pending", and "started" once the initramfs has let it run. */
 #define ON_TRIAL_PATH "/etc/bootshift/on-trial"
 #define HIDDEN_SUFFIX ".bootshift-off"
+#define TRIAL_CONFIG "tryboot.txt"
+#define TRIAL_CMDLINE "tryline.txt"
 #define FALLBACK_TAG "fallback"
 
 /* Whether every kernel that the loader may start has an initramfs that would run the fallback. */

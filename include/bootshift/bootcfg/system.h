@@ -15,14 +15,16 @@
 int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
                struct boot_chain *out);
 
-/* For certain: false where the root cannot be looked into. */
-bool chain_lacks_init(const struct boot_chain *chain);
+/* Before a board is sent to this root, or to a copy of it. `name` is the disk's, for the message. */
+int chain_require_init(const struct boot_chain *chain, const char *name);
 
 /* False where a script works the root out at boot, or there is no loader. */
 bool chain_loader_names_root(const struct boot_chain *chain);
 
 /* Follows links, the root's subvolume and fstab's mounts on this disk. Free *path_there. */
 int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there);
+/* The type of the filesystem that holds `path`, where bootshift cannot open that; otherwise NULL. */
+const char *system_closed_type(const struct boot_chain *chain, const char *path);
 /* Returns 1, or 0 if it is missing. */
 int system_read(const struct boot_chain *chain, const char *path, size_t limit, struct text *out);
 int system_list(const struct boot_chain *chain, const char *path, struct strings *names);

@@ -21,6 +21,11 @@ char *rollback_data_left(const struct rollback *rollback);
 int rollback_run(struct rollback *rollback, struct notes *notes);
 void rollback_free(struct rollback *rollback);
 
+/* rollback_modules.c. Sets `versions`, and refuses a kernel whose modules are not to be had. */
+int rollback_check_modules(struct rollback *rollback);
+/* With both disks open for writing, where the drive allows. Checks again first. */
+int rollback_copy_modules(struct rollback *rollback);
+
 /* The switch alone, on writable disks, of which the drive may be closed. Safe to repeat. */
 int switch_undo(const struct board *board, const struct record *record, struct system_disk *card,
                 struct system_disk *drive, struct notes *notes);

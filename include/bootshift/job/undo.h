@@ -15,3 +15,8 @@ int undo_revert(json_object *undo, struct volumes *volumes);
 
 /* Takes the fallback out of each initramfs, and nothing else. */
 int undo_revert_fallback(json_object *undo, struct volumes *volumes);
+
+/* Takes a tryboot's two files away, and forgets them. */
+int undo_revert_tryboot(json_object *undo, struct volumes *volumes);
+/* Restores and forgets every other rewritten file. Each initramfs keeps its additions. */
+int undo_revert_redirection(json_object *undo, struct volumes *volumes);

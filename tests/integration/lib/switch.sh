@@ -47,3 +47,12 @@ upgrade_kernel() {
     sed -i "s/$DISTRO_KERNEL/6.2.0/" "system$BOOT_FILE"
     in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
 }
+
+# cut_power DISK...: each as it is now, with its journal still to be replayed.
+cut_power() {
+    local disk
+    for disk; do dd if="$disk" of="${disk##*/}.cut" bs=1M iflag=direct status=none; done
+    umount -R system
+    for disk; do dd if="${disk##*/}.cut" of="$disk" bs=1M conv=fsync status=none; done
+    : >sysroot/proc/self/mountinfo
+}

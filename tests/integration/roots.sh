@@ -1,0 +1,172 @@
+# shellcheck shell=bash
+# Roots that would not start, and unusual ones that would.
+. "$ROOT/tests/integration/lib/switch.sh"
+
+# mark_as_squashfs DISK NUMBER: the superblock's magic and version 4, which is all that blkid reads.
+mark_as_squashfs() {
+    printf 'hsqs%024d\4\0\0\0' 0 | dd of="$1" seek="$(partition_start "$1" "$2")" oflag=seek_bytes conv=notrunc status=none
+}
+
+assert_no_system_found() {
+    expect 4 bootshift verify -J card.img
+    assert_json '(.bootable or .has_system | not) and any(.notes[]; .code == "no-system")'
+    assert_said "$1"
+    rm -f copy.img
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    [ ! -e copy.img ] || fail "the refused migration made its target"
+    expect 0 bootshift clone -y card.img copy.img
+    assert_said "$1"
+    assert_lacks "$(cat out err)" 'every reference resolves'
+    assert_names_root "$(loader_root copy.img)" copy.img
+}
+
+test_a_squashfs_root_is_cloned_and_not_migrated() {
+    make_board rpi4
+    make_distro raspios_bookworm card.img
+    destroy_superblock card.img 2
+    mark_as_squashfs card.img 2
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    assert_said squashfs
+    expect 0 bootshift clone -y card.img copy.img
+    assert_names_root "$(loader_root copy.img)" copy.img
+}
+
+# A PARTUUID still matches when the partition's contents are gone.
+test_a_named_root_that_would_not_start() {
+    make_board rpi4
+    make_distro raspios_bookworm card.img
+    remove_from card.img 2 usr
+    expect 4 bootshift verify -J card.img
+    assert_json 'any(.notes[]; .code == "missing-init")'
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    assert_said '--allow missing-init'
+    expect 0 on_board migrate -n --no-bench --allow missing-init --from card.img copy.img
+    remove_from card.img 2 etc
+    assert_no_system_found 'holds no system'
+    destroy_superblock card.img 2
+    assert_no_system_found 'holds no filesystem'
+}
+
+test_rollback_refuses_a_card_whose_own_root_would_not_start() {
+    set_up rpi3 raspios_bookworm
+    migrate
+    first_boot_with "$card" /boot/firmware 0
+    start_from "$drive"
+    remove_from "$card" 2 usr
+    expect 3 on_board rollback -y
+    assert_said '--allow missing-init'
+    expect 0 on_board rollback -n --allow missing-init
+    remove_from "$card" 2 etc var
+    expect 3 on_board rollback -y --allow missing-init
+    assert_said 'holds no system'
+    destroy_superblock "$card" 2
+    expect 3 on_board rollback -y --allow missing-init
+    assert_said 'holds no filesystem'
+    expect 3 on_board rollback -y --from "$card"
+    assert_said fsck
+    assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_a_card_without_an_fstab_is_found_again_for_rollback() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { rm tree/root/etc/fstab; }
+    set_up rockpi4 armbian add_nvme_drive
+    add_spi_flash 'mmc1 mmc0 nvme'
+    migrate
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 0 on_board rollback -y --from "$card"
+    assert_card_restored
+}
+
+test_rollback_sees_damage_that_only_the_cards_journal_holds() {
+    set_up rpi3 raspios_bookworm
+    migrate
+    mount_partition "$card" 2 system
+    rm -r system/usr
+    sync system
+    cut_power "$card"
+    expect 1 on_board rollback -y --from "$card"
+    assert_said '--allow missing-init'
+    assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_an_init_that_the_loader_names_counts() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() {
+        rm -r tree/root/{etc,usr}
+        install -D /dev/null tree/root/app/start
+        sed -i 's|$| init=/app/start|' tree/boot/cmdline.txt
+    }
+    make_distro raspios_bullseye card.img
+    expect 0 bootshift clone -y card.img copy.img
+    assert_names_root "$(loader_root copy.img)" copy.img
+    expect 0 bootshift verify copy.img
+}
+
+attach_pair() {
+    truncate -s 400M drive.img
+    card=$(attach card.img)
+    drive=$(attach drive.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+}
+
+# three_partitions ROOT_NUMBER: a Pi 3's card, whose root and spare partition are still to be made.
+three_partitions() {
+    make_board rpi3
+    distro_raspios_bullseye card.img
+    ROOT_NUMBER=$1
+    make_disk card.img 160M <<<$'label: dos\nlabel-id: 0x11223344\nstart=8192, size=34M, type=c\nsize=50M\ntype=83'
+    sed -i "s/PARTUUID=[0-9a-f]*-/PARTUUID=11223344-/; s/-02/-0$1/" tree/boot/cmdline.txt tree/root/etc/fstab
+    make_fat card.img 1 tree/boot
+}
+
+# Once the loader names the drive, it no longer tells which of the card's partitions is the root.
+test_a_backup_of_etc_is_not_taken_for_the_root() {
+    three_partitions 3
+    mkdir -p tree/data/etc/bootshift
+    cp tree/root/etc/fstab tree/data/etc
+    make_ext4 card.img 2 tree/data
+    make_ext4 card.img 3 tree/root
+    attach_pair
+    migrate
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 0 on_board verify "$card"
+    expect 0 on_board rollback -y --from "$card"
+    assert_names_root "$(loader_root "$card")" "$card"
+}
+
+test_a_usr_that_cannot_be_opened() {
+    three_partitions 2
+    rm -r tree/root/usr/*
+    echo 'PARTUUID=11223344-03 /usr squashfs ro 0 0' >>tree/root/etc/fstab
+    make_ext4 card.img 2 tree/root
+    mark_as_squashfs card.img 3
+    expect 0 bootshift verify card.img
+    expect 3 on_board migrate -y --no-bench --from card.img copy.img
+    assert_said 'is on squashfs'
+    [ ! -e copy.img ] || fail "the refused migration made its target"
+}
+
+test_a_btrfs_subvolume_without_an_fstab() {
+    make_board rpi4
+    distro_raspios_bookworm card.img
+    truncate -s 300M card.img
+    sfdisk -q -N 2 card.img <<<',240M'
+    sed -i 's/rootfstype=ext4/rootflags=subvol=@/' tree/boot/cmdline.txt
+    rm tree/root/etc/fstab
+    echo ID=debian >tree/root/etc/os-release
+    make_fat card.img 1 tree/boot
+    attach_pair
+    mkfs.btrfs -q "${card}p2" >/dev/null
+    mount_at "${card}p2" top
+    btrfs -q subvolume create top/@
+    cp -a tree/root/. top/@
+    umount top
+    expect 0 on_board verify "$card"
+    migrate
+    mount_at "${drive}p2" top -o ro
+    [ -f top/@/var/lib/bootshift/migration.json ] || fail "the record is not in the root's subvolume"
+    umount top
+    expect 0 on_board rollback -y --from "$card"
+}
