@@ -1,46 +1,12 @@
-/* Finding the root and the boot partition of a disk, and gathering their files into a chain. */
+/* Gathering a disk's files into a chain, and finding its boot partition. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/bootcfg/candidates.h"
 #include "bootshift/bootcfg/details.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define SUBVOLUME_LIMIT 200
-
-/* A filesystem, or a subvolume, that may be the root. */
-struct candidate {
-    unsigned partition;
-    char top[256];
-    bool has_moved; /* it is a card's, whose loader now names a drive */
-};
-
-struct candidates {
-    struct candidate *items;
-    size_t count;
-};
-
-static void candidates_free(struct candidates *candidates)
-{
-    free(candidates->items);
-}
-
-static int try_candidate(struct volume *volume, unsigned partition, const char *top, struct candidates *out)
-{
-    AUTO_FREE char *etc = xformat("%s/etc", top);
-    AUTO_FREE char *mark = xformat("%s" MOVED_TO_PATH, top);
-    AUTO(strings_free) struct strings names = {0};
-    TRY(volume_list(volume, etc, &names));
-    bool has_moved = strings_contain(&names, "bootshift") && TRY(volume_kind(volume, mark)) == FILE_REGULAR;
-    /* A root without an fstab is found by the loader's word alone, unless it is a subvolume. */
-    if (has_moved || strings_contain(&names, "fstab") || (*top && strings_contain(&names, "os-release"))) {
-        struct candidate *candidate = LIST_APPEND(out);
-        *candidate = (struct candidate){.partition = partition, .has_moved = has_moved};
-        COPY_STRING(candidate->top, top);
-    }
-    return 0;
-}
 
 static int scan_partition(struct boot_chain *chain, const struct partition *partition, struct candidates *out)
 {
@@ -48,68 +14,12 @@ static int scan_partition(struct boot_chain *chain, const struct partition *part
     if (partition->extended || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
         return 0;
     size_t known = out->count;
-    AUTO(strings_free) struct strings names = {0};
-    if (!streq(partition->fs.type, "vfat"))
-        TRY(try_candidate(volume, partition->number, "", out));
-    if (streq(partition->fs.type, "btrfs") && out->count == known)
-        TRY(volume_list(volume, "/", &names));
-    for (size_t i = 0; i < names.count && i < SUBVOLUME_LIMIT; i++) {
-        AUTO_FREE char *top = xformat("/%s", names.items[i]);
-        TRY(try_candidate(volume, partition->number, top, out));
-    }
+    TRY(candidates_find(volume, partition, out));
     /* cmdline.txt on a root filesystem is a placeholder: the firmware reads only its own partition. */
     if (out->count == known)
         TRY(chain_add_config_txt(chain, partition->number));
     TRY(chain_add_loader_files(chain, partition->number, ""));
     return chain_add_loader_files(chain, partition->number, "/boot");
-}
-
-static bool loader_says(const struct boot_chain *chain, const char *words)
-{
-    FOR_EACH (file, &chain->details->files)
-        for (const char *at = text_string(&file->text); (at = strstr(at, words)); at++)
-            if (strchr(" ,\"\r\n\t", at[strlen(words)]))
-                return true;
-    return false;
-}
-
-static unsigned root_by_loader(const struct boot_chain *chain)
-{
-    FOR_EACH (file, &chain->details->files) {
-        const struct mention *mention = file->dormant ? NULL : file_root(file);
-        if (!mention)
-            continue;
-        struct reference reference = reference_parse(&file->text, mention);
-        unsigned number = (unsigned)reference.number;
-        if (reference.form != FORM_DEVICE)
-            reference_match(&reference, chain->details->table, &number);
-        const struct partition *partition = table_find(chain->details->table, number);
-        if (partition && !streq(partition->fs.type, "vfat"))
-            return number;
-    }
-    return 0;
-}
-
-static void choose_root(struct boot_chain *chain, const struct candidates *candidates)
-{
-    const struct candidate *best = NULL;
-    unsigned named = root_by_loader(chain);
-    int best_score = -1;
-    FOR_EACH (candidate, candidates) {
-        const char *name = candidate->top + (*candidate->top == '/');
-        AUTO_FREE char *relative = xformat("subvol=%s", name);
-        AUTO_FREE char *absolute = xformat("subvol=/%s", name);
-        int score = 8 * (candidate->partition == named) +
-                    4 * (loader_says(chain, relative) || loader_says(chain, absolute)) +
-                    2 * candidate->has_moved + streq(name, "@");
-        if (score > best_score) {
-            best = candidate;
-            best_score = score;
-        }
-    }
-    chain->root = best ? best->partition : named;
-    free(chain->details->subvolume);
-    chain->details->subvolume = xstrdup(best ? best->top : "");
 }
 
 static bool is_mounted_as_boot(const struct boot_chain *chain, unsigned partition)
@@ -261,7 +171,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     AUTO(candidates_free) struct candidates candidates = {0};
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
-    choose_root(out, &candidates);
+    chain_choose_root(out, &candidates);
     out->has_system = out->root != 0;
     if (out->has_system)
         TRY(add_root(out, &candidates));

@@ -50,6 +50,9 @@ static unsigned partition_to_move(const struct rewriting *rewriting, const struc
     if (form == FORM_NONE ||
         (rewriting->is_for_card && mention->role != ROLE_ROOT && mention->role != ROLE_RESUME))
         return 0;
+    /* Where this disk's partition is empty, the name may well mean another disk's. */
+    if (form == FORM_DEVICE && rewriting->chain->root_flaw)
+        return 0;
     /* A script's default, which the environment file overrides. */
     if (form == FORM_DEVICE && file->format == FORMAT_SCRIPT && mention->dormant)
         return 0;

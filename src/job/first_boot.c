@@ -86,8 +86,11 @@ static int make_permanent(struct boot *boot)
     TRY(switch_prepare_firmware(&boot->board, drive, staging, record, &change));
     TRY(switch_edit_card(record, &edits, &boot->card, &boot->drive));
     TRY(firmware_apply(change, staging));
-    /* Last: until now it was a root-only card's one way to the drive. */
-    return undo_revert_tryboot(record->card_undo, boot->card.volumes);
+    /* Last: until now it was a root-only card's one way to the drive. No ordinary boot reads it. */
+    if (record->card_starts_drive && undo_revert_tryboot(record->card_undo, boot->card.volumes) < 0)
+        note_add(boot->notes, NOTE_WARNING, "tryboot-left", "The trial's files stay on the card: %s.",
+                 error_last()->cause);
+    return 0;
 }
 
 /*

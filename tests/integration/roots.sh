@@ -116,7 +116,7 @@ three_partitions() {
     make_board rpi3
     distro_raspios_bullseye card.img
     ROOT_NUMBER=$1
-    make_disk card.img 160M <<<$'label: dos\nlabel-id: 0x11223344\nstart=8192, size=34M, type=c\nsize=50M\ntype=83'
+    make_disk card.img 240M <<<$'label: dos\nlabel-id: 0x11223344\n4M,34M,c\n38M,50M\n88M,+'
     sed -i "s/PARTUUID=[0-9a-f]*-/PARTUUID=11223344-/; s/-02/-0$1/" tree/boot/cmdline.txt tree/root/etc/fstab
     make_fat card.img 1 tree/boot
 }
@@ -132,6 +132,9 @@ test_a_backup_of_etc_is_not_taken_for_the_root() {
     migrate
     assert_names_root "$(loader_root "$card")" "$drive"
     expect 0 on_board verify "$card"
+    mount_partition "$card" 2 data
+    read_file "$card" 3 /etc/bootshift/moved-to >data/etc/bootshift/moved-to
+    umount data
     expect 0 on_board rollback -y --from "$card"
     assert_names_root "$(loader_root "$card")" "$card"
 }
@@ -148,20 +151,25 @@ test_a_usr_that_cannot_be_opened() {
     [ ! -e copy.img ] || fail "the refused migration made its target"
 }
 
-test_a_btrfs_subvolume_without_an_fstab() {
-    make_board rpi4
-    distro_raspios_bookworm card.img
+# make_btrfs_card BOARD: from tree/, with the root in the subvolume @. Leaves the top level mounted at top/.
+make_btrfs_card() {
+    make_board "$1"
     truncate -s 300M card.img
     sfdisk -q -N 2 card.img <<<',240M'
-    sed -i 's/rootfstype=ext4/rootflags=subvol=@/' tree/boot/cmdline.txt
-    rm tree/root/etc/fstab
-    echo ID=debian >tree/root/etc/os-release
     make_fat card.img 1 tree/boot
     attach_pair
     mkfs.btrfs -q "${card}p2" >/dev/null
     mount_at "${card}p2" top
     btrfs -q subvolume create top/@
     cp -a tree/root/. top/@
+}
+
+test_a_btrfs_subvolume_without_an_fstab() {
+    distro_raspios_bookworm card.img
+    sed -i 's/rootfstype=ext4/rootflags=subvol=@/' tree/boot/cmdline.txt
+    rm tree/root/etc/fstab
+    echo ID=debian >tree/root/etc/os-release
+    make_btrfs_card rpi4
     umount top
     expect 0 on_board verify "$card"
     migrate
@@ -169,4 +177,42 @@ test_a_btrfs_subvolume_without_an_fstab() {
     [ -f top/@/var/lib/bootshift/migration.json ] || fail "the record is not in the root's subvolume"
     umount top
     expect 0 on_board rollback -y --from "$card"
+}
+
+test_a_snapshot_of_a_switched_card_is_not_taken_for_its_root() {
+    distro_raspios_bookworm card.img
+    sed -i s/ext4/btrfs/ tree/boot/cmdline.txt tree/root/etc/fstab
+    make_btrfs_card rpi3
+    btrfs subvolume set-default top/@
+    umount top
+    migrate
+    mount_at "${card}p2" top -o subvolid=5
+    btrfs -q subvolume snapshot -r top/@ top/@earlier
+    umount top
+    expect 0 on_board rollback -y --from "$card"
+    expect 0 bootshift clone -y "$card" copy.img
+    expect 0 bootshift verify copy.img
+}
+
+test_a_container_on_a_data_partition_is_not_taken_for_the_root() {
+    three_partitions 2
+    rm tree/root/etc/fstab
+    make_ext4 card.img 2 tree/root
+    attach_pair
+    mkfs.btrfs -q "${card}p3" >/dev/null
+    mount_at "${card}p3" data
+    install -D /dev/null data/box/etc/os-release
+    umount data
+    expect 0 on_board verify "$card"
+}
+
+test_a_card_that_starts_another_disks_root_keeps_naming_it() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() {
+        sed -i 's|root=[^ ]*|root=/dev/sda2|' tree/boot/cmdline.txt
+        rm -r tree/root/*
+    }
+    make_distro raspios_bullseye card.img
+    expect 0 bootshift clone -y card.img copy.img
+    assert_contains "$(read_file copy.img 1 /cmdline.txt)" root=/dev/sda2
 }

@@ -234,6 +234,22 @@ test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
     assert_names_root "$(loader_root "$card")" "$drive"
 }
 
+test_a_drive_confirms_itself_with_the_card_out() {
+    set_up rpi4 raspios_bookworm
+    start_from "$card"
+    migrate
+    assert_json '.switch | .mode == "full" and .trial == "tryboot"'
+    # Without its table, nothing finds the card.
+    dd if="$card" of=table count=1 status=none
+    dd if=/dev/zero of="$card" count=1 conv=fsync status=none
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$drive") $(staged_order "$drive")" 'confirmed 0xf14'
+    dd if=table of="$card" conv=fsync status=none
+    assert_card_knows_it_is_stale 'bootshift rollback'
+    expect 0 on_board rollback -y --from "$card"
+    assert_lacks "$(boot_digest "$card")" try
+}
+
 test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
     migrate_by_tryboot_to_root_only
     mount_partition "$card" 2 system
