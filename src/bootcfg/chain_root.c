@@ -67,7 +67,7 @@ static bool has_lost_init(const struct boot_chain *chain)
             !system_has(chain, *path))
             return true;
     }
-    return system_has(chain, "/var/lib/dpkg/status");
+    return system_has(chain, "/etc/systemd/system.conf") || system_has(chain, "/etc/inittab");
 }
 
 int chain_require_init(const struct boot_chain *chain, const char *name)

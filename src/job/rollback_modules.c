@@ -45,7 +45,8 @@ static int find_versions(struct rollback *rollback, bool is_replayed)
                                  *version),
                           "%s Without them the board may come up with no network.",
                           drive ? "The drive has no whole set either; if an upgrade was cut short, finish it."
-                                : "Attach the drive, from which they can be copied.")));
+                                : "Attach the drive, from which they can be copied; if it cannot be read, "
+                                  "run fsck on it.")));
     }
     return 0;
 }

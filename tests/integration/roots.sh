@@ -47,6 +47,17 @@ test_a_named_root_that_would_not_start() {
     assert_no_system_found 'holds no filesystem'
 }
 
+test_an_inits_settings_show_that_there_was_one() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() {
+        rm -r tree/root/{usr,lib,sbin}
+        install -D /dev/null tree/root/etc/systemd/system.conf
+    }
+    make_distro raspios_bullseye card.img
+    expect 4 bootshift verify -J card.img
+    assert_json 'any(.notes[]; .code == "missing-init")'
+}
+
 test_rollback_refuses_a_card_whose_own_root_would_not_start() {
     set_up rpi3 raspios_bookworm
     migrate
@@ -81,9 +92,8 @@ test_a_card_without_an_fstab_is_found_again_for_rollback() {
 test_rollback_sees_damage_that_only_the_cards_journal_holds() {
     set_up rpi3 raspios_bookworm
     migrate
-    mount_partition "$card" 2 system
-    rm -r system/usr
-    sync system
+    remember_root "$card"
+    remove_from "$card" 2 usr
     cut_power "$card"
     expect 1 on_board rollback -y --from "$card"
     assert_said '--allow missing-init'

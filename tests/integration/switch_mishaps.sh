@@ -74,8 +74,6 @@ test_a_loader_on_the_source_emmc_keeps_that_in() {
 
 test_modules_come_from_a_drive_that_takes_no_writes() {
     upgraded_root_only_pair
-    umount system/media/mmcboot system
-    : >sysroot/proc/self/mountinfo
     write_protect "$drive"
     expect 0 on_board rollback -y --from "$card"
     assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
@@ -141,7 +139,12 @@ upgraded_root_only_pair() {
     migrate
     start_from "$drive"
     expect 0 on_board verify --first-boot
+    remember_root "$card"
+    remember_root "$drive"
     upgrade_kernel
+    umount -R system
+    sync "$card" "$drive"
+    : >sysroot/proc/self/mountinfo
 }
 
 migrate_by_tryboot_to_root_only() {
@@ -150,36 +153,39 @@ migrate_by_tryboot_to_root_only() {
     expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
 }
 
-test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
-    upgraded_root_only_pair
-    find system/usr/lib/modules/6.2.0 system/boot system/media/mmcboot/boot ! -type l -exec sync {} +
-    cut_power "$card" "$drive"
+assert_rollback_brings_the_modules() {
     expect 0 on_board rollback -y --from "$card"
     assert_contains "$(read_file "$card" 2 "$BOOT_FILE")" 6.2.0
     assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
 }
 
+test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
+    upgraded_root_only_pair
+    cut_power "$card"
+    cut_power "$drive"
+    expect 0 on_board rollback -n --from "$card"
+    assert_lacks "$(cat out err)" 6.2.0
+    assert_rollback_brings_the_modules
+}
+
+test_modules_that_only_the_drives_journal_holds_are_found() {
+    upgraded_root_only_pair
+    cut_power "$drive"
+    assert_rollback_brings_the_modules
+}
+
 test_modules_of_an_unfinished_upgrade_do_not_pass_for_whole() {
     upgraded_root_only_pair
-    rm system/usr/lib/modules/6.2.0/modules.dep
-    umount -R system
-    : >sysroot/proc/self/mountinfo
-    sync "$card" "$drive"
+    remove_from "$drive" 2 usr/lib/modules/6.2.0/modules.dep
     local before
     before=$(digest "$card")$(digest "$drive")
     expect 3 on_board rollback -n --from "$card"
     expect 3 on_board rollback -y --from "$card"
     assert_said 'kernel 6.2.0,'
     assert_equal "$(digest "$card")$(digest "$drive")" "$before" 'the disks after a refusal'
-}
-
-test_modules_that_only_the_drives_journal_holds_are_found() {
-    upgraded_root_only_pair
-    umount system/media/mmcboot
-    find system/usr/lib/modules/6.2.0 ! -type l -exec sync {} +
-    cut_power "$drive"
-    expect 0 on_board rollback -y --from "$card"
-    assert_contains "$(read_file "$card" 2 /usr/lib/modules/6.2.0/modules.dep)" nvme
+    destroy_superblock "$drive" 2
+    expect 3 on_board rollback -y --from "$card"
+    assert_said fsck
 }
 
 # The card already starts its own root, so a refusal would protect nothing.

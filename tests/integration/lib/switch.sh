@@ -48,11 +48,25 @@ upgrade_kernel() {
     in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
 }
 
-# cut_power DISK...: each as it is now, with its journal still to be replayed.
+extract_root() {
+    dd if="$1" of="$2" bs=1M iflag=skip_bytes,count_bytes skip="$(partition_start "$1" 2)" \
+        count="$(partition_size "$1" 2)" status=none
+}
+
+remember_root() { extract_root "$1" "${1##*/}.old"; }
+
+# cut_power DISK: what changed on its unmounted root since remember_root is then only in the journal.
+# A copy of the mounted filesystem would race with the kernel's writeback.
 cut_power() {
-    local disk
-    for disk; do dd if="$disk" of="${disk##*/}.cut" bs=1M iflag=direct status=none; done
-    umount -R system
-    for disk; do dd if="${disk##*/}.cut" of="$disk" bs=1M conv=fsync status=none; done
-    : >sysroot/proc/self/mountinfo
+    local old=${1##*/}.old size block
+    extract_root "$1" root.new
+    size=$(dumpe2fs -h "$old" 2>/dev/null | awk '/^Block size/ { print $3 }')
+    { echo $((1024 / size)) && debugfs -R 'blocks <8>' "$old" 2>/dev/null; } | xargs -n 1 >blocks.kept
+    { cmp -l "$old" root.new || true; } | awk -v size="$size" '{ print int(($1 - 1) / size) }' | uniq |
+        grep -vxFf blocks.kept >blocks.changed
+    while read -r block; do dd if=root.new bs="$size" skip="$block" count=1 status=none; done <blocks.changed >blocks
+    printf '%s\n' journal_open "journal_write -b $(paste -sd, blocks.changed) blocks" journal_close |
+        debugfs -wf - "$old" >/dev/null 2>&1
+    assert_contains "$(dumpe2fs -h "$old" 2>/dev/null)" needs_recovery
+    dd if="$old" of="$1" bs=1M oflag=seek_bytes seek="$(partition_start "$1" 2)" conv=fsync status=none
 }
