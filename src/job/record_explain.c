@@ -73,8 +73,8 @@ static const char *card_advice(const struct record *record)
         return "Take the card out at the next shutdown: while it is in, the board starts the card's kernel "
                "and misses upgrades.";
     if (record->trial >= TRIAL_TRYBOOT)
-        return "Leave the card in for one reboot after the trial, which writes the new boot order. Then it "
-               "may come out.";
+        return "The first reboot after the trial writes the new boot order. If the card is in, leave it in "
+               "until then.";
     return "The card may come out.";
 }
 

@@ -76,7 +76,7 @@ test_tryboot_sets_the_order_after_the_good_boot() {
 
     first_boot_with "$drive" /boot 0
     assert_equal "$(staged_order "$card")" 0xf14
-    assert_contains "$(message_on "$drive")" 'Leave the card in for one reboot'
+    assert_contains "$(message_on "$drive")" 'leave it in until then'
     flash_staged "$card"
     assert_lacks "$(boot_digest "$card")" try
 

@@ -250,6 +250,7 @@ test_a_drive_confirms_itself_with_the_card_out() {
     dd if=/dev/zero of="$card" count=1 conv=fsync status=none
     first_boot_with "$drive" /boot/firmware 0
     assert_equal "$(state_on "$drive") $(staged_order "$drive")" 'confirmed 0xf14'
+    assert_contains "$(message_on "$drive")" 'If the card is in'
     dd if=table of="$card" conv=fsync status=none
     assert_card_knows_it_is_stale 'bootshift rollback'
     expect 0 on_board rollback -y --from "$card"
