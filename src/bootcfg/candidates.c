@@ -10,6 +10,8 @@
 
 void candidates_free(struct candidates *candidates)
 {
+    FOR_EACH (candidate, candidates)
+        free(candidate->top);
     free(candidates->items);
 }
 
@@ -22,10 +24,11 @@ static int try_candidate(struct volume *volume, unsigned partition, const char *
     TRY(volume_list(volume, etc, &names));
     struct candidate found = {.partition = partition, .has_fstab = strings_contain(&names, "fstab")};
     found.has_moved = strings_contain(&names, "bootshift") && TRY(volume_kind(volume, mark)) == FILE_REGULAR;
-    if (!found.has_fstab && !found.has_moved && !(*top && strings_contain(&names, "os-release")))
-        return 0;
     found.has_usr = volume_kind(volume, usr) == FILE_DIRECTORY;
-    COPY_STRING(found.top, top);
+    if (!found.has_fstab && !found.has_moved && !found.has_usr &&
+        !(*top && strings_contain(&names, "os-release")))
+        return 0;
+    found.top = xstrdup(top);
     *LIST_APPEND(out) = found;
     return 0;
 }
@@ -45,13 +48,16 @@ int candidates_find(struct volume *volume, const struct partition *partition, st
     return 0;
 }
 
-static bool loader_says(const struct boot_chain *chain, const char *words)
+/* It may be nested too deeply for candidates_find(). */
+static int add_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition,
+                                 struct candidates *candidates)
 {
-    FOR_EACH (file, &chain->details->files)
-        for (const char *at = text_string(&file->text); (at = strstr(at, words)); at++)
-            if (strchr(" ,\"\r\n\t", at[strlen(words)]))
-                return true;
-    return false;
+    struct volume *volume;
+    AUTO_FREE char *top = NULL;
+    TRY(chain_mounted_subvolume(chain, partition, &top));
+    if (!top || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
+        return 0;
+    return try_candidate(volume, partition->number, top, candidates);
 }
 
 static unsigned root_by_loader(const struct boot_chain *chain)
@@ -75,22 +81,27 @@ static unsigned root_by_loader(const struct boot_chain *chain)
 static int rate(const struct boot_chain *chain, const struct candidates *candidates,
                 const struct candidate *candidate, unsigned named)
 {
-    const char *name = candidate->top + (*candidate->top == '/');
-    AUTO_FREE char *relative = xformat("subvol=%s", name);
-    AUTO_FREE char *absolute = xformat("subvol=/%s", name);
-    bool is_chosen = loader_says(chain, relative) || loader_says(chain, absolute);
-    if (!candidate->has_fstab && !is_chosen && (named || !candidate->has_moved))
+    bool is_hinted = chain_hints_at_subvolume(chain, candidate->top);
+    bool is_named = candidate->partition == named;
+    bool is_possible = is_named
+                           ? candidate->has_fstab || is_hinted || (candidate->has_usr && !*candidate->top)
+                       : named ? candidate->has_fstab && candidate->has_usr
+                               : candidate->has_fstab || is_hinted || candidate->has_moved;
+    if (!is_possible)
         return -1;
     /* The mark tells the partition alone: snapshots keep it after a rollback. */
     bool is_marked = false;
     FOR_EACH (other, candidates)
         is_marked |= other->has_moved && other->partition == candidate->partition;
-    return 16 * (candidate->partition == named) + 8 * is_chosen + 4 * is_marked + 2 * streq(name, "@") +
+    return 16 * is_named + 8 * is_hinted + 4 * is_marked + 2 * streq(candidate->top, "/@") +
            candidate->has_usr;
 }
 
-void chain_choose_root(struct boot_chain *chain, const struct candidates *candidates)
+int chain_choose_root(struct boot_chain *chain, struct candidates *candidates)
 {
+    struct chain_details *details = chain->details;
+    FOR_EACH (partition, details->table)
+        TRY(add_mounted_subvolume(chain, partition, candidates));
     const struct candidate *best = NULL;
     unsigned named = root_by_loader(chain);
     int best_score = -1;
@@ -102,6 +113,9 @@ void chain_choose_root(struct boot_chain *chain, const struct candidates *candid
         }
     }
     chain->root = best ? best->partition : named;
-    free(chain->details->subvolume);
-    chain->details->subvolume = xstrdup(best ? best->top : "");
+    AUTO_FREE char *mounted = NULL;
+    TRY(chain_mounted_subvolume(chain, table_find(details->table, chain->root), &mounted));
+    free(details->subvolume);
+    details->subvolume = xstrdup(mounted ? mounted : best ? best->top : "");
+    return 0;
 }

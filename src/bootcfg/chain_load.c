@@ -171,7 +171,8 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     AUTO(candidates_free) struct candidates candidates = {0};
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
-    chain_choose_root(out, &candidates);
+    chain_apply_environments(out);
+    TRY(chain_choose_root(out, &candidates));
     out->has_system = out->root != 0;
     if (out->has_system)
         TRY(add_root(out, &candidates));

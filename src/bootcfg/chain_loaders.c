@@ -137,6 +137,15 @@ static void apply_environment(const struct chain_file *env, struct chain_file *s
     }
 }
 
+void chain_apply_environments(struct boot_chain *chain)
+{
+    FOR_EACH (env, &chain->details->files)
+        FOR_EACH (script, &chain->details->files)
+            if (env->format == FORMAT_ENV && !ends_with(env->path, ".default") &&
+                script->format == FORMAT_SCRIPT && script->partition == env->partition)
+                apply_environment(env, script);
+}
+
 /* Relative names start at `directory`. Loaders also try an absolute one under /boot. */
 static int find_named(struct volume *volume, const char *directory, const char *name, char **found)
 {
@@ -198,11 +207,7 @@ int chain_settle_loaders(struct boot_chain *chain)
 {
     struct chain_details *details = chain->details;
     apply_precedence(chain);
-    FOR_EACH (env, &details->files)
-        FOR_EACH (script, &details->files)
-            if (env->format == FORMAT_ENV && !ends_with(env->path, ".default") &&
-                script->format == FORMAT_SCRIPT && script->partition == env->partition)
-                apply_environment(env, script);
+    chain_apply_environments(chain);
 
     struct volume *volume;
     if (!chain->boot || !TRY(volumes_get(details->volumes, chain->boot, &volume)) || details->entries.count)

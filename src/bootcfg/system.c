@@ -39,9 +39,8 @@ static char *subvolume_of(const struct chain_file *fstab, const struct mention *
 {
     AUTO_FREE char *options =
         span_copy(&fstab->text, fstab_entry_at(&fstab->text, mention->span.start).options);
-    AUTO_FREE char *name = option_find(options, "subvol");
-    const char *relative = name ? name + strspn(name, "/") : "";
-    return xformat("%s%s", *relative ? "/" : "", relative);
+    char *top = subvolume_option(options);
+    return top ? top : xstrdup("");
 }
 
 int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there)

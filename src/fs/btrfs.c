@@ -101,21 +101,30 @@ static int list_paths(const char *const *argv, struct strings *paths)
     return 0;
 }
 
+int subvolumes_default(const char *top, char **path)
+{
+    AUTO_FREE char *program = program_find("btrfs");
+    AUTO(strings_free) struct strings paths = {0};
+    if (program)
+        TRY(list_paths(ARGV("btrfs", "subvolume", "get-default", top), &paths));
+    *path = paths.count ? xstrdup(paths.items[0]) : NULL;
+    return 0;
+}
+
 int subvolumes_list(const char *top, struct subvolumes *out)
 {
     AUTO(strings_free) struct strings all = {0};
     AUTO(strings_free) struct strings read_only = {0};
-    AUTO(strings_free) struct strings by_default = {0};
+    AUTO_FREE char *by_default = NULL;
     strings_add(&all, "");
     TRY(list_paths(ARGV("btrfs", "subvolume", "list", top), &all));
     TRY(list_paths(ARGV("btrfs", "subvolume", "list", "-r", top), &read_only));
-    TRY(list_paths(ARGV("btrfs", "subvolume", "get-default", top), &by_default));
+    TRY(subvolumes_default(top, &by_default));
     if (all.count > SUBVOLUME_LIMIT)
         return refuse("there are more than the limit of %d subvolumes", SUBVOLUME_LIMIT);
     FOR_EACH (path, &all)
-        *LIST_APPEND(out) =
-            (struct subvolume){xstrdup(*path), strings_contain(&read_only, *path),
-                               by_default.count ? strings_contain(&by_default, *path) : !**path};
+        *LIST_APPEND(out) = (struct subvolume){xstrdup(*path), strings_contain(&read_only, *path),
+                                               streq(*path, by_default ? by_default : "")};
     return 0;
 }
 

@@ -121,7 +121,30 @@ static int confirm_switch(struct boot *boot)
     if (record->mode == BOOT_MODE_ROOT_ONLY && boot->card.medium)
         TRY(undo_revert_fallback(record->card_undo, boot->card.volumes));
     record->stage = STAGE_CONFIRMED;
+    record->card_is_unaware = !boot->card.chain.has_system;
     return record_save(record, &boot->card, &boot->drive);
+}
+
+/* Returns whether that disk has a record of the same migration. */
+static bool read_counterpart(const struct system_disk *disk, const struct record *own, struct record *out)
+{
+    return system_disk_read_record(disk, out) > 0 && streq(out->drive.id, own->drive.id) &&
+           streq(out->drive.root_uuid, own->drive.root_uuid);
+}
+
+/* Or the card would take its next boot for a failed trial, and undo the switch. */
+static int tell_returned_card(struct boot *boot)
+{
+    struct record *record = boot->record;
+    AUTO(record_free) struct record on_card = {0};
+    open_other(boot, &record->card, &boot->card);
+    if (!boot->card.chain.has_system)
+        return 0;
+    record->card_is_unaware = false;
+    if (read_counterpart(&boot->card, record, &on_card) && on_card.stage == STAGE_SWITCHED)
+        TRY(system_disk_write_record(&boot->card, record, SIDE_CARD));
+    TRY(system_disk_close(&boot->card));
+    return system_disk_write_record(&boot->drive, record, SIDE_DRIVE);
 }
 
 /* Good news is told for a week. The advice to take the card out stands for as long as the card is in. */
@@ -143,6 +166,8 @@ static int started_on_drive(struct boot *boot)
     TRY(system_disk_make_writable(&boot->drive));
     if (!record_is_in_force(record))
         return end_trial(boot);
+    if (record->card_is_unaware)
+        TRY(tell_returned_card(boot));
     if (record->stage == STAGE_CONFIRMED)
         return retire_message(boot);
 
@@ -166,9 +191,22 @@ static int mark_card_stale(const struct boot *boot, bool switch_is_stuck)
     return system_disk_write_record(&boot->card, boot->record, SIDE_CARD);
 }
 
+/* The trial was taken for failed while the drive was away, which may have had its good boot all the same. */
+static int reconsider_failure(struct boot *boot)
+{
+    AUTO(record_free) struct record on_drive = {0};
+    if (system_disk_find(&boot->record->drive, &boot->drive) <= 0 ||
+        !read_counterpart(&boot->drive, boot->record, &on_drive) || on_drive.stage != STAGE_CONFIRMED)
+        return 0;
+    TRY(system_disk_make_writable(&boot->card));
+    return mark_card_stale(boot, false);
+}
+
 static int started_on_card(struct boot *boot)
 {
     struct record *record = boot->record;
+    if (record->stage == STAGE_FAILED)
+        return reconsider_failure(boot);
     AUTO_FREE char *reason = sys_read(FALLBACK_REASON_PATH);
     char boot_id[40];
     current_boot_id(boot_id);

@@ -43,6 +43,9 @@ static int check_records(const struct medium *disk, const struct table *table,
     AUTO(system_disk_release) struct system_disk drive = {.medium = disk, .table = table};
     AUTO(record_free) struct record own = {0};
     bool has_record = system_disk_load(&drive, false) >= 0 && system_disk_read_record(&drive, &own) > 0;
+    if (has_record && own.mode == BOOT_MODE_ROOT_ONLY && record_is_in_force(&own) &&
+        table_is(table, &own.card))
+        return refuse("%s holds the loader and the kernel of the drive to which it was migrated", disk->path);
     return has_record ? check_record(&own, disk, table, card_in_hand) : 0;
 }
 

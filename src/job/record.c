@@ -81,6 +81,7 @@ int record_parse(const struct text *text, struct record *out)
         .card_starts_drive = json_get_bool(document, "card_starts_drive"),
         .drive_may_win = json_get_bool(document, "drive_may_win"),
         .may_update_firmware = json_get_bool(document, "may_update_firmware"),
+        .card_is_unaware = json_get_bool(document, "card_is_unaware"),
     };
     record.kept_on = (enum side)TRY(choice(document, "kept_on", sides));
     record.stage = (enum stage)TRY(choice(document, "state", stages));
@@ -136,6 +137,7 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_string(document, "boot_id", record->boot_id);
     json_set_bool(document, "drive_may_win", record->drive_may_win);
     json_set_bool(document, "may_update_firmware", record->may_update_firmware);
+    json_set_bool(document, "card_is_unaware", record->card_is_unaware);
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));
     json_object_object_add(document, "trial_undo", json_object_get(record->trial_undo));
     json_object_object_add(document, "firmware_undo", json_object_get(record->firmware_undo));

@@ -118,10 +118,18 @@ static int check_card_starts(const struct system_disk *card, const struct record
 {
     const char *path = card->medium->path;
     const struct partition *root = table_find(card->table, recorded->root);
-    if (!card->chain.has_system)
+    bool has_filesystem = root && *root->fs.type;
+    const struct partition *found = table_find(card->table, card->chain.root);
+    /* A second system, or a backup of /etc, is not the root that the card would get back. */
+    bool is_another = found && !streq(found->fs.uuid, recorded->root_uuid);
+    if (card->chain.has_system && is_another && has_filesystem)
+        return with_remedy(
+            refuse("the card, %s, no longer has its system on partition %u", path, recorded->root),
+            "Put that back, or keep to the drive.");
+    if (!card->chain.has_system || is_another)
         return with_remedy(
             refuse("the root of the card, %s, holds no %s, so the board would not start from it", path,
-                   root && *root->fs.type ? "system" : "filesystem"),
+                   has_filesystem ? "system" : "filesystem"),
             "Mend it with fsck, or keep to the drive.");
     return chain_require_init(&card->chain, path);
 }

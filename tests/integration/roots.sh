@@ -113,14 +113,6 @@ test_an_init_that_the_loader_names_counts() {
     expect 0 bootshift verify copy.img
 }
 
-attach_pair() {
-    truncate -s 400M drive.img
-    card=$(attach card.img)
-    drive=$(attach drive.img)
-    add_card "$card"
-    add_usb_drive "$drive"
-}
-
 # three_partitions ROOT_NUMBER: a Pi 3's card, whose root and spare partition are still to be made.
 three_partitions() {
     make_board rpi3
@@ -161,49 +153,6 @@ test_a_usr_that_cannot_be_opened() {
     [ ! -e copy.img ] || fail "the refused migration made its target"
 }
 
-# make_btrfs_card BOARD: from tree/, with the root in the subvolume @. Leaves the top level mounted at top/.
-make_btrfs_card() {
-    make_board "$1"
-    truncate -s 300M card.img
-    sfdisk -q -N 2 card.img <<<',240M'
-    make_fat card.img 1 tree/boot
-    attach_pair
-    mkfs.btrfs -q "${card}p2" >/dev/null
-    mount_at "${card}p2" top
-    btrfs -q subvolume create top/@
-    cp -a tree/root/. top/@
-}
-
-test_a_btrfs_subvolume_without_an_fstab() {
-    distro_raspios_bookworm card.img
-    sed -i 's/rootfstype=ext4/rootflags=subvol=@/' tree/boot/cmdline.txt
-    rm tree/root/etc/fstab
-    echo ID=debian >tree/root/etc/os-release
-    make_btrfs_card rpi4
-    umount top
-    expect 0 on_board verify "$card"
-    migrate
-    mount_at "${drive}p2" top -o ro
-    [ -f top/@/var/lib/bootshift/migration.json ] || fail "the record is not in the root's subvolume"
-    umount top
-    expect 0 on_board rollback -y --from "$card"
-}
-
-test_a_snapshot_of_a_switched_card_is_not_taken_for_its_root() {
-    distro_raspios_bookworm card.img
-    sed -i s/ext4/btrfs/ tree/boot/cmdline.txt tree/root/etc/fstab
-    make_btrfs_card rpi3
-    btrfs subvolume set-default top/@
-    umount top
-    migrate
-    mount_at "${card}p2" top -o subvolid=5
-    btrfs -q subvolume snapshot -r top/@ top/@earlier
-    umount top
-    expect 0 on_board rollback -y --from "$card"
-    expect 0 bootshift clone -y "$card" copy.img
-    expect 0 bootshift verify copy.img
-}
-
 test_a_container_on_a_data_partition_is_not_taken_for_the_root() {
     three_partitions 2
     rm tree/root/etc/fstab
@@ -225,4 +174,52 @@ test_a_card_that_starts_another_disks_root_keeps_naming_it() {
     make_distro raspios_bullseye card.img
     expect 0 bootshift clone -y card.img copy.img
     assert_contains "$(read_file copy.img 1 /cmdline.txt)" root=/dev/sda2
+}
+
+test_a_copy_of_etc_does_not_outrank_the_root_that_the_loader_names() {
+    three_partitions 2
+    mkdir tree/data
+    cp -a tree/root/etc tree/data
+    make_ext4 card.img 3 tree/data
+    rm tree/root/etc/fstab
+    make_ext4 card.img 2 tree/root
+    expect 0 bootshift verify card.img
+    destroy_superblock card.img 2
+    expect 4 bootshift verify card.img
+    assert_said 'partition 2, holds no filesystem'
+}
+
+test_a_second_system_does_not_outrank_a_root_without_an_fstab() {
+    three_partitions 2
+    make_ext4 card.img 3 tree/root
+    rm tree/root/etc/fstab
+    make_ext4 card.img 2 tree/root
+    expect 0 bootshift verify card.img
+}
+
+test_a_second_system_does_not_stand_in_for_the_root_at_rollback() {
+    three_partitions 2
+    make_ext4 card.img 2 tree/root
+    make_ext4 card.img 3 tree/root
+    attach_pair
+    migrate
+    first_boot_with "$card" /boot 0
+    start_from "$drive"
+    destroy_superblock "$card" 2
+    expect 3 on_board rollback -y
+    assert_said 'holds no filesystem'
+    assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_the_environment_chooses_between_two_systems() {
+    make_board rockpi4
+    distro_armbian card.img
+    make_disk card.img 200M <<<$'label: dos\nlabel-id: 0x11223344\n16M,60M\n76M,+'
+    make_ext4 card.img 2 tree/root -U "$DISTRO_UUID"
+    local old_uuid=aaaaaaaa-${DISTRO_UUID#*-}
+    sed -i "s/$DISTRO_UUID/$old_uuid/" tree/root/etc/fstab
+    make_ext4 card.img 1 tree/root -U "$old_uuid"
+    expect 0 bootshift verify card.img
+    expect 0 bootshift clone -y card.img copy.img
+    assert_contains "$(read_file copy.img 1 /boot/armbianEnv.txt)" "rootdev=UUID=$(fs_tag copy.img 2 UUID)"
 }

@@ -240,18 +240,60 @@ test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
     assert_names_root "$(loader_root "$card")" "$drive"
 }
 
-test_a_drive_confirms_itself_with_the_card_out() {
+# without DISK COMMAND...: without its table, nothing finds that disk.
+without() {
+    dd if="$1" of=table count=1 status=none
+    dd if=/dev/zero of="$1" count=1 conv=fsync status=none
+    "${@:2}"
+    dd if=table of="$1" conv=fsync status=none
+}
+
+confirm_with_the_card_out() {
     set_up rpi4 raspios_bookworm
     start_from "$card"
     migrate
     assert_json '.switch | .mode == "full" and .trial == "tryboot"'
-    # Without its table, nothing finds the card.
-    dd if="$card" of=table count=1 status=none
-    dd if=/dev/zero of="$card" count=1 conv=fsync status=none
+    without "$card" first_boot_with "$drive" /boot/firmware 0
+}
+
+boot_the_card() {
+    start_from "$card"
+    board_mounts "$card" 1 /boot/firmware vfat
+    expect 4 on_board verify --first-boot
+}
+
+test_a_card_that_is_put_back_learns_of_the_good_boot() {
+    confirm_with_the_card_out
+    flash_staged "$drive"
     first_boot_with "$drive" /boot/firmware 0
+    without "$drive" boot_the_card
+    assert_contains "$(message_on "$card")" 'OLD CARD'
+    assert_equal "$(staged_order "$card")" ''
+
+    local before
+    before=$(digest "$card")
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(digest "$card")" "$before" "the card, once it knows"
+}
+
+test_a_card_that_gave_the_drive_up_learns_of_its_good_boot() {
+    confirm_with_the_card_out
+    without "$drive" boot_the_card
+    assert_equal "$(state_on "$card")" failed
+    assert_card_knows_it_is_stale 'bootshift rollback'
+}
+
+test_a_card_that_was_rolled_back_while_out_stays_so() {
+    confirm_with_the_card_out
+    without "$drive" expect 0 bootshift rollback -y --from "$card"
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$card")" rolled-back
+}
+
+test_a_drive_confirms_itself_with_the_card_out() {
+    confirm_with_the_card_out
     assert_equal "$(state_on "$drive") $(staged_order "$drive")" 'confirmed 0xf14'
     assert_contains "$(message_on "$drive")" 'If the card is in'
-    dd if=table of="$card" conv=fsync status=none
     assert_card_knows_it_is_stale 'bootshift rollback'
     expect 0 on_board rollback -y --from "$card"
     assert_lacks "$(boot_digest "$card")" try

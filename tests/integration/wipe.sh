@@ -121,8 +121,10 @@ test_drive_that_the_card_needs() {
     make_board rpi4
     expect 0 on_board migrate -y --no-bench --mode root-only --from card.img drive.img
     refused rollback drive.img wipe -y drive.img
+    refused still-needed card.img wipe -y card.img
     expect 0 on_board rollback -y --from card.img
     expect 0 bootshift wipe -y drive.img
+    expect 0 bootshift wipe -y card.img
 }
 
 test_discard() {

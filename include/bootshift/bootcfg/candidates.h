@@ -6,7 +6,7 @@
 /* A filesystem, or a subvolume, that may be the root. */
 struct candidate {
     unsigned partition;
-    char top[256];
+    char *top; /* "/@", or "" */
     bool has_fstab, has_usr;
     bool has_moved; /* it is a card's, whose loader now names a drive */
 };
@@ -19,5 +19,5 @@ struct candidates {
 /* Appends those of one partition. */
 int candidates_find(struct volume *volume, const struct partition *partition, struct candidates *out);
 void candidates_free(struct candidates *candidates);
-/* Once the loader's files are in the chain: sets its root and subvolume. */
-void chain_choose_root(struct boot_chain *chain, const struct candidates *candidates);
+/* Once the loader's files are in the chain: sets its root and subvolume. May add candidates. */
+int chain_choose_root(struct boot_chain *chain, struct candidates *candidates);

@@ -73,8 +73,17 @@ int file_edit(const struct chain_file *file, const struct text *text, const char
 /* chain_loaders.c, chain_config_txt.c */
 int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const char *directory);
 int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
+void chain_apply_environments(struct boot_chain *chain);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
+
+/* chain_subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if that is unknown.
+ */
+int chain_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition, char **top);
+/* Whether a loader's file says subvol=NAME anywhere, even where it cannot be told what that is for. */
+bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
+/* The subvol= among mount options, as a prefix of paths. NULL if there is none. */
+char *subvolume_option(const char *options);
 
 /* chain_root.c */
 const char *chain_root_flaw(const struct boot_chain *chain);

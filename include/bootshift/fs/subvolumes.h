@@ -16,6 +16,8 @@ struct subvolumes {
 
 int subvolumes_list(const char *top, struct subvolumes *out);
 void subvolumes_free(struct subvolumes *subvolumes);
+/* The default one's path. NULL where that is the top level, or btrfs-progs is not installed. */
+int subvolumes_default(const char *top, char **path);
 /* Gives the filesystem at `top` exactly these subvolumes, all writable. */
 int subvolumes_mirror(const char *top, const struct subvolumes *model);
 /* Once they are filled: sets which are read-only, and the default. */

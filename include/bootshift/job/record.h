@@ -49,6 +49,7 @@ struct record {
     bool card_starts_drive;   /* the card's boot files name the drive's root */
     bool drive_may_win;       /* the firmware may start the drive whatever is set */
     bool may_update_firmware; /* --allow firmware-update, for the first boot */
+    bool card_is_unaware;     /* it was out during the good boot, and has not been told since */
     struct recorded_disk card, drive;
     json_object *card_undo;     /* arrays for undo_revert() */
     json_object *trial_undo;    /* on the drive: what only the trial needs */

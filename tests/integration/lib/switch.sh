@@ -14,6 +14,15 @@ set_up() {
     sys_put proc/sys/kernel/random/boot_id first
 }
 
+# For a card.img that the test has made itself.
+attach_pair() {
+    truncate -s 400M drive.img
+    card=$(attach card.img)
+    drive=$(attach drive.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+}
+
 migrate() { expect 0 on_board migrate -Jy --no-bench --from "$card" "$drive"; }
 
 # start_from DISK: the board as it is after a boot with the root on that disk.
