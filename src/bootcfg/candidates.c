@@ -48,16 +48,25 @@ int candidates_find(struct volume *volume, const struct partition *partition, st
     return 0;
 }
 
+struct mounted_subvolumes {
+    char *tops[PARTITION_LIMIT]; /* in the table's order */
+};
+
+static void mounted_subvolumes_free(struct mounted_subvolumes *mounted)
+{
+    for (size_t i = 0; i < PARTITION_LIMIT; i++)
+        free(mounted->tops[i]);
+}
+
 /* It may be nested too deeply for candidates_find(). */
 static int add_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition,
-                                 struct candidates *candidates)
+                                 char **top, struct candidates *candidates)
 {
     struct volume *volume;
-    AUTO_FREE char *top = NULL;
-    TRY(chain_mounted_subvolume(chain, partition, &top));
-    if (!top || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
+    TRY(chain_mounted_subvolume(chain, partition, top));
+    if (!*top || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
         return 0;
-    return try_candidate(volume, partition->number, top, candidates);
+    return try_candidate(volume, partition->number, *top, candidates);
 }
 
 static unsigned root_by_loader(const struct boot_chain *chain)
@@ -66,10 +75,7 @@ static unsigned root_by_loader(const struct boot_chain *chain)
         const struct mention *mention = file->dormant ? NULL : file_root(file);
         if (!mention)
             continue;
-        struct reference reference = reference_parse(&file->text, mention);
-        unsigned number = (unsigned)reference.number;
-        if (reference.form != FORM_DEVICE)
-            reference_match(&reference, chain->details->table, &number);
+        unsigned number = chain_guess_partition(chain, file, mention);
         const struct partition *partition = table_find(chain->details->table, number);
         if (partition && !streq(partition->fs.type, "vfat"))
             return number;
@@ -77,31 +83,38 @@ static unsigned root_by_loader(const struct boot_chain *chain)
     return 0;
 }
 
-/* Negative where it is not the root. `named` is the loader's partition, or 0. */
+/* `named` is the loader's partition, or 0. */
+static bool may_be_root(const struct candidate *candidate, unsigned named, bool is_hinted)
+{
+    if (!named)
+        return candidate->has_fstab || is_hinted || candidate->has_moved;
+    if (candidate->partition != named)
+        return candidate->has_fstab && candidate->has_usr;
+    return candidate->has_fstab || is_hinted || (candidate->has_usr && !*candidate->top);
+}
+
+/* Negative where it is not the root. */
 static int rate(const struct boot_chain *chain, const struct candidates *candidates,
                 const struct candidate *candidate, unsigned named)
 {
     bool is_hinted = chain_hints_at_subvolume(chain, candidate->top);
-    bool is_named = candidate->partition == named;
-    bool is_possible = is_named
-                           ? candidate->has_fstab || is_hinted || (candidate->has_usr && !*candidate->top)
-                       : named ? candidate->has_fstab && candidate->has_usr
-                               : candidate->has_fstab || is_hinted || candidate->has_moved;
-    if (!is_possible)
+    if (!may_be_root(candidate, named, is_hinted))
         return -1;
     /* The mark tells the partition alone: snapshots keep it after a rollback. */
     bool is_marked = false;
     FOR_EACH (other, candidates)
         is_marked |= other->has_moved && other->partition == candidate->partition;
-    return 16 * is_named + 8 * is_hinted + 4 * is_marked + 2 * streq(candidate->top, "/@") +
-           candidate->has_usr;
+    return 16 * (candidate->partition == named) + 8 * is_hinted + 4 * is_marked +
+           2 * streq(candidate->top, "/@") + candidate->has_usr;
 }
 
 int chain_choose_root(struct boot_chain *chain, struct candidates *candidates)
 {
     struct chain_details *details = chain->details;
-    FOR_EACH (partition, details->table)
-        TRY(add_mounted_subvolume(chain, partition, candidates));
+    const struct table *table = details->table;
+    AUTO(mounted_subvolumes_free) struct mounted_subvolumes mounted = {0};
+    for (size_t i = 0; i < table->count; i++)
+        TRY(add_mounted_subvolume(chain, &table->items[i], &mounted.tops[i], candidates));
     const struct candidate *best = NULL;
     unsigned named = root_by_loader(chain);
     int best_score = -1;
@@ -113,9 +126,11 @@ int chain_choose_root(struct boot_chain *chain, struct candidates *candidates)
         }
     }
     chain->root = best ? best->partition : named;
-    AUTO_FREE char *mounted = NULL;
-    TRY(chain_mounted_subvolume(chain, table_find(details->table, chain->root), &mounted));
+    const struct partition *root = table_find(table, chain->root);
+    const char *top = root ? mounted.tops[root - table->items] : NULL;
+    if (!top)
+        top = best ? best->top : "";
     free(details->subvolume);
-    details->subvolume = xstrdup(mounted ? mounted : best ? best->top : "");
+    details->subvolume = xstrdup(top);
     return 0;
 }

@@ -25,14 +25,9 @@ static int scan_partition(struct boot_chain *chain, const struct partition *part
 static bool is_mounted_as_boot(const struct boot_chain *chain, unsigned partition)
 {
     FOR_EACH_MENTION (file, mention, chain)
-        if (mention_mounts_boot(file, mention) && !file->dormant) {
-            struct reference reference = reference_parse(&file->text, mention);
-            unsigned number = (unsigned)reference.number;
-            if (reference.form != FORM_DEVICE)
-                reference_match(&reference, chain->details->table, &number);
-            if (number == partition)
-                return true;
-        }
+        if (mention_mounts_boot(file, mention) && !file->dormant &&
+            chain_guess_partition(chain, file, mention) == partition)
+            return true;
     return false;
 }
 

@@ -207,7 +207,7 @@ int chain_settle_loaders(struct boot_chain *chain)
 {
     struct chain_details *details = chain->details;
     apply_precedence(chain);
-    chain_apply_environments(chain);
+    chain_apply_environments(chain); /* again, for the files that were found on the root */
 
     struct volume *volume;
     if (!chain->boot || !TRY(volumes_get(details->volumes, chain->boot, &volume)) || details->entries.count)

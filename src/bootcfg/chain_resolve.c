@@ -7,6 +7,16 @@ bool mention_is_live(const struct chain_file *file, const struct mention *mentio
     return !file->dormant && !mention->dormant;
 }
 
+void file_live_arguments(const struct chain_file *file, struct argument_lists *out)
+{
+    AUTO(argument_lists_free) struct argument_lists lists = {0};
+    if (file->purpose == PURPOSE_LOADER && !file->dormant)
+        argument_lists_find(file->format, &file->text, &lists);
+    FOR_EACH (list, &lists)
+        if (!list->dormant)
+            *LIST_APPEND(out) = *list;
+}
+
 const struct mention *file_root(const struct chain_file *file)
 {
     FOR_EACH (mention, &file->mentions)
@@ -89,6 +99,16 @@ unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *
         file->purpose <= PURPOSE_INITRAMFS)
         reference_match(&reference, details->moved_to, &number);
     return table_find(details->table, number) ? number : 0;
+}
+
+unsigned chain_guess_partition(const struct boot_chain *chain, const struct chain_file *file,
+                               const struct mention *mention)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    unsigned number = (unsigned)reference.number;
+    if (reference.form != FORM_DEVICE)
+        reference_match(&reference, chain->details->table, &number);
+    return number;
 }
 
 static bool names_own_root(const struct boot_chain *chain, const struct chain_file *file)

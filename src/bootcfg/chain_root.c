@@ -22,11 +22,10 @@ static bool has_named_init(const struct boot_chain *chain)
 {
     FOR_EACH (file, &chain->details->files) {
         AUTO(argument_lists_free) struct argument_lists lists = {0};
-        if (file->purpose == PURPOSE_LOADER && !file->dormant)
-            argument_lists_find(file->format, &file->text, &lists);
+        file_live_arguments(file, &lists);
         FOR_EACH (list, &lists) {
             AUTO_FREE char *init = arguments_get(&file->text, list->span, "init");
-            if (!list->dormant && init && *init == '/' && system_has(chain, init))
+            if (init && *init == '/' && system_has(chain, init))
                 return true;
         }
     }

@@ -17,9 +17,9 @@ char *subvolume_option(const char *options)
 static char *named_by(const struct chain_file *file, struct volume *volume)
 {
     AUTO(argument_lists_free) struct argument_lists lists = {0};
-    argument_lists_find(file->format, &file->text, &lists);
+    file_live_arguments(file, &lists);
     FOR_EACH (list, &lists) {
-        AUTO_FREE char *flags = list->dormant ? NULL : arguments_get(&file->text, list->span, "rootflags");
+        AUTO_FREE char *flags = arguments_get(&file->text, list->span, "rootflags");
         AUTO_FREE char *top = subvolume_option(flags);
         /* A script's may be a variable, or lie in a branch that is not taken. */
         bool is_script = file->format == FORMAT_SCRIPT || file->format == FORMAT_GRUB;
@@ -33,11 +33,11 @@ int chain_mounted_subvolume(const struct boot_chain *chain, const struct partiti
 {
     struct volume *volume;
     *top = NULL;
-    if (!partition || !streq(partition->fs.type, "btrfs") ||
+    if (!streq(partition->fs.type, "btrfs") ||
         !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
         return 0;
     FOR_EACH (file, &chain->details->files)
-        if (!*top && !file->dormant)
+        if (!*top)
             *top = named_by(file, volume);
     if (*top)
         return 0;

@@ -15,14 +15,13 @@ static int refuse_overlay(const char *cause, const struct chain_file *file)
 static int check_overlay(const struct chain_file *file)
 {
     AUTO(argument_lists_free) struct argument_lists lists = {0};
-    if (file->purpose == PURPOSE_LOADER && !file->dormant)
-        argument_lists_find(file->format, &file->text, &lists);
+    file_live_arguments(file, &lists);
     FOR_EACH (list, &lists) {
         AUTO_FREE char *overlayroot = arguments_get(&file->text, list->span, "overlayroot");
         AUTO_FREE char *boot = arguments_get(&file->text, list->span, "boot");
-        if (!list->dormant && overlayroot && *overlayroot && !streq(overlayroot, "disabled"))
+        if (overlayroot && *overlayroot && !streq(overlayroot, "disabled"))
             return refuse_overlay("overlayroot=", file);
-        if (!list->dormant && streq(boot, "overlay"))
+        if (streq(boot, "overlay"))
             return refuse_overlay("boot=overlay", file);
     }
     return 0;

@@ -111,10 +111,9 @@ char *chain_argument(const struct boot_chain *chain, const char *name)
     }
     FOR_EACH (file, &chain->details->files) {
         AUTO(argument_lists_free) struct argument_lists lists = {0};
-        if (file->purpose == PURPOSE_LOADER && !file->dormant)
-            argument_lists_find(file->format, &file->text, &lists);
+        file_live_arguments(file, &lists);
         FOR_EACH (list, &lists)
-            if (!list->dormant && is_command_line(file, list))
+            if (is_command_line(file, list))
                 return arguments_get(&file->text, list->span, name);
     }
     return NULL;

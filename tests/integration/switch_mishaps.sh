@@ -188,6 +188,12 @@ test_modules_of_an_unfinished_upgrade_do_not_pass_for_whole() {
     assert_said fsck
 }
 
+boot_the_card() {
+    start_from "$card"
+    board_mounts "$card" 1 /boot/firmware vfat
+    expect 4 on_board verify --first-boot
+}
+
 # The card already starts its own root, so a refusal would protect nothing.
 test_rollback_after_a_failed_trial_needs_no_modules() {
     # shellcheck disable=SC2317 # make_distro calls it
@@ -196,9 +202,7 @@ test_rollback_after_a_failed_trial_needs_no_modules() {
         sed -i /auto_initramfs/d tree/boot/config.txt
     }
     migrate_by_tryboot_to_root_only
-    start_from "$card"
-    board_mounts "$card" 1 /boot/firmware vfat
-    expect 4 on_board verify --first-boot
+    boot_the_card
     assert_equal "$(state_on "$card")" failed
     expect 0 on_board rollback -y --from "$card"
 }
@@ -207,9 +211,7 @@ test_rollback_after_a_failed_trial_needs_no_modules() {
 assert_card_knows_it_is_stale() {
     local boot
     for boot in next later; do
-        start_from "$card"
-        board_mounts "$card" 1 /boot/firmware vfat
-        expect 4 on_board verify --first-boot
+        boot_the_card
         assert_contains "$(message_on "$card")" 'OLD CARD'
         assert_contains "$(message_on "$card")" "$1"
         assert_equal "$(state_on "$card")" confirmed "the card's state at the $boot boot"
@@ -254,12 +256,6 @@ confirm_with_the_card_out() {
     migrate
     assert_json '.switch | .mode == "full" and .trial == "tryboot"'
     without "$card" first_boot_with "$drive" /boot/firmware 0
-}
-
-boot_the_card() {
-    start_from "$card"
-    board_mounts "$card" 1 /boot/firmware vfat
-    expect 4 on_board verify --first-boot
 }
 
 test_a_card_that_is_put_back_learns_of_the_good_boot() {

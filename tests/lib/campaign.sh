@@ -80,8 +80,7 @@ campaign_run() {
 # After a power cut the kernel replays the journal, and the boot runs fsck: do the same, on a copy.
 assert_root_intact() {
     local status=0
-    dd if="$1" of=replayed bs=1M iflag=skip_bytes,count_bytes conv=sparse status=none \
-        skip="$(partition_start "$1" 2)" count="$(partition_size "$1" 2)"
+    extract_root "$1" replayed
     e2fsck -fp replayed >fsck.log 2>&1 || status=$?
     [ "$status" -le 1 ] || fail "the root of $1 is damaged: $(cat fsck.log)"
     debugfs -R 'cat /payload' replayed 2>/dev/null | cmp - payload

@@ -143,3 +143,9 @@ digest() {
 thaw() {
     mountpoint -q "$1" && fsfreeze -u "$1"
 }
+
+# extract_root DISK FILE: a copy of partition 2.
+extract_root() {
+    dd if="$1" of="$2" bs=1M iflag=skip_bytes,count_bytes skip="$(partition_start "$1" 2)" \
+        count="$(partition_size "$1" 2)" conv=sparse status=none
+}

@@ -77,8 +77,7 @@ void chain_apply_environments(struct boot_chain *chain);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
 
-/* chain_subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if that is unknown.
- */
+/* chain_subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if unknown. */
 int chain_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition, char **top);
 /* Whether a loader's file says subvol=NAME anywhere, even where it cannot be told what that is for. */
 bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
@@ -103,9 +102,14 @@ bool chain_may_lack_initramfs(const struct boot_chain *chain);
 /* chain_resolve.c. The partition of this disk that is meant, or 0. */
 unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
                        const struct mention *mention);
+/* The same before the disk's names are known: any device name counts, and the number may not exist. */
+unsigned chain_guess_partition(const struct boot_chain *chain, const struct chain_file *file,
+                               const struct mention *mention);
 void chain_learn_names(struct boot_chain *chain);
 void chain_excuse_alternatives(struct boot_chain *chain);
 bool mention_is_live(const struct chain_file *file, const struct mention *mention);
+/* The kernel arguments that an ordinary boot takes from this file. None unless it is a loader's. */
+void file_live_arguments(const struct chain_file *file, struct argument_lists *out);
 /* The first root that the file names outright, leaving out dormant mentions. */
 const struct mention *file_root(const struct chain_file *file);
 char *mention_mount_point(const struct chain_file *file, const struct mention *mention); /* NULL if none */

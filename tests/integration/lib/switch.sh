@@ -57,11 +57,6 @@ upgrade_kernel() {
     in_system "$WORK/system" /etc/kernel/postinst.d/zzz-bootshift
 }
 
-extract_root() {
-    dd if="$1" of="$2" bs=1M iflag=skip_bytes,count_bytes skip="$(partition_start "$1" 2)" \
-        count="$(partition_size "$1" 2)" status=none
-}
-
 remember_root() { extract_root "$1" "${1##*/}.old"; }
 
 # cut_power DISK: what changed on its unmounted root since remember_root is then only in the journal.
