@@ -7,13 +7,13 @@ LIBRARIES := fdisk blkid mount smartcols uuid ext2fs e2p com_err libxxhash inih 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 # GCC 10 gives this warning for designated initializers too.
 WARNINGS += $(if $(filter 10,$(shell $(CC) -dumpversion)),-Wno-missing-field-initializers)
-ALL_CPPFLAGS := -Iinclude -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DBOOTSHIFT_VERSION='"$(VERSION)"' \
+ALL_CPPFLAGS := -Iinclude -Isrc -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DBOOTSHIFT_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))) $(CPPFLAGS)
 ALL_CFLAGS := -std=c11 -pthread $(WARNINGS) $(if $(WERROR),-Werror) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 ALL_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -laio -lm $(LDLIBS)
 
-SOURCES := $(filter-out src/cli/main.c,$(sort $(wildcard src/*/*.c)))
+SOURCES := $(filter-out src/cli/main.c,$(sort $(wildcard src/*/*.c src/*/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/embedded.o
 EMBEDDED := $(sort $(wildcard boards/*.ini suites/*.ini data/*))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -61,5 +61,5 @@ print-cppflags:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/tests/unit/*.d)
+-include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/src/*/*/*.d $(BUILD)/tests/unit/*.d)
 -include $(wildcard mk/*.mk)

@@ -1,8 +1,8 @@
 #include "bootshift/board/board.h"
 
+#include "board/methods/method.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
-#include "bootshift/board/method.h"
 #include "bootshift/probe/machine.h"
 
 #define GENERIC "generic"

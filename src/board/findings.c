@@ -1,6 +1,6 @@
 /* What holds a drive or the board back. */
+#include "board/methods/method.h"
 #include "bootshift/base/sysroot.h"
-#include "bootshift/board/method.h"
 #include "bootshift/board/tuning.h"
 #include "bootshift/probe/link.h"
 #include "bootshift/probe/machine.h"

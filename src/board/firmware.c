@@ -1,5 +1,5 @@
+#include "board/methods/method.h"
 #include "bootshift/base/error.h"
-#include "bootshift/board/method.h"
 #include "bootshift/probe/machine.h"
 
 #include <stdlib.h>

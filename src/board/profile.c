@@ -1,12 +1,12 @@
 #include "bootshift/board/profile.h"
 
+#include "board/methods/method.h"
 #include "bootshift/base/embedded.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/ini.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/board/method.h"
 #include "bootshift/board/tuning.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #include <getopt.h>
 #include <stdlib.h>

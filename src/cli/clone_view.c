@@ -1,9 +1,9 @@
-#include "bootshift/cli/clone_view.h"
+#include "cli/clone_view.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #define DAMAGED_FILES_SHOWN 200
 #define LEFT_BLANK "The source and the boot order are unchanged, and the target has no partition table."

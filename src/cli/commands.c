@@ -1,4 +1,4 @@
-#include "bootshift/cli/command.h"
+#include "cli/command.h"
 
 const struct command *const commands[] = {
     &command_status, &command_migrate, &command_clone,  &command_verify, &command_boot,   &command_rollback,

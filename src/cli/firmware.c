@@ -1,6 +1,6 @@
-#include "bootshift/cli/firmware.h"
+#include "cli/firmware.h"
 
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 static void set_order(json_object *parent, const char *key, const char *order)
 {

@@ -1,4 +1,4 @@
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 static void show_options(const char *title, const struct option_spec *spec)
 {

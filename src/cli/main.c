@@ -1,6 +1,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #include <fcntl.h>
 #include <locale.h>

@@ -1,7 +1,7 @@
 /* Progress on standard error: one redrawn line on a terminal, and a line now and then elsewhere. */
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"

@@ -1,11 +1,11 @@
-#include "bootshift/cli/runs.h"
+#include "cli/runs.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/bench/report.h"
 #include "bootshift/board/interpret.h"
-#include "bootshift/cli/output.h"
+#include "cli/output.h"
 
 #include <langinfo.h>
 #include <sys/stat.h>

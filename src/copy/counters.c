@@ -1,4 +1,4 @@
-#include "bootshift/copy/counters.h"
+#include "copy/counters.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"

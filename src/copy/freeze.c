@@ -1,4 +1,4 @@
-#include "bootshift/copy/freeze.h"
+#include "copy/freeze.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"

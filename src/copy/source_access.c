@@ -2,10 +2,10 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/copy/counters.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/probe/writers.h"
+#include "copy/counters.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -5,8 +5,8 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/copy/counters.h"
 #include "bootshift/fs/mount.h"
+#include "copy/counters.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Finishing a copied ext filesystem, and making a new one like another, with e2fsprogs. */
-#include "bootshift/fs/ext.h"
+#include "fs/ext.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"

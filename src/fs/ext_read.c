@@ -1,7 +1,7 @@
 /* Which blocks of an ext filesystem matter, read by libext2fs through our own reader. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/ext.h"
+#include "fs/ext.h"
 
 #include <errno.h>
 #include <et/com_err.h>

@@ -3,7 +3,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/ext.h"
+#include "fs/ext.h"
 
 #include <fcntl.h>
 

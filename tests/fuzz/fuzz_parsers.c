@@ -1,10 +1,10 @@
 /* A libFuzzer target for each parser. scripts/fuzz links the program under each target's name. */
 #include "bootshift/base/file.h"
-#include "bootshift/bootcfg/initramfs.h"
-#include "bootshift/bootcfg/reference.h"
-#include "bootshift/bootcfg/scan.h"
-#include "bootshift/bootcfg/uimage.h"
-#include "bootshift/job/record.h"
+#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/bootfiles/reference.h"
+#include "bootshift/bootfiles/scan.h"
+#include "bootshift/bootfiles/uimage.h"
+#include "bootshift/migration/record.h"
 
 #include <stdio.h>
 #include <stdlib.h>

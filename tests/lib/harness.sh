@@ -37,7 +37,7 @@ bootshift() {
 }
 
 guards_in_source() {
-    cat "$ROOT"/src/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u
+    cat "$ROOT"/src/*/*.c "$ROOT"/src/*/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u
 }
 
 assert_equal() {

@@ -4,8 +4,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
-#include "bootshift/bootcfg/initramfs.h"
-#include "bootshift/bootcfg/uimage.h"
+#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/bootfiles/uimage.h"
 
 #include <setjmp.h>
 #include <stdio.h>

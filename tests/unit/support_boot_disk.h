@@ -1,7 +1,7 @@
 /* A card made of plain directories, and the table that its copy would have. */
 #pragma once
 
-#include "bootshift/bootcfg/chain.h"
+#include "bootshift/system/chain.h"
 
 #define CARD_BOOT "5e3da3da-01"
 #define CARD_ROOT "5e3da3da-02"

@@ -1,7 +1,7 @@
 /* Suites, and the statistics behind a result. */
+#include "bench/measure.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
-#include "bootshift/bench/measure.h"
 
 #include <math.h>
 #include <setjmp.h>

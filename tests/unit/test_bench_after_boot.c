@@ -2,7 +2,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
-#include "bootshift/job/comparison.h"
+#include "bootshift/commands/comparison.h"
 
 #include <setjmp.h>
 #include <stdlib.h>

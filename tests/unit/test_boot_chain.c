@@ -2,9 +2,9 @@
 #include "support_boot_disk.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/bootcfg/fallback.h"
-#include "bootshift/bootcfg/formats.h"
-#include "bootshift/bootcfg/system.h"
+#include "bootshift/bootfiles/formats.h"
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/system.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
-#include "bootshift/bootcfg/system.h"
-#include "bootshift/bootcfg/tuning.h"
-#include "bootshift/bootcfg/uimage.h"
+#include "bootshift/bootfiles/uimage.h"
+#include "bootshift/system/system.h"
+#include "bootshift/system/tuning.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #include "support_boot_disk.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/bootcfg/fallback.h"
-#include "bootshift/bootcfg/initramfs.h"
+#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/system/fallback.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
+#include "bootshift/clone/plan.h"
 #include "bootshift/disk/table_write.h"
-#include "bootshift/plan/plan.h"
 #include "support_random.h"
 
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* A Raspberry Pi EEPROM's settings and boot order, as text. */
-#include "bootshift/board/rpi.h"
+#include "board/rpi/rpi.h"
 
 #include <setjmp.h>
 

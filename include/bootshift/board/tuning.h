@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bootshift/board/board.h"
-#include "bootshift/bootcfg/tuning.h"
 #include "bootshift/probe/link.h"
+#include "bootshift/system/tuning.h"
 
 struct tuning_subject {
     const struct boot_chain *chain;

@@ -1,0 +1,88 @@
+/* The clone, as steps that `clone` and `migrate` share: prepare; ask; begin; copy; finish. */
+#pragma once
+
+#include "bootshift/clone/plan.h"
+#include "bootshift/clone/services.h"
+#include "bootshift/copy/partition.h"
+#include "bootshift/disk/table_write.h"
+#include "bootshift/disk/unfinished.h"
+#include "bootshift/system/chain.h"
+
+struct clone_request {
+    const char *source; /* NULL for the disk that holds / */
+    const char *target;
+    struct plan_options options;
+    bool update, resume, rescue;
+    struct strings excludes;
+    struct strings stop_units;
+};
+
+enum clone_stage {
+    STAGE_UNTOUCHED,
+    STAGE_BLANK, /* the target has no table */
+    STAGE_COMPLETE,
+};
+
+struct clone_outcome {
+    struct copy_totals totals;
+    enum consistency consistency;
+    double freeze_seconds, seconds;
+    int64_t instants[PARTITION_LIMIT]; /* in step with the plan's table; nanoseconds since 1970 */
+    int64_t instant;                   /* root's */
+    uint64_t unreadable_bytes;
+    struct strings damaged_files; /* "partition 2: /home/pi/a.jpg" */
+    bool has_system;
+    bool verified;
+};
+
+struct clone {
+    struct clone_request request;
+    struct notes *notes;
+
+    struct medium source, target;
+    bool source_is_running;
+    struct table source_table;
+    struct table target_table;         /* as found, or as an interrupted update hides it */
+    struct fs_identity target_content; /* of a target without a table */
+    struct unfinished mark;
+    bool found_mark;
+    double source_bytes_per_second;
+
+    struct volumes *source_files; /* open only until the question is answered */
+    struct boot_chain chain;
+    struct plan_input input;
+    struct plan plan;
+    struct patches table_sectors;
+    struct retarget retarget;
+    struct edits edits; /* as foreseen; they are worked out again on the copy */
+
+    struct services services;
+    enum clone_stage stage;
+    double started;
+    struct clone_outcome outcome;
+};
+
+struct clone *clone_new(struct notes *notes);
+void clone_free(struct clone **clone);
+
+/* Opens both disks, applies every guard and makes the plan. Writes nothing. */
+int clone_prepare(struct clone *clone, bool will_edit_source);
+/* Works out the edits to the boot files, by clone->retarget, which the caller may have changed. */
+int clone_prepare_edits(struct clone *clone);
+double clone_expected_seconds(const struct clone *clone);
+
+/* Claims the target, and makes sure that both disks are as they were shown. Writes nothing. */
+int clone_claim(struct clone *clone);
+/* Takes the target's table away. */
+int clone_blank(struct clone *clone);
+int clone_copy(struct clone *clone);
+/* Edits and checks the copy, and writes its table. `equip`, which may be NULL, makes further edits. */
+int clone_finish(struct clone *clone, int (*equip)(void *context, struct volumes *copy), void *context);
+/* Exit status 3 promises that nothing was written, so later refusals become failures. */
+int clone_status(const struct clone *clone, int status);
+
+/* For the files of src/clone. */
+int clone_gather_facts(struct clone *clone);
+int clone_apply_excludes(struct clone *clone);
+int clone_check_target(struct clone *clone);
+int clone_mark_unfinished(const struct clone *clone);

@@ -1,0 +1,77 @@
+/* Facts in, plan out: where each partition goes, how it is copied and what it is called. No I/O. */
+#pragma once
+
+#include "bootshift/fs/filesystem.h"
+
+struct plan_options {
+    bool raw, keep_ids, no_grow;
+    bool excludes;                 /* some of root's files are to be left out */
+    uint64_t root_size, boot_size; /* 0: automatic */
+};
+
+struct partition_facts {
+    struct fs_facts fs;
+    bool live;                                   /* mounted for writing */
+    bool traceable;                              /* the kernel can report its writes */
+    bool label_in_use, uuid_in_use, name_in_use; /* the system boots or mounts by these */
+};
+
+struct plan_input {
+    struct plan_options options;
+    const struct table *source;
+    struct partition_facts facts[PARTITION_LIMIT]; /* in step with source->items */
+    unsigned root, boot;                           /* partition numbers; 0 where there is no system */
+    bool source_table_sound;
+    struct extents loader_sectors; /* those of the source's first MiB that are neither zero nor its table */
+    uint64_t target_size;
+    uint32_t target_sector_size;
+    bool board_needs_mbr;
+    const struct table *earlier; /* for an update: the target's table, which stays */
+    uint64_t seed;               /* of the new disk ID, from which all other IDs follow */
+};
+
+enum copy_method {
+    METHOD_NONE, /* an extended partition, or swap that an update leaves alone */
+    METHOD_BLOCKS,
+    METHOD_WHOLE,
+    METHOD_FILES,
+    METHOD_SWAP,
+};
+
+struct step {
+    enum copy_method method;
+    const char *reason; /* for the plan; NULL for the usual way */
+    bool reuse;         /* the target's filesystem stays, and is brought up to date */
+    uint64_t grow_to;   /* after a block copy; 0 to keep its size */
+    uint64_t bytes;     /* to be read */
+};
+
+struct plan {
+    struct table table;                 /* the target's, with the new IDs */
+    struct step steps[PARTITION_LIMIT]; /* in step with table.items */
+    struct extents loader;              /* what is copied outside the partitions, to the same offsets */
+    unsigned elastic;                   /* the partition that takes up the slack; may be 0 */
+    bool exact;                         /* no byte of a filesystem changes, except to grow it */
+    bool verbatim;                      /* the table's own sectors are the source's too */
+    uint64_t bytes;
+};
+
+const char *copy_method_name(enum copy_method method);
+
+/* Free `out` after a failure too. */
+int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes);
+void plan_free(struct plan *plan);
+
+/* Whether bootshift made one disk as a clone of the other, in either direction. Their IDs alone tell. */
+bool plan_are_kin(const struct table *source, const struct table *target);
+bool plan_is_clone_of(const struct table *clone, const struct table *original);
+
+/* For the files of src/clone/plan. */
+const struct partition_facts *facts_of(const struct plan_input *input, unsigned number);
+/* Why that partition cannot be copied by blocks at any size; NULL if it can. */
+const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
+                              const struct partition *from);
+int plan_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);
+int plan_identities(const struct plan_input *input, struct plan *plan);
+void plan_convert_to_gpt(struct table *table);
+void plan_follow_hybrid(const struct table *source, struct table *target);

@@ -1,0 +1,81 @@
+/*
+ * A disk's boot chain: every file, from the loader's configuration to fstab, that names a partition, and
+ * the inputs from which a kernel upgrade writes those files anew. Nothing here writes to a disk.
+ */
+#pragma once
+
+#include "bootshift/system/edits.h"
+
+struct chain_details;
+
+/* {0} is the empty chain. Partitions are given by number; 0 is none. */
+struct boot_chain {
+    bool has_system;
+    const char *root_flaw; /* why the root that the loader names is none ("holds no filesystem"), or NULL */
+    unsigned root;
+    unsigned boot;            /* holds the loader's configuration; may be `root` */
+    char kernel_version[80];  /* empty if unknown */
+    bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
+    bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
+    struct chain_details *details;
+};
+
+/*
+ * `table` has the IDs that the files name: for a fresh copy, that is the source's table. Both it and
+ * `volumes` must outlive the chain. `running_name` is the disk's kernel name ("mmcblk0") where it holds the
+ * running system, and otherwise NULL. Refuses a root that is not on this disk, an overlay root, and a file
+ * that cannot be parsed. A disk without a system gives a note. Free `out` after a failure too.
+ */
+int chain_survey(struct volumes *volumes, const struct table *table, const char *running_name,
+                 struct boot_chain *out, struct notes *notes);
+void chain_free(struct boot_chain *chain);
+
+/* Whether the system boots or mounts by that partition's LABEL, UUID or PARTLABEL. */
+bool chain_uses_label(const struct boot_chain *chain, unsigned partition);
+bool chain_uses_uuid(const struct boot_chain *chain, unsigned partition);
+bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partition);
+
+/* Describes an fstab line, without nofail, that mounts something of another disk; NULL if there is none. */
+char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
+                              const char *other_name);
+
+struct retarget {
+    const struct table *table; /* the copy's: the same partition numbers, with the new IDs and labels */
+    enum bus bus;              /* BUS_OTHER if unknown: then no driver is asked for */
+    const char *drive_name;    /* "sda" where this machine is the board, to learn its controller; or NULL */
+    bool root_only;            /* loader and kernel stay on the source, which the copy mounts */
+    bool has_own_record;       /* the migration record there is the target's, not a copy of the source's */
+};
+
+/*
+ * Appends the edits that make the copy boot and mount itself, now and after a kernel upgrade. This includes
+ * the driver check: modules that the initramfs lacks are added, and what cannot be mended is refused.
+ */
+int chain_retarget(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                   struct notes *notes);
+/* The edits to the source's own boot files that make its loader start the copy's root. */
+int chain_redirect(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                   struct notes *notes);
+/* The driver check alone, for the kernel and the initramfs that the loader really loads. */
+int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                        struct notes *notes);
+
+/* Codes of notes: the disk would not boot, and no copy of it could. */
+#define CHAIN_NO_SYSTEM "no-system"
+#define CHAIN_MISSING_KERNEL "missing-kernel"
+#define CHAIN_MISSING_INIT "missing-init"
+#define CHAIN_HIDDEN "boot-files-hidden"
+
+struct attached_disk {
+    const char *name; /* for messages */
+    const struct table *table;
+    struct volumes *volumes; /* may be NULL; needed for the card of a root-only drive */
+};
+
+/*
+ * Follows the chain of `disk`, and adds a NOTE_FAULT for each reference that resolves to nothing, to the
+ * wrong disk or to more than one partition. What a copy cannot help is only a warning.
+ * Returns 1 if the disk holds a system, and 0, with a note, if not.
+ */
+int chain_check(const struct attached_disk *disk, const struct attached_disk *others, size_t other_count,
+                struct notes *notes);

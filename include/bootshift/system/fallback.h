@@ -1,0 +1,46 @@
+/* The edits to boot files that give a switch its way back, and that take it. */
+#pragma once
+
+#include "bootshift/system/chain.h"
+
+/* On the new root while it is on trial. Holds "pending", and "started" once the initramfs has let it run. */
+#define ON_TRIAL_PATH "/etc/bootshift/on-trial"
+#define HIDDEN_SUFFIX ".bootshift-off"
+#define TRIAL_CONFIG "tryboot.txt"
+#define TRIAL_CMDLINE "tryline.txt"
+#define FALLBACK_TAG "fallback"
+
+/* Whether every kernel that the loader may start has an initramfs that would run the fallback. */
+bool chain_can_fall_back(const struct boot_chain *chain);
+
+struct fallback {
+    const struct partition *card_root, *drive_root;
+    bool kernel_may_age; /* it is the card's, while upgrades go to the drive */
+};
+
+/* Makes the initramfs start the card's root where the drive's is missing, broken or has failed its trial. */
+void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits);
+
+/* Makes a boot by cmdline.txt end in a reset, not in an endless wait, where its root does not come up. */
+int chain_limit_wait(const struct boot_chain *chain, struct edits *edits);
+
+/* Whether tryboot.txt is free for us: the system makes no use of it, and has one command line. */
+bool chain_can_tryboot(const struct boot_chain *chain);
+/* The card's tryboot.txt, and a command line for it that names the copy. */
+int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                      struct notes *notes);
+
+/* Renames the files by which firmware or a loader takes this disk for bootable. */
+int chain_hide(const struct boot_chain *chain, struct edits *edits);
+
+/* Whether an ordinary boot of this card starts the root of the drive in MOVED_TO_PATH. */
+bool chain_starts_moved_root(const struct boot_chain *chain);
+/* Points whatever on a card still names the drive of MOVED_TO_PATH at the card's own partitions. */
+int chain_bring_home(const struct boot_chain *chain, struct edits *edits);
+
+/*
+ * Appends the versions of the kernels that the card's loader starts and whose modules its root lacks.
+ * `drive`, which may be NULL, is the system that has been upgrading them.
+ */
+int chain_versions_without_modules(const struct boot_chain *card, const struct boot_chain *drive,
+                                   struct strings *versions);

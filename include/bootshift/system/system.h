@@ -1,0 +1,37 @@
+/* Files of a surveyed system, by the paths that it uses itself once booted. */
+#pragma once
+
+#include "bootshift/system/chain.h"
+
+/* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID" for that drive. */
+#define MOVED_TO_PATH "/etc/bootshift/moved-to"
+/* On a drive whose loader and kernel stay on a card. */
+#define ROOT_ONLY_PATH "/etc/bootshift/root-only"
+/* On both: the record of the migration, and what a login shows about it. */
+#define RECORD_PATH "/var/lib/bootshift/migration.json"
+#define MESSAGE_PATH "/var/lib/bootshift/message"
+
+/* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
+int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
+               struct boot_chain *out);
+
+/* Before a board is sent to this root, or to a copy of it. `name` is the disk's, for the message. */
+int chain_require_init(const struct boot_chain *chain, const char *name);
+
+/* False where a script works the root out at boot, or there is no loader. */
+bool chain_loader_names_root(const struct boot_chain *chain);
+
+/* Follows links, the root's subvolume and fstab's mounts on this disk. Free *path_there. */
+int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there);
+/* The type of the filesystem that holds `path`, where bootshift cannot open that; otherwise NULL. */
+const char *system_closed_type(const struct boot_chain *chain, const char *path);
+/* Returns 1, or 0 if it is missing. */
+int system_read(const struct boot_chain *chain, const char *path, size_t limit, struct text *out);
+int system_list(const struct boot_chain *chain, const char *path, struct strings *names);
+bool system_has(const struct boot_chain *chain, const char *path);
+/* Adds an edit of that file itself: a link in the last place is not followed. `content` may be NULL. */
+int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
+                const char *description, struct edits *edits);
+
+/* A file of data/. */
+const char *data_file(const char *name);

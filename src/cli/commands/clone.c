@@ -1,0 +1,81 @@
+#include "bootshift/base/error.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/migration/switch.h"
+#include "cli/clone_view.h"
+#include "cli/output.h"
+
+static int prepare(struct invocation *call, struct clone *clone)
+{
+    struct board board;
+    clone->request.source = call->operands.items[0];
+    clone->request.target = call->operands.items[1];
+    TRY(clone_read_options(call, &clone->request));
+    TRY(board_detect(&board, NULL));
+    clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
+    TRY(clone_prepare(clone, false));
+    TRY(migration_check_unneeded(&clone->target, &clone->target_table, NULL));
+    return clone_prepare_edits(clone);
+}
+
+static int judge(const struct clone *clone)
+{
+    const struct clone_outcome *outcome = &clone->outcome;
+    if (outcome->unreadable_bytes)
+        return with_remedy(fault("%s of %s could not be read, and are zeros on the copy",
+                                 format_size(outcome->unreadable_bytes).text, clone->source.path),
+                           "Restore the damaged files from a backup, or reinstall their packages.");
+    if (outcome->damaged_files.count)
+        return fault("%zu files of %s could not be read", outcome->damaged_files.count, clone->source.path);
+    return notes_first(clone->notes, NOTE_FAULT) ? fault("the copy has faults") : 0;
+}
+
+static int ask_and_clone(struct invocation *call, struct clone *clone)
+{
+    TRY(prepare(call, clone));
+    plan_begin();
+    clone_show_plan(clone, call->result);
+    say("Time:   %s %s", clone->request.update ? "at most" : "about",
+        format_duration(clone_expected_seconds(clone)).text);
+    show_notes(call);
+    if (settings.dry_run)
+        return 0;
+    AUTO_FREE char *question =
+        xformat(clone->target.fd < 0    ? "Create %s?"
+                : clone->request.update ? "Bring %s up to date, losing what only it holds?"
+                                        : "Erase everything on %s?",
+                clone->target.path);
+    TRY(confirm(question));
+    TRY(clone_claim(clone));
+    TRY(clone_blank(clone));
+    TRY(clone_copy(clone));
+    TRY(clone_finish(clone, NULL, NULL));
+    clone_show_outcome(clone);
+    /* The source goes on running after a clone, so its services do too. */
+    TRY(services_restart(&clone->services));
+    return judge(clone);
+}
+
+static int run_clone(struct invocation *call)
+{
+    AUTO(clone_free) struct clone *clone = clone_new(&call->notes);
+    return clone_conclude(call, clone, ask_and_clone(call, clone));
+}
+
+const struct command command_clone = {
+    .name = "clone",
+    .operands = "SOURCE TARGET",
+    .summary = "make a bootable copy of a disk; the source is not changed",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .options =
+        (const struct option_spec[]){
+            CLONE_SHARED_OPTIONS,
+            {"update", NULL, "refresh an earlier clone in place", 0},
+            {"rescue", NULL, "carry on past sectors that cannot be read", 0},
+            {"raw", NULL, "read every sector, used or not", 0},
+            {"keep-ids", NULL, "keep the source's IDs; never attach both disks", 0},
+            {0},
+        },
+    .run = run_clone,
+};

@@ -1,0 +1,108 @@
+#include "bootshift/migration/migrate.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "cli/clone_view.h"
+#include "cli/output.h"
+
+static int read_options(const struct invocation *call, struct migration *migration)
+{
+    struct clone_request *request = &migration->clone->request;
+    const char *mode = option_value(call, "mode");
+    request->source = option_value(call, "from");
+    request->target = call->operands.items[0];
+    TRY(clone_read_options(call, request));
+    if (mode && !boot_mode_parse(mode, &migration->asked_mode))
+        return bad_usage("--mode is full or root-only, not '%s'", mode);
+    /* The benchmark would overwrite what --resume is there to keep. */
+    migration->benchmarks = !option_given(call, "no-bench") && !request->resume;
+    migration->reboots = option_given(call, "reboot");
+    return 0;
+}
+
+static void show_plan(struct invocation *call, const struct migration *migration)
+{
+    AUTO(strings_free) struct strings lines = {0};
+    plan_begin();
+    say_folded("Board:  ", "%s", migration->board.model);
+    json_set_string(call->result, "board", migration->board.profile.id);
+    json_set_string(call->result, "mode", boot_mode_name(migration->choice.mode));
+    clone_show_plan(migration->clone, call->result);
+    switch_describe(migration->boot_switch, &lines);
+    say_folded("Boot:   ", "%s. %s", boot_mode_name(migration->choice.mode), migration->choice.reason);
+    FOR_EACH (line, &lines)
+        say_folded("        ", "%s", *line);
+    double seconds =
+        clone_expected_seconds(migration->clone) + (migration->benchmarks ? comparison_seconds() : 0);
+    say("Time:   about %s%s%s", format_duration(seconds).text,
+        migration->benchmarks ? ", with the benchmark" : "", migration->reboots ? "; then a reboot" : "");
+    show_notes(call);
+}
+
+static void show_outcome(struct invocation *call, const struct migration *migration)
+{
+    AUTO(strings_free) struct strings rows = {0};
+    AUTO(strings_free) struct strings steps = {0};
+    clone_show_outcome(migration->clone);
+    if (migration->comparison) {
+        comparison_rows(migration->comparison, &rows);
+        say("%s", "");
+    }
+    FOR_EACH (row, &rows)
+        say("%s", *row);
+    show_notes(call);
+    switch_next_steps(migration->boot_switch, &steps);
+    if (migration->clone->services.stopped)
+        strings_add(&steps, "The stopped services stay down until the reboot.");
+    json_set_strings(call->result, "next_steps", &steps);
+    say("\nNext:");
+    FOR_EACH (step, &steps)
+        say_folded("  - ", "%s", *step);
+}
+
+static int ask_and_migrate(struct invocation *call, struct migration *migration)
+{
+    TRY(read_options(call, migration));
+    TRY(migration_prepare(migration));
+    show_plan(call, migration);
+    if (settings.dry_run)
+        return 0;
+    AUTO_FREE char *question =
+        xformat("Erase everything on %s and move the system there?", migration->clone->target.path);
+    TRY(confirm(question));
+    call->state = "The copy is complete, but the boot switch is not. The board still boots: run the same "
+                  "command again, or 'bootshift rollback'.";
+    TRY(migration_run(migration));
+    show_outcome(call, migration);
+    call->state = "The migration is complete. Reboot by hand.";
+    return migration->reboots ? migration_reboot() : 0;
+}
+
+static int run_migrate(struct invocation *call)
+{
+    AUTO(migration_release) struct migration migration = {.clone = clone_new(&call->notes)};
+    int status = ask_and_migrate(call, &migration);
+    if (migration.boot_switch)
+        switch_json(migration.boot_switch, call->result);
+    if (migration.comparison)
+        comparison_json(migration.comparison, call->result, "benchmark");
+    return clone_conclude(call, migration.clone, status);
+}
+
+const struct command command_migrate = {
+    .name = "migrate",
+    .operands = "TARGET",
+    .summary = "move the running system to a drive and boot from it",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .options =
+        (const struct option_spec[]){
+            {"from", "SOURCE", "move this disk, not the one that holds /", 0},
+            {"mode", "MODE", "full, or root-only to keep booting from the card", 0},
+            {"no-bench", NULL, "skip the benchmark", 0},
+            {"reboot", NULL, "reboot when done", 0},
+            CLONE_SHARED_OPTIONS,
+            {0},
+        },
+    .run = run_migrate,
+};

@@ -1,0 +1,179 @@
+#include "bootshift/base/error.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/commands/boot_files.h"
+#include "bootshift/migration/switch.h"
+#include "bootshift/probe/capture.h"
+#include "bootshift/probe/link.h"
+#include "cli/firmware.h"
+#include "cli/output.h"
+
+#include <string.h>
+
+/* The first of these that is mounted. Leaves `out` empty if that is not on a disk. */
+static void show_mount(json_object *result, const char *key, const char *lead,
+                       const char *const *mount_points, struct mounted_from *out)
+{
+    int found = 0;
+    for (; *mount_points && !(found = drive_of_mount(*mount_points, out)); mount_points++)
+        continue;
+    struct drive drive;
+    if (found <= 0 || !drive_describe(out->disk, &drive)) {
+        *out = (struct mounted_from){0};
+        json_set_string(result, key, NULL);
+        say_folded(lead, "%s", found < 0 ? error_last()->cause : "unknown");
+        return;
+    }
+    json_object *entry = json_set_object(result, key);
+    json_set_string(entry, "mount_point", *mount_points);
+    json_set_string(entry, "device", out->device);
+    json_set_string(entry, "disk", out->disk);
+    json_set_string(entry, "bus", bus_name(drive.bus));
+    say_folded(lead, "%s (%s), at %s", out->device, bus_title(drive.bus), *mount_points);
+}
+
+static void set_if_known(json_object *parent, const char *key, unsigned value)
+{
+    if (value)
+        json_set_number(parent, key, value);
+    else
+        json_set_string(parent, key, NULL);
+}
+
+/* The model is what gives way, so that the table fits. */
+static int room_for_models(const struct drives *drives)
+{
+    size_t others = 0;
+    FOR_EACH (drive, drives) {
+        struct link link;
+        link_describe(drive, &link);
+        others = (size_t)max_u64(others,
+                                 strlen("nvme0n1  447.1 GiB      TRIM") + strlen(link_summary(&link).text));
+    }
+    return output_width() > others + 12 ? (int)(output_width() - others) : 12;
+}
+
+static json_object *show_drive(const struct drive *drive, int model_room, struct libscols_table *grid,
+                               json_object *list)
+{
+    struct link link;
+    link_describe(drive, &link);
+    AUTO_FREE char *model = xformat("%.*s", model_room, drive->model);
+    grid_add(grid, (const char *const[]){drive->name, format_size(drive->size).text, model,
+                                         link_summary(&link).text, link.trim ? "yes" : "no"});
+    json_object *entry = json_set_object(list, NULL);
+    json_set_string(entry, "name", drive->name);
+    json_set_string(entry, "model", drive->model);
+    json_set_number(entry, "size", drive->size);
+    json_set_number(entry, "sector_size", drive->sector_size);
+    json_set_string(entry, "bus", bus_name(drive->bus));
+    json_set_string(entry, "driver", *link.driver ? link.driver : NULL);
+    json_set_string(entry, "bridge", *link.bridge ? link.bridge : NULL);
+    set_if_known(entry, "usb_mbps", link.usb_mbps);
+    set_if_known(entry, "pcie_generation", link.pcie_generation);
+    set_if_known(entry, "pcie_lanes", link.pcie_lanes);
+    json_set_bool(entry, "trim", link.trim);
+    return entry;
+}
+
+/* As `migrate` would judge it. */
+static int check_candidate(struct invocation *call, const struct board *board, const struct drive *drive,
+                           struct volume *boot, json_object *entry, struct strings *lines)
+{
+    struct boot_target target = {drive, drive->sector_size,
+                                 drive->size / drive->sector_size > UINT32_MAX ? TABLE_GPT : TABLE_MBR};
+    struct boot_choice choice;
+    TRY(board_choose_mode(board, &target, BOOT_MODE_AUTO, &choice));
+    board_check_target(board, drive, choice.mode, boot, &call->notes);
+    json_set_string(entry, "mode", boot_mode_name(choice.mode));
+    json_set_string(entry, "mode_reason", choice.reason);
+    strings_format(lines, "%s takes %s mode. %s", drive->name, boot_mode_name(choice.mode), choice.reason);
+    return 0;
+}
+
+static int show_drives(struct invocation *call, const struct board *board, const char *root_disk,
+                       struct volume *boot)
+{
+    AUTO(drives_free) struct drives all = {0};
+    AUTO(drives_free) struct drives shown = {0};
+    AUTO(strings_free) struct strings lines = {0};
+    json_object *list = json_set_array(call->result, "drives");
+    struct libscols_table *grid =
+        grid_new((const char *const[]){"DRIVE", ">SIZE", "MODEL", "LINK", "TRIM", NULL});
+    int status = 0;
+    drives_list(&all);
+    int model_room = room_for_models(&all);
+    FOR_EACH (drive, &all) {
+        if (drive->bus == BUS_OTHER && starts_with(drive->name, "loop") && !streq(drive->name, root_disk))
+            continue;
+        *LIST_APPEND(&shown) = *drive;
+        json_object *entry = show_drive(drive, model_room, grid, list);
+        if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
+            status = check_candidate(call, board, drive, boot, entry, &lines);
+    }
+    say("%s", "");
+    grid_say(&grid);
+    say("%s", "");
+    FOR_EACH (line, &lines)
+        say_folded("", "%s", *line);
+    system_check_duplicates(&shown, &call->notes);
+    return status;
+}
+
+static int capture(struct invocation *call, const struct board *board, const char *path)
+{
+    AUTO(text_free) struct text facts = {0};
+    AUTO_FREE char *facts_path = firmware_capture(board, &facts);
+    if (settings.dry_run)
+        return 0;
+    TRY(capture_save(path, facts_path, &facts));
+    json_set_string(call->result, "capture", path);
+    say_folded("",
+               "Saved in %s, without serial numbers. To replay it, unpack it and run 'bootshift status "
+               "--sysroot DIR'.",
+               path);
+    return 0;
+}
+
+static int run_status(struct invocation *call)
+{
+    static const char *const root_points[] = {"/", NULL};
+    static const char *const boot_points[] = {"/boot/firmware", "/media/boot", "/boot", "/", NULL};
+    AUTO(system_close) struct system system = SYSTEM_CLOSED;
+    AUTO(strings_free) struct strings lines = {0};
+    struct mounted_from root, kernel;
+    struct volume *boot;
+    struct board board;
+    TRY(board_detect(&board, &call->notes));
+    if (system_open_firmware(NULL, false, &system, &boot) < 0)
+        boot = NULL;
+    show_board_and_firmware(&board, boot, call->result);
+    show_mount(call->result, "boot", "Boot files:  ", boot_points, &kernel);
+    show_mount(call->result, "root", "Root:        ", root_points, &root);
+    json_set_string(call->result, "migration", NULL);
+    if (migration_status(call->result, &lines, &call->notes) < 0)
+        note_add(&call->notes, NOTE_WARNING, "bad-record", "%s", error_last()->cause);
+    FOR_EACH (line, &lines)
+        say_folded(line == lines.items ? "Migration:   " : "             ", "%s", *line);
+    TRY(show_drives(call, &board, root.disk, boot));
+    board_check_machine(&board, &call->notes);
+    /* What would stop a migration is no fault of the running system. */
+    FOR_EACH (note, &call->notes)
+        if (note->level == NOTE_FAULT)
+            note->level = NOTE_WARNING;
+    show_notes(call);
+    return option_given(call, "capture") ? capture(call, &board, option_value(call, "capture")) : 0;
+}
+
+static const struct option_spec options[] = {
+    {"capture", "FILE", "save the facts for a bug report, as a .tar.gz", 0},
+    {0},
+};
+
+const struct command command_status = {
+    .name = "status",
+    .operands = "",
+    .summary = "show the board, its drives, and what holds them back",
+    .options = options,
+    .run = run_status,
+};

@@ -1,0 +1,252 @@
+/* A clone from the question to the copied filesystems, with their new IDs and sizes. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/clone.h"
+#include "bootshift/disk/capacity.h"
+#include "bootshift/disk/claim.h"
+#include "bootshift/disk/signatures.h"
+#include "bootshift/system/system.h"
+
+#include <fcntl.h>
+
+static bool keeps_target_data(const struct clone *clone)
+{
+    return clone->request.update || (clone->request.resume && clone->found_mark);
+}
+
+int clone_status(const struct clone *clone, int status)
+{
+    return clone->stage != STAGE_UNTOUCHED && (status == STATUS_REFUSED || status == STATUS_USAGE)
+               ? STATUS_FAILED
+               : status;
+}
+
+int clone_claim(struct clone *clone)
+{
+    clone->started = monotonic_seconds();
+    TRY(volumes_close(&clone->source_files));
+    AUTO_FREE struct table *now = xalloc(sizeof(*now));
+    AUTO_CLOSE int fd = TRY(medium_reopen(&clone->source, O_RDONLY));
+    TRY(table_parse(fd, clone->source.path, clone->source.size, clone->source.sector_size, now));
+    AUTO_FREE char *difference = table_difference(now, &clone->source_table);
+    if (difference)
+        return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
+                      difference);
+    return claim_take(&clone->target);
+}
+
+int clone_mark_unfinished(const struct clone *clone)
+{
+    struct unfinished mark = {.is_update = clone->request.update, .seed = clone->input.seed};
+    COPY_STRING(mark.source_id, clone->source_table.id);
+    return unfinished_write(&clone->target, &mark);
+}
+
+int clone_blank(struct clone *clone)
+{
+    static const char zeros[256];
+    AUTO(signatures_free) struct signatures old = {0};
+    progress_step(keeps_target_data(clone) ? "Hiding the table of %s until it is complete" : "Erasing %s",
+                  clone->target.path);
+    if (!keeps_target_data(clone))
+        TRY(signatures_find(&clone->target, &old));
+    TRY(interrupt_check());
+    clone->stage = STAGE_BLANK;
+    TRY(clone_mark_unfinished(clone));
+    TRY(table_announce(&clone->target, NULL));
+    FOR_EACH (signature, &old)
+        if (signature->offset >= 512)
+            TRY(medium_write(&clone->target, zeros, (size_t)min_u64(signature->size, sizeof(zeros)),
+                             signature->offset));
+    return clone->request.update ? 0 : capacity_prove(&clone->target, keeps_target_data(clone));
+}
+
+static void note_unreadable(struct clone *clone, struct partition_copy *copy,
+                            const struct filesystem *filesystem)
+{
+    AUTO(extents_free) struct extents inside = {0};
+    struct site site = site_of(&clone->target, copy->to);
+    clone->outcome.unreadable_bytes += extents_size(&copy->unreadable);
+    FOR_EACH (range, &copy->unreadable)
+        extents_add(&inside, range->start - site.start, range->end - range->start);
+    if (inside.count && filesystem && filesystem->find_files &&
+        filesystem->find_files(&site, &inside, &copy->damaged_files) < 0)
+        note_add(clone->notes, NOTE_WARNING, "source-damaged",
+                 "The damaged files of partition %u cannot be named: %s.", copy->to->number,
+                 error_last()->cause);
+
+    FOR_EACH (path, &copy->damaged_files)
+        strings_format(&clone->outcome.damaged_files, "partition %u: %s", copy->to->number, *path);
+}
+
+/* The loader, and zeros wherever else outside the partitions an old signature or table might linger. */
+static int copy_loader_area(struct clone *clone)
+{
+    const struct medium *target = &clone->target;
+    struct plan *plan = &clone->plan;
+    AUTO(extents_free) struct extents unreadable = {0};
+    AUTO(extents_free) struct extents stale = {0};
+    AUTO(pump_close) struct pump *pump = NULL;
+    if (!clone->request.update) {
+        extents_add(&stale, 512, min_u64(MIB, target->size) - 512);
+        extents_add(&stale, target->size - min_u64(MIB, target->size - 512),
+                    min_u64(MIB, target->size - 512));
+        extents_subtract(&stale, &plan->loader);
+        FOR_EACH (partition, &plan->table)
+            extents_remove(&stale, partition->start, partition->size);
+    }
+    TRY(pump_open(&(struct pump_options){target, keeps_target_data(clone),
+                                         clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals},
+                  &pump));
+    pump_zero(pump, 0, &stale);
+    TRY(pump_copy(pump, &(struct site){&clone->source, 0, clone->source.size}, 0, &plan->loader));
+    clone->outcome.unreadable_bytes += extents_size(&unreadable);
+    if (unreadable.count)
+        strings_add(&clone->outcome.damaged_files, "the loader area outside the partitions");
+    return pump_drain(pump);
+}
+
+/* An interrupted run's filesystem is worth keeping if it is the planned one and its own checker passes it. */
+static int can_resume_filesystem(const struct clone *clone, const struct partition *to)
+{
+    const struct filesystem *filesystem = filesystem_find(to->fs.type);
+    struct site site = site_of(&clone->target, to);
+    struct fs_identity found;
+    struct volume *replayed;
+    TRY(fs_identity_read(&clone->target, to->start, to->size, &found));
+    if (!filesystem->holds_tree || !streq(found.uuid, to->fs.uuid))
+        return 0;
+    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->plan.table, true);
+    return volumes_get(files, to->number, &replayed) > 0 && volumes_close(&files) == 0 &&
+           filesystem->check(&site) == 0;
+}
+
+/* The check, new ID and growth of one block copy. They need only the target, so the source can go on
+ * meanwhile. */
+struct finishing {
+    struct task task;
+    struct fs_finish request;
+    struct notes notes;
+    unsigned number;
+};
+
+static void finishing_release(struct finishing *finishing)
+{
+    task_release(&finishing->task);
+    notes_free(&finishing->notes);
+}
+
+static int finish(void *context)
+{
+    const struct finishing *finishing = context;
+    return with_context(filesystem_find(finishing->request.was->type)->finish(&finishing->request),
+                        "partition %u", finishing->number);
+}
+
+static int await_finishing(struct clone *clone, struct finishing *finishing)
+{
+    if (finishing->task.running && filesystem_find(finishing->request.was->type)->holds_tree)
+        progress_step("Checking partition %u%s", finishing->number,
+                      finishing->request.grow_to ? " and growing it" : "");
+    TRY(task_finish(&finishing->task));
+    FOR_EACH (note, &finishing->notes)
+        note_copy(clone->notes, note);
+    return 0;
+}
+
+static int start_finishing(struct clone *clone, const struct partition_copy *copy, const struct step *step,
+                           struct finishing *finishing)
+{
+    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+    if (!filesystem || !filesystem->finish || (clone->plan.exact && !step->grow_to))
+        return 0;
+    TRY(await_finishing(clone, finishing));
+    finishing->number = copy->to->number;
+    finishing->request = (struct fs_finish){.site = site_of(&clone->target, copy->to),
+                                            .was = &copy->from->fs,
+                                            .wanted = &copy->to->fs,
+                                            .grow_to = step->grow_to,
+                                            .copied_whole = copy->whole,
+                                            .was_mounted = copy->was_mounted,
+                                            .repair = copy->rescue,
+                                            .notes = &finishing->notes};
+    task_start(&finishing->task, finish, finishing);
+    return 0;
+}
+
+static void release_copy(struct partition_copy *copy)
+{
+    extents_free(&copy->unreadable);
+    strings_free(&copy->damaged_files);
+}
+
+static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
+{
+    size_t index = (size_t)(to - clone->plan.table.items);
+    const struct step *step = &clone->plan.steps[index];
+    struct clone_outcome *outcome = &clone->outcome;
+    if (step->method == METHOD_NONE)
+        return 0;
+    bool by_files = step->method == METHOD_FILES || step->method == METHOD_SWAP;
+    AUTO(release_copy)
+    struct partition_copy copy = {
+        .source = &clone->source,
+        .target = &clone->target,
+        .from = table_find(&clone->source_table, to->number),
+        .to = to,
+        .facts = &facts_of(&clone->input, to->number)->fs,
+        .whole = step->method == METHOD_WHOLE,
+        .compare = keeps_target_data(clone),
+        .rescue = clone->request.rescue,
+        .reuse = step->reuse,
+        .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
+        .spared = clone->request.update ? RECORD_PATH : NULL,
+        .before_last_round = services_stop,
+        .context = &clone->services,
+        .totals = &outcome->totals,
+        .instant = epoch_nanoseconds(),
+    };
+    progress_step("%s partition %u (%s, %s)",
+                  step->method == METHOD_SWAP ? "Making"
+                  : clone->request.update     ? "Updating"
+                                              : "Copying",
+                  to->number, *to->fs.type ? to->fs.type : "unknown",
+                  format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
+    if (by_files && keeps_target_data(clone) && clone->found_mark)
+        copy.reuse = copy.distrust = TRY(can_resume_filesystem(clone, to));
+    TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
+
+    outcome->instants[index] = copy.instant;
+    if (to->number == clone->plan.elastic || !outcome->instant)
+        outcome->instant = copy.instant;
+    outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
+    outcome->freeze_seconds =
+        copy.freeze_seconds > outcome->freeze_seconds ? copy.freeze_seconds : outcome->freeze_seconds;
+    note_unreadable(clone, &copy, filesystem_find(to->fs.type));
+    return by_files ? 0 : start_finishing(clone, &copy, step, finishing);
+}
+
+/* Root comes late, so that its instant is near the reboot. The small boot partition is read while root is
+ * checked. */
+static int turn_of(const struct clone *clone, const struct partition *partition)
+{
+    return partition->number == clone->plan.elastic ? 1 : partition->number == clone->input.boot ? 2 : 0;
+}
+
+int clone_copy(struct clone *clone)
+{
+    AUTO(finishing_release) struct finishing finishing = {0};
+    clone->outcome.totals.expected = clone->plan.bytes;
+    TRY(copy_loader_area(clone));
+    for (int turn = 0; turn < 3; turn++)
+        FOR_EACH (partition, &clone->plan.table)
+            if (turn_of(clone, partition) == turn)
+                TRY(copy_partition(clone, partition, &finishing));
+    TRY(await_finishing(clone, &finishing));
+    strings_sort(&clone->outcome.damaged_files);
+    if (clone->outcome.unreadable_bytes || clone->outcome.damaged_files.count)
+        clone->outcome.consistency = CONSISTENCY_NONE;
+    return services_stop(&clone->services);
+}

@@ -1,0 +1,55 @@
+/* What --exclude means for the plan: less data, and never less than a system needs. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/clone.h"
+#include "bootshift/copy/tree_sync.h"
+
+/* Both the name and what it links to. */
+static int check_not_excluded(const struct clone *clone, struct volume *root, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *real_parent = NULL;
+    AUTO_FREE char *real = NULL;
+    if (TRY(volume_kind(root, path)) == FILE_MISSING)
+        return 0;
+    TRY(volume_resolve(root, parent, &real_parent));
+    TRY(volume_resolve(root, path, &real));
+    AUTO_FREE char *name = xformat("%s/%s", streq(real_parent, "/") ? "" : real_parent, path_name(path));
+    for (const char *const *form = ARGV(name, streq(real, name) ? NULL : real); *form; form++)
+        if (!TRY(tree_sync_selects(volume_directory(root), &clone->request.excludes, *form)))
+            return with_remedy(refuse("--exclude leaves out %s, without which the copy would not boot", path),
+                               "To empty a directory and keep it, write the pattern as '/directory/*'.");
+    return 0;
+}
+
+static int check_essentials(const struct clone *clone, struct volume *root)
+{
+    AUTO(strings_free) struct strings paths = {0};
+    AUTO(strings_free) struct strings boot_files = {0};
+    STRINGS_ADD(&paths, "/sbin", "/sbin/init", "/bin", "/bin/sh", "/lib", "/lib/modules", "/etc/fstab",
+                "/etc/passwd", "/dev", "/proc", "/run", "/sys", "/boot");
+    TRY(volume_list(root, "/boot", &boot_files));
+    FOR_EACH (name, &boot_files)
+        strings_format(&paths, "/boot/%s", *name);
+    FOR_EACH (path, &paths)
+        TRY(check_not_excluded(clone, root, *path));
+    return 0;
+}
+
+int clone_apply_excludes(struct clone *clone)
+{
+    const struct partition *partition = table_find(&clone->source_table, clone->chain.root);
+    struct volume *root;
+    uint64_t bytes;
+    if (!partition || !clone->request.excludes.count ||
+        !TRY(volumes_get(clone->source_files, partition->number, &root)) || !volume_directory(root))
+        return 0;
+    TRY(tree_sync_require());
+    TRY(check_essentials(clone, root));
+    TRY(tree_sync_measure(volume_directory(root), &clone->request.excludes, &bytes));
+    struct fs_facts *facts = &clone->input.facts[partition - clone->source_table.items].fs;
+    facts->data = min_u64(facts->data, bytes);
+    return 0;
+}

@@ -1,0 +1,190 @@
+/* Everything that the planner needs to know of the source. Reads only. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/clone.h"
+#include "bootshift/copy/tracker.h"
+#include "bootshift/fs/tree.h"
+#include "bootshift/probe/ram_mounts.h"
+#include "bootshift/probe/writers.h"
+
+#include <string.h>
+#include <sys/statvfs.h>
+
+/* With --rescue, what cannot be read is a warning. */
+static int tolerate(const struct clone *clone, int status, const char *consequence)
+{
+    if (status >= 0 || !clone->request.rescue)
+        return status;
+    note_add(clone->notes, NOTE_WARNING, "source-damaged", "%s; %s.", error_last()->cause, consequence);
+    return 1;
+}
+
+static int survey_boot_chain(struct clone *clone)
+{
+    AUTO(notes_free) struct notes findings = {0};
+    const char *running_name = clone->source_is_running ? clone->source.drive.name : NULL;
+    TRY(chain_survey(clone->source_files, &clone->source_table, running_name, &clone->chain, clone->notes));
+    /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
+    TRY(chain_check(&(struct attached_disk){clone->source.path, &clone->source_table, clone->source_files},
+                    NULL, 0, &findings));
+    FOR_EACH (finding, &findings)
+        if (finding->level == NOTE_FAULT && !streq(finding->code, "needs-initramfs"))
+            return with_remedy(refuse("the copy would not boot: %s", finding->text), "%s",
+                               finding->remedy ? finding->remedy : "");
+    if (clone->chain.uses_subvolume_id)
+        return with_remedy(
+            refuse(
+                "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
+            "Name it by subvol= alone, in /etc/fstab and on the kernel's command line.");
+    return 0;
+}
+
+static int add_blocks(void *total, const char *path, const struct stat *found)
+{
+    (void)path;
+    *(uint64_t *)total += (uint64_t)found->st_blocks * 512 /
+                              (S_ISDIR(found->st_mode) || !found->st_nlink ? 1 : found->st_nlink) +
+                          512;
+    return TREE_GO_ON;
+}
+
+static int directory_of(const struct clone *clone, const struct partition *partition, const char **directory)
+{
+    struct volume *volume = NULL;
+    TRY(volumes_get(clone->source_files, partition->number, &volume));
+    *directory = volume_directory(volume);
+    return 0;
+}
+
+/* The kernel's figures include what it has not written out yet. */
+static int measure_mounted(const struct clone *clone, const struct partition *partition,
+                           struct fs_facts *facts)
+{
+    const char *directory;
+    struct statvfs usage;
+    TRY(directory_of(clone, partition, &directory));
+    if (statvfs(directory, &usage) < 0)
+        return fail_errno("cannot measure the filesystem");
+    facts->data = (usage.f_blocks - usage.f_bfree) * usage.f_frsize;
+    facts->file_count = usage.f_files - usage.f_ffree;
+    /* F2FS counts its free blocks as free files, and reserved ones as used. */
+    if (streq(partition->fs.type, "f2fs"))
+        facts->file_count = 0;
+    if (!streq(partition->fs.type, "btrfs"))
+        return 0;
+    /* What snapshots share and compression saves is spelled out on the copy. */
+    facts->data = 0;
+    return tree_walk(directory, true, add_blocks, &facts->data);
+}
+
+static int survey_filesystem(const struct clone *clone, const struct partition *partition,
+                             const struct source_access *access, struct fs_facts *facts)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    const struct plan_options *options = &clone->request.options;
+    struct fs_reader reader = site_reader(&access->site);
+    bool live = access->mount && access->mount->writable;
+    *facts = (struct fs_facts){.size = partition->size};
+    if (filesystem->survey)
+        TRY(filesystem->survey(&reader, live, facts));
+    if (options->raw || !filesystem->holds_tree)
+        return 0;
+    if (filesystem->needs_replay && !access->mount)
+        facts->unclean = TRY(filesystem->needs_replay(&access->site));
+    return live || !filesystem->survey ? measure_mounted(clone, partition, facts) : 0;
+}
+
+static void note_what_stays_behind(const struct clone *clone, const struct user *root)
+{
+    AUTO(strings_free) struct strings in_memory = {0};
+    AUTO(strings_free) struct strings running = {0};
+    AUTO(text_free) struct text flags = {0};
+    ram_mounts_below(root->mount_point, &in_memory);
+    FOR_EACH (path, &in_memory)
+        note_add(clone->notes, NOTE_INFO, "in-memory",
+                 "%s is in memory: the copy gets the files beneath it, not those in it now.", *path);
+    writers_list_services(&running);
+    FOR_EACH (unit, &running) {
+        AUTO_FREE char *short_name = xstrndup(*unit, strlen(*unit) - strlen(".service"));
+        if (!strings_contain(&clone->request.stop_units, *unit) &&
+            !strings_contain(&clone->request.stop_units, short_name))
+            text_format(&flags, " --stop %s", *unit);
+    }
+    if (flags.size)
+        note_set_remedy(
+            note_add(
+                clone->notes, NOTE_WARNING, "running-services",
+                "Databases or containers are running. What they write after the snapshot stays on the card."),
+            "To lose nothing, add%s", flags.data);
+}
+
+static int gather_partition(struct clone *clone, const struct partition *partition,
+                            struct partition_facts *facts)
+{
+    AUTO(source_access_close) struct source_access access = {0};
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    TRY(source_access_open(&clone->source, partition, &access));
+    facts->live = access.mount && access.mount->writable;
+    facts->traceable = facts->live && (clone->request.rescue || tracker_available(access.mount));
+    if (clone->chain.has_system) {
+        facts->label_in_use = chain_uses_label(&clone->chain, partition->number);
+        facts->uuid_in_use = chain_uses_uuid(&clone->chain, partition->number);
+        facts->name_in_use = chain_uses_partition_name(&clone->chain, partition->number);
+    }
+    if (facts->live && partition->number == clone->chain.root)
+        note_what_stays_behind(clone, access.mount);
+    if (!filesystem)
+        return 0;
+    TRY(filesystem_require_programs(filesystem));
+    int status = with_context(survey_filesystem(clone, partition, &access, &facts->fs), "partition %u of %s",
+                              partition->number, clone->source.path);
+    if (TRY(tolerate(clone, status, "it is copied whole")))
+        facts->fs = (struct fs_facts){.size = partition->size,
+                                      .largest_size = partition->size,
+                                      .unit = clone->target.sector_size,
+                                      .unclean = true};
+    return 0;
+}
+
+static int find_loader_sectors(struct clone *clone)
+{
+    AUTO(extents_free) struct extents not_loader = {0};
+    size_t size = (size_t)round_down(min_u64(MIB, clone->source.size), 512);
+    AUTO_FREE char *head = xalloc_aligned(size);
+    double started = monotonic_seconds();
+    TRY(medium_read(&clone->source, head, size, 0));
+    clone->source_bytes_per_second = (double)size / (monotonic_seconds() - started + 1e-3);
+    for (size_t offset = 0; offset < size; offset += 512)
+        if (!is_all_zero(head + offset, 512))
+            extents_add(&clone->input.loader_sectors, offset, 512);
+    table_add_own_sectors(&clone->source_table, &not_loader);
+    if (clone->source_table.kind == TABLE_MBR && size > 1024 && memcmp(head + 512, "EFI PART", 8) == 0)
+        extents_add(&not_loader, 512, 33 * 512); /* the remains of an earlier GPT */
+    FOR_EACH (partition, &clone->source_table)
+        extents_add(&not_loader, partition->start, partition->size);
+    extents_subtract(&clone->input.loader_sectors, &not_loader);
+    return 0;
+}
+
+int clone_gather_facts(struct clone *clone)
+{
+    const struct plan_options *options = &clone->request.options;
+    clone->source_files = volumes_open(&clone->source, &clone->source_table, false);
+    /* An exact copy is dd: it takes whatever the disk holds, and needs to know root only to grow it. */
+    bool exact = options->raw && options->keep_ids;
+    int status = exact && options->no_grow ? 0 : survey_boot_chain(clone);
+    if ((exact && status < 0) ||
+        TRY(tolerate(clone, status, "the boot files are read from the copy instead"))) {
+        chain_free(&clone->chain);
+        clone->chain = (struct boot_chain){0};
+    }
+    clone->input.root = clone->chain.root;
+    clone->input.boot = clone->chain.boot;
+    FOR_EACH (partition, &clone->source_table)
+        if (!partition->extended)
+            TRY(gather_partition(clone, partition,
+                                 &clone->input.facts[partition - clone->source_table.items]));
+    TRY(clone_apply_excludes(clone));
+    TRY(tolerate(clone, find_loader_sectors(clone), "a boot loader there may be damaged"));
+    return 0;
+}

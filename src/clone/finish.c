@@ -1,0 +1,117 @@
+/* A clone from the copied filesystems to the table: boot files, checks, and making it visible. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/clone.h"
+#include "bootshift/fs/stamp.h"
+
+/* From the copy's own files: the source's may have changed between the plan and the snapshot. */
+static int edit_boot_files(struct clone *clone, struct volumes *copy)
+{
+    AUTO(chain_free) struct boot_chain chain = {0};
+    AUTO(edits_free) struct edits edits = {0};
+    const char *running_name = clone->source_is_running ? clone->source.drive.name : NULL;
+    TRY(chain_survey(copy, &clone->source_table, running_name, &chain, clone->notes));
+    if (!chain.has_system && clone->chain.has_system)
+        return with_remedy(fault("the copy holds no system, though the source does"),
+                           "Check what --exclude leaves out.");
+    if (chain.has_system)
+        TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
+    return edits_apply(&edits, copy);
+}
+
+static const struct filesystem *copied_tree(const struct clone *clone, const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    bool copied = clone->plan.steps[partition - clone->plan.table.items].method != METHOD_NONE;
+    return copied && filesystem && filesystem->holds_tree ? filesystem : NULL;
+}
+
+/* With --rescue, a copy that falls short is still better than none. */
+static int tolerate(const struct clone *clone, int status)
+{
+    if (status >= 0 || !clone->request.rescue)
+        return status;
+    note_add(clone->notes, NOTE_FAULT, "copy-damaged", "%s.", error_last()->cause);
+    return interrupt_check();
+}
+
+static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
+{
+    progress_step("Editing the boot files");
+    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, true);
+    TRY(tolerate(clone, edit_boot_files(clone, copy)));
+    if (equip)
+        TRY(equip(context, copy));
+    FOR_EACH (partition, &clone->plan.table) {
+        struct volume *volume;
+        if (copied_tree(clone, partition) && TRY(volumes_get(copy, partition->number, &volume)))
+            TRY(stamp_set(&clone->target, partition, volume));
+    }
+    return volumes_close(&copy);
+}
+
+/* After the last write, and from the disk: this is the read-back of what the tools rewrote. */
+static int check_filesystems(const struct clone *clone)
+{
+    FOR_EACH (partition, &clone->plan.table) {
+        const struct filesystem *filesystem = copied_tree(clone, partition);
+        struct site site = site_of(&clone->target, partition);
+        if (filesystem)
+            TRY(with_context(filesystem->check(&site), "partition %u of the copy is damaged",
+                             partition->number));
+    }
+    return 0;
+}
+
+static int check_boot_chain(struct clone *clone)
+{
+    AUTO(notes_free) struct notes findings = {0};
+    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
+    AUTO(volumes_release) struct volumes *source = volumes_open(&clone->source, &clone->source_table, false);
+    clone->outcome.has_system = TRY(
+        chain_check(&(struct attached_disk){clone->target.path, &clone->plan.table, copy},
+                    &(struct attached_disk){clone->source.path, &clone->source_table, source}, 1, &findings));
+    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    FOR_EACH (finding, &findings)
+        if (finding != first)
+            note_copy(clone->notes, finding);
+    return first ? fault("the copy would not boot: %s", first->text) : 0;
+}
+
+static int publish(struct clone *clone)
+{
+    progress_step("Writing the partition table");
+    TRY(interrupt_check());
+    TRY(medium_flush(&clone->target));
+    int status = table_write(&clone->target, &clone->table_sectors);
+    if (status == 0)
+        status = table_confirm(&clone->target, &clone->plan.table);
+    if (status < 0) {
+        /* If the drive takes no more writes, its table is at least over complete filesystems. */
+        struct error cause = *error_last();
+        clone_mark_unfinished(clone);
+        *error_last() = cause;
+        return status;
+    }
+    clone->stage = STAGE_COMPLETE;
+    if (table_announce(&clone->target, &clone->plan.table) < 0)
+        note_add(clone->notes, NOTE_WARNING, "partitions-not-reread", "%s; they appear after a reboot.",
+                 error_last()->cause);
+    return 0;
+}
+
+int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
+{
+    if (!clone->plan.exact) {
+        TRY(edit_copy(clone, equip, context));
+        progress_step("Verifying the copy");
+        TRY(tolerate(clone, check_filesystems(clone)));
+    }
+    if (!clone->input.options.keep_ids)
+        TRY(tolerate(clone, check_boot_chain(clone)));
+    TRY(publish(clone));
+    clone->outcome.verified = true;
+    clone->outcome.seconds = monotonic_seconds() - clone->started;
+    return 0;
+}

@@ -1,0 +1,225 @@
+/* How each partition is copied, and what else is. */
+#include "bootshift/clone/plan.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/disk/table_write.h"
+
+#include <string.h>
+
+#define LOADER_GAP_LIMIT (64 * MIB) /* a larger gap between partitions is just free space */
+
+const char *copy_method_name(enum copy_method method)
+{
+    static const char *const names[] = {"none", "blocks", "whole", "files", "swap"};
+    return names[method];
+}
+
+const struct partition_facts *facts_of(const struct plan_input *input, unsigned number)
+{
+    return &input->facts[table_find(input->source, number) - input->source->items];
+}
+
+static int check_content(const struct plan_input *input, const struct plan *plan,
+                         const struct partition *from)
+{
+    static const char *const volumes[][2] = {
+        {"crypto_LUKS", "a LUKS volume"},
+        {"LVM2_member", "an LVM volume"},
+        {"linux_raid_member", "a RAID member"},
+        {"zfs_member", "part of a ZFS pool"},
+    };
+    for (size_t i = 0; i < COUNT_OF(volumes) && !plan->exact; i++)
+        if (streq(from->fs.type, volumes[i][0]))
+            return with_remedy(
+                refuse("partition %u is %s, which bootshift cannot give new IDs or grow", from->number,
+                       volumes[i][1]),
+                "Copy the card while it is not in use with 'bootshift clone --raw --keep-ids --no-grow', "
+                "then take the card out before you boot the copy.");
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    if (filesystem == &filesystem_btrfs && input->options.keep_ids && !plan->exact)
+        return with_remedy(
+            refuse("partition %u is btrfs, and the kernel must not see its UUID twice", from->number),
+            "Drop --keep-ids, or add --raw.");
+    return 0;
+}
+
+/* Root, or on a disk without a system the largest filesystem that can change size. */
+static unsigned choose_elastic(const struct plan_input *input)
+{
+    const struct partition *chosen = NULL;
+    FOR_EACH (partition, input->source) {
+        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+        if (filesystem && filesystem->holds_tree && (filesystem->finish || !input->options.raw) &&
+            (input->root ? partition->number == input->root : !chosen || partition->size > chosen->size))
+            chosen = partition;
+    }
+    return chosen ? chosen->number : 0;
+}
+
+const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
+                              const struct partition *from)
+{
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    const struct partition_facts *facts = facts_of(input, from->number);
+    bool sector_changes = input->target_sector_size != input->source->sector_size;
+    if (!filesystem->map && !plan->exact)
+        return "this filesystem needs making anew to get a new UUID";
+    if (filesystem->map &&
+        (facts->fs.unit < input->target_sector_size ||
+         (filesystem == &filesystem_fat && sector_changes && facts->fs.unit != input->target_sector_size)))
+        return "the target's sectors are of another size";
+    if (input->options.excludes && from->number == plan->elastic)
+        return "--exclude picks files";
+    if (facts->live && filesystem->holds_tree && !facts->traceable)
+        return "this kernel cannot trace writes";
+    return facts->fs.fixed_uuid && !input->options.keep_ids ? "its UUID cannot be changed in place" : NULL;
+}
+
+static const char *why_files(const struct plan_input *input, const struct plan *plan,
+                             const struct partition *from, const struct partition *to)
+{
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    const struct fs_facts *facts = &facts_of(input, from->number)->fs;
+    if (input->earlier && filesystem->holds_tree)
+        return "only what has changed";
+    if (plan_forces_files(input, plan, from))
+        return plan_forces_files(input, plan, from);
+    if (to->size < facts->size)
+        return "it shrinks";
+    return facts->fixed_size && to->size >= from->size + MIB ? "it cannot grow in place" : NULL;
+}
+
+static int choose_files(const struct plan_input *input, const struct partition *from,
+                        const struct partition *to, struct step *step)
+{
+    const struct partition_facts *facts = facts_of(input, from->number);
+    if (input->options.raw)
+        return with_remedy(
+            refuse("partition %u cannot be copied sector by sector: %s", from->number, step->reason),
+            "Drop --raw.");
+    if (facts->fs.unclean && !facts->live)
+        return with_remedy(
+            refuse("partition %u was not cleanly unmounted, so its files cannot be read as they are",
+                   from->number),
+            "Run fsck on it, or mount and unmount it once.");
+    if (facts->fs.data > to->size)
+        return with_remedy(refuse("partition %u of the target is too small by %s", from->number,
+                                  format_size(facts->fs.data - to->size).text),
+                           "Delete files, or leave some out with --exclude.");
+    step->method = METHOD_FILES;
+    step->bytes = facts->fs.data;
+    step->reuse = input->earlier && filesystem_find(from->fs.type)->holds_tree;
+    return 0;
+}
+
+static int choose_method(const struct plan_input *input, const struct plan *plan, const struct partition *to,
+                         struct step *step)
+{
+    const struct partition *from = table_find(input->source, to->number);
+    if (!from || from->extended)
+        return 0;
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    const struct fs_facts *facts = &facts_of(input, from->number)->fs;
+    if (filesystem == &filesystem_swap && !plan->exact) {
+        step->method = input->earlier ? METHOD_NONE : METHOD_SWAP;
+        return 0;
+    }
+    if (filesystem && (step->reason = why_files(input, plan, from, to)))
+        return choose_files(input, from, to, step);
+    if (!filesystem && to->size < from->size)
+        return refuse("partition %u of the target is smaller than the source's", from->number);
+    step->reason = input->options.raw ? NULL
+                   : !filesystem      ? "its content is unknown"
+                   : facts->unclean   ? "it was not cleanly unmounted"
+                                      : NULL;
+    step->method = input->options.raw || step->reason ? METHOD_WHOLE : METHOD_BLOCKS;
+    step->bytes = step->method == METHOD_WHOLE ? min_u64(from->size, to->size) : facts->needed;
+
+    bool may_grow = to->size > from->size || (to->number == plan->elastic && !input->options.no_grow);
+    if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && to->size >= facts->size + MIB)
+        step->grow_to = round_down(min_u64(to->size, facts->largest_size), 4096);
+    return 0;
+}
+
+/* The target's table stays, so it must have room for every partition of the source. */
+static int keep_geometry(const struct plan_input *input, struct plan *plan)
+{
+    plan->table = *input->earlier;
+    memcpy(plan->table.first_sector, input->source->first_sector, 440);
+    FOR_EACH (from, input->source) {
+        const struct partition *to = table_find(input->earlier, from->number);
+        const struct filesystem *filesystem = filesystem_find(from->fs.type);
+        bool is_kept = filesystem && (filesystem->holds_tree || filesystem == &filesystem_swap);
+        if (!from->extended && (!to || to->extended || (is_kept && !streq(to->fs.type, from->fs.type))))
+            return with_remedy(
+                refuse("the source's partition %u has no counterpart on the target", from->number),
+                "The layout has changed: clone again without --update.");
+    }
+    return 0;
+}
+
+static bool keeps_every_sector(const struct plan_input *input, const struct plan *plan)
+{
+    AUTO_FREE char *difference = table_difference(&plan->table, input->source);
+    return plan->exact && !difference && input->source_table_sound &&
+           input->target_sector_size == input->source->sector_size &&
+           (plan->table.kind == TABLE_MBR || input->target_size == input->source->disk_size);
+}
+
+static void add_partitions(const struct table *table, bool extended_too, struct extents *out)
+{
+    FOR_EACH (partition, table)
+        if (extended_too || !partition->extended)
+            extents_add(out, partition->start, partition->size);
+}
+
+/* Loaders live before the first partition, and sometimes between two. */
+static void choose_loader_area(const struct plan_input *input, struct plan *plan)
+{
+    AUTO(extents_free) struct extents taken = {0};
+    add_partitions(input->source, !plan->verbatim, &taken);
+    extents_tidy(&taken);
+    uint64_t previous_end = 0;
+    FOR_EACH (range, &taken) {
+        if (input->options.raw || previous_end == 0 || range->start - previous_end <= LOADER_GAP_LIMIT)
+            extents_add(&plan->loader, previous_end, range->start - previous_end);
+        previous_end = range->end;
+    }
+    if (input->options.raw)
+        extents_add(&plan->loader, previous_end, input->source->disk_size - previous_end);
+    add_partitions(&plan->table, !plan->verbatim, &taken);
+    table_add_own_sectors(input->source, &taken);
+    table_add_own_sectors(&plan->table, &taken);
+    extents_subtract(&plan->loader, &taken);
+    extents_clip(&plan->loader, 0, input->target_size);
+}
+
+int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes)
+{
+    const struct plan_options *options = &input->options;
+    out->exact = options->raw && options->keep_ids;
+    out->elastic = choose_elastic(input);
+    FOR_EACH (from, input->source)
+        TRY(check_content(input, out, from));
+    if ((options->root_size || options->excludes) && !out->elastic)
+        return refuse("the source has no root filesystem for --%s to act on",
+                      options->root_size ? "root-size" : "exclude");
+    if (options->boot_size && (!input->boot || input->boot == input->root))
+        return refuse("the source has no separate boot partition for --boot-size to act on");
+    TRY(input->earlier ? keep_geometry(input, out) : plan_geometry(input, out, notes));
+    TRY(plan_identities(input, out));
+    for (size_t i = 0; i < out->table.count; i++) {
+        TRY(choose_method(input, out, &out->table.items[i], &out->steps[i]));
+        out->bytes += out->steps[i].bytes;
+    }
+    out->verbatim = keeps_every_sector(input, out);
+    choose_loader_area(input, out);
+    out->bytes += extents_size(&out->loader);
+    return 0;
+}
+
+void plan_free(struct plan *plan)
+{
+    extents_free(&plan->loader);
+}

@@ -1,0 +1,219 @@
+/* A clone up to the question: both disks are opened, everything is checked, and nothing is written. */
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/clone.h"
+#include "bootshift/copy/tree_sync.h"
+#include "bootshift/disk/claim.h"
+#include "bootshift/disk/loop.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#define FINISHING_SECONDS 3
+
+struct clone *clone_new(struct notes *notes)
+{
+    struct clone *clone = xalloc(sizeof(*clone));
+    clone->notes = notes;
+    clone->source = clone->target = MEDIUM_CLOSED;
+    clone->services.units = &clone->request.stop_units;
+    return clone;
+}
+
+void clone_free(struct clone **freed)
+{
+    struct clone *clone = *freed;
+    helper_release(&clone->services.janitor);
+    chain_free(&clone->chain);
+    volumes_release(&clone->source_files);
+    medium_close(&clone->source);
+    medium_close(&clone->target);
+    extents_free(&clone->input.loader_sectors);
+    plan_free(&clone->plan);
+    patches_free(&clone->table_sectors);
+    edits_free(&clone->edits);
+    strings_free(&clone->request.excludes);
+    strings_free(&clone->request.stop_units);
+    strings_free(&clone->outcome.damaged_files);
+    free_pointer(freed);
+}
+
+static int read_source_table(struct clone *clone)
+{
+    const char *path = clone->source.path;
+    struct table *table = &clone->source_table;
+    AUTO_CLOSE int fd = TRY(medium_reopen(&clone->source, O_RDONLY));
+    TRY(table_parse(fd, path, clone->source.size, clone->source.sector_size, table));
+    if (!table->count)
+        return with_remedy(refuse("%s has no %s", path,
+                                  table->kind == TABLE_NONE ? "MBR or GPT partition table" : "partitions"),
+                           "Name a whole disk or an uncompressed image of one.");
+    AUTO(notes_free) struct notes findings = {0};
+    table_check_geometry(table, &findings);
+    if (findings.count)
+        return with_remedy(refuse("%s: %s", path, findings.items[0].text),
+                           "If it is an image, it may have been cut short.");
+    if (table_check(&clone->source, table, &findings) < 0 && !clone->request.rescue)
+        return STATUS_FAILED;
+    const struct note *damage = notes_first(&findings, NOTE_FAULT);
+    clone->input.source_table_sound = !damage;
+    if (damage)
+        note_add(clone->notes, NOTE_WARNING, damage->code, "%s; the copy gets a sound one.", damage->text);
+    FOR_EACH (partition, table)
+        if (!partition->extended &&
+            fs_identity_read(&clone->source, partition->start, partition->size, &partition->fs) < 0 &&
+            !clone->request.rescue)
+            return with_remedy(STATUS_FAILED, RESCUE_REMEDY);
+    return 0;
+}
+
+static int open_disks(struct clone *clone, bool will_edit_source)
+{
+    const struct clone_request *request = &clone->request;
+    struct medium *source = &clone->source;
+    TRY(require_root("copy a disk"));
+    TRY(loop_require());
+    TRY(request->source ? medium_open(request->source, source) : medium_open_root(source));
+    TRY(claim_check_sysroot(source)); /* even a clone freezes it */
+    clone->source_is_running = !source->is_image && drive_holds_root(source->drive.name);
+    if (request->update)
+        TRY(medium_open(request->target, &clone->target));
+    else
+        TRY(medium_open_or_plan(request->target, source->size,
+                                request->options.raw ? source->sector_size : 512, &clone->target));
+    TRY(read_source_table(clone));
+    TRY(clone_check_target(clone));
+    /* Two freezes of one filesystem would collide, so even a clone has a mounted source to itself. */
+    AUTO(users_free) struct users users = {0};
+    bool mounted = false;
+    TRY(users_of(&source->place, source->size, &users));
+    FOR_EACH (user, &users) {
+        mounted |= user->writable;
+        if (*user->holder && request->options.raw)
+            return with_remedy(refuse("%s is in use by %s (LVM, LUKS or RAID), which cannot be frozen",
+                                      user->node, user->holder),
+                               "Copy the card on another computer.");
+    }
+    return claim_share(source, will_edit_source || mounted);
+}
+
+static int prepare_table_sectors(struct clone *clone)
+{
+    const struct plan *plan = &clone->plan;
+    if (!plan->verbatim && !clone->request.update)
+        return table_render(&plan->table, &clone->table_sectors);
+    const struct medium *holder = plan->verbatim ? &clone->source : &clone->target;
+    AUTO_CLOSE int fd = TRY(medium_reopen(holder, O_RDONLY));
+    TRY(table_take_sectors(fd, holder->path, &plan->table, &clone->table_sectors));
+    char *first = clone->table_sectors.items[0].bytes.data;
+    memcpy(first, plan->table.first_sector, 440);
+    put_be(first + 510, 2, 0x55aa);
+    return 0;
+}
+
+/* An image is sparse, so its size says nothing of the room under it. */
+static int check_room_for_image(const struct clone *clone)
+{
+    const struct medium *target = &clone->target;
+    AUTO_FREE char *parent = path_parent(target->path);
+    struct statvfs host;
+    struct stat image = {0};
+    if (!target->is_image || clone->request.options.raw ||
+        (target->fd >= 0 && fstat(target->fd, &image) < 0) ||
+        (target->fd >= 0 ? fstatvfs(target->fd, &host) : statvfs(parent, &host)) < 0 || host.f_blocks == 0)
+        return 0;
+    uint64_t room = (uint64_t)host.f_bfree * host.f_frsize + (uint64_t)image.st_blocks * 512, needed = 0;
+    FOR_EACH (partition, &clone->source_table)
+        needed += facts_of(&clone->input, partition->number)->fs.data;
+    if (needed > room)
+        return refuse("the filesystem under %s is too small by %s", target->path,
+                      format_size(needed - room).text);
+    return 0;
+}
+
+static int make_plan(struct clone *clone)
+{
+    struct plan_input *input = &clone->input;
+    input->options = clone->request.options;
+    input->options.excludes = clone->request.excludes.count > 0;
+    input->target_size = clone->target.size;
+    input->target_sector_size = clone->target.sector_size;
+    if (clone->request.update) {
+        input->earlier = &clone->target_table;
+        input->options.keep_ids = streq(clone->target_table.id, clone->source_table.id);
+    }
+    input->seed = clone->mark.seed;
+    if (!clone->request.resume || !clone->found_mark)
+        TRY(random_fill(&input->seed, sizeof(input->seed)));
+    TRY(plan_clone(input, &clone->plan, clone->notes));
+    for (size_t i = 0; i < clone->plan.table.count; i++)
+        if (clone->plan.steps[i].method == METHOD_FILES &&
+            filesystem_find(clone->plan.table.items[i].fs.type)->holds_tree)
+            TRY(tree_sync_require());
+    TRY(prepare_table_sectors(clone));
+    return check_room_for_image(clone);
+}
+
+/* With that filesystem gone, both the source and the copy would stop in emergency mode. */
+static int check_target_is_not_in_fstab(const struct clone *clone)
+{
+    if (!clone->chain.has_system || clone->request.update)
+        return 0;
+    AUTO_FREE struct table *present = xalloc(sizeof(*present));
+    *present = clone->target_table;
+    if (*clone->target_content.type)
+        present->items[present->count++] = (struct partition){.number = 1, .fs = clone->target_content};
+    AUTO_FREE char *mount = chain_find_needed_mount(&clone->chain, present, clone->target.drive.name);
+    if (!mount)
+        return 0;
+    return with_remedy(
+        refuse("the system cannot boot without %s, which would be erased: %s", clone->target.path, mount),
+        "Remove that line from /etc/fstab, or give it the option nofail.");
+}
+
+int clone_prepare(struct clone *clone, bool will_edit_source)
+{
+    TRY(services_check(&clone->request.stop_units));
+    TRY(open_disks(clone, will_edit_source));
+    clone->input.source = &clone->source_table;
+    TRY(clone_gather_facts(clone));
+    TRY(check_target_is_not_in_fstab(clone));
+    TRY(make_plan(clone));
+    clone->retarget = (struct retarget){
+        .table = &clone->plan.table,
+        .bus = clone->target.drive.bus,
+        .has_own_record = clone->request.update,
+        .drive_name = clone->source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
+    if (clone->input.options.keep_ids)
+        note_add(clone->notes, NOTE_WARNING, "keep-ids",
+                 "The copy has the source's IDs. With both attached the board may boot either, or half of "
+                 "each, and the copy's boot chain is not checked.");
+    if (clone->request.rescue)
+        note_add(clone->notes, NOTE_WARNING, "rescue",
+                 "--rescue takes no snapshot, and writes zeros for what cannot be read.");
+    return 0;
+}
+
+int clone_prepare_edits(struct clone *clone)
+{
+    if (!clone->chain.has_system || clone->plan.exact)
+        return 0;
+    return chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes);
+}
+
+double clone_expected_seconds(const struct clone *clone)
+{
+    enum bus bus = clone->target.drive.bus;
+    double writing = bus == BUS_SD ? 15e6 : bus == BUS_EMMC ? 35e6 : 150e6; /* with the read-back */
+    double reading = clone->source_bytes_per_second > 0 ? clone->source_bytes_per_second : 10e6;
+    double seconds = FINISHING_SECONDS + (double)clone->plan.bytes / (reading < writing ? reading : writing);
+    for (size_t i = 0; i < clone->plan.table.count; i++)
+        if (clone->plan.steps[i].method == METHOD_FILES)
+            seconds += (double)clone->plan.steps[i].bytes / reading; /* files come at about half the speed */
+    return seconds;
+}

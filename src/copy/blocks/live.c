@@ -1,0 +1,206 @@
+/* Copying the blocks of a filesystem in use, as a live virtual machine is moved: in rounds, the last one
+ * frozen. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/copy/partition.h"
+#include "bootshift/copy/tracker.h"
+#include "bootshift/fs/mount.h"
+#include "copy/blocks/block_cache.h"
+#include "copy/files/swap_file.h"
+#include "copy/freeze.h"
+
+#include <stdlib.h>
+
+#define HELD_BYTES_LIMIT (16 * MIB)
+#define WANTED_FREEZE_SECONDS 0.1
+#define LONGEST_FREEZE_SECONDS 1.0 /* as estimated; a longer one is not begun */
+#define FREEZE_DEADLINE_SECONDS 5.0
+#define SECONDS_A_REQUEST 0.0004
+#define STALL_LIMIT 6 /* rounds that leave no less to do than the best before them */
+#define FREEZE_LIMIT 6
+#define LOSS_LIMIT 2
+
+struct live {
+    struct partition_copy *copy;
+    const struct source_access *access;
+    struct private_mount mount;
+    struct freezer freezer;
+    struct tracker *tracker;
+    struct pump *pump;
+    struct block_cache cache;
+    struct fs_map map;
+    struct extents current; /* the target has these as the source does */
+    struct extents todo;
+    char *held; /* what `todo` covered during the freeze */
+    double bytes_per_second;
+    bool trace_was_lost;
+};
+
+static void live_close(struct live *live)
+{
+    pump_close(&live->pump);
+    tracker_release(&live->tracker);
+    freezer_stop(&live->freezer);
+    private_mount_release(&live->mount);
+    block_cache_free(&live->cache);
+    fs_map_free(&live->map);
+    extents_free(&live->current);
+    extents_free(&live->todo);
+    free(live->held);
+}
+
+/* Marks are taken before anything is read, so that a write during the read shows up in the next round. */
+static int find_todo(struct live *live, bool frozen)
+{
+    AUTO(extents_free) struct extents changed = {0};
+    AUTO(extents_free) struct extents written = {0};
+    AUTO(extents_free) struct extents swap = {0};
+    tracker_take(live->tracker, &changed, &written);
+    extents_subtract(&live->current, &changed);
+    block_cache_forget(&live->cache, &changed);
+
+    struct fs_reader reader = block_cache_reader(&live->cache);
+    fs_map_free(&live->map);
+    extents_free(&live->todo);
+    TRY(copy_map(live->copy, &reader, frozen, &live->map));
+    extents_unite(&live->todo, &live->map.needed);
+    /* Until the freeze, the bitmaps may lag behind the data. */
+    if (!frozen)
+        extents_unite(&live->todo, &written);
+    TRY(swap_file_add_active_bodies(live->access->mount, &swap));
+    extents_subtract(&live->todo, &swap);
+    extents_subtract(&live->todo, &live->map.zeroed);
+    extents_subtract(&live->todo, &live->current);
+    return 0;
+}
+
+static double seconds_for_todo(struct live *live)
+{
+    return (double)extents_size(&live->todo) / live->bytes_per_second +
+           (double)live->todo.count * SECONDS_A_REQUEST;
+}
+
+static bool fits_a_freeze(struct live *live)
+{
+    return extents_size(&live->todo) <= HELD_BYTES_LIMIT && seconds_for_todo(live) <= LONGEST_FREEZE_SECONDS;
+}
+
+/* Runs frozen. Returns 1 with the last blocks in memory, or 0 to go on with rounds. */
+static int read_last_blocks(void *context)
+{
+    struct live *live = context;
+    live->copy->instant = epoch_nanoseconds();
+    TRY(find_todo(live, true));
+    if (!fits_a_freeze(live))
+        return 0;
+    struct fs_reader reader = site_reader(&live->access->site);
+    char *next = live->held = xalloc_aligned((size_t)extents_size(&live->todo));
+    FOR_EACH (range, &live->todo) {
+        TRY(reader.read(reader.context, next, (size_t)(range->end - range->start), range->start));
+        next += range->end - range->start;
+    }
+    int audit = TRY(tracker_audit(live->tracker, 0.25));
+    live->trace_was_lost = audit == AUDIT_LOST;
+    return audit == AUDIT_COMPLETE;
+}
+
+static int try_freeze(struct live *live)
+{
+    free_pointer(&live->held);
+    if (!TRY(freezer_hold(&live->freezer, FREEZE_DEADLINE_SECONDS, read_last_blocks, live)))
+        return 0;
+    progress_detail("the freeze took the last %s", format_size(extents_size(&live->todo)).text);
+    const char *next = live->held;
+    FOR_EACH (range, &live->todo) {
+        TRY(pump_put(live->pump, next, (size_t)(range->end - range->start),
+                     live->copy->to->start + range->start));
+        next += range->end - range->start;
+    }
+    live->copy->totals->bytes_read += extents_size(&live->todo);
+    TRY(pump_drain(live->pump));
+    return 1;
+}
+
+static int copy_round(struct live *live, bool first)
+{
+    double started = monotonic_seconds();
+    progress_detail("copying %s in %zu pieces", format_size(extents_size(&live->todo)).text,
+                    live->todo.count);
+    TRY(copy_ranges(live->copy, live->pump, &live->access->site, &live->map, &live->todo, first));
+    extents_unite(&live->current, &live->todo);
+    /* The best so far: in a freeze the card serves nobody else. */
+    double speed = (double)extents_size(&live->todo) / (monotonic_seconds() - started);
+    if (speed > live->bytes_per_second)
+        live->bytes_per_second = speed;
+    return 0;
+}
+
+static int start_round(struct live *live)
+{
+    TRY(private_mount_flush(&live->mount));
+    return find_todo(live, false);
+}
+
+/* Returns 1 when the target holds an instant, or 0 if the trace lost something. */
+static int converge(struct live *live)
+{
+    uint64_t least = UINT64_MAX;
+    for (int stalls = 0, freezes = 0; stalls < STALL_LIMIT && freezes < FREEZE_LIMIT;) {
+        TRY(start_round(live));
+        uint64_t left = extents_size(&live->todo);
+        bool stalled = left > least - least / 8;
+        stalls += stalled;
+        least = min_u64(least, left);
+        if (fits_a_freeze(live) && (stalled || seconds_for_todo(live) <= WANTED_FREEZE_SECONDS)) {
+            freezes++;
+            if (TRY(try_freeze(live)) || live->trace_was_lost)
+                return !live->trace_was_lost;
+        }
+        TRY(copy_round(live, false));
+    }
+    return copy_outrun(live->copy, live->access);
+}
+
+static int copy_under_one_trace(struct live *live)
+{
+    TRY(tracker_start(live->access->mount, &live->tracker));
+    if (TRY(tracker_audit(live->tracker, 10)) == AUDIT_BUSY)
+        return copy_outrun(live->copy, live->access);
+    TRY(copy_open_pump(live->copy, &live->pump));
+    TRY(start_round(live));
+    TRY(copy_round(live, true));
+    TRY(copy_enter_last_round(live->copy));
+    int done = TRY(converge(live));
+    pump_close(&live->pump);
+    TRY(tracker_stop(&live->tracker));
+    return done;
+}
+
+int copy_live_blocks(struct partition_copy *copy, const struct source_access *access)
+{
+    AUTO(live_close)
+    struct live live = {.copy = copy,
+                        .access = access,
+                        .mount = PRIVATE_MOUNT_CLOSED,
+                        .cache = {.site = &access->site},
+                        .bytes_per_second = 5e6};
+    TRY(private_mount_open(copy->source, copy->from, false, NULL, &live.mount));
+    TRY(freezer_start(live.mount.path, &live.freezer));
+    for (int losses = 0; !TRY(copy_under_one_trace(&live)); losses++) {
+        if (losses == LOSS_LIMIT)
+            return with_remedy(
+                fail("the kernel's trace of writes to %s keeps losing events", access->mount->node),
+                "Stop the busiest writers, or whatever else uses the kernel's tracer, and try again.");
+        progress_step("The trace of writes lost events; comparing partition %u from the start",
+                      copy->from->number);
+        extents_free(&live.current);
+        block_cache_free(&live.cache);
+        live.trace_was_lost = false;
+        copy->compare = true;
+        copy->totals->expected += copy->facts->needed;
+    }
+    copy->consistency = CONSISTENCY_SNAPSHOT;
+    copy->freeze_seconds = live.freezer.longest_seconds;
+    return 0;
+}

@@ -1,0 +1,284 @@
+/* Whether the kernel that will be loaded can reach the drive, and adding the modules that it lacks. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/sysroot.h"
+#include "bootshift/base/units.h"
+#include "system/details.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define INDEX_LIMIT ((size_t)(32 * MIB))
+#define MODULE_SIZE_LIMIT ((size_t)(64 * MIB))
+#define MODULE_LIST_PATH "/etc/initramfs-tools/modules"
+
+static const struct {
+    const char *needed; /* no such drive works without these */
+    const char *useful; /* the likely controllers too: added wherever something is added */
+} bus_modules[] = {
+    [BUS_SD] = {"mmc_block", ""},
+    [BUS_EMMC] = {"mmc_block", ""},
+    [BUS_USB] = {"usb_storage sd_mod", "uas xhci_pci xhci_plat_hcd ehci_platform ehci_pci dwc2 dwc3"},
+    [BUS_NVME] = {"nvme", "pcie_rockchip_host phy_rockchip_pcie pcie_brcmstb"},
+    [BUS_SATA] = {"sd_mod", "ahci ahci_platform ahci_sunxi"},
+};
+
+struct kernel {
+    const struct boot_chain *chain;
+    char *version, *directory;
+    struct text builtin, dependencies; /* modules.builtin and modules.dep; empty if missing */
+    const struct initramfs *initramfs;
+};
+
+static void kernel_free(struct kernel *kernel)
+{
+    free(kernel->version);
+    free(kernel->directory);
+    text_free(&kernel->builtin);
+    text_free(&kernel->dependencies);
+}
+
+static int kernel_read_index(struct kernel *kernel, const struct boot_entry *entry)
+{
+    kernel->version = entry_version(kernel->chain, entry);
+    if (!kernel->version)
+        return 0;
+    kernel->directory = xformat("%s/lib/modules/%s", system_has(kernel->chain, "/lib/modules") ? "" : "/usr",
+                                kernel->version);
+    AUTO_FREE char *builtin = xformat("%s/modules.builtin", kernel->directory);
+    AUTO_FREE char *dependencies = xformat("%s/modules.dep", kernel->directory);
+    TRY(system_read(kernel->chain, builtin, INDEX_LIMIT, &kernel->builtin));
+    return system_read(kernel->chain, dependencies, INDEX_LIMIT, &kernel->dependencies);
+}
+
+/* The module's line in either index, or NULL. */
+static char *index_line(const struct text *index, const char *module)
+{
+    struct span line, path, rest;
+    for (size_t position = 0; next_line(index, &position, &line);) {
+        span_split(index, line, ':', &path, &rest);
+        AUTO_FREE char *file = span_copy(index, path);
+        AUTO_FREE char *name = module_name(file);
+        if (streq(name, module))
+            return span_copy(index, line);
+    }
+    return NULL;
+}
+
+static bool index_has(const struct text *index, const char *module)
+{
+    AUTO_FREE char *line = index_line(index, module);
+    return line != NULL;
+}
+
+static void add_driver(const char *device, struct strings *modules)
+{
+    AUTO_FREE char *module = sys_resolve("%s/driver/module", device);
+    if (module && !strings_contain(modules, path_name(module)))
+        strings_add(modules, path_name(module));
+}
+
+/* The modules that drive it right now, from the disk up to the system bus, with their PHYs and clocks. */
+static void add_bound_modules(const char *drive_name, struct strings *modules)
+{
+    AUTO_FREE char *device = sys_resolve("/sys/block/%s/device", drive_name);
+    for (char *slash; device && (slash = strrchr(device, '/')); *slash = '\0') {
+        AUTO(strings_free) struct strings names = {0};
+        add_driver(device, modules);
+        sys_list(&names, "%s", device);
+        FOR_EACH (name, &names) {
+            AUTO_FREE char *supplier = xformat("%s/%s/supplier", device, *name);
+            if (starts_with(*name, "supplier:"))
+                add_driver(supplier, modules);
+        }
+    }
+}
+
+static int collect(void *context, const char *data, size_t size)
+{
+    struct text *text = context;
+    if (text->size + size > MODULE_SIZE_LIMIT)
+        return fail("it unpacks to more than %s", format_size(MODULE_SIZE_LIMIT).text);
+    text_add(text, data, size);
+    return 0;
+}
+
+/* Unpacked, because the initramfs's insmod may know no compression. */
+static int pack_module(const struct kernel *kernel, const char *file, struct text *archive,
+                       struct text *script)
+{
+    AUTO_FREE char *name = module_name(file);
+    AUTO_FREE char *line = xformat("bootshift_load /bootshift/%s.ko\n", name ? name : "");
+    if (!name || strstr(script->data, line))
+        return 0;
+    AUTO_FREE char *path = xformat("%s/%s", kernel->directory, file);
+    AUTO_FREE char *member = xformat("bootshift/%s.ko", name);
+    AUTO(text_free) struct text stored = {0};
+    AUTO(text_free) struct text unpacked = {0};
+    if (!TRY(system_read(kernel->chain, path, MODULE_SIZE_LIMIT, &stored)))
+        return refuse("%s is missing", path);
+    int was_packed = with_context(decompress(stored.data, stored.size, collect, &unpacked), "%s", path);
+    if (was_packed < 0)
+        return STATUS_REFUSED;
+    const struct text *module = was_packed ? &unpacked : &stored;
+    archive_add(archive, member, S_IFREG | 0644, module->data, module->size);
+    text_add_string(script, line);
+    return 0;
+}
+
+static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const struct boot_entry *entry,
+                            const struct strings *modules, struct edits *edits)
+{
+    AUTO_FREE char *listed = strings_join(modules, ", ");
+    struct edit *edit =
+        edits_add(edits, EDIT_EXTEND_INITRAMFS, entry->partition, entry->initramfs, "add %s", listed);
+    edit->tag = "drivers";
+    archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
+    AUTO(text_free) struct text script = {0};
+    text_add_string(&script, data_file("initramfs-drivers.sh"));
+    FOR_EACH (module, modules) {
+        AUTO_FREE char *line = index_line(&kernel->dependencies, *module);
+        AUTO(strings_free) struct strings files = {0};
+        strings_split(&files, line, ": \t");
+        /* modules.dep lists a module before what it needs. */
+        for (size_t i = files.count; i--;)
+            TRY(pack_module(kernel, files.items[i], &edit->content, &script));
+    }
+    archive_add(&edit->content, "conf/conf.d", S_IFDIR | 0755, "", 0);
+    AUTO_FREE char *script_name = xformat("conf/conf.d/bootshift-drivers-%s", bus_name(bus));
+    archive_add(&edit->content, script_name, S_IFREG | 0644, script.data, script.size);
+    return 0;
+}
+
+static int refuse_module(const struct kernel *kernel, const char *module, const char *lack)
+{
+    return with_remedy(
+        refuse("kernel %s needs the module %s to reach the drive, and %s", kernel->version, module, lack),
+        "Have the loader load an initramfs with that module in it, reboot, and try again.");
+}
+
+static void note_unknown(const struct retarget *to, const char *reason, struct notes *notes)
+{
+    note_add(notes, NOTE_INFO, "drivers-unchecked",
+             "Whether the kernel has drivers for a %s drive is unchecked: %s.", bus_name(to->bus), reason);
+}
+
+/* Leaves in `loadable` those that are modules, the needed ones first, and returns how many are needed. */
+static int sort_modules(const struct kernel *kernel, const struct retarget *to, struct strings *loadable,
+                        struct notes *notes)
+{
+    AUTO(strings_free) struct strings wanted = {0};
+    strings_split(&wanted, bus_modules[to->bus].needed, " ");
+    size_t essential = wanted.count;
+    if (to->drive_name)
+        add_bound_modules(to->drive_name, &wanted);
+    size_t needed = wanted.count;
+    strings_split(&wanted, bus_modules[to->bus].useful, " ");
+
+    int count = 0;
+    for (size_t i = 0; i < wanted.count; i++) {
+        const char *module = wanted.items[i];
+        if (index_has(&kernel->builtin, module) || strings_contain(loadable, module))
+            continue;
+        if (index_has(&kernel->dependencies, module)) {
+            strings_add(loadable, module);
+            count += i < needed;
+        } else if (i < essential && kernel->builtin.size && kernel->dependencies.size) {
+            return with_remedy(
+                refuse("kernel %s has no %s driver, so it cannot reach the drive", kernel->version, module),
+                "Install a kernel that has one.");
+        } else if (i < essential) {
+            note_unknown(to, "its list of modules is incomplete", notes);
+        }
+    }
+    return count;
+}
+
+static int check_entry(const struct boot_chain *chain, struct boot_entry *entry, const struct retarget *to,
+                       struct strings *added, struct edits *edits, struct notes *notes)
+{
+    AUTO(kernel_free) struct kernel kernel = {.chain = chain};
+    AUTO(strings_free) struct strings loadable = {0};
+    AUTO(strings_free) struct strings lacking = {0};
+    AUTO_FREE char *guess = entry_version(chain, entry);
+    if (!guess)
+        entry_initramfs(chain, entry);
+    TRY(kernel_read_index(&kernel, entry));
+    size_t needed = (size_t)TRY(sort_modules(&kernel, to, &loadable, notes));
+    if (!needed)
+        return 0;
+    if (entry->lacks_initramfs)
+        return refuse_module(&kernel, loadable.items[0], "no initramfs is loaded");
+    kernel.initramfs = entry_initramfs(chain, entry);
+    if (!kernel.initramfs->is_readable) {
+        note_unknown(to, "the initramfs could not be found or unpacked", notes);
+        return 0;
+    }
+    if (guess && kernel.initramfs->kernel_version[0] && !streq(guess, kernel.initramfs->kernel_version))
+        return check_entry(chain, entry, to, added, edits, notes);
+
+    const char *first_needed = NULL;
+    for (size_t i = loadable.count; i--;)
+        if (!strings_contain(&kernel.initramfs->modules, loadable.items[i])) {
+            strings_add(&lacking, loadable.items[i]);
+            first_needed = i < needed ? loadable.items[i] : first_needed;
+        }
+    if (!first_needed)
+        return 0;
+    if (!kernel.initramfs->takes_scripts)
+        return refuse_module(&kernel, first_needed, "its initramfs lacks it");
+    FOR_EACH (module, &lacking)
+        if (!strings_contain(added, *module))
+            strings_add(added, *module);
+    return add_to_initramfs(&kernel, to->bus, entry, &lacking, edits);
+}
+
+static int keep_for_next_initramfs(const struct boot_chain *chain, const struct strings *added,
+                                   struct edits *edits)
+{
+    AUTO(text_free) struct text text = {0};
+    AUTO(strings_free) struct strings lines = {0};
+    TRY(system_read(chain, MODULE_LIST_PATH, BOOT_FILE_LIMIT, &text));
+    strings_split(&lines, text_string(&text), "\r\n");
+    size_t old_size = text.size;
+    FOR_EACH (module, added)
+        if (!strings_contain(&lines, *module))
+            text_add_line(&text, *module);
+    if (text.size == old_size)
+        return 0;
+    return system_edit(chain, EDIT_WRITE, MODULE_LIST_PATH, text.data, "keep the drive's drivers", edits);
+}
+
+int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                        struct notes *notes)
+{
+    if (!chain->has_system || to->bus == BUS_OTHER)
+        return 0;
+    const struct chain_details *details = chain->details;
+    AUTO(strings_free) struct strings added = {0};
+    struct boot_entry unknown = {0};
+    if (!details->entries.count)
+        return check_entry(chain, &unknown, to, &added, edits, notes);
+
+    /* A card may carry kernels for other models, which need not reach this drive. */
+    size_t refusals = 0;
+    FOR_EACH (entry, &details->entries) {
+        AUTO(edits_free) struct edits own = {0};
+        int status = check_entry(chain, entry, to, &added, &own, notes);
+        AUTO_FREE char *version = entry_version(chain, entry);
+        bool is_ours =
+            version && details->running_version[0] && same_flavour(version, details->running_version);
+        if (status < 0 && (status != STATUS_REFUSED || is_ours || ++refusals == details->entries.count))
+            return status;
+        if (status < 0) {
+            note_add(notes, NOTE_WARNING, "driver-missing", "On a model that starts %s: %s.",
+                     entry->kernel ? entry->kernel : "another kernel", error_last()->cause);
+            continue;
+        }
+        FOR_EACH (edit, &own)
+            *LIST_APPEND(edits) = *edit;
+        own.count = 0;
+    }
+    return keep_for_next_initramfs(chain, &added, edits);
+}

@@ -1,0 +1,203 @@
+/* Whether each reference of a disk leads to the intended partition, and to no other. */
+#include "bootshift/base/error.h"
+#include "bootshift/system/fallback.h"
+#include "system/details.h"
+
+struct check {
+    const struct boot_chain *chain;
+    const struct attached_disk *disk, *others;
+    size_t other_count;
+    struct notes *notes;
+};
+
+/* Where a reference leads. */
+struct outcome {
+    size_t own_count;
+    unsigned own, other_number;
+    const struct attached_disk *other;
+};
+
+static struct outcome follow(const struct check *check, const struct reference *reference)
+{
+    struct outcome outcome = {0};
+    outcome.own_count = reference_match(reference, check->disk->table, &outcome.own);
+    for (size_t i = 0; i < check->other_count && !outcome.other; i++)
+        if (reference_match(reference, check->others[i].table, &outcome.other_number))
+            outcome.other = &check->others[i];
+    return outcome;
+}
+
+static void check_wrong_root(const struct check *check, const struct chain_file *file,
+                             const struct outcome *outcome, const char *described, bool is_live)
+{
+    const char *name = check->disk->name;
+    bool is_generator = file->purpose == PURPOSE_GENERATOR;
+    enum note_level level = is_live && (!is_generator || outcome->other) ? NOTE_FAULT : NOTE_WARNING;
+    const char *when = is_generator ? "after a kernel upgrade " : is_live ? "" : "in a spare entry ";
+    struct note *note;
+    if (outcome->other)
+        note = note_add(check->notes, level, "root-on-other-disk",
+                        "%s: %sthe root is %s, which is partition %u of %s.", name, when, described,
+                        outcome->other_number, outcome->other->name);
+    else if (is_live)
+        note = note_add(check->notes, level, "root-not-found",
+                        "%s: %sthe root is %s, which is not its root partition.", name, when, described);
+    else
+        return;
+    note_set_remedy(note, "Change it to PARTUUID=%s.",
+                    table_find(check->disk->table, check->chain->root)->partuuid);
+}
+
+static void check_foreign_mount(const struct check *check, const struct chain_file *file,
+                                const struct mention *mention, const struct outcome *outcome,
+                                const char *described)
+{
+    const struct boot_chain *chain = check->chain;
+    const char *name = check->disk->name;
+    AUTO_FREE char *mount_point = mention_mount_point(file, mention);
+    bool should_be_own = mention_mounts_boot(file, mention) && chain->boot && chain->boot != chain->root &&
+                         !chain->details->boots_elsewhere;
+    if (should_be_own && outcome->other)
+        note_set_remedy(
+            note_add(check->notes, NOTE_FAULT, "boot-on-other-disk",
+                     "%s would take / from itself but %s from %s (%s), so kernel upgrades would go astray.",
+                     name, mount_point, outcome->other->name, described),
+            "Change it to PARTUUID=%s.", table_find(check->disk->table, chain->boot)->partuuid);
+    else if (!outcome->other && !mention_is_optional(file, mention))
+        note_add(check->notes, should_be_own ? NOTE_FAULT : NOTE_WARNING, "mount-not-found",
+                 "%s: %s is on no attached disk, and the boot waits for it.", name, described);
+}
+
+static void check_mention(const struct check *check, const struct chain_file *file,
+                          const struct mention *mention)
+{
+    const struct boot_chain *chain = check->chain;
+    const char *name = check->disk->name;
+    struct reference reference = reference_parse(&file->text, mention);
+    struct outcome outcome = follow(check, &reference);
+    bool is_live = mention_is_live(file, mention);
+    unsigned meant = chain_resolve(chain, file, mention);
+    AUTO_FREE char *described = mention_describe(file, mention);
+    if (reference.form == FORM_NONE)
+        return;
+    if (reference.form == FORM_DEVICE && meant && (mention->role != ROLE_ROOT || meant == chain->root)) {
+        if (is_live)
+            note_set_remedy(note_add(check->notes, NOTE_WARNING, "device-name",
+                                     "%s: %s is right only while this disk has that name.", name, described),
+                            "Change it to PARTUUID=%s.", table_find(check->disk->table, meant)->partuuid);
+    } else if (outcome.own_count && (outcome.own_count > 1 || outcome.other)) {
+        note_set_remedy(note_add(check->notes, is_live ? NOTE_FAULT : NOTE_WARNING, "ambiguous-reference",
+                                 "%s: %s matches both its partition %u and a partition of %s.", name,
+                                 described, outcome.own, outcome.other ? outcome.other->name : "its own"),
+                        "Detach one of them, or copy again with `bootshift clone`, which gives new IDs.");
+    } else if (mention->role == ROLE_ROOT && meant == chain->root && !outcome.own) {
+        note_add(check->notes, outcome.other ? NOTE_INFO : NOTE_WARNING, "root-moved",
+                 "%s starts the root that was migrated to %s.", name,
+                 outcome.other ? outcome.other->name : "a drive that is not attached");
+    } else if (mention->role == ROLE_ROOT && meant != chain->root) {
+        check_wrong_root(check, file, &outcome, described, is_live);
+    } else if (mention->role == ROLE_MOUNT && is_live && !meant && reference.form != FORM_DEVICE) {
+        check_foreign_mount(check, file, mention, &outcome, described);
+    }
+}
+
+static void check_entries(const struct check *check)
+{
+    const struct boot_chain *chain = check->chain;
+    const char *missing = NULL, *name = check->disk->name;
+    bool any_whole = false, all_bare = chain->details->entries.count > 0;
+    FOR_EACH (entry, &chain->details->entries) {
+        any_whole |= !entry->missing;
+        all_bare &= entry->lacks_initramfs;
+        missing = entry->missing ? entry->missing : missing;
+    }
+    if (missing && !any_whole)
+        note_add(check->notes, NOTE_WARNING, CHAIN_MISSING_KERNEL,
+                 "%s: the loader's configuration names %s, which is not there.", name, missing);
+    FOR_EACH_MENTION (file, mention, chain) {
+        struct reference reference = reference_parse(&file->text, mention);
+        if (!all_bare || file->purpose != PURPOSE_LOADER || mention->role != ROLE_ROOT ||
+            !mention_is_live(file, mention) || (reference.form != FORM_UUID && reference.form != FORM_LABEL))
+            continue;
+        AUTO_FREE char *described = mention_describe(file, mention);
+        note_set_remedy(note_add(check->notes, NOTE_FAULT, "needs-initramfs",
+                                 "%s: only an initramfs can find %s, and none is loaded.", name, described),
+                        "Change it to PARTUUID=%s.", table_find(check->disk->table, chain->root)->partuuid);
+    }
+    if (!chain_loader_names_root(chain))
+        note_add(check->notes, NOTE_WARNING, "root-not-named",
+                 "%s: no boot file names the root outright, so the loader's part of the chain is unchecked.",
+                 name);
+}
+
+static void check_hidden(const struct check *check)
+{
+    const struct boot_chain *chain = check->chain;
+    const char *name = check->disk->name;
+    /* A root-only drive's are hidden on purpose. */
+    if (chain->details->hidden_file && !chain->details->boots_elsewhere)
+        note_set_remedy(note_add(check->notes, NOTE_WARNING, CHAIN_HIDDEN,
+                                 "%s: its boot files were renamed when a migration was undone (%s).", name,
+                                 chain->details->hidden_file),
+                        "To boot it again, take " HIDDEN_SUFFIX " off their names.");
+}
+
+/* The other disk must not be led astray by this one, either. One that cannot be read is not our concern. */
+static void check_other(const struct check *check, const struct attached_disk *other)
+{
+    AUTO(chain_free) struct boot_chain chain = {0};
+    if (!other->volumes || chain_load(other->volumes, other->table, NULL, &chain) < 0)
+        return;
+    FOR_EACH_MENTION (file, mention, &chain) {
+        struct reference reference = reference_parse(&file->text, mention);
+        unsigned there, here;
+        if (!mention_is_live(file, mention) || !reference_match(&reference, other->table, &there) ||
+            !reference_match(&reference, check->disk->table, &here))
+            continue;
+        AUTO_FREE char *described = mention_describe(file, mention);
+        note_add(check->notes, NOTE_FAULT, "ambiguous-reference",
+                 "%s: %s matches both its partition %u and a partition of %s.", other->name, described, there,
+                 check->disk->name);
+    }
+}
+
+int chain_check(const struct attached_disk *disk, const struct attached_disk *others, size_t other_count,
+                struct notes *notes)
+{
+    AUTO(chain_free) struct boot_chain chain = {0};
+    int status = chain_load(disk->volumes, disk->table, NULL, &chain);
+    if (status == STATUS_REFUSED) {
+        note_add(notes, NOTE_FAULT, "bad-boot-file", "%s: %s.", disk->name, error_last()->cause);
+        return 1;
+    }
+    TRY(status);
+    chain_note_root(&chain, notes);
+    if (!chain.has_system)
+        return 0;
+    const struct check check = {&chain, disk, others, other_count, notes};
+    FOR_EACH_MENTION (file, mention, &chain)
+        if (!file->dormant || file->format != FORMAT_FSTAB)
+            check_mention(&check, file, mention);
+    check_entries(&check);
+    check_hidden(&check);
+    for (size_t i = 0; i < other_count; i++)
+        check_other(&check, &others[i]);
+    return !chain.root_flaw;
+}
+
+char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
+                              const char *other_name)
+{
+
+    FOR_EACH_MENTION (file, mention, chain) {
+        struct reference reference = reference_parse(&file->text, mention);
+        unsigned number;
+        if (mention->role != ROLE_MOUNT || !mention_is_live(file, mention) ||
+            mention_is_optional(file, mention) || chain_resolve(chain, file, mention))
+            continue;
+        if (reference.form == FORM_DEVICE ? streq(reference.value, other_name)
+                                          : reference_match(&reference, other, &number) > 0)
+            return mention_describe(file, mention);
+    }
+    return NULL;
+}

@@ -1,0 +1,109 @@
+/* Whether the partition that a disk's loader names holds a system that could start. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
+#include "system/details.h"
+
+static bool has_usr_elsewhere(const struct boot_chain *chain)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    if (!fstab)
+        return false;
+    FOR_EACH (mention, &fstab->mentions) {
+        AUTO_FREE char *mount_point = mention_mount_point(fstab, mention);
+        if (streq(mount_point, "/usr") && !chain_resolve(chain, fstab, mention))
+            return true;
+    }
+    return false;
+}
+
+static bool has_named_init(const struct boot_chain *chain)
+{
+    FOR_EACH (file, &chain->details->files) {
+        AUTO(argument_lists_free) struct argument_lists lists = {0};
+        file_live_arguments(file, &lists);
+        FOR_EACH (list, &lists) {
+            AUTO_FREE char *init = arguments_get(&file->text, list->span, "init");
+            if (init && *init == '/' && system_has(chain, init))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_in_unknown_subvolume(const struct boot_chain *chain)
+{
+    const struct partition *root = table_find(chain->details->table, chain->root);
+    return streq(root->fs.type, "btrfs") && !*chain->details->subvolume && !chain_fstab(chain);
+}
+
+/* False where the root cannot be looked into. */
+static bool lacks_init(const struct boot_chain *chain)
+{
+    struct volume *root;
+    if (volumes_get(chain->details->volumes, chain->root, &root) <= 0 || is_in_unknown_subvolume(chain) ||
+        has_usr_elsewhere(chain) || system_closed_type(chain, "/usr") || has_named_init(chain))
+        return false;
+    /* What the kernel or an initramfs would try, and the stores of systems that build their root at boot. */
+    for (const char *const *path = ARGV("/sbin/init", "/bin/init", "/init", "/bin/sh", "/lib/systemd/systemd",
+                                        "/usr/lib/systemd/systemd", "/ostree", "/nix", "/system-data");
+         *path; path++)
+        if (system_has(chain, *path))
+            return false;
+    return true;
+}
+
+/* A layout without any init may be one that we do not know. These are the remains of an ordinary one. */
+static bool has_lost_init(const struct boot_chain *chain)
+{
+    if (!lacks_init(chain))
+        return false;
+    for (const char *const *path = ARGV("/sbin", "/bin", "/lib", "/sbin/init", "/bin/sh"); *path; path++) {
+        AUTO_FREE char *parent = path_parent(*path);
+        AUTO(strings_free) struct strings names = {0};
+        if (system_list(chain, parent, &names) > 0 && strings_contain(&names, path_name(*path)) &&
+            !system_has(chain, *path))
+            return true;
+    }
+    return system_has(chain, "/etc/systemd/system.conf") || system_has(chain, "/etc/inittab");
+}
+
+int chain_require_init(const struct boot_chain *chain, const char *name)
+{
+    if (!has_lost_init(chain))
+        return 0;
+    return guard("missing-init",
+                 with_remedy(refuse("the root of %s has lost /sbin/init, so the board would not start", name),
+                             "Put its system back first."));
+}
+
+const char *chain_root_flaw(const struct boot_chain *chain)
+{
+    const struct partition *root = table_find(chain->details->table, chain->root);
+    if (!root || chain_fstab(chain))
+        return NULL;
+    if (!*root->fs.type)
+        return "holds no filesystem";
+    return lacks_init(chain) ? "holds no system" : NULL;
+}
+
+void chain_note_root(const struct boot_chain *chain, struct notes *notes)
+{
+    if (chain->root_flaw)
+        note_set_remedy(note_add(notes, NOTE_WARNING, CHAIN_NO_SYSTEM,
+                                 "The loader's root, partition %u, %s, so this disk does not boot.",
+                                 chain->root, chain->root_flaw),
+                        "If it should hold one, run fsck on a copy of it.");
+    else if (!chain->has_system)
+        note_add(notes, NOTE_INFO, CHAIN_NO_SYSTEM,
+                 "The disk holds no Linux system, so there is no boot chain to follow.");
+    else if (has_lost_init(chain))
+        note_add(notes, NOTE_WARNING, CHAIN_MISSING_INIT,
+                 "The root, partition %u, has lost /sbin/init, and has nothing to start in its place.",
+                 chain->root);
+    else if (lacks_init(chain))
+        note_add(notes, NOTE_WARNING, "init-not-found",
+                 "No init was found on the root, partition %u. It boots only if its initramfs brings one.",
+                 chain->root);
+}

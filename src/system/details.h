@@ -1,0 +1,127 @@
+/* The inside of a boot chain, for the files of src/system. */
+#pragma once
+
+#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/bootfiles/reference.h"
+#include "bootshift/bootfiles/scan.h"
+#include "bootshift/system/system.h"
+
+#define CHAIN_FILE_LIMIT 500
+#define INCLUDE_DEPTH_LIMIT 16
+#define CARD_DRIVERS_TAG                                                                                     \
+    "card-drivers" /* apart from any that the card got when it was itself made as a copy */
+
+enum purpose {
+    PURPOSE_LOADER,    /* lies beside the kernel */
+    PURPOSE_INITRAMFS, /* lies inside the initramfs */
+    PURPOSE_SYSTEM,    /* the booted system reads it */
+    PURPOSE_GENERATOR, /* an upgrade makes a loader's file from it */
+};
+
+struct chain_file {
+    enum format format;
+    enum purpose purpose;
+    unsigned partition;
+    char *path;
+    char *member; /* PURPOSE_INITRAMFS: its name in the archive at `path` */
+    bool dormant; /* an ordinary boot does not read it */
+    struct text text;
+    struct text image; /* the U-Boot image around `text`, if there is one */
+    struct mentions mentions;
+};
+
+/* A kernel that the loader may start, with its initramfs. */
+struct boot_entry {
+    unsigned partition;
+    char *kernel, *initramfs; /* paths; NULL where there is none, or it cannot be told */
+    char *missing;            /* a file that the entry names and that is not there */
+    bool lacks_initramfs;     /* for certain */
+    bool is_unpacked;
+    struct initramfs contents; /* through entry_initramfs() */
+};
+
+struct chain_details {
+    struct volumes *volumes;
+    const struct table *table;
+    struct table *own_table;    /* chain_survey_mounted() made it, and `volumes` */
+    struct strings directories; /* under those volumes */
+    struct table *moved_to;     /* the drive that this card's loader was pointed at */
+    char *hidden_file;          /* one that chain_hide() renamed */
+    bool boots_elsewhere;       /* a root-only drive */
+    char *subvolume;            /* "/@", or "" */
+    struct strings own_names;   /* what its files call this disk: "mmcblk0" */
+    char running_version[80];
+    struct {
+        struct chain_file *items;
+        size_t count;
+    } files;
+    struct {
+        struct boot_entry *items;
+        size_t count;
+    } entries;
+};
+
+/* chain_files.c. Returns 1 with the file last in the list, or 0 if it is missing or already listed. */
+int chain_add_file(struct boot_chain *chain, struct chain_file model, const char *path);
+int chain_add_system_files(struct boot_chain *chain);
+struct chain_file *chain_fstab(const struct boot_chain *chain);
+struct chain_file *chain_find_file(const struct boot_chain *chain, const char *path_ending);
+/* Adds the edit that gives the file this text, unless it has it. */
+int file_edit(const struct chain_file *file, const struct text *text, const char *description,
+              struct edits *edits);
+
+/* chain_loaders.c, chain_config_txt.c */
+int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const char *directory);
+int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
+void chain_apply_environments(struct boot_chain *chain);
+int chain_settle_loaders(struct boot_chain *chain);
+struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
+
+/* chain_subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if unknown. */
+int chain_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition, char **top);
+/* Whether a loader's file says subvol=NAME anywhere, even where it cannot be told what that is for. */
+bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
+/* The subvol= among mount options, as a prefix of paths. NULL if there is none. */
+char *subvolume_option(const char *options);
+
+/* chain_root.c */
+const char *chain_root_flaw(const struct boot_chain *chain);
+/* Adds a note if there is no root, or one that would not start. */
+void chain_note_root(const struct boot_chain *chain, struct notes *notes);
+
+/* chain_kernel.c */
+const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);
+int chain_add_initramfs_files(struct boot_chain *chain);
+/* The directory of /lib/modules that belongs to the entry, which may be NULL. NULL if it cannot be told. */
+char *entry_version(const struct boot_chain *chain, const struct boot_entry *entry);
+/* From the kernel image itself; NULL unless that is plain or gzip. Free it. */
+char *entry_banner_version(const struct boot_chain *chain, const struct boot_entry *entry);
+bool same_flavour(const char *version, const char *other);
+bool chain_may_lack_initramfs(const struct boot_chain *chain);
+
+/* chain_resolve.c. The partition of this disk that is meant, or 0. */
+unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
+                       const struct mention *mention);
+/* The same before the disk's names are known: any device name counts, and the number may not exist. */
+unsigned chain_guess_partition(const struct boot_chain *chain, const struct chain_file *file,
+                               const struct mention *mention);
+void chain_learn_names(struct boot_chain *chain);
+void chain_excuse_alternatives(struct boot_chain *chain);
+bool mention_is_live(const struct chain_file *file, const struct mention *mention);
+/* The kernel arguments that an ordinary boot takes from this file. None unless it is a loader's. */
+void file_live_arguments(const struct chain_file *file, struct argument_lists *out);
+/* The first root that the file names outright, leaving out dormant mentions. */
+const struct mention *file_root(const struct chain_file *file);
+char *mention_mount_point(const struct chain_file *file, const struct mention *mention); /* NULL if none */
+bool mention_mounts_boot(const struct chain_file *file, const struct mention *mention);
+bool mention_is_optional(const struct chain_file *file, const struct mention *mention);
+/* "UUID=x in /etc/fstab" */
+char *mention_describe(const struct chain_file *file, const struct mention *mention);
+
+/* upkeep.c: what makes the move outlast an upgrade. `fstab` is the copy's text, and may grow. */
+int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits);
+int upkeep_root_only(const struct boot_chain *chain, struct text *fstab, struct edits *edits);
+
+#define FOR_EACH_MENTION(file, mention, chain)                                                               \
+    FOR_EACH (file, &(chain)->details->files)                                                                \
+        FOR_EACH (mention, &(file)->mentions)

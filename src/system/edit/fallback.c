@@ -1,0 +1,211 @@
+#include "bootshift/system/fallback.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+
+#include "bootshift/system/tuning.h"
+#include "system/details.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool chain_can_fall_back(const struct boot_chain *chain)
+{
+    size_t able = 0;
+    FOR_EACH (entry, &chain->details->entries) {
+        if (entry->missing)
+            continue;
+        if (!entry_initramfs(chain, entry)->takes_scripts)
+            return false;
+        able++;
+    }
+    return able > 0;
+}
+
+void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits)
+{
+    const struct partition *drive = fallback->drive_root;
+    AUTO_FREE char *settings =
+        xformat("bootshift_card=PARTUUID=%s\n"
+                "bootshift_drive_partuuid=%s\n"
+                "bootshift_drive_uuid=%s\n"
+                "bootshift_kernel_may_age=%s\n"
+                "mkdir -p /scripts/init-premount\n"
+                "echo '. /bootshift/fallback' >>/scripts/init-premount/ORDER\n",
+                fallback->card_root->partuuid, drive->partuuid,
+                drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid, fallback->kernel_may_age ? "yes" : "");
+    const char *script = data_file("initramfs-fallback.sh");
+    AUTO(strings_free) struct strings done = {0};
+    FOR_EACH (entry, &chain->details->entries) {
+        if (!entry->initramfs || strings_contain(&done, entry->initramfs))
+            continue;
+        strings_add(&done, entry->initramfs);
+        struct edit *edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, entry->partition, entry->initramfs,
+                                      "fall back to the card");
+        edit->tag = FALLBACK_TAG;
+        archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
+        archive_add(&edit->content, "bootshift/fallback", S_IFREG | 0644, script, strlen(script));
+        archive_add(&edit->content, "conf/conf.d", S_IFDIR | 0755, "", 0);
+        archive_add(&edit->content, "conf/conf.d/bootshift-fallback", S_IFREG | 0644, settings,
+                    strlen(settings));
+    }
+}
+
+static struct span first_line(const struct text *text)
+{
+    size_t position = 0;
+    struct span line;
+    return next_line(text, &position, &line) ? line : (struct span){text->size, 0};
+}
+
+/* An initramfs gives up by itself. The kernel alone waits for ever, so it gets a fixed time instead. */
+static void limit_wait(const struct boot_chain *chain, struct text *cmdline)
+{
+    AUTO_FREE char *delay = arguments_get(cmdline, first_line(cmdline), "rootdelay");
+    if (chain_may_lack_initramfs(chain)) {
+        arguments_set(cmdline, first_line(cmdline), "rootwait", NULL);
+        arguments_set(cmdline, first_line(cmdline), "rootdelay", delay ? delay : "15");
+    }
+    arguments_set(cmdline, first_line(cmdline), "panic", "10");
+}
+
+static bool is_live_cmdline(const struct chain_file *file)
+{
+    return file->purpose == PURPOSE_LOADER && file->format == FORMAT_CMDLINE && !file->dormant;
+}
+
+int chain_limit_wait(const struct boot_chain *chain, struct edits *edits)
+{
+    FOR_EACH (file, &chain->details->files) {
+        AUTO(text_free) struct text text = {0};
+        if (!is_live_cmdline(file))
+            continue;
+        text_add(&text, text_string(&file->text), file->text.size);
+        limit_wait(chain, &text);
+        TRY(file_edit(file, &text, "reset if the root does not come up", edits));
+    }
+    return 0;
+}
+
+static const struct chain_file *only_cmdline(const struct boot_chain *chain)
+{
+    const struct chain_file *found = NULL;
+    FOR_EACH (file, &chain->details->files)
+        if (is_live_cmdline(file)) {
+            if (found)
+                return NULL;
+            found = file;
+        }
+    return found && file_root(found) ? found : NULL;
+}
+
+bool chain_can_tryboot(const struct boot_chain *chain)
+{
+    struct loader_file config;
+    struct volume *volume;
+    AUTO(text_free) struct text present = {0};
+    return only_cmdline(chain) && chain_loader_file(chain, FORMAT_CONFIG_TXT, &config) &&
+           !strcasestr(text_string(config.text), "[tryboot]") &&
+           volumes_get(chain->details->volumes, chain->boot, &volume) > 0 &&
+           volume_kind(volume, "/autoboot.txt") == FILE_MISSING &&
+           (volume_read(volume, "/" TRIAL_CONFIG, BOOT_FILE_LIMIT, &present) == 0 ||
+            strstr(text_string(&present), TRIAL_CMDLINE));
+}
+
+int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                      struct notes *notes)
+{
+    struct loader_file config;
+    const struct chain_file *cmdline = only_cmdline(chain);
+    AUTO(edits_free) struct edits redirection = {0};
+    if (!cmdline || !chain_loader_file(chain, FORMAT_CONFIG_TXT, &config))
+        return fail("the card's boot files do not allow a tryboot");
+    TRY(chain_redirect(chain, to, &redirection, notes));
+    FOR_EACH (edit, &redirection) {
+        if (streq(edit->path, cmdline->path)) {
+            struct edit *trial =
+                edits_add(edits, EDIT_WRITE, chain->boot, "/" TRIAL_CMDLINE, "name the new root");
+            text_add(&trial->content, edit->content.data, edit->content.size);
+            limit_wait(chain, &trial->content);
+        } else if (streq(edit->tag, CARD_DRIVERS_TAG)) {
+            *LIST_APPEND(edits) = *edit;
+            *edit = (struct edit){0};
+        }
+    }
+    struct text *text =
+        &edits_add(edits, EDIT_WRITE, chain->boot, "/" TRIAL_CONFIG, "for the trial boot")->content;
+    text_add(text, text_string(config.text), config.text->size);
+    text_add_line(text, "[all]");
+    /* A leading slash keeps os_prefix off the name. */
+    text_add_line(text,
+                  strchr(cmdline->path + 1, '/') ? "cmdline=/" TRIAL_CMDLINE : "cmdline=" TRIAL_CMDLINE);
+    return 0;
+}
+
+static void hide(unsigned partition, const char *path, struct edits *edits)
+{
+    text_format(&edits_add(edits, EDIT_RENAME, partition, path, "hide it from the firmware")->content,
+                "%s" HIDDEN_SUFFIX, path);
+}
+
+int chain_hide(const struct boot_chain *chain, struct edits *edits)
+{
+    FOR_EACH (file, &chain->details->files) {
+        bool starts_a_boot = file->format == FORMAT_CONFIG_TXT || file->format == FORMAT_BLS ||
+                             (file->format == FORMAT_EXTLINUX && strcasestr(file->path, "/extlinux.conf")) ||
+                             file->image.size || (file->format == FORMAT_SCRIPT && !file->dormant);
+        if (file->purpose == PURPOSE_LOADER && starts_a_boot)
+            hide(file->partition, file->path, edits);
+    }
+    FOR_EACH (partition, chain->details->table) {
+        struct volume *volume;
+        AUTO(strings_free) struct strings names = {0};
+        if (streq(partition->fs.type, "vfat") &&
+            TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
+            TRY(volume_list(volume, "/", &names));
+        FOR_EACH (name, &names) {
+            AUTO_FREE char *path = xformat("/%s", *name);
+            if (fnmatch("start*.elf", *name, FNM_CASEFOLD) == 0 || strcasecmp(*name, "bootcode.bin") == 0)
+                hide(partition->number, path, edits);
+        }
+    }
+    return 0;
+}
+
+static char *loaded_version(const struct boot_chain *card, const struct boot_chain *drive,
+                            struct boot_entry *entry)
+{
+    const char *name = entry->kernel ? path_name(entry->kernel) : "";
+    if (starts_with(name, "vmlinuz-"))
+        return xstrdup(name + strlen("vmlinuz-"));
+    char *version =
+        entry_initramfs(card, entry)->kernel_version[0] ? NULL : entry_banner_version(card, entry);
+    return version ? version : entry_version(drive ? drive : card, entry);
+}
+
+int chain_versions_without_modules(const struct boot_chain *card, const struct boot_chain *drive,
+                                   struct strings *versions)
+{
+    AUTO(strings_free) struct strings present = {0};
+    TRY(system_list(card, "/lib/modules", &present));
+    FOR_EACH (entry, &card->details->entries) {
+        AUTO_FREE char *version = present.count ? loaded_version(card, drive, entry) : NULL;
+        if (version && *version != '.' && !strings_contain(&present, version) &&
+            !strings_contain(versions, version))
+            strings_add(versions, version);
+    }
+    return 0;
+}
+
+bool chain_starts_moved_root(const struct boot_chain *chain)
+{
+    FOR_EACH_MENTION (file, mention, chain) {
+        struct reference reference = reference_parse(&file->text, mention);
+        unsigned number;
+        if (chain->details->moved_to && file->purpose <= PURPOSE_INITRAMFS && mention->role == ROLE_ROOT &&
+            mention_is_live(file, mention) && reference_match(&reference, chain->details->moved_to, &number))
+            return true;
+    }
+    return false;
+}

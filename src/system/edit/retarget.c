@@ -1,0 +1,256 @@
+/* Rewriting a chain's references so that they name the copy. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/system/fallback.h"
+#include "system/details.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* These first-boot steps repartition the disk or give it another ID. */
+static const char *const first_boot_programs[] = {
+    "/usr/lib/raspi-config/init_resize.sh",
+    "/usr/lib/raspberrypi-sys-mods/firstboot",
+};
+static const char *const staged_firmware[] = {"recovery.bin", "recovery.[0-9][0-9][0-9]", "pieeprom.*",
+                                              "vl805.*"};
+
+struct rewriting {
+    const struct boot_chain *chain;
+    const struct retarget *to;
+    bool is_for_card; /* only root and resume move, and nothing else is touched */
+    bool is_homeward; /* `to` is the card itself, and only what names the drive moves */
+};
+
+/* PARTUUID is the one form that kernel, initramfs and mount all resolve and that is always new. */
+static enum form choose_form(const struct rewriting *rewriting, const struct chain_file *file,
+                             const struct mention *mention, const struct partition *old,
+                             const struct partition *new)
+{
+    if (mention->spelling == SPELLING_BARE_UUID || mention->spelling == SPELLING_BARE_LABEL)
+        return mention->spelling == SPELLING_BARE_UUID ? FORM_UUID : FORM_LABEL;
+    bool kernel_resolves = mention->role == ROLE_ROOT && file->format != FORMAT_FSTAB &&
+                           chain_may_lack_initramfs(rewriting->chain);
+    bool is_unique = new->fs.uuid[0] && (rewriting->is_homeward || !streq(old->fs.uuid, new->fs.uuid));
+    return reference_parse(&file->text, mention).form == FORM_UUID && is_unique && !kernel_resolves
+               ? FORM_UUID
+               : FORM_PARTUUID;
+}
+
+static unsigned partition_to_move(const struct rewriting *rewriting, const struct chain_file *file,
+                                  const struct mention *mention)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    enum form form = reference.form;
+    unsigned number;
+    if (rewriting->is_homeward)
+        return reference_match(&reference, rewriting->chain->details->moved_to, &number) ? number : 0;
+    if (form == FORM_NONE ||
+        (rewriting->is_for_card && mention->role != ROLE_ROOT && mention->role != ROLE_RESUME))
+        return 0;
+    /* Where this disk's partition is empty, the name may well mean another disk's. */
+    if (form == FORM_DEVICE && rewriting->chain->root_flaw)
+        return 0;
+    /* A script's default, which the environment file overrides. */
+    if (form == FORM_DEVICE && file->format == FORMAT_SCRIPT && mention->dormant)
+        return 0;
+    number = chain_resolve(rewriting->chain, file, mention);
+    /* Whatever a generator was told before, it must produce this root from now on. */
+    bool must_be_root = file->purpose == PURPOSE_GENERATOR || ends_with(file->path, "/boot.ini.default");
+    return mention->role == ROLE_ROOT && must_be_root ? rewriting->chain->root : number;
+}
+
+static void rewrite_mentions(const struct rewriting *rewriting, const struct chain_file *file,
+                             struct text *out, struct strings *changes)
+{
+    const struct boot_chain *chain = rewriting->chain;
+    size_t done = 0;
+    FOR_EACH (mention, &file->mentions) {
+        unsigned number = partition_to_move(rewriting, file, mention);
+        const struct partition *old = table_find(chain->details->table, number);
+        const struct partition *new = table_find(rewriting->to->table, number);
+        if (!old || !new || mention->span.start < done)
+            continue;
+        enum form form = choose_form(rewriting, file, mention, old, new);
+        if (rewriting->to->root_only && number == chain->boot && number != chain->root) {
+            /* It stays the card's, whose device name will not be the same with the drive attached. */
+            if (reference_parse(&file->text, mention).form != FORM_DEVICE)
+                continue;
+            new = old;
+        }
+        reference_rewrite(&file->text, mention, form, new, &done, out);
+        AUTO_FREE char *change =
+            mention->role == ROLE_ROOT ? xstrdup("root") : xformat("partition %u", number);
+        if (!strings_contain(changes, change))
+            strings_add(changes, change);
+    }
+    text_add(out, text_string(&file->text) + done, file->text.size - done);
+}
+
+static bool is_first_boot_program(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(first_boot_programs); i++)
+        if (streq(path, first_boot_programs[i]))
+            return true;
+    return false;
+}
+
+/* Without an initramfs, the kernel gives up on a root that takes a second to appear. */
+static bool needs_rootwait(const struct rewriting *rewriting, const struct text *text, struct span list)
+{
+    AUTO_FREE char *root = arguments_get(text, list, "root");
+    const char *data = text_string(text);
+    return root && rewriting->to->bus != BUS_OTHER && chain_may_lack_initramfs(rewriting->chain) &&
+           !strstr(data, "rootwait") && !strstr(data, "rootdelay");
+}
+
+static void adjust_arguments(const struct rewriting *rewriting, const struct chain_file *file,
+                             struct text *text, struct text *description)
+{
+    AUTO(argument_lists_free) struct argument_lists lists = {0};
+    AUTO(text_free) struct text original = {0};
+    text_add(&original, text->data, text->size);
+    argument_lists_find(file->format, &original, &lists);
+    /* From the end, so that the earlier lists stay where they are. */
+    for (size_t i = lists.count; i--;) {
+        struct span list = lists.items[i].span;
+        size_t after = text->size - span_end(list);
+        AUTO_FREE char *init = arguments_get(&original, list, "init");
+        AUTO_FREE char *resize =
+            file->format == FORMAT_CMDLINE ? arguments_get(&original, list, "resize") : NULL;
+        if (is_first_boot_program(init))
+            arguments_set(text, list, "init", NULL);
+        if (streq(resize, ""))
+            arguments_set(text, span_between(list.start, text->size - after), "resize", NULL);
+        if ((is_first_boot_program(init) || streq(resize, "")) && !strstr(description->data, "resize"))
+            text_add_string(description, "; no first-boot resize");
+        if (!needs_rootwait(rewriting, &original, list))
+            continue;
+        arguments_set(text, span_between(list.start, text->size - after), "rootwait", "");
+        if (!strstr(description->data, "rootwait"))
+            text_add_string(description, "; rootwait");
+    }
+}
+
+/* All of them each time, since this addition replaces the last one. */
+static void add_initramfs_member(const struct rewriting *rewriting, const struct chain_file *file,
+                                 const struct text *text, size_t first_edit, struct edits *edits)
+{
+    struct edit *edit = NULL;
+    for (size_t i = first_edit; i < edits->count; i++)
+        if (streq(edits->items[i].path, file->path))
+            edit = &edits->items[i];
+    if (!edit) {
+        edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, file->partition, file->path,
+                         "name the copy's partitions");
+        edit->tag = rewriting->is_for_card ? "card-references" : "references";
+    }
+    archive_add(&edit->content, file->member, S_IFREG | 0644, text->data, text->size);
+}
+
+static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
+{
+    const struct boot_chain *chain = rewriting->chain;
+    size_t first_edit = edits->count;
+    FOR_EACH (file, &chain->details->files) {
+        if (rewriting->is_for_card && file->purpose > PURPOSE_INITRAMFS)
+            continue;
+        AUTO(text_free) struct text text = {0};
+        AUTO(text_free) struct text description = {0};
+        AUTO(strings_free) struct strings changes = {0};
+        rewrite_mentions(rewriting, file, &text, &changes);
+        AUTO_FREE char *listed = strings_join(&changes, ", ");
+        text_format(&description, "new IDs for %s", changes.count ? listed : "nothing");
+        if (file->member) {
+            if (changes.count)
+                add_initramfs_member(rewriting, file, &text, first_edit, edits);
+            continue;
+        }
+        if (changes.count)
+            adjust_arguments(rewriting, file, &text, &description);
+        if (file == chain_fstab(chain) && rewriting->to->root_only)
+            TRY(upkeep_root_only(chain, &text, edits));
+        TRY(file_edit(file, &text, description.data, edits));
+    }
+    return 0;
+}
+
+static int drop_staged_firmware(const struct boot_chain *chain, struct edits *edits)
+{
+    struct volume *volume;
+    AUTO(strings_free) struct strings names = {0};
+    if (chain->boot && chain->boot != chain->root &&
+        TRY(volumes_get(chain->details->volumes, chain->boot, &volume)))
+        TRY(volume_list(volume, "/", &names));
+    FOR_EACH (name, &names)
+        for (size_t i = 0; i < COUNT_OF(staged_firmware); i++) {
+            AUTO_FREE char *path = xformat("/%s", *name);
+            if (fnmatch(staged_firmware[i], *name, FNM_CASEFOLD) == 0)
+                edits_add(edits, EDIT_REMOVE, chain->boot, path, "leave out staged firmware");
+        }
+    return 0;
+}
+
+/* They are about the source, and would mislead the copy. */
+static int drop_records(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
+{
+    for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH); *path;
+         path++)
+        if (system_has(chain, *path) && !(to->has_own_record && streq(*path, RECORD_PATH)))
+            TRY(system_edit(chain, EDIT_REMOVE, *path, NULL, "leave out the record of a migration", edits));
+    return 0;
+}
+
+int chain_retarget(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                   struct notes *notes)
+{
+    if (!chain->has_system || streq(chain->details->table->id, to->table->id))
+        return 0;
+    if (!table_find(to->table, chain->root))
+        return fail("the copy lacks the root partition, number %u", chain->root);
+    if (chain->kernel_is_elsewhere) {
+        TRY(guard("root-only-source",
+                  with_remedy(refuse("the source boots through another disk, which holds its loader and "
+                                     "kernel, so a copy of it would not boot"),
+                              "For a backup, add --keep-ids: that copy can take the source's place.")));
+        note_add(notes, NOTE_WARNING, "boot-elsewhere",
+                 "The loader and the kernel are on another disk, which does not start this copy.");
+    }
+    if (to->root_only && !chain_fstab(chain))
+        return with_remedy(refuse("the system has no /etc/fstab in which to mount the card's boot files"),
+                           "Write one that mounts / and the boot partition.");
+    TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
+    TRY(upkeep_generators(chain, to, edits));
+    TRY(drop_staged_firmware(chain, edits));
+    TRY(drop_records(chain, to, edits));
+    return chain_check_drivers(chain, to, edits, notes);
+}
+
+int chain_redirect(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                   struct notes *notes)
+{
+    if (!chain->has_system || !chain_loader_names_root(chain))
+        return with_remedy(
+            refuse("no boot file on the card names the root, so it cannot be pointed at the drive"),
+            "Put root=PARTUUID=... into the kernel's command line and try again.");
+    /* The drivers go first: the card must not name a root that it cannot reach. */
+    AUTO(edits_free) struct edits drivers = {0};
+    TRY(chain_check_drivers(chain, to, &drivers, notes));
+    FOR_EACH (edit, &drivers)
+        if (edit->kind == EDIT_EXTEND_INITRAMFS) {
+            edit->tag = CARD_DRIVERS_TAG;
+            *LIST_APPEND(edits) = *edit;
+            *edit = (struct edit){0};
+        }
+    return rewrite_files(&(struct rewriting){.chain = chain, .to = to, .is_for_card = true}, edits);
+}
+
+int chain_bring_home(const struct boot_chain *chain, struct edits *edits)
+{
+    const struct retarget home = {.table = chain->details->table};
+    const struct rewriting rewriting = {
+        .chain = chain, .to = &home, .is_for_card = true, .is_homeward = true};
+    return chain->details->moved_to ? rewrite_files(&rewriting, edits) : 0;
+}

@@ -1,0 +1,164 @@
+/* Which of the disk's own partitions a mention means. */
+#include "bootshift/base/run.h"
+#include "system/details.h"
+
+bool mention_is_live(const struct chain_file *file, const struct mention *mention)
+{
+    return !file->dormant && !mention->dormant;
+}
+
+void file_live_arguments(const struct chain_file *file, struct argument_lists *out)
+{
+    AUTO(argument_lists_free) struct argument_lists lists = {0};
+    if (file->purpose == PURPOSE_LOADER && !file->dormant)
+        argument_lists_find(file->format, &file->text, &lists);
+    FOR_EACH (list, &lists)
+        if (!list->dormant)
+            *LIST_APPEND(out) = *list;
+}
+
+const struct mention *file_root(const struct chain_file *file)
+{
+    FOR_EACH (mention, &file->mentions)
+        if (mention->role == ROLE_ROOT && !mention->dormant &&
+            reference_parse(&file->text, mention).form != FORM_NONE)
+            return mention;
+    return NULL;
+}
+
+bool chain_loader_names_root(const struct boot_chain *chain)
+{
+    FOR_EACH (file, &chain->details->files)
+        if (file->purpose <= PURPOSE_INITRAMFS && !file->dormant && file_root(file))
+            return true;
+    return false;
+}
+
+char *mention_mount_point(const struct chain_file *file, const struct mention *mention)
+{
+    if (file->format != FORMAT_FSTAB)
+        return NULL;
+    return fstab_path(&file->text, fstab_entry_at(&file->text, mention->span.start).mount_point);
+}
+
+bool mention_mounts_boot(const struct chain_file *file, const struct mention *mention)
+{
+    AUTO_FREE char *mount_point = mention_mount_point(file, mention);
+    for (const char *const *usual = ARGV("/boot", "/boot/firmware", "/media/boot", "/boot/efi"); *usual;
+         usual++)
+        if (streq(mount_point, *usual))
+            return true;
+    return false;
+}
+
+bool mention_is_optional(const struct chain_file *file, const struct mention *mention)
+{
+    if (file->format != FORMAT_FSTAB)
+        return false;
+    AUTO_FREE char *options =
+        span_copy(&file->text, fstab_entry_at(&file->text, mention->span.start).options);
+    AUTO_FREE char *nofail = option_find(options, "nofail");
+    AUTO_FREE char *noauto = option_find(options, "noauto");
+    return nofail || noauto;
+}
+
+char *mention_describe(const struct chain_file *file, const struct mention *mention)
+{
+    AUTO_FREE char *written = span_copy(&file->text, mention->span);
+    return xformat("%.200s in %s%s%s", written, file->path, file->member ? ":" : "",
+                   file->member ? file->member : "");
+}
+
+/* A disk has no fixed name, so its name is whatever its files call the root and the boot partition. */
+void chain_learn_names(struct boot_chain *chain)
+{
+    struct strings *names = &chain->details->own_names;
+    FOR_EACH_MENTION (file, mention, chain) {
+        struct reference reference = reference_parse(&file->text, mention);
+        bool names_root = mention->role == ROLE_ROOT && (unsigned)reference.number == chain->root;
+        bool names_boot = mention_mounts_boot(file, mention) && !chain->details->boots_elsewhere;
+        if (reference.form == FORM_DEVICE && mention_is_live(file, mention) && (names_root || names_boot) &&
+            !strings_contain(names, reference.value))
+            strings_add(names, reference.value);
+    }
+    if (!names->count && !chain->details->boots_elsewhere)
+        strings_add(names, "mmcblk0");
+}
+
+unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
+                       const struct mention *mention)
+{
+    const struct chain_details *details = chain->details;
+    struct reference reference = reference_parse(&file->text, mention);
+    unsigned number = (unsigned)reference.number;
+    if (reference.form == FORM_DEVICE)
+        return strings_contain(&details->own_names, reference.value) && table_find(details->table, number)
+                   ? number
+                   : 0;
+    if (!reference_match(&reference, details->table, &number) && details->moved_to &&
+        file->purpose <= PURPOSE_INITRAMFS)
+        reference_match(&reference, details->moved_to, &number);
+    return table_find(details->table, number) ? number : 0;
+}
+
+unsigned chain_guess_partition(const struct boot_chain *chain, const struct chain_file *file,
+                               const struct mention *mention)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    unsigned number = (unsigned)reference.number;
+    if (reference.form != FORM_DEVICE)
+        reference_match(&reference, chain->details->table, &number);
+    return number;
+}
+
+static bool names_own_root(const struct boot_chain *chain, const struct chain_file *file)
+{
+    FOR_EACH (mention, &file->mentions)
+        if (mention->role == ROLE_ROOT && mention_is_live(file, mention) &&
+            chain_resolve(chain, file, mention) == chain->root)
+            return true;
+    return false;
+}
+
+/*
+ * Which branch of a script, filter of config.txt or menu entry is taken cannot be told from the files.
+ * Where one of them names this root, the others are taken for spares.
+ */
+void chain_excuse_alternatives(struct boot_chain *chain)
+{
+    FOR_EACH (file, &chain->details->files) {
+        if (file->purpose != PURPOSE_LOADER || !names_own_root(chain, file))
+            continue;
+        bool one_a_file = file->format == FORMAT_CMDLINE || file->format == FORMAT_BLS;
+        FOR_EACH_MENTION (other, mention, chain)
+            if (other->purpose == PURPOSE_LOADER && mention->role == ROLE_ROOT &&
+                (one_a_file ? other->format == file->format : other == file))
+                mention->dormant |= chain_resolve(chain, other, mention) != chain->root;
+    }
+}
+
+static bool uses(const struct boot_chain *chain, unsigned partition, enum form form)
+{
+    if (!chain->details)
+        return false;
+    FOR_EACH_MENTION (file, mention, chain)
+        if (reference_parse(&file->text, mention).form == form &&
+            chain_resolve(chain, file, mention) == partition)
+            return true;
+    return false;
+}
+
+bool chain_uses_label(const struct boot_chain *chain, unsigned partition)
+{
+    return uses(chain, partition, FORM_LABEL);
+}
+
+bool chain_uses_uuid(const struct boot_chain *chain, unsigned partition)
+{
+    return uses(chain, partition, FORM_UUID);
+}
+
+bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partition)
+{
+    return uses(chain, partition, FORM_PARTLABEL);
+}

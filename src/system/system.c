@@ -1,0 +1,138 @@
+#include "bootshift/system/system.h"
+
+#include "bootshift/base/embedded.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "system/details.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool lies_under(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    return starts_with(path, directory) && (!path[length] || path[length] == '/');
+}
+
+/* A volume follows an absolute link from its own top, which for btrfs lies above the root's subvolume. */
+static int resolve_on_root(const struct boot_chain *chain, const char *path, char **resolved)
+{
+    const char *top = chain->details->subvolume;
+    struct volume *volume;
+    if (!TRY(volumes_get(chain->details->volumes, chain->root, &volume)))
+        return 0;
+    AUTO_FREE char *current = xstrdup(path);
+    for (unsigned tries = 0; tries < INCLUDE_DEPTH_LIMIT; tries++) {
+        AUTO_FREE char *inside = xformat("%s%s", top, current);
+        free_pointer(&current);
+        current = NULL;
+        TRY(volume_resolve(volume, inside, &current));
+        if (lies_under(current, top)) {
+            *resolved = xstrdup(current + strlen(top));
+            return 1;
+        }
+    }
+    return refuse("%s: too many symbolic links", path);
+}
+
+static char *subvolume_of(const struct chain_file *fstab, const struct mention *mention)
+{
+    AUTO_FREE char *options =
+        span_copy(&fstab->text, fstab_entry_at(&fstab->text, mention->span.start).options);
+    char *top = subvolume_option(options);
+    return top ? top : xstrdup("");
+}
+
+int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there)
+{
+    AUTO_FREE char *resolved = NULL;
+    if (!chain->root || !TRY(resolve_on_root(chain, path, &resolved)))
+        resolved = xstrdup(path);
+    *partition = chain->root;
+    *path_there = xformat("%s%s", chain->details->subvolume, resolved);
+
+    const struct chain_file *fstab = chain_fstab(chain);
+    if (!fstab)
+        return 0;
+    size_t longest = 1;
+    FOR_EACH (mention, &fstab->mentions) {
+        AUTO_FREE char *mount_point = mention_mount_point(fstab, mention);
+        if (strlen(mount_point) <= longest || !lies_under(resolved, mount_point))
+            continue;
+        unsigned number = chain_resolve(chain, fstab, mention);
+        if (!number)
+            continue;
+        longest = strlen(mount_point);
+        AUTO_FREE char *top = subvolume_of(fstab, mention);
+        free(*path_there);
+        *path_there = xformat("%s%s", top, resolved[longest] ? resolved + longest : "/");
+        *partition = number;
+    }
+    return 0;
+}
+
+static int find(const struct boot_chain *chain, const char *path, struct volume **volume, char **path_there)
+{
+    unsigned partition;
+    TRY(system_locate(chain, path, &partition, path_there));
+    return partition ? volumes_get(chain->details->volumes, partition, volume) : 0;
+}
+
+const char *system_closed_type(const struct boot_chain *chain, const char *path)
+{
+    unsigned number;
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    if (system_locate(chain, path, &number, &there) < 0 ||
+        volumes_get(chain->details->volumes, number, &volume) != 0)
+        return NULL;
+    const struct partition *partition = table_find(chain->details->table, number);
+    return partition && *partition->fs.type ? partition->fs.type : "an unknown filesystem";
+}
+
+int system_read(const struct boot_chain *chain, const char *path, size_t limit, struct text *out)
+{
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    if (!TRY(find(chain, path, &volume, &there)) || TRY(volume_kind(volume, there)) != FILE_REGULAR)
+        return 0;
+    return volume_read(volume, there, limit, out);
+}
+
+int system_list(const struct boot_chain *chain, const char *path, struct strings *names)
+{
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    return TRY(find(chain, path, &volume, &there)) ? volume_list(volume, there, names) : 0;
+}
+
+bool system_has(const struct boot_chain *chain, const char *path)
+{
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    return find(chain, path, &volume, &there) > 0 && volume_kind(volume, there) > FILE_MISSING;
+}
+
+int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
+                const char *description, struct edits *edits)
+{
+    unsigned partition;
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *directory = NULL;
+    TRY(system_locate(chain, parent, &partition, &directory));
+    AUTO_FREE char *there = xformat("%s/%s", streq(directory, "/") ? "" : directory, path_name(path));
+    struct edit *edit = edits_add(edits, kind, partition, there, "%s", description);
+    if (content)
+        text_add_string(&edit->content, content);
+    if (content && starts_with(content, "#!"))
+        edit->mode = 0755;
+    return 0;
+}
+
+const char *data_file(const char *name)
+{
+    for (const struct embedded_file *file = embedded_files; file->path; file++)
+        if (starts_with(file->path, "data/") && streq(path_name(file->path), name))
+            return file->data;
+    abort();
+}
