@@ -44,7 +44,7 @@ test_old_signatures_do_not_survive() {
     expect 0 bootshift clone -y card.img drive.img
     assert_said 'a GPT with btrfs'
     assert_equal "$(fs_tag drive.img 1 TYPE)" vfat
-    assert_lacks "$(tail -c 512 drive.img | tr -d '\0')" 'EFI PART'
+    assert_equal "$(tail -c 512 drive.img | head -c 8 | od -An -tx8)" ' 0000000000000000' "the old backup GPT's signature"
 }
 
 test_gpt_keeps_names_types_and_flags() {

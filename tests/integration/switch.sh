@@ -21,7 +21,7 @@ test_root_only_trial_confirm_and_rollback() {
     sys_put run/bootshift/watch on
     expect 0 on_board verify --first-boot
     assert_equal "$(state_on "$card") $(state_on "$drive") $(cat sysroot/run/bootshift/watch)" 'confirmed confirmed off'
-    assert_equal "$(trial_on "$drive")" ''
+    assert_no_file "$drive" 2 /etc/bootshift/on-trial
     assert_contains "$(message_on "$drive")" 'trial boot succeeded'
     cmp <(read_file "$card" 1 /uInitrd) tree/boot/uInitrd
 
@@ -60,7 +60,7 @@ test_migrating_again_keeps_the_way_back() {
     expect 3 bootshift rollback -y --from "$drive"
     expect 0 bootshift rollback -y --from "$card"
     assert_card_restored
-    assert_equal "$(read_file "$card" 1 /etc/profile.d/bootshift.sh)" ''
+    assert_no_file "$card" 1 /etc/profile.d/bootshift.sh
 }
 
 test_tryboot_sets_the_order_after_the_good_boot() {
@@ -135,7 +135,7 @@ test_rollback_hides_a_drive_that_the_loader_prefers() {
     assert_json '.switch | .mode == "full" and .trial == "initramfs" and .card_starts_drive == false'
     assert_card_restored
     expect 0 on_board rollback -y --from "$card"
-    assert_equal "$(read_file "$drive" 2 "$BOOT_FILE")" ''
+    assert_no_file "$drive" 2 "$BOOT_FILE"
     assert_contains "$(read_file "$drive" 2 "$BOOT_FILE.bootshift-off")" "$(fs_tag "$drive" 2 UUID)"
 }
 

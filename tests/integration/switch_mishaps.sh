@@ -119,7 +119,7 @@ test_rollback_hides_a_drive_whose_root_is_destroyed() {
     migrate
     destroy_superblock "$drive" 5
     expect 0 on_board rollback -y --from "$card"
-    assert_equal "$(read_file "$drive" 4 "$BOOT_FILE")" ''
+    assert_no_file "$drive" 4 "$BOOT_FILE"
     assert_contains "$(read_file "$drive" 4 "$BOOT_FILE.bootshift-off")" root=
 }
 
@@ -311,7 +311,7 @@ test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
     assert_contains "$(read_file "$card" 1 /tryline.txt)" "root=PARTUUID=$(disk_id "$drive")-02"
     first_boot_with "$card" /boot/firmware 0
     assert_names_root "$(loader_root "$card")" "$drive"
-    assert_equal "$(read_file "$card" 1 /tryboot.txt)$(read_file "$card" 1 /tryline.txt)" ''
+    assert_no_file "$card" 1 /tryboot.txt /tryline.txt
     expect 0 on_board rollback -Jy --from "$card"
     assert_json 'all(.plan[]; contains("try") | not)'
     assert_card_restored

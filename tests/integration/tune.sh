@@ -18,13 +18,14 @@ rock_card() {
 
 # round_trip NAME PARTITION PATH TEXT: on puts the text in that file, and off restores every byte.
 round_trip() {
-    read_file card.img "$2" "$3" >before
+    rm -f before
+    ! has_file card.img "$2" "$3" || read_file card.img "$2" "$3" >before
     expect 0 tune "$1" on
     assert_contains "$(read_file card.img "$2" "$3")" "$4"
     expect 0 tune "$1" on --json
     assert_json '.changed == false'
     expect 0 tune "$1" off
-    read_file card.img "$2" "$3" | cmp - before
+    if [ -e before ]; then read_file card.img "$2" "$3" | cmp - before; else assert_no_file card.img "$2" "$3"; fi
     assert_clean card.img "$2"
 }
 
@@ -114,5 +115,5 @@ test_gen2_on_both_kinds_of_radxa_image() {
     rock_card
     round_trip pcie-gen2 1 /boot/extlinux/extlinux.conf 'fdtoverlays /boot/dtbo/rk3399-pcie0-gen2.dtbo'
     assert_equal "$(read_file card.img 1 /boot/dtbo/rk3399-pcie0-gen2.dtbo.disabled)" overlay
-    assert_equal "$(read_file card.img 1 /boot/dtbo/rk3399-pcie0-gen2.dtbo)" ''
+    assert_no_file card.img 1 /boot/dtbo/rk3399-pcie0-gen2.dtbo
 }

@@ -238,7 +238,7 @@ add_vendor_tools() {
 
 # staged_settings DISK [NUMBER]: of the update on its boot partition; nothing if there is none.
 staged_settings() {
-    read_file "$1" "${2:-1}" /recovery.bin >/dev/null 2>&1 || return 0
+    has_file "$1" "${2:-1}" /recovery.bin || return 0
     read_file "$1" "${2:-1}" /pieeprom.upd | tail -c +65 | tr -d '\0'
 }
 

@@ -109,7 +109,7 @@ assert_something_boots() {
         file=zImage
     else
         # The ROM flashes what is staged once recovery.bin is there, so by then the image must be whole.
-        if read_file card.img 1 /recovery.bin >/dev/null 2>&1; then
+        if has_file card.img 1 /recovery.bin; then
             assert_equal "$(read_file card.img 1 /pieeprom.upd | sha256sum | cut -c-64)" "$(read_file card.img 1 /pieeprom.sig | head -n 1)" "the staged firmware"
         fi
         file=kernel8.img

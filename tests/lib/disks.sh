@@ -58,8 +58,30 @@ read_file() {
     if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
         mtype -i "$1@@$start" "::$3" 2> >(sed 's/Could not get geometry[^)]*)//' >&2)
     else
-        debugfs -R "cat \"$3\"" "$1?offset=$start" 2>/dev/null
+        has_file "$@" && debugfs -R "cat \"$3\"" "$1?offset=$start" 2>/dev/null
     fi
+}
+
+# has_file DISK NUMBER PATH: ends the test, rather than say no, if the filesystem cannot be read.
+has_file() {
+    local start said
+    start=$(partition_start "$1" "$2")
+    if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
+        said=$(mdir -b/ -i "$1@@$start" :: 2>&1) || fail "cannot list partition $2 of $1: $said"
+        grep -qixF -e "::$3" -e "::$3/" <<<"$said"
+    else
+        said=$(debugfs -R "stat \"$3\"" "$1?offset=$start" 2>&1)
+        [[ $said == *'Inode: '* || $said == *'File not found by ext2_lookup'* ]] || fail "cannot read partition $2 of $1: $said"
+        [[ $said == *'Inode: '* ]]
+    fi
+}
+
+# assert_no_file DISK NUMBER PATH...
+assert_no_file() {
+    local path
+    for path in "${@:3}"; do
+        ! has_file "$1" "$2" "$path" || fail "partition $2 of $1 has $path"
+    done
 }
 
 detach() {
