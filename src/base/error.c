@@ -7,6 +7,29 @@
 
 static _Thread_local struct error last;
 
+static _Atomic bool written;
+
+void writing_begins(void)
+{
+    written = true;
+}
+
+bool has_written(void)
+{
+    return written;
+}
+
+int exit_status_of(int status)
+{
+    if (status >= 0)
+        return 0;
+    if (status == ERROR_FAULT)
+        return 4;
+    if (status == ERROR_FAILED || written)
+        return 1;
+    return status == ERROR_USAGE ? 2 : 3;
+}
+
 struct error *error_last(void)
 {
     return &last;

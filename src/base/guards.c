@@ -1,17 +1,31 @@
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/text.h"
 
 #include <unistd.h>
 
-struct settings settings = {.state_dir = DEFAULT_STATE_DIR};
+const char *const guard_names[GUARD_COUNT] = {
+    [GUARD_FIRMWARE_UPDATE] = "firmware-update",
+    [GUARD_MISSING_INIT] = "missing-init",
+    [GUARD_MISSING_MODULES] = "missing-modules",
+    [GUARD_NEWER_TARGET] = "newer-target",
+    [GUARD_NO_CARD] = "no-card",
+    [GUARD_ROOT_ONLY_SOURCE] = "root-only-source",
+    [GUARD_SHARED_ID] = "shared-id",
+    [GUARD_STILL_NEEDED] = "still-needed",
+    [GUARD_UNCHECKED_TRIM] = "unchecked-trim",
+    [GUARD_UNSEEN_LOADER] = "unseen-loader",
+};
 
-int guard(const char *name, int refusal)
+int guard(guard_set allowed, enum guard which, int status)
 {
-    if (refusal >= 0 || strings_contain(&settings.allowed, name))
+    if (status != ERROR_REFUSED)
+        return status < 0 ? status : 0;
+    if (allowed & GUARD_BIT(which))
         return 0;
-    COPY_STRING(error_last()->guard, name);
-    return refusal;
+    COPY_STRING(error_last()->guard, guard_names[which]);
+    return status;
 }
 
 int require_root(const char *purpose)

@@ -97,12 +97,6 @@ uint64_t json_get_number(json_object *parent, const char *key)
     return value > 0 ? (uint64_t)value : 0;
 }
 
-double json_get_real(json_object *parent, const char *key)
-{
-    json_object *real = json_get(parent, key, json_type_double);
-    return json_object_get_double(real ? real : json_get(parent, key, json_type_int));
-}
-
 bool json_get_bool(json_object *parent, const char *key)
 {
     return json_object_get_boolean(json_get(parent, key, json_type_boolean));

@@ -1,8 +1,8 @@
 #include "bootshift/base/memory.h"
 
-#include "bootshift/base/text.h"
-
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -45,9 +45,12 @@ char *xstrndup(const char *string, size_t length)
 
 char *xformat(const char *format, ...)
 {
-    struct text text = {0};
-    TEXT_ADD_ARGUMENTS(&text, format);
-    return text.data;
+    char *formatted;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&formatted, format, arguments);
+    va_end(arguments);
+    return or_die(length < 0 ? NULL : formatted);
 }
 
 void *list_grow(void *items, size_t count, size_t item_size)

@@ -46,7 +46,10 @@ char *program_find(const char *name)
 int program_require(const char *name, const char *package)
 {
     AUTO_FREE char *path = program_find(name);
-    return path ? 0 : with_remedy(refuse("%s is not installed", name), "Run: sudo apt install %s", package);
+    if (path)
+        return 0;
+    error_set("%s is not installed", name);
+    return with_remedy(ERROR_NO_PROGRAM, "Run: sudo apt install %s", package);
 }
 
 static void build_environment(const struct run *request, struct strings *out)

@@ -1,7 +1,7 @@
 #include "bootshift/base/sysroot.h"
 
+#include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 
 #include <stdlib.h>
@@ -16,9 +16,24 @@
     text_add_string(&path, root);                                                                            \
     TEXT_ADD_ARGUMENTS(&path, format)
 
-static const char *captured_root(void)
+static const char *captured_root = "";
+
+void sysroot_set(const char *directory)
 {
-    return settings.sysroot ? settings.sysroot : "";
+    captured_root = directory;
+}
+
+int sysroot_forbids(const char *action)
+{
+    return *captured_root ? refuse("with --sysroot, bootshift does not %s", action) : 0;
+}
+
+char *sys_device(const char *name)
+{
+    const char *kernel_name = starts_with(name, "/dev/") ? name + strlen("/dev/") : name;
+    if (*kernel_name == '/')
+        return xstrdup(name);
+    return xformat("%s/dev/%s", starts_with(kernel_name, "loop") ? "" : captured_root, kernel_name);
 }
 
 static char *read_trimmed(const char *path)
@@ -38,45 +53,45 @@ static bool read_number(const char *path, uint64_t *number)
 
 char *sys_path(const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     return xstrdup(path.data);
 }
 
 char *sys_read(const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     return read_trimmed(path.data);
 }
 
 bool sys_read_number(uint64_t *number, const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     return read_number(path.data, number);
 }
 
 bool sys_read_bytes(struct text *out, const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     return file_read(path.data, ATTRIBUTE_LIMIT, out) > 0;
 }
 
 bool sys_exists(const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     return access(path.data, F_OK) == 0;
 }
 
 void sys_list(struct strings *names, const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     directory_list(path.data, names);
 }
 
 char *sys_resolve(const char *format, ...)
 {
-    PATH_UNDER(captured_root());
+    PATH_UNDER(captured_root);
     AUTO_FREE char *resolved = realpath(path.data, NULL);
-    AUTO_FREE char *root = settings.sysroot ? realpath(settings.sysroot, NULL) : NULL;
+    AUTO_FREE char *root = realpath(captured_root, NULL);
     size_t prefix = root && !streq(root, "/") ? strlen(root) : 0;
     if (!resolved || (prefix && (!starts_with(resolved, root) || resolved[prefix] != '/')))
         return NULL;

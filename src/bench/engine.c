@@ -74,7 +74,7 @@ static int open_scratch(struct session *session)
         .is_writable = true,
     };
     if (room_in(directory, &session->file.whole.size) < 0)
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     session->directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (session->directory < 0 || fstatfs(session->directory, &kind) < 0)
         return fail_errno("cannot open %s", directory);

@@ -1,4 +1,4 @@
-#include "bench/measure.h"
+#include "bootshift/bench/measure.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"

@@ -1,4 +1,4 @@
-#include "bench/measure.h"
+#include "bootshift/bench/measure.h"
 
 #include <math.h>
 

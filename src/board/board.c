@@ -43,7 +43,7 @@ static void note_unknown(const struct strings *compatible, struct notes *notes)
                     PROFILE_DIRECTORY);
 }
 
-int board_detect(struct board *out, struct notes *notes)
+int board_detect(const struct settings *settings, struct board *out, struct notes *notes)
 {
     AUTO(profiles_free) struct profiles profiles = {0};
     AUTO(strings_free) struct strings compatible = {0};
@@ -53,18 +53,19 @@ int board_detect(struct board *out, struct notes *notes)
     device_tree_strings("model", &model);
 
     const struct profile *detected = find_compatible(&profiles, &compatible);
-    const struct profile *chosen = detected && !settings.board
+    const struct profile *chosen = detected && !settings->board
                                        ? detected
-                                       : find_by_id(&profiles, settings.board ? settings.board : GENERIC);
+                                       : find_by_id(&profiles, settings->board ? settings->board : GENERIC);
     if (!chosen)
-        return with_remedy(bad_usage("there is no board '%s'", settings.board),
+        return with_remedy(bad_usage("there is no board '%s'", settings->board),
                            "'bootshift boards' lists them.");
-    *out = (struct board){.profile = *chosen, .is_generic = streq(chosen->id, GENERIC)};
+    *out = (struct board){
+        .profile = *chosen, .is_generic = streq(chosen->id, GENERIC), .allowed = settings->allowed};
     out->is_this_machine = out->is_generic;
     FOR_EACH (name, &compatible)
         out->is_this_machine |= lists(chosen, *name);
     COPY_STRING(out->model, out->is_this_machine && model.count ? model.items[0] : chosen->name);
-    if (notes && !detected && !settings.board)
+    if (notes && !detected && !settings->board)
         note_unknown(&compatible, notes);
     return 0;
 }
@@ -116,7 +117,7 @@ static int choose(struct boot_choice *out, enum boot_mode mode, const char *form
 {
     AUTO(text_free) struct text reason = {0};
     TEXT_ADD_ARGUMENTS(&reason, format);
-    *out = (struct boot_choice){.mode = mode, .card_must_stay = mode == BOOT_MODE_ROOT_ONLY};
+    *out = (struct boot_choice){.mode = mode};
     COPY_STRING(out->reason, reason.data);
     return 0;
 }
@@ -137,6 +138,6 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
     int refusal =
         with_remedy(refuse("the drive would not boot alone: %s", text_string(&why)),
                     "Use --mode root-only, which keeps the kernel on the card.%s%s", *help ? " " : "", help);
-    TRY(reach == REACH_UNSEEN ? guard("unseen-loader", refusal) : refusal);
+    TRY(reach == REACH_UNSEEN ? guard(board->allowed, GUARD_UNSEEN_LOADER, refusal) : refusal);
     return choose(out, BOOT_MODE_FULL, "The drive holds everything, on your word that a loader reaches it.");
 }

@@ -110,7 +110,7 @@ json_object *firmware_change_undo(const struct firmware_change *change)
 
 int firmware_apply(const struct firmware_change *change, struct volume *boot)
 {
-    return change->summary && change->method->apply(change, boot) < 0 ? STATUS_FAILED : 0;
+    return change->summary ? change->method->apply(change, boot) : 0;
 }
 
 int firmware_restore(const struct board *board, json_object *undo, struct volume *boot, struct notes *notes)
@@ -129,6 +129,7 @@ static int set_armed(const struct board *board, enum one_shot kind, enum bus bus
 {
     if (!(firmware_one_shots(board) & kind))
         return armed ? fail("this firmware and kernel offer no such one-shot boot") : 0;
+    writing_begins();
     return method_of(board)->arm(board, kind, bus, armed);
 }
 
@@ -140,12 +141,6 @@ int firmware_arm(const struct board *board, enum one_shot kind, const struct dri
 int firmware_disarm(const struct board *board, enum one_shot kind)
 {
     return set_armed(board, kind, BUS_OTHER, false);
-}
-
-bool firmware_booted_by_tryboot(const struct board *board)
-{
-    uint64_t flag = 0;
-    return board->is_this_machine && device_tree_number("chosen/bootloader/tryboot", &flag) && flag;
 }
 
 enum preference firmware_preference(const struct board *board, const struct drive *target)

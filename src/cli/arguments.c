@@ -1,6 +1,7 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/table.h"
 #include "cli/output.h"
 
 #include <getopt.h>
@@ -29,6 +30,22 @@ void option_values(const struct invocation *call, const char *name, struct strin
     for (size_t i = 0; i < call->option_names.count; i++)
         if (streq(call->option_names.items[i], name))
             strings_add(out, call->option_values.items[i]);
+}
+
+int option_count(const struct invocation *call, const char *name, unsigned most, uint64_t *count)
+{
+    const char *value = option_value(call, name);
+    if (value && (!parse_number(value, count) || !*count || *count > most))
+        return bad_usage("--%s takes a number from 1 to %u, not '%s'", name, most, value);
+    return 0;
+}
+
+int option_root(const struct invocation *call, unsigned *root)
+{
+    uint64_t number = 0;
+    TRY(option_count(call, "root", PARTITION_LIMIT, &number));
+    *root = (unsigned)number;
+    return 0;
 }
 
 int option_size(const struct invocation *call, const char *name, uint64_t *bytes)
@@ -100,28 +117,36 @@ static int read_options(int argc, char **argv, const char *mode, struct invocati
     return status;
 }
 
-static int check_allowed(void)
+static int read_allowed(struct invocation *call)
 {
+    AUTO(strings_free) struct strings given = {0};
     AUTO(strings_free) struct strings known = {0};
-    strings_split(&known, GUARD_NAMES, ", ");
-    FOR_EACH (name, &settings.allowed)
+    option_values(call, "allow", &given);
+    for (enum guard which = 0; which < GUARD_COUNT; which++) {
+        strings_add(&known, guard_names[which]);
+        if (strings_contain(&given, guard_names[which]))
+            call->settings.allowed |= GUARD_BIT(which);
+    }
+    AUTO_FREE char *listed = strings_join(&known, ", ");
+    FOR_EACH (name, &given)
         if (!strings_contain(&known, *name))
-            return bad_usage("--allow: no guard is named '%s'; there are " GUARD_NAMES, *name);
+            return bad_usage("--allow: no guard is named '%s'; there are %s", *name, listed);
     return 0;
 }
 
-static int apply_common_options(const struct invocation *call)
+static int apply_common_options(struct invocation *call)
 {
-    settings.dry_run = option_given(call, "dry-run");
-    settings.board = option_value(call, "board");
-    settings.sysroot = option_value(call, "sysroot");
-    if (option_given(call, "state-dir"))
-        settings.state_dir = option_value(call, "state-dir");
-    option_values(call, "allow", &settings.allowed);
+    const char *sysroot = option_value(call, "sysroot");
     struct stat found;
-    if (settings.sysroot && (stat(settings.sysroot, &found) < 0 || !S_ISDIR(found.st_mode)))
-        return bad_usage("--sysroot: %s is not a directory", settings.sysroot);
-    return check_allowed();
+    call->settings.dry_run = option_given(call, "dry-run");
+    call->settings.board = option_value(call, "board");
+    if (option_given(call, "state-dir"))
+        call->settings.state_dir = option_value(call, "state-dir");
+    if (sysroot && (stat(sysroot, &found) < 0 || !S_ISDIR(found.st_mode)))
+        return bad_usage("--sysroot: %s is not a directory", sysroot);
+    if (sysroot)
+        sysroot_set(sysroot);
+    return read_allowed(call);
 }
 
 static int check_operands(const struct invocation *call)

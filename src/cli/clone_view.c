@@ -1,7 +1,6 @@
 #include "cli/clone_view.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "cli/output.h"
 
@@ -24,12 +23,14 @@ int clone_read_options(const struct invocation *call, struct clone_request *requ
 {
     request->options = (struct plan_options){.raw = option_given(call, "raw"),
                                              .keep_ids = option_given(call, "keep-ids"),
-                                             .no_grow = option_given(call, "no-grow")};
+                                             .no_grow = option_given(call, "no-grow"),
+                                             .allowed = call->settings.allowed};
     request->update = option_given(call, "update");
     request->resume = option_given(call, "resume");
     request->rescue = option_given(call, "rescue");
     option_values(call, "exclude", &request->excludes);
     option_values(call, "stop", &request->stop_units);
+    TRY(option_root(call, &request->root));
     TRY(option_size(call, "root-size", &request->options.root_size));
     TRY(option_size(call, "boot-size", &request->options.boot_size));
     return check_combination(call);
@@ -209,8 +210,8 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
         call->state = "The source is unchanged. The target shows no partition table until the same command "
                       "has finished the update.";
     else
-        call->state = status == STATUS_FAULT || !outcome->totals.bytes_written ? LEFT_BLANK
-                                                                               : LEFT_BLANK
+        call->state = status == ERROR_FAULT || !outcome->totals.bytes_written ? LEFT_BLANK
+                                                                              : LEFT_BLANK
                           " Add --resume to keep what was copied.";
-    return clone_status(clone, status);
+    return status;
 }

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 
 #define CLONE_SHARED_OPTIONS                                                                                 \
-    {"no-grow", NULL, "keep root at its size", 0},                                                           \
+    ROOT_OPTION, {"no-grow", NULL, "keep root at its size", 0},                                              \
         {"root-size", "SIZE", "make root this large, and leave the rest free", 0},                           \
         {"boot-size", "SIZE", "make the boot partition this large", 0},                                      \
         {"exclude", "PATTERN", "leave these files of root out, as rsync would", 0},                          \

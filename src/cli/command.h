@@ -3,6 +3,7 @@
 
 #include "bootshift/base/json.h"
 #include "bootshift/base/notes.h"
+#include "bootshift/base/settings.h"
 
 struct option_spec {
     const char *name;  /* without the dashes */
@@ -13,6 +14,7 @@ struct option_spec {
 
 struct invocation {
     const struct command *command;
+    struct settings settings;
     struct strings operands;
     struct strings option_names, option_values; /* in step, in the order given */
     json_object *result; /* what --json prints. "schema", "command", "ok", "notes" and "error" are added */
@@ -42,5 +44,12 @@ void help_show(const struct command *command); /* NULL for the overview */
 bool option_given(const struct invocation *call, const char *name);
 const char *option_value(const struct invocation *call, const char *name); /* the last; NULL if none */
 void option_values(const struct invocation *call, const char *name, struct strings *out);
+#define ROOT_OPTION                                                                                          \
+    {                                                                                                        \
+        "root", "N", "the root's partition, where several could be", 0                                       \
+    }
+/* Leaves *number alone if the option was not given. */
+int option_count(const struct invocation *call, const char *name, unsigned most, uint64_t *number);
+int option_root(const struct invocation *call, unsigned *root);
 /* Leaves *bytes alone if the option was not given. */
 int option_size(const struct invocation *call, const char *name, uint64_t *bytes);

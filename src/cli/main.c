@@ -1,5 +1,5 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/migration/record.h"
 #include "cli/output.h"
 
 #include <fcntl.h>
@@ -16,7 +16,8 @@ static bool fill_standard_streams(void)
 
 static const char *state_after(const struct invocation *call, int status)
 {
-    return status == STATUS_REFUSED ? "Nothing was written." : status == STATUS_USAGE ? NULL : call->state;
+    int code = exit_status_of(status);
+    return code == 3 ? "Nothing was written." : code == 2 ? NULL : call->state;
 }
 
 static void print_json(const struct invocation *call, int status, const struct error *error)
@@ -31,9 +32,9 @@ static void print_json(const struct invocation *call, int status, const struct e
         json_set_string(entry, "remedy", note->remedy);
     }
     json_set_string(call->result, "command", call->command ? call->command->name : NULL);
-    json_set_bool(call->result, "dry_run", settings.dry_run);
+    json_set_bool(call->result, "dry_run", call->settings.dry_run);
     json_set_bool(call->result, "ok", status >= 0);
-    json_set_number(call->result, "exit_status", status < 0 ? (uint64_t)-status : 0);
+    json_set_number(call->result, "exit_status", (uint64_t)exit_status_of(status));
     if (status < 0) {
         json_object *entry = json_set_object(call->result, "error");
         json_set_string(entry, "message", error->cause);
@@ -56,7 +57,7 @@ static void print_error(const struct invocation *call, int status, const struct 
         tell("", "%s", error->remedy);
     if (*error->guard)
         tell("", "To go ahead all the same, add --allow %s.", error->guard);
-    if (status == STATUS_USAGE)
+    if (status == ERROR_USAGE)
         tell("", "Try 'bootshift %s%s--help'.", call->command ? call->command->name : "",
              call->command ? " " : "");
 }
@@ -66,12 +67,13 @@ int main(int argc, char **argv)
     if (!fill_standard_streams())
         return 1;
     setlocale(LC_CTYPE, ""); /* for the width of labels only: numbers and messages stay the same everywhere */
-    struct invocation call = {.result = json_object_new_object()};
+    struct invocation call = {.result = json_object_new_object(), .settings.state_dir = DEFAULT_STATE_DIR};
     json_set_number(call.result, "schema", 1);
 
     int status = arguments_parse(argc, argv, &call);
     if (status == 0) {
         meter_start();
+        migration_settings = &call.settings;
         status = call.command->run(&call);
     }
     struct error error = *error_last();
@@ -82,7 +84,7 @@ int main(int argc, char **argv)
         print_error(&call, status, &error);
     if (output_close() < 0 && status >= 0) {
         tell("bootshift: ", "%s", error_last()->cause);
-        status = STATUS_FAILED;
+        status = ERROR_FAILED;
     }
 
     json_release(&call.result);
@@ -90,5 +92,5 @@ int main(int argc, char **argv)
     strings_free(&call.operands);
     strings_free(&call.option_names);
     strings_free(&call.option_values);
-    return status < 0 ? -status : 0;
+    return exit_status_of(status);
 }

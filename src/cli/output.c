@@ -2,7 +2,6 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/settings.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -157,9 +156,9 @@ static bool can_ask(void)
     return !output_mode.yes && isatty(STDIN_FILENO);
 }
 
-void plan_begin(void)
+void plan_begin(const struct invocation *call)
 {
-    showing_plan = can_ask() && !settings.dry_run;
+    showing_plan = can_ask() && !call->settings.dry_run;
 }
 
 int confirm(const char *question)

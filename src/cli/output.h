@@ -31,7 +31,7 @@ void grid_say(struct libscols_table **grid); /* and frees it */
 void show_notes(const struct invocation *call);
 
 /* Call before showing a plan: where confirm() will ask, the plan is shown even under --json and -q. */
-void plan_begin(void);
+void plan_begin(const struct invocation *call);
 /*
  * Returns 0 on a yes or with --yes; refuses otherwise, and without a terminal. After it, Ctrl-C is
  * deferred and a hang-up is ignored. Under --dry-run, return before calling this.

@@ -2,7 +2,6 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/bench/report.h"
 #include "bootshift/board/interpret.h"
 #include "cli/output.h"
@@ -73,7 +72,7 @@ int runs_show(struct invocation *call, struct bench_runs *runs)
     else
         show_text(runs);
     say_verbatim(&document);
-    if (!page_path || settings.dry_run)
+    if (!page_path || call->settings.dry_run)
         return 0;
     report_html(runs, &page);
     return file_replace(page_path, page.data, page.size, 0644);

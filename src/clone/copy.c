@@ -8,19 +8,13 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
 #include "bootshift/system/system.h"
+#include "clone/steps.h"
 
 #include <fcntl.h>
 
 static bool keeps_target_data(const struct clone *clone)
 {
     return clone->request.update || (clone->request.resume && clone->found_mark);
-}
-
-int clone_status(const struct clone *clone, int status)
-{
-    return clone->stage != STAGE_UNTOUCHED && (status == STATUS_REFUSED || status == STATUS_USAGE)
-               ? STATUS_FAILED
-               : status;
 }
 
 int clone_claim(struct clone *clone)

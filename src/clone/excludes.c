@@ -5,6 +5,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/copy/tree_sync.h"
+#include "clone/steps.h"
 
 /* Both the name and what it links to. */
 static int check_not_excluded(const struct clone *clone, struct volume *root, const char *path)

@@ -6,6 +6,7 @@
 #include "bootshift/fs/tree.h"
 #include "bootshift/probe/ram_mounts.h"
 #include "bootshift/probe/writers.h"
+#include "clone/steps.h"
 
 #include <string.h>
 #include <sys/statvfs.h>
@@ -17,26 +18,6 @@ static int tolerate(const struct clone *clone, int status, const char *consequen
         return status;
     note_add(clone->notes, NOTE_WARNING, "source-damaged", "%s; %s.", error_last()->cause, consequence);
     return 1;
-}
-
-static int survey_boot_chain(struct clone *clone)
-{
-    AUTO(notes_free) struct notes findings = {0};
-    const char *running_name = clone->source_is_running ? clone->source.drive.name : NULL;
-    TRY(chain_survey(clone->source_files, &clone->source_table, running_name, &clone->chain, clone->notes));
-    /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
-    TRY(chain_check(&(struct attached_disk){clone->source.path, &clone->source_table, clone->source_files},
-                    NULL, 0, &findings));
-    FOR_EACH (finding, &findings)
-        if (finding->level == NOTE_FAULT && !streq(finding->code, "needs-initramfs"))
-            return with_remedy(refuse("the copy would not boot: %s", finding->text), "%s",
-                               finding->remedy ? finding->remedy : "");
-    if (clone->chain.uses_subvolume_id)
-        return with_remedy(
-            refuse(
-                "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
-            "Name it by subvol= alone, in /etc/fstab and on the kernel's command line.");
-    return 0;
 }
 
 static int add_blocks(void *total, const char *path, const struct stat *found)
@@ -172,7 +153,7 @@ int clone_gather_facts(struct clone *clone)
     clone->source_files = volumes_open(&clone->source, &clone->source_table, false);
     /* An exact copy is dd: it takes whatever the disk holds, and needs to know root only to grow it. */
     bool exact = options->raw && options->keep_ids;
-    int status = exact && options->no_grow ? 0 : survey_boot_chain(clone);
+    int status = exact && options->no_grow ? 0 : clone_survey_boot_chain(clone);
     if ((exact && status < 0) ||
         TRY(tolerate(clone, status, "the boot files are read from the copy instead"))) {
         chain_free(&clone->chain);

@@ -4,21 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/fs/stamp.h"
-
-/* From the copy's own files: the source's may have changed between the plan and the snapshot. */
-static int edit_boot_files(struct clone *clone, struct volumes *copy)
-{
-    AUTO(chain_free) struct boot_chain chain = {0};
-    AUTO(edits_free) struct edits edits = {0};
-    const char *running_name = clone->source_is_running ? clone->source.drive.name : NULL;
-    TRY(chain_survey(copy, &clone->source_table, running_name, &chain, clone->notes));
-    if (!chain.has_system && clone->chain.has_system)
-        return with_remedy(fault("the copy holds no system, though the source does"),
-                           "Check what --exclude leaves out.");
-    if (chain.has_system)
-        TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
-    return edits_apply(&edits, copy);
-}
+#include "clone/steps.h"
 
 static const struct filesystem *copied_tree(const struct clone *clone, const struct partition *partition)
 {
@@ -40,7 +26,7 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
 {
     progress_step("Editing the boot files");
     AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, true);
-    TRY(tolerate(clone, edit_boot_files(clone, copy)));
+    TRY(tolerate(clone, clone_edit_boot_files(clone, copy)));
     if (equip)
         TRY(equip(context, copy));
     FOR_EACH (partition, &clone->plan.table) {
@@ -62,21 +48,6 @@ static int check_filesystems(const struct clone *clone)
                              partition->number));
     }
     return 0;
-}
-
-static int check_boot_chain(struct clone *clone)
-{
-    AUTO(notes_free) struct notes findings = {0};
-    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
-    AUTO(volumes_release) struct volumes *source = volumes_open(&clone->source, &clone->source_table, false);
-    clone->outcome.has_system = TRY(
-        chain_check(&(struct attached_disk){clone->target.path, &clone->plan.table, copy},
-                    &(struct attached_disk){clone->source.path, &clone->source_table, source}, 1, &findings));
-    const struct note *first = notes_first(&findings, NOTE_FAULT);
-    FOR_EACH (finding, &findings)
-        if (finding != first)
-            note_copy(clone->notes, finding);
-    return first ? fault("the copy would not boot: %s", first->text) : 0;
 }
 
 static int publish(struct clone *clone)
@@ -109,7 +80,7 @@ int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), vo
         TRY(tolerate(clone, check_filesystems(clone)));
     }
     if (!clone->input.options.keep_ids)
-        TRY(tolerate(clone, check_boot_chain(clone)));
+        TRY(tolerate(clone, clone_check_boot_chain(clone)));
     TRY(publish(clone));
     clone->outcome.verified = true;
     clone->outcome.seconds = monotonic_seconds() - clone->started;

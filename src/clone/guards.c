@@ -1,9 +1,10 @@
 /* The guards on a clone's target: that it is free, is not the source, and holds nothing newer. */
+#include "bootshift/base/guards.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
+#include "clone/steps.h"
 
 static int check_apart(const struct medium *source, const struct medium *target)
 {
@@ -87,7 +88,7 @@ static int check_reachable(const struct medium *target)
     if (target->fd < 0 || target->sector_size == 512 ||
         loop_open_unseen(target, 0, target->size, false, &loop) == 0)
         return 0;
-    return with_remedy(STATUS_REFUSED, "A drive with %u-byte sectors needs Linux 4.14 or later.",
+    return with_remedy(ERROR_REFUSED, "A drive with %u-byte sectors needs Linux 4.14 or later.",
                        target->sector_size);
 }
 
@@ -105,8 +106,7 @@ int clone_check_target(struct clone *clone)
     /* An exact copy carries no stamp, and the source's own history. */
     bool may_be_newer = request->update || (plan_is_clone_of(&clone->target_table, &clone->source_table) &&
                                             !streq(clone->target_table.id, clone->source_table.id));
-    if (clone->found_mark || !may_be_newer || strings_contain(&settings.allowed, "newer-target"))
+    if (clone->found_mark || !may_be_newer || request->options.allowed & GUARD_BIT(GUARD_NEWER_TARGET))
         return 0;
-    int status = check_not_newer(clone);
-    return status == STATUS_REFUSED ? guard("newer-target", status) : status;
+    return guard(request->options.allowed, GUARD_NEWER_TARGET, check_not_newer(clone));
 }

@@ -2,12 +2,13 @@
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/copy/tree_sync.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/loop.h"
+#include "clone/steps.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -59,7 +60,7 @@ static int read_source_table(struct clone *clone)
         return with_remedy(refuse("%s: %s", path, findings.items[0].text),
                            "If it is an image, it may have been cut short.");
     if (table_check(&clone->source, table, &findings) < 0 && !clone->request.rescue)
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     const struct note *damage = notes_first(&findings, NOTE_FAULT);
     clone->input.source_table_sound = !damage;
     if (damage)
@@ -68,7 +69,7 @@ static int read_source_table(struct clone *clone)
         if (!partition->extended &&
             fs_identity_read(&clone->source, partition->start, partition->size, &partition->fs) < 0 &&
             !clone->request.rescue)
-            return with_remedy(STATUS_FAILED, RESCUE_REMEDY);
+            return with_remedy(ERROR_FAILED, RESCUE_REMEDY);
     return 0;
 }
 
@@ -187,6 +188,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     clone->retarget = (struct retarget){
         .table = &clone->plan.table,
         .bus = clone->target.drive.bus,
+        .allowed = clone->request.options.allowed,
         .has_own_record = clone->request.update,
         .drive_name = clone->source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
     if (clone->input.options.keep_ids)

@@ -5,7 +5,6 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
 #include "bootshift/disk/table_write.h"
-#include "bootshift/migration/switch.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -33,9 +32,7 @@ static int open_disk(const char *path, bool destructive, struct bench_operand *o
         return refuse("%s is too small to benchmark", out->medium.path);
     if (!destructive)
         return find_mount_point(&out->medium.place, out->medium.size, 0, &out->directory);
-    AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    TRY(claim_check(&out->medium));
-    return table_read(&out->medium, table) < 0 ? 0 : migration_check_unneeded(&out->medium, table, NULL);
+    return claim_check(&out->medium);
 }
 
 int bench_operand_open(const char *path, bool destructive, struct bench_operand *out)

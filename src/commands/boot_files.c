@@ -1,14 +1,15 @@
 #include "bootshift/commands/boot_files.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/system_disk.h"
 #include "bootshift/system/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int open_disk(const char *name, bool will_edit, struct system *out)
 {
@@ -37,7 +38,7 @@ static int get_fat(struct system *system, unsigned number, struct volume **boot)
 
 int system_open_firmware(const char *from, bool will_edit, struct system *out, struct volume **boot)
 {
-    static const char *const mount_points[] = {"/boot/firmware", "/boot"};
+    static const char *const mount_points[] = {BOOT_MOUNT_POINTS};
     *boot = NULL;
     if (from) {
         TRY(open_disk(from, will_edit, out));
@@ -45,16 +46,19 @@ int system_open_firmware(const char *from, bool will_edit, struct system *out, s
     }
     for (size_t i = 0; i < COUNT_OF(mount_points); i++) {
         struct mounted_from mounted;
-        if (drive_of_mount(mount_points[i], &mounted) <= 0 || !is_reachable(mounted.disk))
+        if (drive_of_mount(mount_points[i], &mounted) <= 0)
             continue;
-        if (will_edit || settings.sysroot) {
-            AUTO_FREE char *node = xformat("/dev/%s", mounted.disk);
+        AUTO_FREE char *node = sys_device(mounted.disk);
+        if (access(node, F_OK) < 0)
+            continue;
+        if (will_edit || geteuid() == 0) {
             TRY(open_disk(node, will_edit, out));
             return get_fat(out, mounted.partition, boot);
         }
         out->table = xalloc(sizeof(*out->table));
         out->table->count = out->table->items[0].number = 1;
-        out->volumes = volumes_over_directories(out->table, &mount_points[i]);
+        out->mount_point = sys_path("%s", mount_points[i]);
+        out->volumes = volumes_over_directories(out->table, (const char *const *)&out->mount_point);
         return volumes_get(out->volumes, 1, boot);
     }
     return 0;
@@ -63,17 +67,17 @@ int system_open_firmware(const char *from, bool will_edit, struct system *out, s
 int system_open_chain(const char *from, bool will_edit, struct system *out, struct volumes **volumes)
 {
     AUTO(notes_free) struct notes unused = {0};
-    if (!from && settings.sysroot)
-        return with_remedy(refuse("a captured tree has no boot files"), "Name an image with --from.");
     if (from) {
         TRY(open_disk(from, will_edit, out));
         TRY(chain_survey(out->volumes, out->table, NULL, &out->chain, &unused));
     } else {
         TRY(require_root("read the boot files"));
-        TRY(chain_survey_mounted("/", &out->chain));
+        AUTO_FREE char *root = sys_path("/");
+        TRY(chain_survey_mounted(root, &out->chain));
     }
-    if (!out->chain.has_system)
-        return refuse("no boot files were found on %s", from ? from : "this machine");
+    if (!out->chain.has_system || (!from && !out->chain.boot))
+        return with_remedy(refuse("no boot files were found on %s", from ? from : "this machine"),
+                           "Name a disk or an image with --from.");
     *volumes = from ? out->volumes : chain_volumes(&out->chain);
     return 0;
 }
@@ -98,6 +102,7 @@ void system_close(struct system *system)
     volumes_release(&system->volumes);
     medium_close(&system->medium);
     free(system->table);
+    free(system->mount_point);
 }
 
 static void add_id(struct strings *ids, const char *kind, const char *value)

@@ -3,7 +3,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/commands/bench.h"
@@ -20,9 +19,9 @@ struct comparison {
     struct bench_runs runs; /* the card, then the drive */
 };
 
-static char *state_path(const char *name)
+static char *state_path(const char *state_dir, const char *name)
 {
-    return xformat("%s/%s", settings.state_dir, name);
+    return xformat("%s/%s", state_dir, name);
 }
 
 int comparison_check(const struct comparison_request *request, struct notes *notes)
@@ -65,7 +64,7 @@ int comparison_run(const struct comparison_request *request, struct comparison *
     if (run_both(request, &(*out)->runs) == 0)
         return 0;
     comparison_free(out);
-    return STATUS_FAILED;
+    return ERROR_FAILED;
 }
 
 void comparison_free(struct comparison **comparison)
@@ -112,11 +111,11 @@ void comparison_document(const struct comparison *comparison, struct text *out)
     json_print(document, out);
 }
 
-int comparison_save(const struct comparison *comparison)
+int comparison_save(const struct comparison *comparison, const char *state_dir)
 {
-    AUTO_FREE char *before = state_path(COMPARISON_BEFORE_FILE);
-    AUTO_FREE char *after = state_path(COMPARISON_AFTER_FILE);
-    TRY(directory_make(settings.state_dir, 0755));
+    AUTO_FREE char *before = state_path(state_dir, COMPARISON_BEFORE_FILE);
+    AUTO_FREE char *after = state_path(state_dir, COMPARISON_AFTER_FILE);
+    TRY(directory_make(state_dir, 0755));
     if (unlink(after) < 0 && errno != ENOENT)
         return fail_errno("cannot remove %s", after);
     return runs_save(before, &comparison->runs);
@@ -134,31 +133,32 @@ static double wait_for_boot_time(void)
     return seconds;
 }
 
-int comparison_after_boot(const char *directory, struct notes *notes)
+int comparison_after_boot(const struct board *board, const char *state_dir, const char *directory,
+                          struct notes *notes)
 {
-    AUTO_FREE char *before = state_path(COMPARISON_BEFORE_FILE);
-    AUTO_FREE char *after = state_path(COMPARISON_AFTER_FILE);
+    AUTO_FREE char *before = state_path(state_dir, COMPARISON_BEFORE_FILE);
+    AUTO_FREE char *after = state_path(state_dir, COMPARISON_AFTER_FILE);
     AUTO(bench_runs_free) struct bench_runs runs = {0};
     struct bench_target root = {.label = "after", .directory = directory};
-    struct board board;
+
     struct suite suite;
     if (access(before, F_OK) < 0 || access(after, F_OK) == 0)
         return 0;
-    TRY(board_detect(&board, NULL));
+
     TRY(suite_load(SUITE, &suite));
     TRY(bench_check_directory(directory));
     double boot_seconds = wait_for_boot_time();
-    TRY(bench_target_run(&board, &suite, &root, 1, &runs));
+    TRY(bench_target_run(board, &suite, &root, 1, &runs));
     runs.items[0].boot_seconds = boot_seconds;
     TRY(runs_save(after, &runs));
     note_add(notes, NOTE_INFO, "bench-saved", "The new root has been measured: see 'bootshift report'.");
     return 1;
 }
 
-int comparison_load(struct bench_runs *runs, struct notes *notes)
+int comparison_load(const char *state_dir, struct bench_runs *runs, struct notes *notes)
 {
-    AUTO_FREE char *before = state_path(COMPARISON_BEFORE_FILE);
-    AUTO_FREE char *after = state_path(COMPARISON_AFTER_FILE);
+    AUTO_FREE char *before = state_path(state_dir, COMPARISON_BEFORE_FILE);
+    AUTO_FREE char *after = state_path(state_dir, COMPARISON_AFTER_FILE);
     AUTO(bench_runs_free) struct bench_runs later = {0};
     if (!TRY(runs_load(before, runs)))
         return 0;

@@ -2,14 +2,13 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/discard.h"
 #include "bootshift/disk/table_write.h"
 #include "bootshift/disk/unfinished.h"
-#include "bootshift/migration/switch.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -54,7 +53,7 @@ static char *unused_backup_path(const struct wipe *wipe)
             *next++ = *letter;
     *next = '\0';
     for (unsigned number = 1;; number++) {
-        char *path = xformat("%s/" BACKUP_PREFIX "%s-%s-%u.json", settings.state_dir,
+        char *path = xformat("%s/" BACKUP_PREFIX "%s-%s-%u.json", wipe->state_dir,
                              wipe->disk.is_image ? "image" : wipe->disk.drive.name, stamp, number);
         if (access(path, F_OK) < 0)
             return path;
@@ -73,9 +72,9 @@ static int choose_backup(struct wipe *wipe, const struct signatures *present)
     }
     AUTO(strings_free) struct strings names = {0};
     if (!wipe->backup_name)
-        directory_list(settings.state_dir, &names);
+        directory_list(wipe->state_dir, &names);
     FOR_EACH (name, &names) {
-        AUTO_FREE char *path = xformat("%s/%s", settings.state_dir, *name);
+        AUTO_FREE char *path = xformat("%s/%s", wipe->state_dir, *name);
         if (starts_with(*name, BACKUP_PREFIX) && adopt_backup(wipe, path, present) == 0)
             return 0;
     }
@@ -98,7 +97,6 @@ int wipe_prepare(struct wipe *wipe)
         return adopt_backup(wipe, wipe->backup_name, &present);
     struct unfinished mark;
     wipe->holds_unfinished_copy = TRY(unfinished_read(&wipe->disk, &mark));
-    TRY(migration_check_unneeded(&wipe->disk, &wipe->table, NULL));
     /* The disk is not mounted, so the backup cannot lie on it. */
     return wipe->discards ? discard_check(&wipe->disk) : choose_backup(wipe, &present);
 }
@@ -108,7 +106,6 @@ static int put_signature(struct wipe *wipe, const struct saved_signature *saved)
     AUTO_FREE char *zeros = xalloc(saved->where.size);
     progress_detail("%s %s at byte %" PRIu64, wipe->restores ? "restoring" : "erasing", saved->where.type,
                     saved->where.offset);
-    wipe->has_written = true;
     return medium_write_checked(&wipe->disk, wipe->restores ? saved->bytes.data : zeros, saved->where.size,
                                 saved->where.offset);
 }
@@ -148,7 +145,7 @@ static int erase(struct wipe *wipe)
     if (!wipe->discards && !wipe->backup_is_saved && wipe->backup.count) {
         progress_step("Saving the backup");
         if (!wipe->backup_name)
-            TRY(directory_make(settings.state_dir, 0755));
+            TRY(directory_make(wipe->state_dir, 0755));
         TRY(wipe_backup_save(&wipe->backup, wipe->backup_path));
         wipe->backup_is_saved = true;
     }
@@ -159,7 +156,6 @@ static int erase(struct wipe *wipe)
     TRY(put_signatures(wipe, false));
     if (wipe->discards) {
         progress_step("Discarding all of %s", wipe->disk.path);
-        wipe->has_written = true;
         TRY(discard_all(&wipe->disk));
     }
     return confirm_blank(wipe);
@@ -173,6 +169,5 @@ int wipe_run(struct wipe *wipe)
     TRY(signatures_find(&wipe->disk, &present));
     TRY(wipe->discards ? wipe_backup_take(&wipe->disk, &present, &wipe->backup)
                        : wipe_backup_match(&wipe->backup, &wipe->disk, &present));
-    int status = wipe->restores ? restore(wipe) : erase(wipe);
-    return wipe->has_written && status == STATUS_REFUSED ? STATUS_FAILED : status;
+    return wipe->restores ? restore(wipe) : erase(wipe);
 }

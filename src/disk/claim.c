@@ -2,7 +2,8 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 
 #include <errno.h>
@@ -25,10 +26,9 @@ static bool wait_a_little(double since)
 
 int claim_check_sysroot(const struct medium *medium)
 {
-    if (settings.sysroot && !medium->is_image && !medium->is_loop)
-        return refuse("with --sysroot only images and loop devices are written, and %s is neither",
-                      medium->path);
-    return 0;
+    if (medium->is_image || medium->is_loop)
+        return 0;
+    return with_context(sysroot_forbids("write to anything but images and loop devices"), "%s", medium->path);
 }
 
 /* One byte of one file stands for each disk. The kernel drops the locks when the process ends. */
@@ -112,7 +112,7 @@ int claim_check(const struct medium *medium)
         return refuse_errno("cannot write to %s", medium->path);
     for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
         if (!wait_a_little(since))
-            return STATUS_REFUSED;
+            return ERROR_REFUSED;
     return 0;
 }
 
@@ -154,7 +154,7 @@ int claim_take(struct medium *medium)
     AUTO_CLOSE int fd =
         medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (medium->is_image ? 0 : O_EXCL));
     if (fd < 0)
-        return STATUS_REFUSED;
+        return ERROR_REFUSED;
     for (double since = monotonic_seconds(); flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;)
         if (!wait_a_little(since))
             return refuse("%s is locked by another program", medium->path);

@@ -26,6 +26,7 @@ int discard_all(const struct medium *medium)
     for (uint64_t start = 0; start < medium->size; start += STEP) {
         uint64_t range[] = {start, min_u64(STEP, medium->size - start)};
         TRY(interrupt_check());
+        writing_begins();
         if (medium->is_image ? fallocate(medium->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                          (off_t)range[0], (off_t)range[1]) < 0
                              : ioctl(medium->fd, BLKDISCARD, range) < 0)

@@ -44,7 +44,7 @@ static int open_control(void)
 int loop_require(void)
 {
     AUTO_CLOSE int control = open_control();
-    return control < 0 ? STATUS_REFUSED : 0;
+    return control < 0 ? ERROR_REFUSED : 0;
 }
 
 static int attach(const struct medium *medium, uint64_t start, uint64_t size, bool writable, bool locked,
@@ -72,6 +72,8 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
         if (loop.fd >= 0 && (!locked || flock(loop.fd, LOCK_EX | LOCK_NB) == 0) &&
             (ioctl(loop.fd, LOOP_CONFIGURE, &config) == 0 ||
              ((errno == EINVAL || errno == ENOTTY) && configure_in_steps(loop.fd, &config) == 0))) {
+            if (writable)
+                writing_begins();
             *out = loop;
             return 0;
         }

@@ -2,7 +2,6 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 
@@ -202,6 +201,7 @@ int medium_read(const struct medium *medium, void *data, size_t size, uint64_t o
 int medium_write(const struct medium *medium, const void *data, size_t size, uint64_t offset)
 {
     TRY(check_bounds(medium, size, offset));
+    writing_begins();
     if (is_aligned(medium, data, size, offset))
         return write_exactly(medium->fd, data, size, offset, medium->path);
     uint64_t start = round_down(offset, io_unit(medium)), end = round_up(offset + size, io_unit(medium));

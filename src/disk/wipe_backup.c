@@ -115,7 +115,7 @@ int wipe_backup_load(const char *path, struct wipe_backup *out)
     AUTO(text_free) struct text serial = {0};
     int found = stored_load(path, FORMAT, VERSION, &document);
     if (found <= 0)
-        return found ? STATUS_REFUSED : refuse("there is no file %s", path);
+        return found ? ERROR_REFUSED : refuse("there is no file %s", path);
     json_object *disk = json_get(document, "disk", json_type_object),
                 *signatures = json_get(document, "signatures", json_type_array);
     *out = (struct wipe_backup){.size = json_get_number(disk, "size"),

@@ -44,7 +44,7 @@ static int check_copy(const struct fs_finish *request, const char *node)
     if (fsck(ARGV("e2fsck", request->repair ? "-fy" : "-fp", node), FSCK_MENDED, NULL) < 0) {
         TRY(interrupt_check());
         return with_remedy(
-            with_context(STATUS_FAULT, "the source's filesystem is damaged"),
+            with_context(ERROR_FAULT, "the source's filesystem is damaged"),
             "Run e2fsck -f on the source, or let 'bootshift clone --raw --rescue' mend the copy alone.");
     }
     struct note *note = note_add(request->notes, NOTE_WARNING, "source-damaged",

@@ -77,5 +77,5 @@ int site_check(const struct site *site, const char *const *argv)
     if (site_run(site, false, &arguments) == 0)
         return 0;
     TRY(interrupt_check());
-    return STATUS_FAULT;
+    return ERROR_FAULT;
 }

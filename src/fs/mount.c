@@ -2,7 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
 
 #include <errno.h>
@@ -162,6 +162,8 @@ int private_mount_open(const struct medium *medium, const struct partition *part
         return with_remedy(
             fail_errno("cannot mount partition %u of %s (%s)", partition->number, medium->path, type),
             "dmesg may say why.");
+    if (writable)
+        writing_begins();
     *out = own;
     own = PRIVATE_MOUNT_CLOSED;
     return 0;

@@ -174,7 +174,7 @@ int mtools_rename(struct fat_files *fat, const char *from, const char *to)
     struct error cause = *error_last();
     if (mtools_kind(fat, from) != FILE_REGULAR || mtools_kind(fat, to) != FILE_MISSING) {
         *error_last() = cause;
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     }
     TRY(change(fat, ARGV("mcopy", "-i", fat->loop.node, "-mp", "-D", "s", old_name, new_name), NULL));
     return mtools_remove(fat, from);

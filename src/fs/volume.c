@@ -2,7 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/fs/locks.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/mtools.h"
@@ -141,6 +141,7 @@ int volume_list(struct volume *volume, const char *path, struct strings *names)
 static int locate_for_change(const struct volume *volume, const char *path, bool follow_last,
                              struct location *out)
 {
+    writing_begins();
     if (!volume->writable)
         return fail("cannot change %s: its filesystem was opened for reading", path);
     return locate(volume, path, follow_last, out);

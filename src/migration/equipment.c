@@ -3,7 +3,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/system.h"

@@ -36,9 +36,7 @@ static void boot_free(struct boot *boot)
 
 static int open_own(const struct running_system *system, struct system_disk *disk)
 {
-    AUTO_FREE char *path = xformat("/dev/%s", system->root.from.disk);
-    if (!is_reachable(path))
-        return refuse("with --sysroot only images and loop devices are written, and %s is neither", path);
+    AUTO_FREE char *path = sys_device(system->root.from.disk);
     return system_disk_open(path, disk);
 }
 
@@ -71,7 +69,7 @@ static int make_permanent(struct boot *boot)
     if (boot->other_is_unusable || (record->card_starts_drive && !boot->card.medium))
         return fail("the card cannot be written, and the board would go on starting its old system");
     if (record->may_update_firmware)
-        strings_add(&settings.allowed, "firmware-update");
+        boot->board.allowed |= GUARD_BIT(GUARD_FIRMWARE_UPDATE);
     if (record->card_starts_drive) {
         TRY(undo_revert_redirection(record->card_undo, boot->card.volumes)); /* of an earlier attempt */
         TRY(system_disk_reload(&boot->card));
@@ -106,7 +104,7 @@ static int report_stuck(struct boot *boot)
         note_add(boot->notes, NOTE_WARNING, "bad-record", "The record was not updated: %s.",
                  error_last()->cause);
     *error_last() = cause;
-    return STATUS_FAILED;
+    return ERROR_FAILED;
 }
 
 static int confirm_switch(struct boot *boot)
@@ -249,13 +247,16 @@ static int settle(struct running_system *system, struct notes *notes)
 
 int first_boot(struct running_system *system, struct notes *notes)
 {
-    if (system->side == SIDE_NEITHER || settings.dry_run)
+    if (system->side == SIDE_NEITHER || migration_settings->dry_run)
         return 0;
     TRY(require_root("settle a migration"));
     if (settle(system, notes) < 0)
-        return STATUS_FAILED;
-    if (system->side == SIDE_DRIVE && system->record.stage == STAGE_CONFIRMED && !settings.sysroot &&
-        comparison_after_boot(DEFAULT_STATE_DIR, notes) < 0)
+        return ERROR_FAILED;
+    struct board board;
+    TRY(board_of_record(&system->record, &board));
+    AUTO_FREE char *directory = sys_path(DEFAULT_STATE_DIR);
+    if (system->side == SIDE_DRIVE && system->record.stage == STAGE_CONFIRMED &&
+        comparison_after_boot(&board, migration_settings->state_dir, directory, notes) < 0)
         note_add(notes, NOTE_WARNING, "no-benchmark", "The new root was not measured: %s.",
                  error_last()->cause);
     return 0;

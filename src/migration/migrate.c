@@ -4,6 +4,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/migration/rollback.h"
 #include "bootshift/system/system.h"
@@ -49,7 +50,7 @@ static int check_benchmark(struct migration *migration, const struct comparison_
 static int run_benchmark(struct migration *migration, const struct comparison_request *request)
 {
     TRY(comparison_run(request, &migration->comparison));
-    return comparison_save(migration->comparison);
+    return comparison_save(migration->comparison, migration_settings->state_dir);
 }
 
 static int check_system(const struct clone *clone)
@@ -58,13 +59,13 @@ static int check_system(const struct clone *clone)
         return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
                            "Copy it with 'bootshift clone'.");
     TRY(equipment_check_places(&clone->chain));
-    return chain_require_init(&clone->chain, clone->source.path);
+    return chain_require_init(&clone->chain, clone->source.path, migration_settings->allowed);
 }
 
 int migration_prepare(struct migration *migration)
 {
     struct clone *clone = migration->clone;
-    TRY(board_detect(&migration->board, clone->notes));
+    TRY(board_detect(migration_settings, &migration->board, clone->notes));
     TRY(clone_prepare(clone, true));
     TRY(check_system(clone));
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
@@ -76,7 +77,7 @@ int migration_prepare(struct migration *migration)
                                            &clone->target,          &clone->source_table, &clone->plan.table,
                                            clone->source_is_running};
     TRY(switch_prepare(&request, &clone->chain, &migration->boot_switch, clone->notes));
-    if (migration->reboots && (settings.sysroot || !switch_takes_reboot(migration->boot_switch)))
+    if (migration->reboots && (sysroot_forbids("reboot") < 0 || !switch_takes_reboot(migration->boot_switch)))
         return with_remedy(refuse("a reboot of this machine would not start the copy"), "Drop --reboot.");
     return migration->benchmarks ? with_benchmark_request(migration, check_benchmark) : 0;
 }
@@ -108,7 +109,7 @@ int migration_run(struct migration *migration)
     TRY(switch_begin(migration->boot_switch, clone->notes));
     /* The card may have been written to by now, so nothing is a mere refusal any more. */
     int status = clone_blank(clone);
-    TRY(status == STATUS_REFUSED ? STATUS_FAILED : status);
+    TRY(status == ERROR_REFUSED ? ERROR_FAILED : status);
     if (migration->benchmarks)
         TRY(with_benchmark_request(migration, run_benchmark));
     TRY(clone_copy(clone));
@@ -116,7 +117,6 @@ int migration_run(struct migration *migration)
     progress_step("Switching the boot");
     TRY(interrupt_check());
     TRY(switch_commit(migration->boot_switch, clone->notes));
-    migration->switched = true;
     services_keep_stopped(&clone->services);
     return 0;
 }

@@ -54,5 +54,6 @@ int migration_check_unneeded(const struct medium *disk, const struct table *tabl
 {
     if (disk->fd < 0 || !table->count)
         return 0;
-    return guard("still-needed", with_remedy(check_records(disk, table, card_in_hand), SAFE_ORDER));
+    return guard(migration_settings->allowed, GUARD_STILL_NEEDED,
+                 with_remedy(check_records(disk, table, card_in_hand), SAFE_ORDER));
 }

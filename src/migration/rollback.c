@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/board/firmware.h"
 #include "bootshift/disk/claim.h"
@@ -12,21 +13,23 @@
 #include "migration/equipment.h"
 #include "migration/undo.h"
 
+#include <unistd.h>
+
 int board_of_record(const struct record *record, struct board *out)
 {
-    const char *asked = settings.board;
-    settings.board = asked ? asked : record->board;
-    int status = board_detect(out, NULL);
-    settings.board = asked;
+    struct settings named = *migration_settings;
+    named.board = named.board ? named.board : record->board;
     /* Its profile may have been a local one, on another machine. */
-    return status < 0 && !asked ? board_detect(out, NULL) : status;
+    return board_detect(&named, out, NULL) < 0 ? board_detect(migration_settings, out, NULL) : 0;
 }
 
 void board_take_for_another(struct board *board, struct notes *notes)
 {
     struct mounted_from root;
     /* An image stands in for a captured tree's own card. */
-    bool is_replay = settings.sysroot && (drive_of_mount("/", &root) <= 0 || !is_reachable(root.disk));
+    int mounted = drive_of_mount("/", &root);
+    AUTO_FREE char *node = mounted > 0 ? sys_device(root.disk) : NULL;
+    bool is_replay = !mounted || (node && access(node, F_OK) < 0);
     if (!board->is_this_machine || board->is_generic || is_replay)
         return;
     board->is_this_machine = false;
@@ -131,7 +134,7 @@ static int check_card_starts(const struct system_disk *card, const struct record
             refuse("the root of the card, %s, holds no %s, so the board would not start from it", path,
                    has_filesystem ? "system" : "filesystem"),
             "Mend it with fsck, or keep to the drive.");
-    return chain_require_init(&card->chain, path);
+    return chain_require_init(&card->chain, path, migration_settings->allowed);
 }
 
 int rollback_prepare(const char *card_name, struct rollback *out, struct notes *notes)
@@ -140,11 +143,11 @@ int rollback_prepare(const char *card_name, struct rollback *out, struct notes *
     TRY(find_card(card_name, out));
     TRY(read_record(card_name, out));
     TRY(check_card_starts(&out->card, &out->record.card));
-    TRY(claim_share(out->card.medium, !settings.dry_run));
+    TRY(claim_share(out->card.medium, !migration_settings->dry_run));
     TRY(board_of_record(&out->record, &out->board));
     /* A broken drive is the usual reason to be here. */
     if (system_disk_find(&out->record.drive, &out->drive) < 0 ||
-        (out->drive.medium && claim_share(out->drive.medium, !settings.dry_run) < 0)) {
+        (out->drive.medium && claim_share(out->drive.medium, !migration_settings->dry_run) < 0)) {
         note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
                  error_last()->cause);
         system_disk_release(&out->drive);
@@ -229,9 +232,9 @@ static int roll_back(struct rollback *rollback, bool drive_takes_writes, struct 
 int rollback_run(struct rollback *rollback, struct notes *notes)
 {
     if (system_disk_make_writable(&rollback->card) < 0)
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     bool drive_takes_writes = open_drive(&rollback->drive, notes);
-    return roll_back(rollback, drive_takes_writes, notes) < 0 ? STATUS_FAILED : 0;
+    return roll_back(rollback, drive_takes_writes, notes) < 0 ? ERROR_FAILED : 0;
 }
 
 void rollback_free(struct rollback *rollback)

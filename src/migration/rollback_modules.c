@@ -39,7 +39,7 @@ static int find_versions(struct rollback *rollback, bool is_replayed)
             (system_has(drive, index) || (!is_replayed && may_have_more_in_journal(&rollback->drive))))
             strings_add(&rollback->versions, *version);
         else if (record_is_in_force(&rollback->record)) /* otherwise the card starts its own root already */
-            TRY(guard("missing-modules",
+            TRY(guard(migration_settings->allowed, GUARD_MISSING_MODULES,
                       with_remedy(
                           refuse("the card now starts kernel %s, and its own root has no modules for that",
                                  *version),

@@ -140,16 +140,17 @@ int switch_prepare(const struct switch_request *request, const struct boot_chain
         return with_remedy(
             refuse("%s boots through another disk, so it cannot be migrated again", request->source->path),
             "Use 'bootshift clone --keep-ids', and put the copy in its place.");
-    if (!settings.dry_run)
+    if (!migration_settings->dry_run)
         TRY(claim_check_sysroot(request->source));
     AUTO(switch_free) struct boot_switch *self = xalloc(sizeof(*self));
     self->request = *request;
     self->preference = firmware_preference(request->board, &request->target->drive);
     struct record *record = &self->record;
-    *record = (struct record){.mode = request->choice.mode,
-                              .may_update_firmware = strings_contain(&settings.allowed, "firmware-update"),
-                              .card_undo = json_object_new_array(),
-                              .trial_undo = json_object_new_array()};
+    *record =
+        (struct record){.mode = request->choice.mode,
+                        .may_update_firmware = migration_settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE),
+                        .card_undo = json_object_new_array(),
+                        .trial_undo = json_object_new_array()};
     COPY_STRING(record->board, request->board->profile.id);
     current_boot_id(record->boot_id);
     record_disk(request->source, request->source_table, chain->root, &record->card);
@@ -205,7 +206,7 @@ static int undo_earlier(struct boot_switch *self, struct notes *notes)
 
 int switch_begin(struct boot_switch *boot_switch, struct notes *notes)
 {
-    return undo_earlier(boot_switch, notes) < 0 ? STATUS_FAILED : 0;
+    return undo_earlier(boot_switch, notes) < 0 ? ERROR_FAILED : 0;
 }
 
 static int equip(struct boot_switch *self, struct system_disk *drive)
@@ -233,7 +234,7 @@ int switch_equip(struct boot_switch *boot_switch, struct volumes *copy, int64_t 
     boot_switch->record.snapshot_time = snapshot_epoch_seconds;
     int status = equip(boot_switch, &drive);
     chain_free(&drive.chain);
-    return status < 0 ? STATUS_FAILED : 0;
+    return status < 0 ? ERROR_FAILED : 0;
 }
 
 static int throw_switch(struct boot_switch *self, struct system_disk *card, struct system_disk *drive,
@@ -283,11 +284,11 @@ int switch_commit(struct boot_switch *boot_switch, struct notes *notes)
     AUTO(system_disk_release)
     struct system_disk drive = {.medium = request->target, .table = request->target_table};
     if (system_disk_load(&card, true) < 0 || system_disk_load(&drive, true) < 0)
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     drive.is_unused_copy = true;
     if (throw_switch(boot_switch, &card, &drive, notes) < 0) {
         take_back(boot_switch, &card, &drive, notes);
-        return STATUS_FAILED;
+        return ERROR_FAILED;
     }
-    return system_disk_close(&card) < 0 || system_disk_close(&drive) < 0 ? STATUS_FAILED : 0;
+    return system_disk_close(&card) < 0 || system_disk_close(&drive) < 0 ? ERROR_FAILED : 0;
 }

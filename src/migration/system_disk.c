@@ -2,7 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/system/system.h"
@@ -19,24 +19,6 @@ bool table_is(const struct table *table, const struct recorded_disk *recorded)
             (partition->number == recorded->root && !*partition->fs.type))
             return true;
     return false;
-}
-
-bool is_reachable(const char *name)
-{
-    return !settings.sysroot || starts_with(path_name(name), "loop") ||
-           (*name == '/' && !starts_with(name, "/dev/"));
-}
-
-static bool read_table(const char *path, struct table *out)
-{
-    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
-    return is_reachable(path) && medium_open(path, &medium) >= 0 && table_read(&medium, out) >= 0;
-}
-
-bool attached_table(const char *name, struct table *out)
-{
-    AUTO_FREE char *path = xformat("/dev/%s", name);
-    return read_table(path, out);
 }
 
 int system_disk_reload(struct system_disk *disk)
@@ -92,7 +74,7 @@ int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out
 
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     FOR_EACH (candidate, &candidates)
-        if (read_table(*candidate, table) && table_is(table, wanted)) {
+        if (attached_table(*candidate, table) && table_is(table, wanted)) {
             TRY(system_disk_open(*candidate, out));
             return 1;
         }
@@ -137,7 +119,7 @@ int system_disk_close(struct system_disk *disk)
     int status = disk->is_unused_copy ? stamp_anew(disk) : 0;
     chain_free(&disk->chain);
     if (volumes_close(&disk->volumes) < 0)
-        status = STATUS_FAILED;
+        status = ERROR_FAILED;
     if (disk->own_table)
         medium_close(&disk->own_medium);
     free(disk->own_table);

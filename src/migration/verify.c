@@ -33,9 +33,10 @@ static bool boot_belongs_on_card(const struct running_system *system)
     struct board board;
     struct boot_choice choice;
     const struct boot_target target = {&system->root.drive, system->root.drive.sector_size, TABLE_MBR};
-    return sys_exists(ROOT_ONLY_PATH) || (board_detect(&board, NULL) >= 0 && !board.is_generic &&
-                                          board_choose_mode(&board, &target, BOOT_MODE_AUTO, &choice) >= 0 &&
-                                          choice.mode == BOOT_MODE_ROOT_ONLY);
+    return sys_exists(ROOT_ONLY_PATH) ||
+           (board_detect(migration_settings, &board, NULL) >= 0 && !board.is_generic &&
+            board_choose_mode(&board, &target, BOOT_MODE_AUTO, &choice) >= 0 &&
+            choice.mode == BOOT_MODE_ROOT_ONLY);
 }
 
 static void judge_boot(const struct running_system *system, bool root_is_on_card, struct notes *notes)
@@ -63,8 +64,7 @@ int verify_running(struct running_system *out, struct notes *notes)
 {
     if (!TRY(place("/", &out->root)))
         return fail("the list of mounts has no root");
-    for (const char *const *usual = ARGV("/boot/firmware", "/media/boot", "/boot", "/boot/efi"); *usual;
-         usual++)
+    for (const char *const *usual = ARGV(BOOT_MOUNT_POINTS); *usual; usual++)
         if (place(*usual, &out->boot) > 0)
             break;
     int found = record_load_running(&out->record);
@@ -113,9 +113,9 @@ static void list_neighbours(const struct medium *disk, struct neighbours *out)
         drives_list(&drives);
     FOR_EACH (drive, &drives) {
         AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
-        AUTO_FREE char *path = xformat("/dev/%s", drive->name);
+        AUTO_FREE char *path = sys_device(drive->name);
         AUTO_FREE struct table *table = xalloc(sizeof(*table));
-        if (!is_reachable(path) || medium_open(path, &medium) < 0 ||
+        if (medium_open(path, &medium) < 0 ||
             place_overlaps(&medium.place, medium.size, &disk->place, disk->size) ||
             table_read(&medium, table) < 0)
             continue;
@@ -130,7 +130,7 @@ static int check_chain(const struct medium *medium, const struct table *table, s
     AUTO(neighbours_free) struct neighbours others = {0};
     AUTO(volumes_release) struct volumes *volumes = volumes_open(medium, table, false);
     list_neighbours(medium, &others);
-    return chain_check(&(struct attached_disk){medium->path, table, volumes}, others.items, others.count,
+    return chain_check(&(struct attached_disk){medium->path, table, volumes, {0}}, others.items, others.count,
                        notes);
 }
 
@@ -140,8 +140,8 @@ int verify_next_boot(const struct running_system *system, struct notes *notes)
         record_warn(&system->record, SIDE_DRIVE, NOTE_FAULT, notes);
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    AUTO_FREE char *path = xformat("/dev/%s", system->root.from.disk);
-    if (geteuid() != 0 || !is_reachable(path))
+    AUTO_FREE char *path = sys_device(system->root.from.disk);
+    if (geteuid() != 0 || access(path, F_OK) < 0)
         return 0;
     TRY(medium_open(path, &medium));
     TRY(table_read(&medium, table));

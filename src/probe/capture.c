@@ -129,12 +129,14 @@ static int capture_lines(const char *tree, const char *path, const char *const *
 
 static int fill_tree(const char *tree)
 {
-    static const char *const system_mounts[] = {"* / r[ow]* - *", "* /boot r[ow]* - *",
-                                                "* /boot/firmware r[ow]*", "* /media/boot r[ow]*", NULL};
+
     static const char *const identifiers[] = {"E:ID_PART_TABLE_UUID=*", "E:ID_PART_ENTRY_UUID=*",
                                               "E:ID_FS_UUID=*", "E:ID_FS_TYPE=*", NULL};
     AUTO(drives_free) struct drives drives = {0};
     AUTO(strings_free) struct strings records = {0};
+    AUTO(strings_free) struct strings system_mounts = {0};
+    for (const char *const *point = ARGV("/", BOOT_MOUNT_POINTS); *point; point++)
+        strings_format(&system_mounts, "* %s r[ow]* - *", *point);
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         TRY(mirror_all(tree, kept[i][0], kept[i][1]));
     drives_list(&drives);
@@ -146,7 +148,7 @@ static int fill_tree(const char *tree)
         if (**record == 'b')
             TRY(capture_lines(tree, path, identifiers));
     }
-    return capture_lines(tree, "/proc/self/mountinfo", system_mounts);
+    return capture_lines(tree, "/proc/self/mountinfo", (const char *const *)system_mounts.items);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -2,7 +2,6 @@
 
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 
 #include <stdio.h>
@@ -49,8 +48,10 @@ static bool describe_usb(const char *interface, struct link *link)
 static void ask_lspci(const char *address, struct link *link)
 {
     AUTO(text_free) struct text listing = {0};
-    if (settings.sysroot ||
-        run(&(struct run){.argv = ARGV("lspci", "-vv", "-s", address), .output = &listing}) < 0)
+    AUTO_FREE char *bus = sys_path("/sys/bus/pci");
+    AUTO_FREE char *path = xformat("sysfs.path=%s", bus);
+    if (run(&(struct run){.argv = ARGV("lspci", "-A", "linux-sysfs", "-O", path, "-vv", "-s", address),
+                          .output = &listing}) < 0)
         return;
     const char *status = strstr(text_string(&listing), "LnkSta:");
     const char *speed = status ? strstr(status, "Speed ") : NULL;

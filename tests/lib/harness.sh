@@ -37,7 +37,7 @@ bootshift() {
 }
 
 guards_in_source() {
-    cat "$ROOT"/src/*/*.c "$ROOT"/src/*/*/*.c | grep -zoP '\bguard\(\s*"\K[a-z-]+' | tr '\0' '\n' | sort -u
+    grep -oP '^ *\[GUARD_[A-Z_]+\] = "\K[a-z-]+' "$ROOT/src/base/guards.c" | sort
 }
 
 assert_equal() {
@@ -52,7 +52,9 @@ assert_contains() {
     [[ $1 == *"$2"* ]] || fail "'$2' is not in: $1"
 }
 
+# Empty text lacks everything, and is what a failed read gives.
 assert_lacks() {
+    [ -n "$1" ] || fail "there is no text in which to miss '$2'"
     [[ $1 != *"$2"* ]] || fail "'$2' is in: $1"
 }
 

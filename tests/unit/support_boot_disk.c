@@ -113,8 +113,9 @@ int disk_become_copy(struct boot_disk *disk)
 const char *disk_fault(struct boot_disk *disk, const struct table *table, const struct table *other)
 {
     notes_free(&disk->notes);
-    assert_int_equal(chain_check(&(struct attached_disk){"this", table, disk->volumes},
-                                 &(struct attached_disk){"other", other, NULL}, other != NULL, &disk->notes),
+    assert_int_equal(chain_check(&(struct attached_disk){"this", table, disk->volumes, {0}},
+                                 &(struct attached_disk){"other", other, NULL, {0}}, other != NULL,
+                                 &disk->notes),
                      1);
     const struct note *found = notes_first(&disk->notes, NOTE_FAULT);
     return found ? found->code : "";

@@ -115,10 +115,10 @@ static void stored_documents_are_checked(void **state)
     char deep[200] = {0};
     memset(deep, '[', sizeof(deep) - 1);
     assert_int_equal(parse_stored("\xef\xbb\xbf{\"format\": \"sample\",\r\n\"version\": 1}"), 0);
-    assert_int_equal(parse_stored("{\"format\": \"other\", \"version\": 1}"), STATUS_REFUSED);
-    assert_int_equal(parse_stored("{\"format\": \"sample\", \"version\": 2}"), STATUS_REFUSED);
+    assert_int_equal(parse_stored("{\"format\": \"other\", \"version\": 1}"), ERROR_REFUSED);
+    assert_int_equal(parse_stored("{\"format\": \"sample\", \"version\": 2}"), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "newer"));
-    assert_int_equal(parse_stored(deep), STATUS_REFUSED);
+    assert_int_equal(parse_stored(deep), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "too deep"));
 }
 
@@ -129,11 +129,11 @@ static void programs_get_their_words_and_report_failure(void **state)
     assert_int_equal(run(&(struct run){.argv = ARGV("printf", "%s|", "a b", "$HOME;*"), .output = &output}),
                      0);
     assert_string_equal(output.data, "a b|$HOME;*|");
-    assert_int_equal(RUN("ls", "/no/such/file"), STATUS_FAILED);
+    assert_int_equal(RUN("ls", "/no/such/file"), ERROR_FAILED);
     assert_non_null(strstr(error_last()->cause, "No such file"));
     assert_int_equal(run(&(struct run){.argv = ARGV("false"), .highest_success = 1}), 1);
-    assert_int_equal(run(&(struct run){.argv = ARGV("sleep", "30"), .timeout_seconds = 0.05}), STATUS_FAILED);
-    assert_int_equal(program_require("no-such-program", "some-package"), STATUS_REFUSED);
+    assert_int_equal(run(&(struct run){.argv = ARGV("sleep", "30"), .timeout_seconds = 0.05}), ERROR_FAILED);
+    assert_int_equal(program_require("no-such-program", "some-package"), ERROR_NO_PROGRAM);
 }
 
 static void trace_lines_of_old_and_new_kernels(void **state)

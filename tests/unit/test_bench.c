@@ -1,7 +1,7 @@
 /* Suites, and the statistics behind a result. */
-#include "bench/measure.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
+#include "bootshift/bench/measure.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -49,7 +49,7 @@ static void bad_suites_are_refused_with_the_cause(void **state)
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(suite_parse("x", cases[i][0], &suite), STATUS_REFUSED);
+        assert_int_equal(suite_parse("x", cases[i][0], &suite), ERROR_REFUSED);
         assert_non_null(strstr(error_last()->cause, cases[i][1]));
     }
 }

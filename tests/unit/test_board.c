@@ -1,6 +1,6 @@
 /* Profiles, the choice of boot mode, USB quirks, and what is said about a benchmark. */
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/board/interpret.h"
 #include "bootshift/board/tuning.h"
@@ -19,9 +19,8 @@
 static struct board named(const char *id)
 {
     struct board board;
-    settings.sysroot = "tests/formats";
-    settings.board = id;
-    assert_int_equal(board_detect(&board, NULL), 0);
+    sysroot_set("tests/formats");
+    assert_int_equal(board_detect(&(struct settings){.board = id}, &board, NULL), 0);
     return board;
 }
 
@@ -57,11 +56,11 @@ static void bad_profiles_are_refused_with_the_cause(void **state)
     struct profile profile;
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(profile_parse("x", cases[i][0], &profile), STATUS_REFUSED);
+        assert_int_equal(profile_parse("x", cases[i][0], &profile), ERROR_REFUSED);
         assert_has(error_last()->cause, cases[i][1]);
     }
     AUTO_FREE char *long_line = xformat(MINIMAL "help = %0300d\n", 0);
-    assert_int_equal(profile_parse("x", long_line, &profile), STATUS_REFUSED);
+    assert_int_equal(profile_parse("x", long_line, &profile), ERROR_REFUSED);
     assert_has(error_last()->cause, "line 6: longer");
 }
 
@@ -95,13 +94,11 @@ static void full_mode_is_chosen_only_where_it_boots(void **state)
         struct boot_choice choice;
         assert_int_equal(board_choose_mode(&board, &target, BOOT_MODE_AUTO, &choice), 0);
         assert_int_equal(choice.mode, cases[i].full ? BOOT_MODE_FULL : BOOT_MODE_ROOT_ONLY);
-        assert_int_equal(choice.card_must_stay, !cases[i].full);
         assert_int_equal(board_choose_mode(&board, &target, BOOT_MODE_FULL, &choice),
-                         cases[i].full ? 0 : STATUS_REFUSED);
-        strings_add(&settings.allowed, "unseen-loader");
+                         cases[i].full ? 0 : ERROR_REFUSED);
+        board.allowed = GUARD_BIT(GUARD_UNSEEN_LOADER);
         assert_int_equal(board_choose_mode(&board, &target, BOOT_MODE_FULL, &choice),
-                         cases[i].full || cases[i].may_be_overridden ? 0 : STATUS_REFUSED);
-        strings_free(&settings.allowed);
+                         cases[i].full || cases[i].may_be_overridden ? 0 : ERROR_REFUSED);
     }
 }
 

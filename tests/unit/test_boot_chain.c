@@ -22,7 +22,7 @@ static void put_pi(struct boot_disk *disk, const char *cmdline, const char *fsta
 
 static void assert_refused(struct boot_disk *disk, const char *words)
 {
-    assert_int_equal(disk_become_copy(disk), STATUS_REFUSED);
+    assert_int_equal(disk_become_copy(disk), ERROR_REFUSED);
     if (!strstr(error_last()->cause, words))
         fail_msg("'%s' is not in: %s", words, error_last()->cause);
 }

@@ -123,13 +123,13 @@ static void what_cannot_be_mended_is_refused(void **state)
 {
     struct boot_disk *disk = *state;
     put_system(disk, NULL);
-    assert_int_equal(disk_become_copy(disk), STATUS_REFUSED);
+    assert_int_equal(disk_become_copy(disk), ERROR_REFUSED);
     assert_non_null(
         strstr(error_last()->cause, "usb_storage to reach the drive, and no initramfs is loaded"));
     assert_false(chain_can_fall_back(&disk->chain));
     put_system(disk, "ext4");
     disk->to.bus = BUS_NVME;
-    assert_int_equal(disk_become_copy(disk), STATUS_REFUSED);
+    assert_int_equal(disk_become_copy(disk), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "has no nvme driver"));
 }
 

@@ -89,7 +89,7 @@ static void a_128_gb_card_fits_a_120_gb_drive(void **state)
     assert_int_equal(plan.steps[1].method, METHOD_FILES);
     assert_int_equal(plan.table.items[1].start + plan.table.items[1].size, round_down(120034123776, MIB));
 
-    assert_int_equal(make_plan(20 * GIB), STATUS_REFUSED);
+    assert_int_equal(make_plan(20 * GIB), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "too small by 1.8 GiB"));
 }
 
@@ -142,10 +142,10 @@ static void an_id_that_cannot_change_must_not_be_in_use(void **state)
     assert_int_equal(make_plan(64 * GIB), 0);
     assert_int_equal(plan.steps[2].method, METHOD_WHOLE);
     input.facts[2].uuid_in_use = true;
-    assert_int_equal(make_plan(64 * GIB), STATUS_REFUSED);
+    assert_int_equal(make_plan(64 * GIB), ERROR_REFUSED);
     assert_string_equal(error_last()->guard, "shared-id");
     COPY_STRING(source.items[2].fs.type, "LVM2_member");
-    assert_int_equal(make_plan(64 * GIB), STATUS_REFUSED);
+    assert_int_equal(make_plan(64 * GIB), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "LVM"));
 }
 
@@ -245,7 +245,7 @@ static void random_layouts_give_sound_tables(void **state)
             max_u64(round_down(sizes[random_below(&seed, COUNT_OF(sizes))] % (4 * TIB), 4096), 8 * MIB);
         int status = make_plan(target_size);
         if (status < 0) {
-            assert_int_equal(status, STATUS_REFUSED);
+            assert_int_equal(status, ERROR_REFUSED);
             assert_true(target_size < source.disk_size + 16 * GIB);
             continue;
         }

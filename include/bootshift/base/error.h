@@ -1,16 +1,17 @@
 /*
- * Errors. A function returns 0 or more on success, or a negated exit status after leaving its message
- * in the calling thread's slot. Only the command line prints it.
+ * Errors. A function returns 0 or more on success, or the kind of its error after leaving a message in
+ * the calling thread's slot. Only the command line prints it, and turns it into an exit status.
  */
 #pragma once
 
 #include "bootshift/base/memory.h"
 
-enum status {
-    STATUS_FAILED = -1,
-    STATUS_USAGE = -2,
-    STATUS_REFUSED = -3, /* nothing was written */
-    STATUS_FAULT = -4,   /* a check found something wrong */
+enum error_kind {
+    ERROR_FAILED = -1,
+    ERROR_USAGE = -2,
+    ERROR_REFUSED = -3,    /* the input or a disk is not fit for the job */
+    ERROR_FAULT = -4,      /* a check found something wrong */
+    ERROR_NO_PROGRAM = -5, /* this machine lacks a package, which says nothing about the disk */
 };
 
 struct error {
@@ -19,12 +20,12 @@ struct error {
     char guard[32];    /* the name that --allow takes; empty where there is no override */
 };
 
-#define fail(...) (error_set(__VA_ARGS__), STATUS_FAILED)
-#define fail_errno(...) (error_set_errno(__VA_ARGS__), STATUS_FAILED)
-#define bad_usage(...) (error_set(__VA_ARGS__), STATUS_USAGE)
-#define refuse(...) (error_set(__VA_ARGS__), STATUS_REFUSED)
-#define refuse_errno(...) (error_set_errno(__VA_ARGS__), STATUS_REFUSED)
-#define fault(...) (error_set(__VA_ARGS__), STATUS_FAULT)
+#define fail(...) (error_set(__VA_ARGS__), ERROR_FAILED)
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), ERROR_FAILED)
+#define bad_usage(...) (error_set(__VA_ARGS__), ERROR_USAGE)
+#define refuse(...) (error_set(__VA_ARGS__), ERROR_REFUSED)
+#define refuse_errno(...) (error_set_errno(__VA_ARGS__), ERROR_REFUSED)
+#define fault(...) (error_set(__VA_ARGS__), ERROR_FAULT)
 
 /* return with_remedy(refuse("%s is mounted", name), "Unmount it."); */
 #define with_remedy(status, ...)                                                                             \
@@ -52,6 +53,12 @@ struct error {
             return tried_;                                                                                   \
         tried_;                                                                                              \
     })
+
+/* Whatever changes a disk or the firmware calls this first. From then on a refusal is a failure. */
+void writing_begins(void);
+bool has_written(void);
+/* 3 promises that nothing was written, so it is given only while that is true. */
+int exit_status_of(int status);
 
 struct error *error_last(void);
 void error_set(const char *format, ...) PRINTF(1);

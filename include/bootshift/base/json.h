@@ -19,7 +19,7 @@ void json_set_bytes(json_object *parent, const char *key, const void *data, size
 /* NULL, 0 or false where the member is missing or of another type. `parent` may be NULL. */
 const char *json_get_string(json_object *parent, const char *key);
 uint64_t json_get_number(json_object *parent, const char *key);
-double json_get_real(json_object *parent, const char *key);
+
 bool json_get_bool(json_object *parent, const char *key);
 json_object *json_get(json_object *parent, const char *key, json_type type);
 bool json_get_bytes(json_object *parent, const char *key, struct text *out);

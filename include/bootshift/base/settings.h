@@ -1,26 +1,13 @@
-/* The options that every command takes. Set once by the command line, then read anywhere. */
+/* The options that every command takes. The command line reads them, and passes them down. */
 #pragma once
 
-#include "bootshift/base/text.h"
+#include "bootshift/base/guards.h"
 
 #define DEFAULT_STATE_DIR "/var/lib/bootshift"
 
 struct settings {
     bool dry_run;
-    const char *board;      /* --board; NULL to detect */
-    const char *sysroot;    /* --sysroot; NULL for this machine */
-    const char *state_dir;  /* never NULL */
-    struct strings allowed; /* --allow */
+    const char *board;     /* --board; NULL to detect */
+    const char *state_dir; /* never NULL */
+    guard_set allowed;     /* --allow */
 };
-
-extern struct settings settings;
-
-/* What --allow takes, separated by ", ". */
-#define GUARD_NAMES                                                                                          \
-    "firmware-update, missing-init, missing-modules, newer-target, no-card, root-only-source, shared-id, "   \
-    "still-needed, unchecked-trim, unseen-loader"
-
-/* Passes a refusal on, naming its override, unless --allow gave that name: TRY(guard("x", refuse(...))). */
-int guard(const char *name, int refusal);
-
-int require_root(const char *purpose);

@@ -6,6 +6,13 @@
 
 #include "bootshift/base/text.h"
 
+/* There is no way to ask for it: it changes paths, and no decision. */
+void sysroot_set(const char *directory);
+/* The fence around the real machine: refuses that action while a captured tree describes another. */
+int sysroot_forbids(const char *action);
+/* The node of "sda" or "/dev/sda". Loop devices and the paths of images are always the real ones. */
+char *sys_device(const char *name);
+
 char *sys_path(const char *format, ...) PRINTF(1);
 /* The trimmed content, or NULL where it cannot be read. */
 char *sys_read(const char *format, ...) PRINTF(1);

@@ -1,7 +1,7 @@
 /* Running a suite on a directory, through a scratch file, or on a device. */
 #pragma once
 
-#include "bench/measure.h"
+#include "bootshift/bench/measure.h"
 
 #define REPEAT_LIMIT 100
 

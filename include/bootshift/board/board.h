@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/notes.h"
+#include "bootshift/base/settings.h"
 #include "bootshift/board/profile.h"
 #include "bootshift/fs/volume.h"
 
@@ -11,10 +12,11 @@ struct board {
     char model[96];         /* the device tree's, or the profile's name */
     bool is_generic;        /* no profile matched, or --board generic */
     bool is_this_machine;   /* false where --board named a board that this machine is not */
+    guard_set allowed;
 };
 
 /* Honours --board. An unknown board gets the generic profile and a note. `notes` may be NULL. */
-int board_detect(struct board *out, struct notes *notes);
+int board_detect(const struct settings *settings, struct board *out, struct notes *notes);
 
 /* The drive's bus, where images and loop devices count as being on the board's usual one. */
 enum bus board_bus(const struct board *board, const struct drive *drive);
@@ -36,7 +38,6 @@ struct boot_target {
 
 struct boot_choice {
     enum boot_mode mode; /* never BOOT_MODE_AUTO */
-    bool card_must_stay; /* root-only, or the card holds the only loader */
     char reason[400];    /* whole sentences, for the plan */
 };
 

@@ -70,8 +70,6 @@ unsigned firmware_one_shots(const struct board *board);
 /* Holds for the next plain reboot, and is lost with the power. Confirmed by asking the firmware. */
 int firmware_arm(const struct board *board, enum one_shot kind, const struct drive *target);
 int firmware_disarm(const struct board *board, enum one_shot kind);
-/* Whether the running system was started by ONE_SHOT_TRYBOOT. */
-bool firmware_booted_by_tryboot(const struct board *board);
 
 enum preference {
     PREFERS_BY_ORDER, /* the order decides, and firmware_apply() sets it */

@@ -10,6 +10,7 @@ struct tuning_subject {
     struct volumes *volumes;
     const struct drive *drive; /* NULL where no drive is on the tuning's bus */
     struct link link;
+    guard_set allowed;
 };
 
 struct tuning {

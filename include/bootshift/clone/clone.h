@@ -11,6 +11,7 @@
 struct clone_request {
     const char *source; /* NULL for the disk that holds / */
     const char *target;
+    unsigned root; /* --root; 0 to find it */
     struct plan_options options;
     bool update, resume, rescue;
     struct strings excludes;
@@ -78,11 +79,3 @@ int clone_blank(struct clone *clone);
 int clone_copy(struct clone *clone);
 /* Edits and checks the copy, and writes its table. `equip`, which may be NULL, makes further edits. */
 int clone_finish(struct clone *clone, int (*equip)(void *context, struct volumes *copy), void *context);
-/* Exit status 3 promises that nothing was written, so later refusals become failures. */
-int clone_status(const struct clone *clone, int status);
-
-/* For the files of src/clone. */
-int clone_gather_facts(struct clone *clone);
-int clone_apply_excludes(struct clone *clone);
-int clone_check_target(struct clone *clone);
-int clone_mark_unfinished(const struct clone *clone);

@@ -1,12 +1,14 @@
 /* Facts in, plan out: where each partition goes, how it is copied and what it is called. No I/O. */
 #pragma once
 
+#include "bootshift/base/guards.h"
 #include "bootshift/fs/filesystem.h"
 
 struct plan_options {
     bool raw, keep_ids, no_grow;
     bool excludes;                 /* some of root's files are to be left out */
     uint64_t root_size, boot_size; /* 0: automatic */
+    guard_set allowed;
 };
 
 struct partition_facts {

@@ -9,6 +9,7 @@ struct system {
     struct volumes *volumes;
     struct boot_chain chain;
     unsigned firmware_partition;
+    char *mount_point; /* of that, where it is read without root */
 };
 
 #define SYSTEM_CLOSED ((struct system){.medium = MEDIUM_CLOSED})

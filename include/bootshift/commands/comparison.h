@@ -38,7 +38,7 @@ void comparison_json(const struct comparison *comparison, json_object *parent, c
  */
 void comparison_document(const struct comparison *comparison, struct text *out);
 /* Writes that file to --state-dir, and removes an earlier migration's COMPARISON_AFTER_FILE. */
-int comparison_save(const struct comparison *comparison);
+int comparison_save(const struct comparison *comparison, const char *state_dir);
 
 /*
  * After the first boot: the same suite in `directory` (on the new root), saved as COMPARISON_AFTER_FILE.
@@ -46,10 +46,11 @@ int comparison_save(const struct comparison *comparison);
  * Takes about 12 s. The boot time is known only once systemd has finished starting, so call it from a unit
  * that start-up does not wait for (Type=simple or idle): it waits up to two minutes for that.
  */
-int comparison_after_boot(const char *directory, struct notes *notes);
+int comparison_after_boot(const struct board *board, const char *state_dir, const char *directory,
+                          struct notes *notes);
 
 /*
  * For `report`: before and after; or, with a note, card and raw drive until the new root has been measured.
  * Returns 1, or 0 where no migration has been benchmarked.
  */
-int comparison_load(struct bench_runs *runs, struct notes *notes);
+int comparison_load(const char *state_dir, struct bench_runs *runs, struct notes *notes);

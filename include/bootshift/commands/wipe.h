@@ -5,7 +5,7 @@
 #include "bootshift/disk/wipe_backup.h"
 
 struct wipe {
-    const char *disk_name;
+    const char *disk_name, *state_dir;
     const char *backup_name; /* the file to restore or to save to; NULL for one in the state directory */
     bool restores, discards;
 
@@ -15,7 +15,6 @@ struct wipe {
     char *backup_path;
     bool backup_is_saved;
     bool holds_unfinished_copy; /* whose filesystems no table points to */
-    bool has_written;
 };
 
 struct wipe *wipe_new(void);

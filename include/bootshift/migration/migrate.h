@@ -14,7 +14,6 @@ struct migration {
     struct boot_choice choice;
     struct boot_switch *boot_switch;
     struct comparison *comparison;
-    bool switched;
 };
 
 /* Every refusal comes from here, and nothing is written. */

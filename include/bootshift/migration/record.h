@@ -4,6 +4,8 @@
 #include "bootshift/base/json.h"
 #include "bootshift/board/board.h"
 
+extern const struct settings *migration_settings;
+
 enum stage {
     STAGE_PREPARED, /* the switch has begun */
     STAGE_SWITCHED, /* and waits for its first boot */

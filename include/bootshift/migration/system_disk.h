@@ -42,7 +42,3 @@ int system_disk_write_record(const struct system_disk *disk, const struct record
 int record_save(const struct record *record, const struct system_disk *card, const struct system_disk *drive);
 
 bool table_is(const struct table *table, const struct recorded_disk *recorded);
-/* Under --sysroot, only images and loop devices are the real thing. */
-bool is_reachable(const char *name);
-/* By kernel name. False where it cannot be read. */
-bool attached_table(const char *name, struct table *out);

@@ -34,6 +34,9 @@ bool drive_describe(const char *name, struct drive *out);
 void drives_list(struct drives *out);
 void drives_free(struct drives *drives);
 
+/* Where systems mount the partition that their loader reads, the likeliest first. */
+#define BOOT_MOUNT_POINTS "/boot/firmware", "/media/boot", "/boot", "/boot/efi"
+
 struct mounted_from {
     char disk[32];      /* "mmcblk0" */
     char device[32];    /* "mmcblk0p2" */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bootshift/base/guards.h"
 #include "bootshift/system/edits.h"
 
 struct chain_details;
@@ -14,21 +15,27 @@ struct boot_chain {
     const char *root_flaw; /* why the root that the loader names is none ("holds no filesystem"), or NULL */
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
-    char kernel_version[80];  /* empty if unknown */
     bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
     bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;
 };
 
+/* What is known of a disk's root before its files are read. {0}, or a NULL pointer, is nothing. */
+struct root_hints {
+    const char *running_name; /* "mmcblk0", where the disk holds the running system */
+    unsigned root;            /* from --root or a record */
+    const char *subvolume;    /* "/@" or "", from a record; NULL if unknown */
+};
+
 /*
  * `table` has the IDs that the files name: for a fresh copy, that is the source's table. Both it and
- * `volumes` must outlive the chain. `running_name` is the disk's kernel name ("mmcblk0") where it holds the
- * running system, and otherwise NULL. Refuses a root that is not on this disk, an overlay root, and a file
+ * `volumes` must outlive the chain. Refuses a root that is not on this disk, an overlay root, and a file
  * that cannot be parsed. A disk without a system gives a note. Free `out` after a failure too.
  */
-int chain_survey(struct volumes *volumes, const struct table *table, const char *running_name,
+int chain_survey(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                  struct boot_chain *out, struct notes *notes);
 void chain_free(struct boot_chain *chain);
+const char *chain_subvolume(const struct boot_chain *chain); /* the root's: "/@", or "" */
 
 /* Whether the system boots or mounts by that partition's LABEL, UUID or PARTLABEL. */
 bool chain_uses_label(const struct boot_chain *chain, unsigned partition);
@@ -45,6 +52,7 @@ struct retarget {
     const char *drive_name;    /* "sda" where this machine is the board, to learn its controller; or NULL */
     bool root_only;            /* loader and kernel stay on the source, which the copy mounts */
     bool has_own_record;       /* the migration record there is the target's, not a copy of the source's */
+    guard_set allowed;
 };
 
 /*
@@ -70,6 +78,7 @@ struct attached_disk {
     const char *name; /* for messages */
     const struct table *table;
     struct volumes *volumes; /* may be NULL; needed for the card of a root-only drive */
+    struct root_hints hints;
 };
 
 /*

@@ -12,11 +12,11 @@
 #define MESSAGE_PATH "/var/lib/bootshift/message"
 
 /* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
-int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
+int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                struct boot_chain *out);
 
 /* Before a board is sent to this root, or to a copy of it. `name` is the disk's, for the message. */
-int chain_require_init(const struct boot_chain *chain, const char *name);
+int chain_require_init(const struct boot_chain *chain, const char *name, guard_set allowed);
 
 /* False where a script works the root out at boot, or there is no loader. */
 bool chain_loader_names_root(const struct boot_chain *chain);

@@ -102,7 +102,7 @@ static int pick_release(const struct board *board, const struct eeprom_releases 
             "Run: sudo apt update && sudo apt install rpi-eeprom");
     if (update || *out == same)
         return 0;
-    return guard("firmware-update",
+    return guard(board->allowed, GUARD_FIRMWARE_UPDATE,
                  with_remedy(refuse("the image of this bootloader, of %s, is no longer installed, so its "
                                     "settings cannot change without an update to that of %s",
                                     eeprom_day(current).text, eeprom_day((*out)->build_time).text),
@@ -164,7 +164,7 @@ static int prepare_config(const struct board *board, const struct situation *now
     wanted.build_time = release->build_time;
     text_add(&wanted.config, config->data, config->size);
     if (file_read(release->path, EEPROM_LIMIT, &wanted.image) < 0)
-        return STATUS_REFUSED;
+        return ERROR_REFUSED;
     TRY(eeprom_build(&board->profile, &wanted, release->path, change));
     if (!same_version && !release->is_configured_channel)
         COPY_STRING(change->channel, release->channel);
@@ -231,8 +231,9 @@ static int check_order(const struct board *board, const struct situation *now, u
     }
     if (rpi_order_has(order, RPI_CODE_SD))
         return 0;
-    return guard("no-card", with_remedy(refuse("without sd in the order, a card could not rescue the board"),
-                                        "Put sd last."));
+    return guard(
+        board->allowed, GUARD_NO_CARD,
+        with_remedy(refuse("without sd in the order, a card could not rescue the board"), "Put sd last."));
 }
 
 static int prepare_order(const struct board *board, const char *names, bool update, struct volume *boot,
@@ -270,7 +271,7 @@ static int leave_to_owner(const struct text *before, const char *because, struct
 
 static int cancel(struct volume *boot)
 {
-    return eeprom_unstage(boot) < 0 ? STATUS_FAILED : 1;
+    return eeprom_unstage(boot) < 0 ? ERROR_FAILED : 1;
 }
 
 static int restore(const struct board *board, json_object *undo, struct volume *boot, struct notes *notes)
@@ -304,7 +305,7 @@ static int restore(const struct board *board, json_object *undo, struct volume *
     change->undo = json_object_new_object();
     if (prepare_config(board, &now, &config, false, boot, change) < 0)
         return leave_to_owner(&before, error_last()->cause, notes);
-    return change->summary && eeprom_stage(change, boot) < 0 ? STATUS_FAILED : 1;
+    return change->summary && eeprom_stage(change, boot) < 0 ? ERROR_FAILED : 1;
 }
 
 static enum preference preference(const struct board *board, enum bus bus)

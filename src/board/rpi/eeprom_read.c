@@ -63,7 +63,7 @@ int eeprom_read_running(struct eeprom *out)
     AUTO_FREE char *copy = find_reserved_copy();
     if (!(copy && sys_read_bytes(&config, "%s", copy)) &&
         run(&(struct run){.argv = ARGV("rpi-eeprom-config"), .output = &config, .timeout_seconds = 30}) < 0)
-        return with_remedy(with_context(STATUS_REFUSED, "cannot read the bootloader's settings"),
+        return with_remedy(with_context(ERROR_REFUSED, "cannot read the bootloader's settings"),
                            "Run: sudo apt install --reinstall rpi-eeprom");
     text_add_string(&out->config, text_string(&config));
     if (!out->build_time || !strchr(out->config.data, '='))

@@ -132,7 +132,7 @@ int eeprom_build(const struct profile *profile, const struct eeprom *wanted, con
             refuse("the bootloader's settings would pass their limit of %d bytes", CONFIG_LIMIT),
             "Shorten them with: sudo rpi-eeprom-config --edit");
     if (build_files(profile, wanted, release_path, change) < 0)
-        return with_remedy(STATUS_REFUSED, "Run: sudo apt install --reinstall rpi-eeprom");
+        return with_remedy(ERROR_REFUSED, "Run: sudo apt install --reinstall rpi-eeprom");
     return 0;
 }
 

@@ -1,7 +1,7 @@
 #include "board/rpi/rpi.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,8 +20,8 @@ enum {
 
 int rpi_mailbox(uint32_t tag, uint32_t value, uint32_t *answer)
 {
-    if (settings.sysroot && access("/dev/vcio", F_OK) == 0)
-        return fail("the real firmware is left alone under --sysroot");
+    if (access("/dev/vcio", F_OK) == 0)
+        TRY(sysroot_forbids("talk to the real firmware"));
     AUTO_FREE char *tag_word = xformat("0x%08x", tag);
     AUTO_FREE char *value_word = xformat("0x%x", value);
     AUTO(text_free) struct text reply = {0};

@@ -1,7 +1,7 @@
 /* Settings for one USB bridge: keeping it off UAS, and letting it pass TRIM. */
 #include "bootshift/base/error.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/board/tuning.h"
 
@@ -115,11 +115,11 @@ static int trim_is_set(const struct tuning_subject *subject)
 static int claims_unmap(const char *name)
 {
     AUTO(text_free) struct text page = {0};
-    AUTO_FREE char *node = xformat("/dev/%s", name);
+    AUTO_FREE char *node = sys_device(name);
     if (!sys_read_bytes(&page, "/sys/block/%s/device/vpd_pgb2", name) &&
-        (settings.sysroot || run(&(struct run){.argv = ARGV("sg_vpd", "--raw", "--page=lbpv", node),
-                                               .output = &page,
-                                               .timeout_seconds = 10}) < 0))
+        run(&(struct run){.argv = ARGV("sg_vpd", "--raw", "--page=lbpv", node),
+                          .output = &page,
+                          .timeout_seconds = 10}) < 0)
         return -1;
     return page.size > 5 ? (uint8_t)page.data[5] >> 7 : -1;
 }
@@ -136,8 +136,9 @@ static int trim_plan(const struct tuning_subject *subject, bool on, struct edits
     if (claim == 0)
         return refuse("bridge %s says that it cannot pass TRIM", bridge);
     if (claim < 0)
-        TRY(guard("unchecked-trim", with_remedy(refuse("cannot learn whether bridge %s passes TRIM", bridge),
-                                                "Run 'sudo apt install sg3-utils', and try again.")));
+        TRY(guard(subject->allowed, GUARD_UNCHECKED_TRIM,
+                  with_remedy(refuse("cannot learn whether bridge %s passes TRIM", bridge),
+                              "Run 'sudo apt install sg3-utils', and try again.")));
     struct edit *edit =
         edits_add(edits, EDIT_WRITE, subject->chain->root, path, "provisioning_mode=unmap for %s", bridge);
     edit->mode = 0644;

@@ -1,8 +1,8 @@
 #include "bootshift/commands/bench.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/migration/switch.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 
@@ -18,14 +18,6 @@ static void operands_close(struct operands *operands)
     FOR_EACH (operand, operands)
         bench_operand_close(operand);
     free(operands->items);
-}
-
-static int option_count(const struct invocation *call, const char *name, unsigned most, uint64_t *count)
-{
-    const char *value = option_value(call, name);
-    if (value && (!parse_number(value, count) || !*count || *count > most))
-        return bad_usage("--%s takes a number from 1 to %u, not '%s'", name, most, value);
-    return 0;
 }
 
 static int option_blocks(const struct invocation *call, const char *name, uint64_t least, uint64_t *bytes)
@@ -74,6 +66,13 @@ static int check_apart(const struct operands *operands, const struct bench_opera
     return 0;
 }
 
+static int check_unneeded(const struct medium *disk)
+{
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    TRY(table_read(disk, table));
+    return migration_check_unneeded(disk, table, NULL);
+}
+
 static void show_erasure(const struct medium *disk)
 {
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
@@ -97,16 +96,17 @@ static int agree(struct invocation *call, const struct suite *suite, struct oper
     FOR_EACH (operand, operands) {
         if (will_erase(call, operand)) {
             TRY(check_apart(operands, operand));
-            plan_begin();
+            TRY(check_unneeded(&operand->medium));
+            plan_begin(call);
             show_erasure(&operand->medium);
             erases = true;
-        } else if (settings.dry_run) {
+        } else if (call->settings.dry_run) {
             say_folded("", "%s: suite %s, %s %s", operand->label, suite->name,
                        operand->directory ? "through a scratch file in" : "only reading",
                        operand->directory ? operand->directory : operand->medium.path);
         }
     }
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     if (erases)
         TRY(confirm("Erase and benchmark?"));
@@ -147,7 +147,7 @@ static int run_bench(struct invocation *call)
     TRY(choose_suite(call, &suite));
     TRY(runs_check_options(call));
     TRY(runs_check_output(call, "save"));
-    TRY(board_detect(&board, NULL));
+    TRY(board_detect(&call->settings, &board, NULL));
     FOR_EACH (path, &call->operands)
         TRY(bench_operand_open(*path, option_given(call, "destructive"), LIST_APPEND(&operands)));
     if (!TRY(agree(call, &suite, &operands)))
@@ -157,9 +157,9 @@ static int run_bench(struct invocation *call)
         if (run_operand(call, &board, &suite, &operands.items[i],
                         i < labels.count ? labels.items[i] : operands.items[i].label, (unsigned)repeats,
                         &runs) < 0)
-            return STATUS_FAILED;
+            return ERROR_FAILED;
     int shown = runs_show(call, &runs);
-    return (save_path && runs_save(save_path, &runs) < 0) || shown < 0 ? STATUS_FAILED : 0;
+    return (save_path && runs_save(save_path, &runs) < 0) || shown < 0 ? ERROR_FAILED : 0;
 }
 
 static const struct option_spec options[] = {

@@ -46,7 +46,7 @@ static int run_boards(struct invocation *call)
     AUTO(profiles_free) struct profiles profiles = {0};
     struct board board;
     TRY(profiles_load(&profiles));
-    TRY(board_detect(&board, NULL));
+    TRY(board_detect(&call->settings, &board, NULL));
     json_object *list = json_set_array(call->result, "boards");
     struct libscols_table *grid = grid_new((const char *const[]){"ID", "BOARD", "DRIVES", "FULL MODE", NULL});
     FOR_EACH (profile, &profiles)

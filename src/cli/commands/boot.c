@@ -1,5 +1,4 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/commands/boot_files.h"
 #include "cli/firmware.h"
 #include "cli/output.h"
@@ -15,14 +14,14 @@ static int make_change(struct invocation *call, const struct firmware_change *ch
     }
     say_folded("Plan:        ", "%s", firmware_change_summary(change));
     show_notes(call);
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     TRY(confirm("Stage this for the next boot?"));
     call->state = "The EEPROM is as it was. 'bootshift boot' shows whether an update is staged.";
     struct volume *boot = NULL;
-    if (volumes_get(system_begin_writing(system), system->firmware_partition, &boot) < 0 ||
-        firmware_apply(change, boot) < 0 || system_flush(system) < 0)
-        return STATUS_FAILED;
+    TRY(volumes_get(system_begin_writing(system), system->firmware_partition, &boot));
+    TRY(firmware_apply(change, boot));
+    TRY(system_flush(system));
     json_set_bool(call->result, "staged", true);
     say("Staged and read back. Reboot to flash it, and keep the power on meanwhile.");
     return 0;
@@ -36,12 +35,12 @@ static int run_boot(struct invocation *call)
     AUTO(firmware_change_free) struct firmware_change *change = NULL;
     struct volume *boot;
     struct board board;
-    TRY(board_detect(&board, &call->notes));
-    TRY(system_open_firmware(from, (order || update) && !settings.dry_run, &system, &boot));
+    TRY(board_detect(&call->settings, &board, &call->notes));
+    TRY(system_open_firmware(from, (order || update) && !call->settings.dry_run, &system, &boot));
     if (order || update) {
         TRY(firmware_prepare_order(&board, order, update, boot, &change));
         json_set_bool(call->result, "staged", false);
-        plan_begin();
+        plan_begin(call);
     }
     show_board_and_firmware(&board, boot, call->result);
     return change ? make_change(call, change, &system) : 0;

@@ -1,5 +1,4 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/migration/switch.h"
 #include "cli/clone_view.h"
@@ -11,7 +10,7 @@ static int prepare(struct invocation *call, struct clone *clone)
     clone->request.source = call->operands.items[0];
     clone->request.target = call->operands.items[1];
     TRY(clone_read_options(call, &clone->request));
-    TRY(board_detect(&board, NULL));
+    TRY(board_detect(&call->settings, &board, NULL));
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, NULL));
@@ -33,12 +32,12 @@ static int judge(const struct clone *clone)
 static int ask_and_clone(struct invocation *call, struct clone *clone)
 {
     TRY(prepare(call, clone));
-    plan_begin();
+    plan_begin(call);
     clone_show_plan(clone, call->result);
     say("Time:   %s %s", clone->request.update ? "at most" : "about",
         format_duration(clone_expected_seconds(clone)).text);
     show_notes(call);
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     AUTO_FREE char *question =
         xformat(clone->target.fd < 0    ? "Create %s?"

@@ -1,6 +1,5 @@
 #include "bootshift/migration/migrate.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
@@ -23,7 +22,7 @@ static int read_options(const struct invocation *call, struct migration *migrati
 static void show_plan(struct invocation *call, const struct migration *migration)
 {
     AUTO(strings_free) struct strings lines = {0};
-    plan_begin();
+    plan_begin(call);
     say_folded("Board:  ", "%s", migration->board.model);
     json_set_string(call->result, "board", migration->board.profile.id);
     json_set_string(call->result, "mode", boot_mode_name(migration->choice.mode));
@@ -65,7 +64,7 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
     TRY(read_options(call, migration));
     TRY(migration_prepare(migration));
     show_plan(call, migration);
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     AUTO_FREE char *question =
         xformat("Erase everything on %s and move the system there?", migration->clone->target.path);

@@ -1,13 +1,12 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/commands/comparison.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 
 static int load_migration(struct invocation *call, struct bench_runs *runs)
 {
-    if (!TRY(comparison_load(runs, &call->notes)))
-        return with_remedy(refuse("%s holds no benchmark of a migration", settings.state_dir),
+    if (!TRY(comparison_load(call->settings.state_dir, runs, &call->notes)))
+        return with_remedy(refuse("%s holds no benchmark of a migration", call->settings.state_dir),
                            "Name files that 'bootshift bench --save FILE' wrote.");
     return 0;
 }

@@ -1,10 +1,10 @@
 #include "bootshift/migration/rollback.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "cli/output.h"
 
-static void show_plan(const struct rollback *rollback, json_object *result)
+static void show_plan(const struct invocation *call, const struct rollback *rollback)
 {
+    json_object *result = call->result;
     AUTO(strings_free) struct strings steps = {0};
     AUTO_FREE char *data_left = rollback_data_left(rollback);
     const char *drive = rollback->drive.medium ? rollback->drive.medium->path : NULL;
@@ -14,7 +14,7 @@ static void show_plan(const struct rollback *rollback, json_object *result)
     json_set_strings(result, "plan", &steps);
     json_set_string(result, "data_left", data_left);
 
-    plan_begin();
+    plan_begin(call);
     say_folded("Card:  ", "%s", rollback->card.medium->path);
     say_folded("Drive: ", "%s", drive ? drive : "not attached");
     FOR_EACH (step, &steps)
@@ -26,9 +26,9 @@ static int roll_back(struct invocation *call)
 {
     AUTO(rollback_free) struct rollback rollback = {0};
     TRY(rollback_prepare(option_value(call, "from"), &rollback, &call->notes));
-    show_plan(&rollback, call->result);
+    show_plan(call, &rollback);
     show_notes(call);
-    if (!settings.dry_run) {
+    if (!call->settings.dry_run) {
         TRY(confirm("Boot from the card again?"));
         call->state = "The rollback is incomplete. No data was lost, and it is safe to run again.";
         TRY(rollback_run(&rollback, &call->notes));

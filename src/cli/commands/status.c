@@ -1,5 +1,4 @@
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/commands/boot_files.h"
 #include "bootshift/migration/switch.h"
@@ -124,7 +123,7 @@ static int capture(struct invocation *call, const struct board *board, const cha
 {
     AUTO(text_free) struct text facts = {0};
     AUTO_FREE char *facts_path = firmware_capture(board, &facts);
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     TRY(capture_save(path, facts_path, &facts));
     json_set_string(call->result, "capture", path);
@@ -138,13 +137,13 @@ static int capture(struct invocation *call, const struct board *board, const cha
 static int run_status(struct invocation *call)
 {
     static const char *const root_points[] = {"/", NULL};
-    static const char *const boot_points[] = {"/boot/firmware", "/media/boot", "/boot", "/", NULL};
+    static const char *const boot_points[] = {BOOT_MOUNT_POINTS, "/", NULL};
     AUTO(system_close) struct system system = SYSTEM_CLOSED;
     AUTO(strings_free) struct strings lines = {0};
     struct mounted_from root, kernel;
     struct volume *boot;
     struct board board;
-    TRY(board_detect(&board, &call->notes));
+    TRY(board_detect(&call->settings, &board, &call->notes));
     if (system_open_firmware(NULL, false, &system, &boot) < 0)
         boot = NULL;
     show_board_and_firmware(&board, boot, call->result);

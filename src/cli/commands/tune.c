@@ -1,6 +1,5 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/board/tuning.h"
 #include "bootshift/commands/boot_files.h"
 #include "bootshift/system/fallback.h"
@@ -30,8 +29,10 @@ static bool concerns(const struct scene *scene, const struct tuning *tuning, con
 
 static struct tuning_subject subject_for(const struct scene *scene, const struct drive *drive)
 {
-    struct tuning_subject subject = {
-        .chain = &scene->system.chain, .volumes = scene->volumes, .drive = drive};
+    struct tuning_subject subject = {.chain = &scene->system.chain,
+                                     .volumes = scene->volumes,
+                                     .drive = drive,
+                                     .allowed = scene->board.allowed};
     if (drive)
         link_describe(drive, &subject.link);
     return subject;
@@ -135,7 +136,7 @@ static int change(struct invocation *call, struct scene *scene, const struct tun
         return 0;
     }
     TRY(tuning->plan(&subject, on, &edits));
-    plan_begin();
+    plan_begin(call);
     FOR_EACH (edit, &edits) {
         say_folded("", "%s: %s", edit->path, edit->description);
         json_set_string(files, NULL, edit->path);
@@ -143,12 +144,12 @@ static int change(struct invocation *call, struct scene *scene, const struct tun
     if (on)
         note_add(&call->notes, NOTE_WARNING, "tuning-risk", "%s", tuning->risk);
     show_notes(call);
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     TRY(confirm("Change these files?"));
     call->state = "Each file is either as it was or wholly changed. Run the same command again.";
-    if (edits_apply(&edits, system_begin_writing(&scene->system)) < 0 || system_flush(&scene->system) < 0)
-        return STATUS_FAILED;
+    TRY(edits_apply(&edits, system_begin_writing(&scene->system)));
+    TRY(system_flush(&scene->system));
     json_set_bool(call->result, "changed", true);
     say_folded("", "Done. Reboot; then 'sudo bootshift tune' checks it against the real link.");
     return 0;
@@ -168,12 +169,12 @@ static int run_tune(struct invocation *call)
     AUTO(scene_close) struct scene scene = {.system = SYSTEM_CLOSED};
     AUTO_FREE char *node = drive ? realpath(drive, NULL) : NULL;
     scene.named_drive = drive ? xstrdup(path_name(node ? node : drive)) : NULL;
-    TRY(board_detect(&scene.board, &call->notes));
+    TRY(board_detect(&call->settings, &scene.board, &call->notes));
     if (tuning && !tuning_suits(tuning, &scene.board))
         return with_remedy(refuse("%s is not a setting of this board (%s)", name, scene.board.model),
                            "'bootshift tune' lists those that are.");
     drives_list(&scene.drives);
-    TRY(system_open_chain(option_value(call, "from"), state && !settings.dry_run, &scene.system,
+    TRY(system_open_chain(option_value(call, "from"), state && !call->settings.dry_run, &scene.system,
                           &scene.volumes));
     return tuning && state ? change(call, &scene, tuning, streq(state, "on"))
                            : show_states(call, &scene, tuning);

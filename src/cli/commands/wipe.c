@@ -1,11 +1,12 @@
 #include "bootshift/commands/wipe.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/migration/switch.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
-static void show_plan(const struct wipe *wipe, json_object *result)
+static void show_plan(const struct invocation *call, const struct wipe *wipe)
 {
+    json_object *result = call->result;
     AUTO_FREE char *disk = medium_describe(&wipe->disk);
     AUTO_FREE char *content =
         wipe->table.kind == TABLE_NONE ? xstrdup("no partition table") : table_describe(&wipe->table);
@@ -21,7 +22,7 @@ static void show_plan(const struct wipe *wipe, json_object *result)
             strings_add(&types, saved->where.type);
     }
     AUTO_FREE char *names = strings_join(&types, ", ");
-    plan_begin();
+    plan_begin(call);
     say_folded("Disk:    ", "%s", disk);
     say_folded("Holds:   ", "%s", content);
     if (wipe->discards) {
@@ -49,6 +50,7 @@ static void show_outcome(const struct wipe *wipe)
 
 static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
 {
+    wipe->state_dir = call->settings.state_dir;
     wipe->disk_name = call->operands.items[0];
     wipe->restores = option_given(call, "restore");
     wipe->discards = option_given(call, "discard");
@@ -56,7 +58,9 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     if (wipe->restores + wipe->discards + option_given(call, "backup") > 1)
         return bad_usage("give only one of --backup, --restore and --discard; no backup can undo a discard");
     TRY(wipe_prepare(wipe));
-    show_plan(wipe, call->result);
+    if (!wipe->restores)
+        TRY(migration_check_unneeded(&wipe->disk, &wipe->table, NULL));
+    show_plan(call, wipe);
     if (!wipe->discards && !wipe->backup.count) {
         say_folded("", "%s",
                    wipe->holds_unfinished_copy
@@ -65,7 +69,7 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
                        : "It is blank already.");
         return 0;
     }
-    if (settings.dry_run)
+    if (call->settings.dry_run)
         return 0;
     AUTO_FREE char *question = xformat(wipe->restores   ? "Restore %s?"
                                        : wipe->discards ? "Destroy everything on %s for good?"
@@ -83,7 +87,7 @@ static int run_wipe(struct invocation *call)
     int status = ask_and_wipe(call, wipe);
     json_set_string(call->result, "backup", wipe->backup_is_saved ? wipe->backup_path : NULL);
     call->state =
-        !wipe->has_written ? "The disk is unchanged."
+        !has_written() ? "The disk is unchanged."
         : wipe->discards
             ? "The disk is partly discarded. Run the same command again."
             : "The work is partly done, and the backup is good. Run the same command again, or --restore.";

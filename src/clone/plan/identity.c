@@ -5,7 +5,7 @@
  */
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/clone/plan.h"
 
 #include <ctype.h>
@@ -115,7 +115,7 @@ static int renew_fs_ids(const struct plan_input *input, const char *disk_id, str
         if (!facts->uuid_in_use && !facts->label_in_use)
             return 0;
         return guard(
-            "shared-id",
+            input->options.allowed, GUARD_SHARED_ID,
             with_remedy(
                 refuse("partition %u is mounted by its UUID or label, which bootshift cannot change for %s",
                        to->number, from->fs.type),

@@ -115,7 +115,7 @@ int tree_sync_pass(struct tree_sync *sync, bool settled)
               text_string(&errors));
     error_hide(sync->from);
     error_hide(sync->to);
-    return unreadable ? with_remedy(STATUS_FAILED, RESCUE_REMEDY) : STATUS_FAILED;
+    return unreadable ? with_remedy(ERROR_FAILED, RESCUE_REMEDY) : ERROR_FAILED;
 }
 
 static int recreate_swap_file(const struct tree_sync *sync, const char *path)

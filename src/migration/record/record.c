@@ -6,8 +6,11 @@
 #include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/migration/system_disk.h"
 #include "bootshift/system/system.h"
+
+const struct settings *migration_settings;
 
 #define FORMAT "bootshift-migration"
 #define VERSION 1
@@ -155,9 +158,9 @@ static int load_file(const char *path, struct record *out)
 
 static char *state_dir_copy(void)
 {
-    return streq(settings.state_dir, DEFAULT_STATE_DIR)
+    return streq(migration_settings->state_dir, DEFAULT_STATE_DIR)
                ? NULL
-               : xformat("%s/%s", settings.state_dir, path_name(RECORD_PATH));
+               : xformat("%s/%s", migration_settings->state_dir, path_name(RECORD_PATH));
 }
 
 int record_load_running(struct record *out)
@@ -174,7 +177,7 @@ int record_save_state_dir(const struct record *record)
     if (!path)
         return 0;
     record_print(record, SIDE_NEITHER, &text);
-    TRY(directory_make(settings.state_dir, 0755));
+    TRY(directory_make(migration_settings->state_dir, 0755));
     return file_replace(path, text.data, text.size, 0644);
 }
 
@@ -188,7 +191,7 @@ enum side record_running_side(const struct record *record)
         return table_is(table, &record->card)    ? SIDE_CARD
                : table_is(table, &record->drive) ? SIDE_DRIVE
                                                  : SIDE_NEITHER;
-    if (record->kept_on != SIDE_NEITHER || !settings.sysroot)
+    if (record->kept_on != SIDE_NEITHER)
         return record->kept_on;
     /* A captured tree has no IDs to read. */
     struct drive drive;

@@ -120,7 +120,7 @@ static int pack_module(const struct kernel *kernel, const char *file, struct tex
         return refuse("%s is missing", path);
     int was_packed = with_context(decompress(stored.data, stored.size, collect, &unpacked), "%s", path);
     if (was_packed < 0)
-        return STATUS_REFUSED;
+        return ERROR_REFUSED;
     const struct text *module = was_packed ? &unpacked : &stored;
     archive_add(archive, member, S_IFREG | 0644, module->data, module->size);
     text_add_string(script, line);
@@ -269,7 +269,7 @@ int chain_check_drivers(const struct boot_chain *chain, const struct retarget *t
         AUTO_FREE char *version = entry_version(chain, entry);
         bool is_ours =
             version && details->running_version[0] && same_flavour(version, details->running_version);
-        if (status < 0 && (status != STATUS_REFUSED || is_ours || ++refusals == details->entries.count))
+        if (status < 0 && (status != ERROR_REFUSED || is_ours || ++refusals == details->entries.count))
             return status;
         if (status < 0) {
             note_add(notes, NOTE_WARNING, "driver-missing", "On a model that starts %s: %s.",

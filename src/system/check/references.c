@@ -146,7 +146,7 @@ static void check_hidden(const struct check *check)
 static void check_other(const struct check *check, const struct attached_disk *other)
 {
     AUTO(chain_free) struct boot_chain chain = {0};
-    if (!other->volumes || chain_load(other->volumes, other->table, NULL, &chain) < 0)
+    if (!other->volumes || chain_load(other->volumes, other->table, &other->hints, &chain) < 0)
         return;
     FOR_EACH_MENTION (file, mention, &chain) {
         struct reference reference = reference_parse(&file->text, mention);
@@ -165,8 +165,8 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
                 struct notes *notes)
 {
     AUTO(chain_free) struct boot_chain chain = {0};
-    int status = chain_load(disk->volumes, disk->table, NULL, &chain);
-    if (status == STATUS_REFUSED) {
+    int status = chain_load(disk->volumes, disk->table, &disk->hints, &chain);
+    if (status == ERROR_REFUSED) {
         note_add(notes, NOTE_FAULT, "bad-boot-file", "%s: %s.", disk->name, error_last()->cause);
         return 1;
     }

@@ -1,8 +1,8 @@
 /* Whether the partition that a disk's loader names holds a system that could start. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "system/details.h"
 
 static bool has_usr_elsewhere(const struct boot_chain *chain)
@@ -69,11 +69,11 @@ static bool has_lost_init(const struct boot_chain *chain)
     return system_has(chain, "/etc/systemd/system.conf") || system_has(chain, "/etc/inittab");
 }
 
-int chain_require_init(const struct boot_chain *chain, const char *name)
+int chain_require_init(const struct boot_chain *chain, const char *name, guard_set allowed)
 {
     if (!has_lost_init(chain))
         return 0;
-    return guard("missing-init",
+    return guard(allowed, GUARD_MISSING_INIT,
                  with_remedy(refuse("the root of %s has lost /sbin/init, so the board would not start", name),
                              "Put its system back first."));
 }

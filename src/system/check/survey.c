@@ -72,10 +72,10 @@ static int check_hidden_root(const struct boot_chain *chain)
     return 0;
 }
 
-int chain_survey(struct volumes *volumes, const struct table *table, const char *running_name,
+int chain_survey(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                  struct boot_chain *out, struct notes *notes)
 {
-    TRY(chain_load(volumes, table, running_name, out));
+    TRY(chain_load(volumes, table, hints, out));
     TRY(check_hidden_root(out));
     chain_note_root(out, notes);
     if (!out->has_system)

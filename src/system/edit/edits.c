@@ -59,9 +59,8 @@ static int apply(const struct edit *edit, struct volumes *volumes)
 int edits_apply(const struct edits *edits, struct volumes *volumes)
 {
     FOR_EACH (edit, edits)
-        if (with_context(apply(edit, volumes), "cannot change %s on partition %u", edit->path,
-                         edit->partition) < 0)
-            return STATUS_FAILED;
+        TRY(with_context(apply(edit, volumes), "cannot change %s on partition %u", edit->path,
+                         edit->partition));
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* Rewriting a chain's references so that they name the copy. */
 #include "bootshift/base/error.h"
+#include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
@@ -211,7 +211,7 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
     if (!table_find(to->table, chain->root))
         return fail("the copy lacks the root partition, number %u", chain->root);
     if (chain->kernel_is_elsewhere) {
-        TRY(guard("root-only-source",
+        TRY(guard(to->allowed, GUARD_ROOT_ONLY_SOURCE,
                   with_remedy(refuse("the source boots through another disk, which holds its loader and "
                                      "kernel, so a copy of it would not boot"),
                               "For a backup, add --keep-ids: that copy can take the source's place.")));

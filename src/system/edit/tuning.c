@@ -12,7 +12,7 @@
 
 /* Each directory stands for a partition: first the root, then where boot files may be, the likeliest first.
  */
-static const char *const places[] = {"", "/boot/firmware", "/media/boot", "/boot"};
+static const char *const places[] = {"", BOOT_MOUNT_POINTS};
 
 int chain_survey_mounted(const char *root, struct boot_chain *out)
 {

@@ -44,8 +44,7 @@ char *mention_mount_point(const struct chain_file *file, const struct mention *m
 bool mention_mounts_boot(const struct chain_file *file, const struct mention *mention)
 {
     AUTO_FREE char *mount_point = mention_mount_point(file, mention);
-    for (const char *const *usual = ARGV("/boot", "/boot/firmware", "/media/boot", "/boot/efi"); *usual;
-         usual++)
+    for (const char *const *usual = ARGV(BOOT_MOUNT_POINTS); *usual; usual++)
         if (streq(mount_point, *usual))
             return true;
     return false;

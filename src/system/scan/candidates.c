@@ -108,7 +108,7 @@ static int rate(const struct boot_chain *chain, const struct candidates *candida
            2 * streq(candidate->top, "/@") + candidate->has_usr;
 }
 
-int chain_choose_root(struct boot_chain *chain, struct candidates *candidates)
+int chain_choose_root(struct boot_chain *chain, const struct root_hints *hints, struct candidates *candidates)
 {
     struct chain_details *details = chain->details;
     const struct table *table = details->table;
@@ -125,9 +125,9 @@ int chain_choose_root(struct boot_chain *chain, struct candidates *candidates)
             best_score = score;
         }
     }
-    chain->root = best ? best->partition : named;
+    chain->root = hints->root ? hints->root : best ? best->partition : named;
     const struct partition *root = table_find(table, chain->root);
-    const char *top = root ? mounted.tops[root - table->items] : NULL;
+    const char *top = hints->subvolume ? hints->subvolume : root ? mounted.tops[root - table->items] : NULL;
     if (!top)
         top = best ? best->top : "";
     free(details->subvolume);

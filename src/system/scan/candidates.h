@@ -20,4 +20,5 @@ struct candidates {
 int candidates_find(struct volume *volume, const struct partition *partition, struct candidates *out);
 void candidates_free(struct candidates *candidates);
 /* Once the loader's files are in the chain: sets its root and subvolume. May add candidates. */
-int chain_choose_root(struct boot_chain *chain, struct candidates *candidates);
+int chain_choose_root(struct boot_chain *chain, const struct root_hints *hints,
+                      struct candidates *candidates);

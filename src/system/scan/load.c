@@ -111,20 +111,6 @@ static int add_root(struct boot_chain *chain, const struct candidates *candidate
     return 0;
 }
 
-static void describe_kernel(struct boot_chain *chain)
-{
-    const struct chain_details *details = chain->details;
-    FOR_EACH (entry, &details->entries) {
-        AUTO_FREE char *version = entry_version(chain, entry);
-        if (version && (!chain->kernel_version[0] ||
-                        (details->running_version[0] && same_flavour(version, details->running_version))))
-            COPY_STRING(chain->kernel_version, version);
-    }
-    AUTO_FREE char *version = chain->kernel_version[0] ? NULL : entry_version(chain, NULL);
-    if (version)
-        COPY_STRING(chain->kernel_version, version);
-}
-
 static bool selects_by_subvolume_id(const struct boot_chain *chain)
 {
     FOR_EACH (file, &chain->details->files) {
@@ -151,12 +137,14 @@ static bool mounts_boot_from_elsewhere(const struct boot_chain *chain)
     return false;
 }
 
-int chain_load(struct volumes *volumes, const struct table *table, const char *running_name,
+int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                struct boot_chain *out)
 {
     struct chain_details *details = xalloc(sizeof(*details));
     *details = (struct chain_details){.volumes = volumes, .table = table, .subvolume = xstrdup("")};
     *out = (struct boot_chain){.details = details};
+    const struct root_hints known = hints ? *hints : (struct root_hints){0};
+    const char *running_name = known.running_name;
     AUTO_FREE char *release = running_name ? sys_read("/proc/sys/kernel/osrelease") : NULL;
     if (release)
         COPY_STRING(details->running_version, release);
@@ -167,7 +155,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
     chain_apply_environments(out);
-    TRY(chain_choose_root(out, &candidates));
+    TRY(chain_choose_root(out, &known, &candidates));
     out->has_system = out->root != 0;
     if (out->has_system)
         TRY(add_root(out, &candidates));
@@ -177,11 +165,16 @@ int chain_load(struct volumes *volumes, const struct table *table, const char *r
     TRY(chain_add_initramfs_files(out));
     chain_learn_names(out);
     chain_excuse_alternatives(out);
-    describe_kernel(out);
+
     out->root_flaw = chain_root_flaw(out);
     out->kernel_is_elsewhere = details->boots_elsewhere || mounts_boot_from_elsewhere(out);
     out->uses_subvolume_id = selects_by_subvolume_id(out);
     return 0;
+}
+
+const char *chain_subvolume(const struct boot_chain *chain)
+{
+    return chain->details->subvolume;
 }
 
 void chain_free(struct boot_chain *chain)

@@ -154,7 +154,7 @@ static int find_named(struct volume *volume, const char *directory, const char *
     strings_format(&candidates, "%s/../%s", directory, name + (*name == '/'));
     FOR_EACH (candidate, &candidates)
         if (TRY(volume_kind(volume, *candidate)) == FILE_REGULAR)
-            return volume_resolve(volume, *candidate, found) < 0 ? STATUS_FAILED : 1;
+            return volume_resolve(volume, *candidate, found) < 0 ? ERROR_FAILED : 1;
     return 0;
 }
 

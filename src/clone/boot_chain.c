@@ -1,0 +1,62 @@
+/* A clone's dealings with the boot chain: surveying the source's, and editing and checking the copy's. */
+#include "clone/steps.h"
+
+#include "bootshift/base/error.h"
+
+int clone_survey_boot_chain(struct clone *clone)
+{
+    AUTO(notes_free) struct notes findings = {0};
+    const struct root_hints hints = {.running_name =
+                                         clone->source_is_running ? clone->source.drive.name : NULL,
+                                     .root = clone->request.root};
+    TRY(chain_survey(clone->source_files, &clone->source_table, &hints, &clone->chain, clone->notes));
+    /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
+    TRY(chain_check(
+        &(struct attached_disk){
+            clone->source.path, &clone->source_table, clone->source_files, {.root = clone->chain.root}},
+        NULL, 0, &findings));
+    FOR_EACH (finding, &findings)
+        if (finding->level == NOTE_FAULT && !streq(finding->code, "needs-initramfs"))
+            return with_remedy(refuse("the copy would not boot: %s", finding->text), "%s",
+                               finding->remedy ? finding->remedy : "");
+    if (clone->chain.uses_subvolume_id)
+        return with_remedy(
+            refuse(
+                "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
+            "Name it by subvol= alone, in /etc/fstab and on the kernel's command line.");
+    return 0;
+}
+
+/* From the copy's own files: the source's may have changed between the plan and the snapshot. */
+int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
+{
+    AUTO(chain_free) struct boot_chain chain = {0};
+    AUTO(edits_free) struct edits edits = {0};
+    const struct root_hints hints = {.running_name =
+                                         clone->source_is_running ? clone->source.drive.name : NULL,
+                                     .root = clone->input.root};
+    TRY(chain_survey(copy, &clone->source_table, &hints, &chain, clone->notes));
+    if (!chain.has_system && clone->chain.has_system)
+        return with_remedy(fault("the copy holds no system, though the source does"),
+                           "Check what --exclude leaves out.");
+    if (chain.has_system)
+        TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
+    return edits_apply(&edits, copy);
+}
+
+int clone_check_boot_chain(struct clone *clone)
+{
+    AUTO(notes_free) struct notes findings = {0};
+    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
+    AUTO(volumes_release) struct volumes *source = volumes_open(&clone->source, &clone->source_table, false);
+    clone->outcome.has_system = TRY(chain_check(
+        &(struct attached_disk){clone->target.path, &clone->plan.table, copy, {.root = clone->input.root}},
+        &(struct attached_disk){
+            clone->source.path, &clone->source_table, source, {.root = clone->input.root}},
+        1, &findings));
+    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    FOR_EACH (finding, &findings)
+        if (finding != first)
+            note_copy(clone->notes, finding);
+    return first ? fault("the copy would not boot: %s", first->text) : 0;
+}
