@@ -37,8 +37,10 @@ bootshift_judge() {
         echo kernel-outdated
     elif [ -e "$1/etc/bootshift/on-trial" ]; then
         read -r bootshift_state <"$1/etc/bootshift/on-trial"
-        if [ "$bootshift_state" != pending ]; then
+        if [ "${bootshift_state:-started}" = started ]; then
             echo no-good-boot
+        elif [ "$bootshift_state" != pending ]; then
+            echo "$bootshift_state"
         elif mount -o remount,rw "$bootshift_device" "$1" && echo started >"$1/etc/bootshift/on-trial"; then
             echo trial
         else

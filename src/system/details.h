@@ -46,7 +46,6 @@ struct chain_details {
     struct table *own_table;    /* chain_survey_mounted() made it, and `volumes` */
     struct strings directories; /* under those volumes */
     struct table *moved_to;     /* the drive that this card's loader was pointed at */
-    char *hidden_file;          /* one that chain_hide() renamed */
     bool boots_elsewhere;       /* a root-only drive */
     char *subvolume;            /* "/@", or "" */
     struct strings own_names;   /* what its files call this disk: "mmcblk0" */
@@ -73,6 +72,9 @@ int file_edit(const struct chain_file *file, const struct text *text, const char
 /* chain_loaders.c, chain_config_txt.c */
 int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const char *directory);
 int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
+char *unhidden_name(const char *name);
+/* One of the files that chain_hide() renamed and nothing has written anew; or NULL. Free it. */
+char *chain_hidden_file(const struct boot_chain *chain);
 void chain_apply_environments(struct boot_chain *chain);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);

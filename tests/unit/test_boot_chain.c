@@ -295,6 +295,52 @@ static void a_redirected_card_is_known_and_comes_home(void **state)
     assert_string_equal(disk_get(disk, 1, "/cmdline.txt"), CMDLINE("UUID=" CARD_ROOT_UUID));
 }
 
+static void change(struct boot_disk *disk, int (*plan)(const struct boot_chain *, struct edits *))
+{
+    AUTO(edits_free) struct edits edits = {0};
+    assert_int_equal(disk_survey(disk), 0);
+    assert_int_equal(plan(&disk->chain, &edits), 0);
+    assert_int_equal(edits_apply(&edits, disk->volumes), 0);
+    assert_int_equal(disk_survey(disk), 0);
+}
+
+static void every_loader_is_hidden_and_revealed(void **state)
+{
+    static const char *const starters[] = {"/start4.elf", "/EFI/BOOT/BOOTAA64.EFI",
+                                           "/EFI/debian/shimaa64.efi", "/EFI/debian/grub.cfg", "/boot.scr"};
+    struct boot_disk *disk = *state;
+    disk_put(disk, 2, "/etc/fstab", PLAIN_FSTAB);
+    disk_put(disk, 1, "/config.txt", "cmdline=mine.txt\n");
+    disk_put(disk, 1, "/mine.txt", CMDLINE("PARTUUID=" CARD_ROOT));
+    disk_put(disk, 2, "/boot/grub/grub.cfg", "# old\n");
+    for (size_t i = 0; i < COUNT_OF(starters); i++)
+        disk_put(disk, 1, starters[i], "x");
+    change(disk, chain_hide);
+    assert_true(chain_is_hidden(&disk->chain) && chain_has_hidden_files(&disk->chain));
+    assert_true(disk->chain.root == 2 && disk->chain.boot == 1 && chain_loader_names_root(&disk->chain));
+    for (size_t i = 0; i < COUNT_OF(starters); i++)
+        assert_null(disk_get(disk, 1, starters[i]));
+
+    disk_put(disk, 2, "/boot/grub/grub.cfg", "# new\n");
+    assert_false(chain_is_hidden(&disk->chain));
+    change(disk, chain_reveal);
+    assert_false(chain_has_hidden_files(&disk->chain));
+    assert_string_equal(disk_get(disk, 2, "/boot/grub/grub.cfg"), "# new\n");
+    for (size_t i = 0; i < COUNT_OF(starters); i++)
+        assert_string_equal(disk_get(disk, 1, starters[i]), "x");
+}
+
+/* The first release renamed the file that a link leads to. */
+static void a_file_hidden_behind_a_link_is_revealed(void **state)
+{
+    struct boot_disk *disk = *state;
+    disk_put(disk, 2, "/etc/fstab", PLAIN_FSTAB);
+    disk_put(disk, 2, "/boot/scripts/one" HIDDEN_SUFFIX, "x");
+    disk_link(disk, 2, "/boot/boot.scr", "scripts/one");
+    change(disk, chain_reveal);
+    assert_string_equal(disk_get(disk, 2, "/boot/boot.scr"), "x");
+}
+
 static void a_disk_without_a_system_is_a_note(void **state)
 {
     struct boot_disk *disk = *state;
@@ -324,6 +370,8 @@ int main(void)
         BOOT_DISK_TEST(the_check_finds_twins_and_a_stray_boot),
         BOOT_DISK_TEST(root_only_keeps_the_cards_boot_partition),
         BOOT_DISK_TEST(a_redirected_card_is_known_and_comes_home),
+        BOOT_DISK_TEST(every_loader_is_hidden_and_revealed),
+        BOOT_DISK_TEST(a_file_hidden_behind_a_link_is_revealed),
         BOOT_DISK_TEST(a_disk_without_a_system_is_a_note),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

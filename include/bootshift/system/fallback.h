@@ -3,7 +3,10 @@
 
 #include "bootshift/system/chain.h"
 
-/* On the new root while it is on trial. Holds "pending", and "started" once the initramfs has let it run. */
+/*
+ * One word, on the new root. "pending": the fallback writes "started" and lets it run on trial. "started": it
+ * starts the card, for the reason "no-good-boot". Any other word: it starts the card, for that reason.
+ */
 #define ON_TRIAL_PATH "/etc/bootshift/on-trial"
 #define HIDDEN_SUFFIX ".bootshift-off"
 #define TRIAL_CONFIG "tryboot.txt"
@@ -32,6 +35,11 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
 
 /* Renames the files by which firmware or a loader takes this disk for bootable. */
 int chain_hide(const struct boot_chain *chain, struct edits *edits);
+/* Renames them back. Where an upgrade has written the file anew, the hidden one is removed. */
+int chain_reveal(const struct boot_chain *chain, struct edits *edits);
+/* These two look at the disk as it is now. One that cannot be read is not hidden, and may have such files. */
+bool chain_is_hidden(const struct boot_chain *chain); /* nothing is left by which a loader would start it */
+bool chain_has_hidden_files(const struct boot_chain *chain);
 
 /* Whether an ordinary boot of this card starts the root of the drive in MOVED_TO_PATH. */
 bool chain_starts_moved_root(const struct boot_chain *chain);

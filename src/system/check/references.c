@@ -135,10 +135,11 @@ static void check_hidden(const struct check *check)
     const struct boot_chain *chain = check->chain;
     const char *name = check->disk->name;
     /* A root-only drive's are hidden on purpose. */
-    if (chain->details->hidden_file && !chain->details->boots_elsewhere)
+    AUTO_FREE char *hidden = chain->details->boots_elsewhere ? NULL : chain_hidden_file(chain);
+    if (hidden)
         note_set_remedy(note_add(check->notes, NOTE_WARNING, CHAIN_HIDDEN,
                                  "%s: its boot files were renamed when a migration was undone (%s).", name,
-                                 chain->details->hidden_file),
+                                 hidden),
                         "To boot it again, take " HIDDEN_SUFFIX " off their names.");
 }
 

@@ -6,7 +6,6 @@
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -140,36 +139,6 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
     /* A leading slash keeps os_prefix off the name. */
     text_add_line(text,
                   strchr(cmdline->path + 1, '/') ? "cmdline=/" TRIAL_CMDLINE : "cmdline=" TRIAL_CMDLINE);
-    return 0;
-}
-
-static void hide(unsigned partition, const char *path, struct edits *edits)
-{
-    text_format(&edits_add(edits, EDIT_RENAME, partition, path, "hide it from the firmware")->content,
-                "%s" HIDDEN_SUFFIX, path);
-}
-
-int chain_hide(const struct boot_chain *chain, struct edits *edits)
-{
-    FOR_EACH (file, &chain->details->files) {
-        bool starts_a_boot = file->format == FORMAT_CONFIG_TXT || file->format == FORMAT_BLS ||
-                             (file->format == FORMAT_EXTLINUX && strcasestr(file->path, "/extlinux.conf")) ||
-                             file->image.size || (file->format == FORMAT_SCRIPT && !file->dormant);
-        if (file->purpose == PURPOSE_LOADER && starts_a_boot)
-            hide(file->partition, file->path, edits);
-    }
-    FOR_EACH (partition, chain->details->table) {
-        struct volume *volume;
-        AUTO(strings_free) struct strings names = {0};
-        if (streq(partition->fs.type, "vfat") &&
-            TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
-            TRY(volume_list(volume, "/", &names));
-        FOR_EACH (name, &names) {
-            AUTO_FREE char *path = xformat("/%s", *name);
-            if (fnmatch("start*.elf", *name, FNM_CASEFOLD) == 0 || strcasecmp(*name, "bootcode.bin") == 0)
-                hide(partition->number, path, edits);
-        }
-    }
     return 0;
 }
 

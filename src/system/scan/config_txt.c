@@ -4,6 +4,7 @@
  */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/system/fallback.h"
 #include "system/details.h"
 
 #include <stdlib.h>
@@ -209,6 +210,8 @@ static int add_all(struct configuration *configuration)
 {
     TRY(volume_list(configuration->volume, "/", &configuration->top));
     AUTO_FREE char *config = find_file(configuration, "", "config.txt");
+    if (!config)
+        config = find_file(configuration, "", "config.txt" HIDDEN_SUFFIX);
     AUTO_FREE char *tryboot = find_file(configuration, "", "tryboot.txt");
     AUTO_FREE char *cmdline = find_file(configuration, "", "cmdline.txt");
     struct chain_file model = {.format = FORMAT_CONFIG_TXT, .partition = configuration->partition};

@@ -141,9 +141,11 @@ struct chain_file *chain_fstab(const struct boot_chain *chain)
 
 struct chain_file *chain_find_file(const struct boot_chain *chain, const char *path_ending)
 {
-    FOR_EACH (file, &chain->details->files)
-        if (ends_with(file->path, path_ending))
+    FOR_EACH (file, &chain->details->files) {
+        AUTO_FREE char *path = unhidden_name(file->path);
+        if (ends_with(path, path_ending))
             return file;
+    }
     return NULL;
 }
 

@@ -200,7 +200,6 @@ void chain_free(struct boot_chain *chain)
     free(details->entries.items);
     free(details->own_table);
     free(details->moved_to);
-    free(details->hidden_file);
     free(details->subvolume);
     free(details);
 }

@@ -50,16 +50,9 @@ static int add_extlinux_includes(struct boot_chain *chain, struct strings *open)
     return 0;
 }
 
-/* One that has been copied back, or written anew by an upgrade, no longer counts. */
-static void find_hidden(struct boot_chain *chain, const char *directory, const struct strings *names)
+char *unhidden_name(const char *name)
 {
-    FOR_EACH (name, names) {
-        if (chain->details->hidden_file || !ends_with(*name, HIDDEN_SUFFIX))
-            continue;
-        AUTO_FREE char *original = xstrndup(*name, strlen(*name) - strlen(HIDDEN_SUFFIX));
-        if (!strings_contain(names, original))
-            chain->details->hidden_file = xformat("%s/%s", directory, *name);
-    }
+    return xstrndup(name, strlen(name) - (ends_with(name, HIDDEN_SUFFIX) ? strlen(HIDDEN_SUFFIX) : 0));
 }
 
 /* `names` are those in `directory`. */
@@ -68,9 +61,11 @@ static int add_matches(struct boot_chain *chain, struct volume *volume, struct c
 {
     const char *slash = strchr(pattern, '/');
     AUTO_FREE char *first = xstrndup(pattern, strcspn(pattern, "/"));
-    find_hidden(chain, directory, names);
     FOR_EACH (name, names) {
-        if (fnmatch(first, *name, FNM_CASEFOLD | FNM_PERIOD) != 0)
+        /* A hidden file still tells the root, until an upgrade writes it anew. */
+        AUTO_FREE char *original = unhidden_name(*name);
+        if (fnmatch(first, original, FNM_CASEFOLD | FNM_PERIOD) != 0 ||
+            (!streq(original, *name) && strings_contain(names, original)))
             continue;
         AUTO_FREE char *path = xformat("%s/%s", directory, *name);
         AUTO(strings_free) struct strings inside = {0};
