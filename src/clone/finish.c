@@ -31,8 +31,11 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
         TRY(equip(context, copy));
     FOR_EACH (partition, &clone->plan.table) {
         struct volume *volume;
-        if (copied_tree(clone, partition) && TRY(volumes_get(copy, partition->number, &volume)))
-            TRY(stamp_set(&clone->target, partition, volume));
+        if (!copied_tree(clone, partition) || !TRY(volumes_get(copy, partition->number, &volume)))
+            continue;
+        struct origin origin = {.instant = clone->outcome.instants[partition - clone->plan.table.items]};
+        TRY(origin_write(volume_directory(volume), &origin));
+        TRY(stamp_set(&clone->target, partition, volume));
     }
     return volumes_close(&copy);
 }

@@ -43,6 +43,8 @@ struct tracker {
     struct extents changed, written;
 };
 
+static unsigned running;
+
 /* Our own mount: the running system may have none. */
 static const char *tracer_directory(void)
 {
@@ -162,6 +164,7 @@ static void remove_orphans(void)
     FOR_EACH (name, &names) {
         AUTO_FREE char *path = xformat("%s/%s", instances, *name);
         uint64_t pid;
+        (*name)[strcspn(*name, ".")] = '\0';
         if (starts_with(*name, INSTANCE_PREFIX) && parse_number(*name + strlen(INSTANCE_PREFIX), &pid) &&
             kill((pid_t)pid, 0) < 0 && errno == ESRCH)
             rmdir(path);
@@ -196,14 +199,16 @@ int tracker_start(const struct user *mount, struct tracker **out)
     if (!tracker_available(mount))
         return with_remedy(fail("the writes to %s cannot be traced", mount->node),
                            "Run the command again: it will copy files instead.");
+    /* A follower has several at once. */
+    AUTO_FREE char *suffix = running++ ? xformat(".%u", running) : xstrdup("");
     *out = xalloc(sizeof(**out));
-    **out = (struct tracker){.instance =
-                                 xformat("%s/instances/" INSTANCE_PREFIX "%d", tracer_directory(), getpid()),
-                             .pipe = -1,
-                             .disk = mount->disk,
-                             .start = mount->start,
-                             .size = mount->size,
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    **out = (struct tracker){
+        .instance = xformat("%s/instances/" INSTANCE_PREFIX "%d%s", tracer_directory(), getpid(), suffix),
+        .pipe = -1,
+        .disk = mount->disk,
+        .start = mount->start,
+        .size = mount->size,
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     return create_instance(*out);
 }
 
@@ -222,6 +227,7 @@ int tracker_stop(struct tracker **stopped)
     extents_free(&tracker->changed);
     extents_free(&tracker->written);
     free(tracker->instance);
+    running--;
     free_pointer(stopped);
     return status;
 }

@@ -3,7 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/volume.h"
+#include "bootshift/fs/file_kind.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -14,6 +14,8 @@ struct clone_request {
     unsigned root; /* --root; 0 to find it */
     struct plan_options options;
     bool update, resume, rescue;
+    bool will_level;      /* level_run() will follow: the copy also gets level_stamp() */
+    bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;
     struct strings stop_units;
 };

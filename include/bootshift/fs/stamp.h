@@ -8,3 +8,21 @@ int stamp_set(const struct medium *medium, const struct partition *partition, st
 /* Returns 1, and what shows it, if the filesystem has been booted or changed since its stamp, or has none. */
 int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
                          struct volume *volume, char **evidence);
+/* Returns 1 and the instant of the copy's data, or 0 where the filesystem bears no stamp. */
+int stamp_read_instant(struct volume *volume, int64_t *epoch_ns);
+
+/* What a copy holds. Times are in nanoseconds. */
+struct origin {
+    int64_t instant;
+    char boot[40]; /* the instant again, on a clock that nobody sets: which boot, and how long after it */
+    int64_t uptime;
+    int64_t sealed;    /* when the copying ended, and the editing began */
+    uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
+    bool unfinished;   /* its files are being changed in place */
+};
+
+void origin_take_instant(struct origin *origin);
+int64_t uptime_nanoseconds(void);
+/* `top` is the mounted filesystem's. Returns 1, or 0 and zeros where there is none. */
+int origin_read(const char *top, struct origin *out);
+int origin_write(const char *top, const struct origin *origin);

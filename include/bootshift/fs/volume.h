@@ -6,15 +6,9 @@
 
 #include "bootshift/base/text.h"
 #include "bootshift/disk/table.h"
+#include "bootshift/fs/file_kind.h"
 
 struct volume;
-
-enum file_kind {
-    FILE_MISSING,
-    FILE_REGULAR,
-    FILE_DIRECTORY,
-    FILE_OTHER,
-};
 
 /* Returns an enum file_kind, with links followed. */
 int volume_kind(struct volume *volume, const char *path);

@@ -1,0 +1,21 @@
+/* A process that keeps a disk's marks between one copy and the next, and asking it for them. */
+#pragma once
+
+#include "bootshift/base/extents.h"
+#include "bootshift/disk/table.h"
+#include "bootshift/fs/stamp.h"
+
+int follower_serve(const struct medium *disk, const struct table *table, int (*ready)(void *context),
+                   void *context);
+/* Both return 1, or 0 where the disk has no follower. */
+int follower_find(const struct medium *disk);
+int follower_stop(const struct medium *disk);
+
+/*
+ * Returns 1 and adds every range of the mounted device that was written since that instant, and perhaps more.
+ * Returns 0 where no follower can prove that.
+ */
+int follower_ask(const struct medium *disk, const struct user *mount, const struct origin *since,
+                 struct extents *marks);
+/* Lets it forget what it last told of that device: the copy has all of that now. */
+void follower_forget(const struct medium *disk, const struct user *mount);

@@ -1,0 +1,254 @@
+#include "bootshift/copy/follower.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/copy/tracker.h"
+#include "bootshift/fs/filesystem.h"
+#include "bootshift/fs/mount.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define MARK_LIMIT 65536 /* ranges in one set; past it, the closest are joined */
+#define PATIENCE_SECONDS 10
+
+enum {
+    ASK_NOTHING,
+    ASK_MARKS,
+    ASK_FORGET,
+    ASK_STOP
+};
+
+/* The program may be upgraded under a running follower, so both messages begin with a version. */
+#define PROTOCOL 1
+
+struct question {
+    uint64_t protocol, kind, disk, start;
+};
+
+struct answer {
+    uint64_t protocol;
+    int64_t since; /* the uptime from which the marks are complete; 0 if they are not */
+    uint64_t count;
+};
+
+struct followed {
+    dev_t disk;
+    uint64_t start;
+    struct tracker *tracker;
+    struct extents told, fresh;
+    int64_t since, told_at;
+};
+
+struct follower {
+    struct followed *items;
+    size_t count;
+};
+
+static void follower_free(struct follower *follower)
+{
+    FOR_EACH (followed, follower) {
+        tracker_release(&followed->tracker);
+        extents_free(&followed->told);
+        extents_free(&followed->fresh);
+    }
+    free(follower->items);
+}
+
+static struct sockaddr_un address_of(const struct medium *disk)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path),
+             RUNTIME_DIR "/follower-%" PRIx64 "-%" PRIx64 "-%" PRIx64, (uint64_t)disk->place.device,
+             (uint64_t)disk->place.inode, disk->place.offset);
+    return address;
+}
+
+static void be_impatient(int channel)
+{
+    struct timeval limit = {.tv_sec = PATIENCE_SECONDS};
+    setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+}
+
+static bool put(int channel, const void *data, size_t size)
+{
+    return !size || send(channel, data, size, MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+static bool get(int channel, void *data, size_t size)
+{
+    return !size || recv(channel, data, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static void keep_small(struct extents *marks)
+{
+    for (uint64_t gap = 4 * KIB; marks->count > MARK_LIMIT; gap *= 2)
+        extents_bridge(marks, gap);
+}
+
+static void collect(struct followed *followed)
+{
+    AUTO(extents_free) struct extents written = {0};
+    tracker_take(followed->tracker, &followed->fresh, &written);
+    keep_small(&followed->fresh);
+}
+
+static int prepare_marks(struct followed *followed, struct answer *answer)
+{
+    int64_t asked_at = uptime_nanoseconds();
+    int audit = TRY(tracker_audit(followed->tracker, PATIENCE_SECONDS / 4.0));
+    if (audit == AUDIT_LOST)
+        followed->since = uptime_nanoseconds();
+    collect(followed);
+    extents_unite(&followed->told, &followed->fresh);
+    extents_free(&followed->fresh);
+    keep_small(&followed->told);
+    followed->told_at = asked_at;
+    if (audit == AUDIT_COMPLETE)
+        *answer = (struct answer){PROTOCOL, followed->since, followed->told.count};
+    return 0;
+}
+
+/* Returns 1 when asked to stop. An asker that goes away is its own affair. */
+static int answer_one(struct follower *follower, int listener)
+{
+    AUTO_CLOSE int channel = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    struct question question;
+    struct answer answer = {.protocol = PROTOCOL};
+    const struct extent *marks = NULL;
+    be_impatient(channel);
+    if (!get(channel, &question, sizeof(question)) || question.protocol != PROTOCOL)
+        return 0;
+    FOR_EACH (followed, follower) {
+        if (followed->disk != question.disk || followed->start != question.start)
+            continue;
+        if (question.kind == ASK_MARKS) {
+            TRY(prepare_marks(followed, &answer));
+            marks = followed->told.items;
+        } else if (question.kind == ASK_FORGET && followed->told_at > followed->since) {
+            extents_free(&followed->told);
+            followed->since = followed->told_at;
+        }
+    }
+    if (put(channel, &answer, sizeof(answer)))
+        put(channel, marks, (size_t)answer.count * sizeof(*marks));
+    return question.kind == ASK_STOP;
+}
+
+static int follow_partition(struct follower *follower, const struct medium *disk,
+                            const struct partition *partition)
+{
+    AUTO(users_free) struct users mounted = {0};
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    if (!filesystem || !filesystem->holds_tree || !TRY(partition_mount_find(disk, partition, &mounted)) ||
+        !tracker_available(mounted.items))
+        return 0;
+    struct followed *followed = LIST_APPEND(follower);
+    *followed = (struct followed){.disk = mounted.items->disk, .start = mounted.items->start};
+    TRY(tracker_start(mounted.items, &followed->tracker));
+    TRY(tracker_audit(followed->tracker, PATIENCE_SECONDS));
+    followed->since = uptime_nanoseconds();
+    return 0;
+}
+
+static int serve(struct follower *follower, int listener)
+{
+    while (interrupt_check() == 0) {
+        if (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 1000) > 0 &&
+            TRY(answer_one(follower, listener)))
+            break;
+        FOR_EACH (followed, follower)
+            collect(followed);
+    }
+    return 0;
+}
+
+int follower_serve(const struct medium *disk, const struct table *table, int (*ready)(void *), void *context)
+{
+    AUTO(follower_free) struct follower follower = {0};
+    struct sockaddr_un address = address_of(disk);
+    TRY(follower_stop(disk));
+    FOR_EACH (partition, table)
+        TRY(follow_partition(&follower, disk, partition));
+    TRY(directory_make(RUNTIME_DIR, 0700));
+    AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (listener < 0 || (unlink(address.sun_path) < 0 && errno != ENOENT) ||
+        bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        chmod(address.sun_path, 0600) < 0 || listen(listener, 8) < 0)
+        return fail_errno("cannot listen at %s", address.sun_path);
+    int status = ready ? ready(context) : 0;
+    if (status >= 0)
+        status = serve(&follower, listener);
+    unlink(address.sun_path);
+    return status;
+}
+
+/* Returns the channel, or -1 where no follower answers. */
+static int ask(const struct medium *disk, uint64_t kind, const struct user *mount, struct answer *answer)
+{
+    struct sockaddr_un address = address_of(disk);
+    struct question question = {PROTOCOL, kind, mount ? mount->disk : 0, mount ? mount->start : 0};
+    AUTO_CLOSE int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    be_impatient(channel);
+    if (connect(channel, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        !put(channel, &question, sizeof(question)) || !get(channel, answer, sizeof(*answer)) ||
+        answer->protocol != PROTOCOL)
+        return -1;
+    return take_descriptor(&channel);
+}
+
+static bool tell(const struct medium *disk, uint64_t kind, const struct user *mount)
+{
+    struct answer answer;
+    AUTO_CLOSE int channel = ask(disk, kind, mount, &answer);
+    return channel >= 0;
+}
+
+int follower_find(const struct medium *disk)
+{
+    return tell(disk, ASK_NOTHING, NULL);
+}
+
+int follower_stop(const struct medium *disk)
+{
+    if (!tell(disk, ASK_STOP, NULL))
+        return 0;
+    /* This is refused only once it has removed its socket, which a successor may then make again. */
+    tell(disk, ASK_NOTHING, NULL);
+    return 1;
+}
+
+int follower_ask(const struct medium *disk, const struct user *mount, const struct origin *since,
+                 struct extents *marks)
+{
+    struct origin now;
+    struct answer answer;
+    origin_take_instant(&now);
+    AUTO_CLOSE int channel = ask(disk, ASK_MARKS, mount, &answer);
+    if (channel < 0 || !*now.boot || !streq(now.boot, since->boot) || !answer.since ||
+        answer.since > since->uptime || answer.count > MARK_LIMIT)
+        return 0;
+    AUTO_FREE struct extent *ranges = xalloc((size_t)answer.count * sizeof(*ranges) + 1);
+    if (!get(channel, ranges, (size_t)answer.count * sizeof(*ranges)))
+        return 0;
+    for (size_t i = 0; i < answer.count; i++)
+        extents_add(marks, ranges[i].start, ranges[i].end - ranges[i].start);
+    return 1;
+}
+
+void follower_forget(const struct medium *disk, const struct user *mount)
+{
+    tell(disk, ASK_FORGET, mount);
+}
