@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Added to the initramfs by bootshift, and read by its /init: loads the drivers of the new root's drive.
+# Added to the initramfs by bootshift, and run early: loads the drivers of the new root's drive.
 # insmod, unlike modprobe, does not look at the kernel's command line for a module's options.
 bootshift_load() {
     bootshift_module=${1##*/}
@@ -14,5 +14,12 @@ bootshift_load() {
         [ "$bootshift_owner" != "$bootshift_module" ] || bootshift_options="$bootshift_options ${bootshift_word#*.}"
     done
     # shellcheck disable=SC2086 # one argument for each option
-    insmod "$1" $bootshift_options
+    "$bootshift_insmod" "$1" $bootshift_options
 }
+
+# klibc has no insmod. kmod and busybox, one of which is modprobe, are that too when called by its name.
+bootshift_insmod=insmod
+if ! command -v insmod >/dev/null; then
+    bootshift_insmod=/bootshift/insmod
+    ln -sf "$(command -v modprobe)" "$bootshift_insmod"
+fi

@@ -1,5 +1,5 @@
-# shellcheck shell=sh disable=SC2034,SC2154 # its variables are those of /init and of conf/conf.d
-# Added to the initramfs by bootshift, and read by its /init before the root is mounted. Starts the card's
+# shellcheck shell=sh disable=SC2154 # its variables are set by the lines that bootshift puts before it
+# Added to the initramfs by bootshift, and run before the root is mounted. Starts the card's
 # root instead of the drive's if that is missing or broken, or if an earlier trial never reported success.
 
 bootshift_say() {
@@ -10,26 +10,17 @@ bootshift_say() {
 # bootshift_wait REFERENCE SECONDS: leaves the device in $bootshift_device.
 bootshift_wait() {
     bootshift_left=$2
-    until bootshift_device=$(resolve_device "$1"); do
+    until bootshift_device=$(bootshift_find "$1"); do
         [ "$bootshift_left" -gt 0 ] || return 1
         bootshift_left=$((bootshift_left - 1))
         sleep 1
     done
 }
 
-# run-init opens the new root's /dev/console, even for a dry run. A separate /usr is not mounted yet, and its
-# init cannot be seen.
-bootshift_has_init() {
-    mount -o bind /dev "$1/dev" || return
-    run-init -n "$1" "$init" >/dev/null 2>&1 || { [ -L "$1/sbin" ] && [ ! -d "$1/usr/sbin" ]; }
-    bootshift_status=$?
-    umount "$1/dev"
-    return $bootshift_status
-}
-
 # Prints why the root mounted at $1 should not be started; or "trial", or nothing.
 bootshift_judge() {
-    bootshift_modules=lib/modules/$(uname -r)
+    read -r bootshift_release </proc/sys/kernel/osrelease
+    bootshift_modules=lib/modules/$bootshift_release
     if [ ! -d "$1/etc" ] || ! bootshift_has_init "$1"; then
         echo root-broken
     elif [ -n "$bootshift_kernel_may_age" ] && [ -d "/$bootshift_modules" ] &&
@@ -53,6 +44,7 @@ bootshift_judge() {
 # The initramfs is gone by that time, so it keeps both files open and needs no program after the sleep.
 bootshift_watch() {
     (
+        trap '' TERM HUP # systemd sends them as it leaves the initramfs
         sleep "$1"
         read -r bootshift_state <&4
         [ "$bootshift_state" = off ] || echo "$2" >&3
@@ -60,7 +52,7 @@ bootshift_watch() {
 }
 
 bootshift_choose_root() {
-    case $ROOT in
+    case $bootshift_root in
     *"$bootshift_drive_partuuid"* | *"$bootshift_drive_uuid"*) ;;
     *) return ;;
     esac
@@ -68,10 +60,9 @@ bootshift_choose_root() {
     bootshift_verdict=drive-missing
     if bootshift_wait "PARTUUID=$bootshift_drive_partuuid" 30; then
         bootshift_verdict=root-broken
-        bootshift_type=$(get_fstype "$bootshift_device")
+        bootshift_type=$(bootshift_type_of "$bootshift_device")
         modprobe "$bootshift_type"
-        # shellcheck disable=SC2086 # $ROOTFLAGS is "-o FLAGS", or nothing
-        if mount -r -t "$bootshift_type" $ROOTFLAGS "$bootshift_device" /bootshift/root; then
+        if mount -t "$bootshift_type" -o "${bootshift_flags:+$bootshift_flags,}ro" "$bootshift_device" /bootshift/root; then
             bootshift_verdict=$(bootshift_judge /bootshift/root)
             umount /bootshift/root
         fi
@@ -82,7 +73,7 @@ bootshift_choose_root() {
         : >/run/bootshift/no-card
     elif [ "$bootshift_verdict" = trial ]; then
         bootshift_say "trial boot of the new root; the card takes over if it fails"
-        panic=10
+        bootshift_reset_on_failure
         echo 10 >/proc/sys/kernel/panic
         echo on >/run/bootshift/watch
         bootshift_watch 355 u
@@ -90,11 +81,7 @@ bootshift_choose_root() {
     else
         bootshift_say "starting the card's root instead of the drive's: $bootshift_verdict"
         echo "$bootshift_verdict" >/run/bootshift/fallback
-        ROOT=$bootshift_card
-        resume=
-        noresume=y
-        # Later scripts read this file again, and it may name the drive.
-        echo "ROOT=$ROOT" >>/conf/param.conf
+        bootshift_use_root "$bootshift_card"
     fi
 }
 

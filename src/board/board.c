@@ -1,9 +1,10 @@
 #include "bootshift/board/board.h"
 
-#include "board/methods/method.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/probe/machine.h"
+
+#include <string.h>
 
 #define GENERIC "generic"
 
@@ -31,6 +32,29 @@ static const struct profile *find_compatible(const struct profiles *profiles, co
             if (lists(profile, names->items[i]) && (!found || profile->is_local))
                 found = profile;
     return found;
+}
+
+/* The first name that has a section of its own in config.txt. */
+static void find_config_model(const struct strings *compatible, struct config_filter *view)
+{
+    static const char *const models[][2] = {
+        {"5-model-b", "pi5"},
+        {"500", "pi500"},
+        {"5-compute-module", "cm5"},
+        {"4-model-b", "pi4"},
+        {"400", "pi400"},
+        {"4-compute-module", "cm4"},
+        {"4-compute-module-s", "cm4s"},
+        {"3-model-b-plus", "pi3+"},
+        {"3-model-a-plus", "pi3+"},
+        {"3-model-b", "pi3"},
+        {"3-compute-module", "cm3"},
+        {"model-zero-2-w", "pi02"},
+    };
+    FOR_EACH (name, compatible)
+        for (size_t i = 0; i < COUNT_OF(models) && !*view->model; i++)
+            if (starts_with(*name, "raspberrypi,") && streq(*name + strlen("raspberrypi,"), models[i][0]))
+                COPY_STRING(view->model, models[i][1]);
 }
 
 static void note_unknown(const struct strings *compatible, struct notes *notes)
@@ -65,6 +89,9 @@ int board_detect(const struct settings *settings, struct board *out, struct note
     FOR_EACH (name, &compatible)
         out->is_this_machine |= lists(chosen, *name);
     COPY_STRING(out->model, out->is_this_machine && model.count ? model.items[0] : chosen->name);
+    AUTO(strings_free) struct strings listed = {0};
+    strings_split(&listed, chosen->compatible, " \t");
+    find_config_model(out->is_this_machine ? &compatible : &listed, &out->config_view);
     if (notes && !detected && !settings->board)
         note_unknown(&compatible, notes);
     return 0;
@@ -73,71 +100,4 @@ int board_detect(const struct settings *settings, struct board *out, struct note
 enum bus board_bus(const struct board *board, const struct drive *drive)
 {
     return drive->bus == BUS_OTHER ? board->profile.usual_bus : drive->bus;
-}
-
-static const char *const mode_names[] = {"auto", "full", "root-only"};
-
-const char *boot_mode_name(enum boot_mode mode)
-{
-    return mode_names[mode];
-}
-
-bool boot_mode_parse(const char *name, enum boot_mode *out)
-{
-    for (enum boot_mode mode = BOOT_MODE_AUTO; mode <= BOOT_MODE_ROOT_ONLY; mode++)
-        if (streq(name, mode_names[mode])) {
-            *out = mode;
-            return true;
-        }
-    return false;
-}
-
-static enum reach firmware_reaches(const struct board *board, const struct boot_target *target,
-                                   struct text *why)
-{
-    const struct profile *profile = &board->profile;
-    enum bus bus = board_bus(board, target->drive);
-    if (board->is_generic) {
-        text_add_string(why, "nothing is known about this board's loader");
-        return REACH_UNSEEN;
-    }
-    if (!(profile->full_buses & BUS_BIT(bus))) {
-        text_format(why, "the %s is not known to load a kernel from %s", profile->name, bus_title(bus));
-        return CANNOT_REACH;
-    }
-    if (target->table == TABLE_GPT && !profile->boots_gpt) {
-        text_format(why, "the %s cannot boot from a GPT, which this target needs", profile->name);
-        return CANNOT_REACH;
-    }
-    return method_find(profile->method)->reaches(board, target, why);
-}
-
-static int choose(struct boot_choice *out, enum boot_mode mode, const char *format, ...) PRINTF(3);
-static int choose(struct boot_choice *out, enum boot_mode mode, const char *format, ...)
-{
-    AUTO(text_free) struct text reason = {0};
-    TEXT_ADD_ARGUMENTS(&reason, format);
-    *out = (struct boot_choice){.mode = mode};
-    COPY_STRING(out->reason, reason.data);
-    return 0;
-}
-
-int board_choose_mode(const struct board *board, const struct boot_target *target, enum boot_mode asked,
-                      struct boot_choice *out)
-{
-    if (asked == BOOT_MODE_ROOT_ONLY)
-        return choose(out, asked, "As asked, the kernel stays on the card, so the card must stay in.");
-    AUTO(text_free) struct text why = {0};
-    enum reach reach = firmware_reaches(board, target, &why);
-    const char *help = reach == REACH_UNSEEN ? board->profile.loader_help : "";
-    if (reach == REACHES)
-        return choose(out, BOOT_MODE_FULL, "The drive holds everything: %s.", text_string(&why));
-    if (asked == BOOT_MODE_AUTO)
-        return choose(out, BOOT_MODE_ROOT_ONLY, "The card must stay in: %s.%s%s", text_string(&why),
-                      *help ? " " : "", help);
-    int refusal =
-        with_remedy(refuse("the drive would not boot alone: %s", text_string(&why)),
-                    "Use --mode root-only, which keeps the kernel on the card.%s%s", *help ? " " : "", help);
-    TRY(reach == REACH_UNSEEN ? guard(board->allowed, GUARD_UNSEEN_LOADER, refusal) : refusal);
-    return choose(out, BOOT_MODE_FULL, "The drive holds everything, on your word that a loader reaches it.");
 }

@@ -1,16 +1,16 @@
 #include "bootshift/board/profile.h"
 
-#include "board/methods/method.h"
 #include "bootshift/base/embedded.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/ini.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/board/tuning.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 
 enum value_type {
@@ -78,7 +78,7 @@ static int parse_buses(const char *value, unsigned *buses, enum bus *first)
     strings_split(&names, value, " \t,");
     FOR_EACH (name, &names) {
         enum bus bus = BUS_USB;
-        while (bus <= BUS_SATA && !streq(bus_name(bus), *name))
+        while (bus <= BUS_SATA && strcasecmp(bus_name(bus), *name) != 0)
             bus++;
         if (bus > BUS_SATA)
             return refuse("'%s' is not one of usb, nvme, sata", *name);
@@ -113,8 +113,9 @@ static int set_value(struct profile *profile, const struct key *key, const char 
         *(unsigned *)field = (unsigned)number;
         return 0;
     case FLAG:
-        *(bool *)field = streq(value, "yes");
-        return streq(value, "yes") || streq(value, "no") ? 0 : refuse("'%s' is neither yes nor no", value);
+        *(bool *)field = strcasecmp(value, "yes") == 0;
+        return *(bool *)field || strcasecmp(value, "no") == 0 ? 0
+                                                              : refuse("'%s' is neither yes nor no", value);
     case DATE:
         return parse_date(value, field);
     case BUSES:
@@ -145,9 +146,8 @@ static int add_figure(struct parsing *parsing, const char *link, const char *tes
     return 0;
 }
 
-static int take_entry(void *context, const char *section, const char *name, const char *value)
+static int take_clean_entry(struct parsing *parsing, const char *section, const char *name, const char *value)
 {
-    struct parsing *parsing = context;
     if (starts_with(section, "published "))
         return add_figure(parsing, section + strlen("published "), name, value);
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
@@ -159,21 +159,52 @@ static int take_entry(void *context, const char *section, const char *name, cons
     return name ? refuse("[%s] has no key '%s'", section, name) : refuse("unknown section [%s]", section);
 }
 
+static char *lower_case(char *string)
+{
+    for (char *letter = string; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return string;
+}
+
+/* A comment starts at a # that has a blank before it. */
+static char *without_comment(const char *value)
+{
+    size_t length = 0;
+    while (value[length] && (value[length] != '#' || (length && !isblank((unsigned char)value[length - 1]))))
+        length++;
+    return trim(xstrndup(value, length));
+}
+
+static int take_entry(void *context, const char *section, const char *name, const char *value)
+{
+    AUTO_FREE char *clean_section = lower_case(trim(xstrdup(section)));
+    AUTO_FREE char *clean_name = name ? lower_case(xstrdup(name)) : NULL;
+    AUTO_FREE char *clean_value = without_comment(value ? value : "");
+    return take_clean_entry(context, clean_section, clean_name, clean_value);
+}
+
+static bool is_one_of(const char *word, const char *words)
+{
+    AUTO(strings_free) struct strings list = {0};
+    strings_split(&list, words, " ");
+    return strings_contain(&list, word);
+}
+
 static int check_whole(const struct profile *profile)
 {
     AUTO(strings_free) struct strings tuned = {0};
     if (!*profile->name || !profile->buses)
         return refuse("[board] needs a name and buses");
-    if (!method_find(profile->method))
+    if (!is_one_of(profile->method, "card u-boot rpi-rom rpi-eeprom"))
         return refuse("[boot] needs a method: card, u-boot, rpi-rom or rpi-eeprom");
     if (profile->full_buses & ~profile->buses)
         return refuse("[boot] full names a bus that [board] buses lacks");
-    if (method_find(profile->method) == &method_rpi_eeprom &&
+    if (streq(profile->method, "rpi-eeprom") &&
         (!*profile->chip || (profile->usb_code != 4 && profile->usb_code != 5)))
         return refuse("[eeprom] needs a chip, and a usb_code of 4 or 5");
     strings_split(&tuned, profile->tunings, " ");
     FOR_EACH (name, &tuned)
-        if (!tuning_find(*name))
+        if (!is_one_of(*name, "pcie-gen2 pcie-gen3 no-uas trim"))
             return refuse("[board] tunings: there is no '%s'", *name);
     return 0;
 }
@@ -186,6 +217,8 @@ int profile_parse(const char *id, const char *ini, struct profile *out)
         return refuse("the file's name is too long");
     COPY_STRING(out->id, id);
     TRY(ini_read(ini, take_entry, &parsing));
+    lower_case(out->method);
+    lower_case(out->tunings);
     return check_whole(out);
 }
 

@@ -1,5 +1,6 @@
 /* cloud-init's settings, of which one key matters: the label of the filesystem that holds its seed. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootfiles/parsers.h"
+#include "bootshift/bootfiles/formats.h"
 
 void cloud_init_mentions(const struct text *text, struct mentions *out)
 {

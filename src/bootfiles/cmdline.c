@@ -1,5 +1,6 @@
 /* The kernel's command line, in a file of its own or inside another. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootfiles/parsers.h"
+#include "bootshift/bootfiles/formats.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* NAME=value files: U-Boot's environment text, and settings that a shell reads. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootfiles/parsers.h"
+#include "bootshift/bootfiles/formats.h"
 
 #include <string.h>
 

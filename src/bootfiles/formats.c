@@ -1,5 +1,6 @@
 /* From a format to its parser, and which variables name a partition or hold kernel arguments. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootshift/bootfiles/formats.h"
+#include "bootfiles/parsers.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,6 @@
 /* fstab and crypttab. libmount reads the first, but gives no positions and does not keep the layout. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootfiles/parsers.h"
+#include "bootshift/bootfiles/formats.h"
 
 #include <string.h>
 

@@ -1,7 +1,8 @@
 /* Boot menus, whose lines are a keyword and the rest: extlinux.conf, Boot Loader Specification entries, GRUB.
  */
+#include "bootfiles/parsers.h"
 #include "bootshift/base/run.h"
-#include "bootshift/bootfiles/scan.h"
+#include "bootshift/bootfiles/formats.h"
 
 static bool next_directive(const struct text *text, size_t *position, struct span *keyword, struct span *rest)
 {

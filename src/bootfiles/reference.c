@@ -1,7 +1,5 @@
 #include "bootshift/bootfiles/reference.h"
 
-#include "bootshift/bootfiles/scan.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>

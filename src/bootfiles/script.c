@@ -1,5 +1,6 @@
 /* U-Boot scripts. They are never run, only read for what they set and which files they name. */
-#include "bootshift/bootfiles/scan.h"
+#include "bootfiles/parsers.h"
+#include "bootshift/bootfiles/formats.h"
 
 #include <string.h>
 

@@ -1,9 +1,8 @@
 /* The inside of a boot chain, for the files of src/system. */
 #pragma once
 
-#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/bootfiles/flavour.h"
 #include "bootshift/bootfiles/reference.h"
-#include "bootshift/bootfiles/scan.h"
 #include "bootshift/system/system.h"
 
 #define CHAIN_FILE_LIMIT 500
@@ -46,6 +45,8 @@ struct chain_details {
     struct table *own_table;    /* chain_survey_mounted() made it, and `volumes` */
     struct strings directories; /* under those volumes */
     struct table *moved_to;     /* the drive that this card's loader was pointed at */
+    unsigned autoboot;          /* the boot partition that autoboot.txt selects */
+    bool root_is_unknown;       /* the load ended there, which says nothing against the disk */
     bool boots_elsewhere;       /* a root-only drive */
     char *subvolume;            /* "/@", or "" */
     struct strings own_names;   /* what its files call this disk: "mmcblk0" */
@@ -60,7 +61,7 @@ struct chain_details {
     } entries;
 };
 
-/* chain_files.c. Returns 1 with the file last in the list, or 0 if it is missing or already listed. */
+/* files.c. Returns 1 with the file last in the list, or 0 if it is missing or already listed. */
 int chain_add_file(struct boot_chain *chain, struct chain_file model, const char *path);
 int chain_add_system_files(struct boot_chain *chain);
 struct chain_file *chain_fstab(const struct boot_chain *chain);
@@ -69,9 +70,11 @@ struct chain_file *chain_find_file(const struct boot_chain *chain, const char *p
 int file_edit(const struct chain_file *file, const struct text *text, const char *description,
               struct edits *edits);
 
-/* chain_loaders.c, chain_config_txt.c */
+/* loaders.c, config_txt.c */
 int chain_add_loader_files(struct boot_chain *chain, unsigned partition, const char *directory);
 int chain_add_config_txt(struct boot_chain *chain, unsigned partition);
+int chain_autoboot_partition(const struct boot_chain *chain); /* 0 if none is selected */
+struct table *moved_to_parse(const struct text *text);
 char *unhidden_name(const char *name);
 /* One of the files that chain_hide() renamed and nothing has written anew; or NULL. Free it. */
 char *chain_hidden_file(const struct boot_chain *chain);
@@ -79,19 +82,19 @@ void chain_apply_environments(struct boot_chain *chain);
 int chain_settle_loaders(struct boot_chain *chain);
 struct boot_entry *chain_add_entry(struct boot_chain *chain, unsigned partition);
 
-/* chain_subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if unknown. */
+/* subvolume.c. The one that the kernel would mount as the root: "/@", "", or NULL if unknown. */
 int chain_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition, char **top);
 /* Whether a loader's file says subvol=NAME anywhere, even where it cannot be told what that is for. */
 bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
 /* The subvol= among mount options, as a prefix of paths. NULL if there is none. */
 char *subvolume_option(const char *options);
 
-/* chain_root.c */
+/* root.c */
 const char *chain_root_flaw(const struct boot_chain *chain);
 /* Adds a note if there is no root, or one that would not start. */
 void chain_note_root(const struct boot_chain *chain, struct notes *notes);
 
-/* chain_kernel.c */
+/* kernel.c */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);
 int chain_add_initramfs_files(struct boot_chain *chain);
 /* The directory of /lib/modules that belongs to the entry, which may be NULL. NULL if it cannot be told. */
@@ -101,7 +104,7 @@ char *entry_banner_version(const struct boot_chain *chain, const struct boot_ent
 bool same_flavour(const char *version, const char *other);
 bool chain_may_lack_initramfs(const struct boot_chain *chain);
 
-/* chain_resolve.c. The partition of this disk that is meant, or 0. */
+/* mentions.c. The partition of this disk that is meant, or 0. */
 unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
                        const struct mention *mention);
 /* The same before the disk's names are known: any device name counts, and the number may not exist. */

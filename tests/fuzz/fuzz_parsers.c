@@ -1,5 +1,6 @@
 /* A libFuzzer target for each parser. scripts/fuzz links the program under each target's name. */
 #include "bootshift/base/file.h"
+#include "bootshift/bootfiles/config_txt.h"
 #include "bootshift/bootfiles/initramfs.h"
 #include "bootshift/bootfiles/reference.h"
 #include "bootshift/bootfiles/scan.h"
@@ -104,12 +105,30 @@ static void fuzz_script(enum format format, const struct text *text)
         REQUIRE(!strchr(*name, '/'));
 }
 
-static void set(enum format format, struct text *text, const char *value)
+static int load_config(void *text, const char *path, struct text *out)
 {
-    if (format == FORMAT_CONFIG_TXT)
-        config_txt_set(text, "key", value);
-    else
-        env_set(format, text, "key", value);
+    if (streq(path, "/config.txt"))
+        copy_text(text, out);
+    return 0;
+}
+
+/* What is appended applies everywhere, and can be taken out again. */
+static void fuzz_config_txt(enum format format, const struct text *text)
+{
+    (void)format;
+    AUTO(config_free) struct config before = {0};
+    AUTO(config_free) struct config after = {0};
+    AUTO(text_free) struct text changed = {0};
+    copy_text(text, &changed);
+    if (config_read("config.txt", load_config, &changed, &before) < 0)
+        return;
+    config_append(&changed, &before, "dtparam=a,key=1");
+    if (config_read("config.txt", load_config, &changed, &after) < 0)
+        return;
+    REQUIRE(streq(config_get(&after, &(struct config_filter){0}, "dtparam=key"), "1"));
+    size_t size = changed.size;
+    config_remove(&changed, &after.items[after.count - 1]);
+    REQUIRE(changed.size == size - strlen(",key=1"));
 }
 
 /* Setting twice equals setting once, and what is removed is gone. */
@@ -118,13 +137,12 @@ static void fuzz_settings(enum format format, const struct text *text)
     AUTO(text_free) struct text once = {0};
     AUTO(text_free) struct text twice = {0};
     copy_text(text, &once);
-    set(format, &once, "1");
+    env_set(format, &once, "key", "1");
     copy_text(&once, &twice);
-    set(format, &twice, "1");
+    env_set(format, &twice, "key", "1");
     REQUIRE(text_equal(&once, &twice));
-    set(format, &twice, NULL);
-    AUTO_FREE char *left =
-        format == FORMAT_CONFIG_TXT ? config_txt_get(&twice, "key") : env_get(format, &twice, "key");
+    env_set(format, &twice, "key", NULL);
+    AUTO_FREE char *left = env_get(format, &twice, "key");
     REQUIRE(!left);
 }
 
@@ -179,7 +197,7 @@ static const struct target {
     {"fstab", FORMAT_FSTAB, fuzz_fstab},
     {"crypttab", FORMAT_CRYPTTAB, NULL},
     {"cmdline", FORMAT_CMDLINE, NULL},
-    {"config-txt", FORMAT_CONFIG_TXT, fuzz_settings},
+    {"config-txt", FORMAT_CONFIG_TXT, fuzz_config_txt},
     {"extlinux", FORMAT_EXTLINUX, fuzz_menu},
     {"bls", FORMAT_BLS, fuzz_menu},
     {"grub", FORMAT_GRUB, NULL},

@@ -73,20 +73,42 @@ test_an_old_bootloader_is_updated_from_another_channel_only_where_it_must() {
     assert_equal "$(staged_order card.img)" 0xf41
 }
 
-test_the_version_never_changes_unasked() {
+test_the_version_changes_only_where_its_image_is_gone() {
     eeprom_board rpi4
-    set_bootloader_date 2023-01-11
-    refused 3 --order usb,sd --yes
-    assert_said '--allow firmware-update'
     set_bootloader_date 2026-06-01
     refused 3 --order usb,sd --yes --allow firmware-update
-    set_bootloader_date 2023-01-11
-    echo FREEZE_VERSION=1 >>"$(eeprom_settings)"
-    refused 3 --update-firmware --yes
+    add_eeprom_release latest 2026-07-01
+    refused 3 --order usb,sd --yes
+    assert_said '--allow firmware-update'
+    set_bootloader_date 2025-08-27
+    printf '%s\n' '[none]' FREEZE_VERSION=1 >>"$(eeprom_settings)"
+    refused 3 --order usb,sd --yes
     assert_said FREEZE_VERSION
     sed -i /FREEZE/d "$(eeprom_settings)"
-    expect 0 boot --order usb,sd --yes --allow firmware-update
-    assert_said 'from 2023-01-11 to 2025-11-05'
+    expect 0 boot --order usb,sd --yes
+    assert_said 'from 2025-08-27 to 2025-11-05'
+}
+
+test_a_bootloader_that_the_package_lacks_migrates_and_rolls_back() {
+    eeprom_board rpi4
+    set_bootloader_date 2025-08-27
+    truncate -s 256M drive.img
+    expect 0 on_board migrate --from card.img drive.img --yes --no-bench
+    assert_said 'from 2025-08-27 to 2025-11-05'
+    flash_staged card.img
+    rm sysroot/lib/firmware/raspberrypi/bootloader-2711/default/pieeprom-*
+    add_eeprom_release default 2026-05-17
+    expect 0 on_board rollback --from card.img --yes
+    assert_equal "$(staged_order card.img)" 0xf41
+}
+
+test_an_order_that_would_hang_is_refused() {
+    eeprom_board rpi5
+    refused 3 --order usb,rpiboot,sd --yes
+    assert_said 'Put rpiboot last'
+    refused 3 --order 0xf134 --yes
+    refused 3 --order usb-soc,sd --yes
+    refused 0 --order usb,sd,rpiboot --dry-run
 }
 
 test_a_tool_that_fails_or_lies_stages_nothing() {

@@ -223,3 +223,39 @@ test_the_environment_chooses_between_two_systems() {
     expect 0 bootshift clone -y card.img copy.img
     assert_contains "$(read_file copy.img 1 /boot/armbianEnv.txt)" "rootdev=UUID=$(fs_tag copy.img 2 UUID)"
 }
+
+# two_slots: a system on partition 3 and one on 4, each with a boot partition of its own.
+two_slots() {
+    local slot
+    distro_raspios_bullseye card.img
+    make_disk card.img 200M <<<$'label: dos\nlabel-id: 0x11223344\n4M,34M,c\n38M,34M,c\n72M,50M\n122M,50M'
+    for slot in 1 2; do
+        tree_put boot /cmdline.txt "root=PARTUUID=11223344-0$((slot + 2)) rootwait"
+        tree_put boot /autoboot.txt '[all]' boot_partition=2 '[tryboot]' boot_partition=1
+        tree_put root /etc/fstab "PARTUUID=11223344-0$slot /boot vfat defaults 0 2"
+        make_fat card.img $slot tree/boot
+        make_ext4 card.img $((slot + 2)) tree/root
+    done
+    truncate -s 300M copy.img
+}
+
+test_autoboot_selects_the_slot() {
+    two_slots
+    expect 0 bootshift clone -y card.img copy.img
+    assert_equal "$(partition_size copy.img 3)" "$(partition_size card.img 3)" "the idle slot's size"
+    assert_differ "$(partition_size copy.img 4)" "$(partition_size card.img 4)"
+    assert_contains "$(read_file copy.img 1 /cmdline.txt)" "$(partuuid copy.img 3)"
+    assert_contains "$(read_file copy.img 2 /cmdline.txt)" "$(partuuid copy.img 4)"
+}
+
+test_two_systems_that_no_loader_names_need_root() {
+    local slot
+    two_slots
+    for slot in 1 2; do mdel -i "card.img@@$(partition_start card.img $slot)" ::cmdline.txt ::autoboot.txt; done
+    expect 3 bootshift clone -y card.img copy.img
+    assert_said 'partitions 3, 4'
+    assert_said '--root N'
+    expect 3 bootshift clone -y --root 9 card.img copy.img
+    expect 0 bootshift clone -y --root 3 card.img copy.img
+    assert_differ "$(partition_size copy.img 3)" "$(partition_size card.img 3)"
+}

@@ -111,3 +111,15 @@ test_a_snapshot_does_not_stand_in_for_a_lost_subvolume() {
     expect 4 on_board verify "$card"
     assert_said 'holds no system'
 }
+
+# Debian's hook writes root=$ROOTPART, and adds the subvolume itself only while that is not set.
+test_a_pinned_rootpart_keeps_the_subvolume() {
+    pi4_on_btrfs rootflags=subvol=@
+    echo '#ROOTPART=auto' | install -D /dev/stdin top/@/etc/default/raspi-firmware
+    umount top
+    expect 0 bootshift clone -y "$card" copy.img
+    mount_partition copy.img 2 copy subvol=@
+    # shellcheck disable=SC2016 # for the inner shell
+    assert_equal "$(sh -c '. copy/etc/default/raspi-firmware && echo "root=$ROOTPART"')" \
+        "root=PARTUUID=$(partuuid copy.img 2) rootflags=subvol=/@"
+}

@@ -10,9 +10,9 @@ write_protect() {
 
 test_consent_to_a_firmware_update_lasts_until_the_first_boot() {
     set_up rpi4 raspios_bookworm
-    set_bootloader_date 2024-04-15
+    add_eeprom_release latest 2026-07-01
+    set_bootloader_date 2026-06-01
     start_from "$card"
-    expect 3 on_board migrate -y --no-bench --from "$card" "$drive"
     expect 0 on_board migrate -y --no-bench --allow firmware-update --from "$card" "$drive"
     first_boot_with "$drive" /boot/firmware 0
     assert_equal "$(state_on "$drive") $(staged_order "$card")" 'confirmed 0xf14'

@@ -350,6 +350,51 @@ static void a_disk_without_a_system_is_a_note(void **state)
     assert_true(disk_has_note(disk, "no-system"));
 }
 
+static void the_emmcs_device_name_is_not_taken_for_the_cards(void **state)
+{
+    static const char *const lines[] = {"/dev/mmcblk0p2 /data ext4 rw\n", "/dev/mmcblk0p1 /data vfat rw\n",
+                                        "/dev/mmcblk0p3 /data ext4 rw\n"};
+    struct boot_disk *disk = *state;
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        AUTO_FREE char *fstab = xformat(PLAIN_FSTAB "%s", lines[i]);
+        put_pi(disk, CMDLINE("UUID=" CARD_ROOT_UUID), fstab);
+        assert_sound_copy(disk);
+        assert_non_null(strstr(disk_get(disk, 2, "/etc/fstab"), lines[i]));
+    }
+    put_pi(disk, CMDLINE("UUID=" CARD_ROOT_UUID), PLAIN_FSTAB "/dev/mmcblk0p3 none swap sw\n");
+    assert_sound_copy(disk);
+    assert_non_null(strstr(disk_get(disk, 2, "/etc/fstab"), "PARTUUID=0badcafe-03 none"));
+}
+
+static void a_variable_that_no_script_reads_names_no_root(void **state)
+{
+    struct boot_disk *disk = *state;
+    disk_put(disk, 1, "/boot.scr",
+             "setenv rootdev /dev/mmcblk1p1\nsetenv bootargs \"root=UUID=${rootuuid} rw\"\n");
+    disk_put(disk, 1, "/uEnv.txt", "rootuuid=" CARD_ROOT_UUID "\n");
+    disk_put(disk, 2, "/etc/fstab", PLAIN_FSTAB);
+    assert_sound_copy(disk);
+    assert_string_equal(disk_get(disk, 1, "/uEnv.txt"), "rootuuid=" COPY_ROOT_UUID "\n");
+}
+
+static void os_prefix_stays_off_the_trials_command_line(void **state)
+{
+    struct boot_disk *disk = *state;
+    AUTO(edits_free) struct edits edits = {0};
+    disk_put(disk, 1, "/config.txt", "include more.txt\n");
+    disk_put(disk, 1, "/more.txt", "os_prefix=test-\n");
+    disk_put(disk, 1, "/test-cmdline.txt", CMDLINE("PARTUUID=" CARD_ROOT));
+    disk_put(disk, 2, "/etc/fstab", PLAIN_FSTAB);
+    assert_int_equal(disk_survey(disk), 0);
+    assert_true(chain_can_tryboot(&disk->chain));
+    assert_int_equal(chain_add_tryboot(&disk->chain, &disk->to, &edits, &disk->notes), 0);
+    assert_int_equal(edits_apply(&edits, disk->volumes), 0);
+    assert_string_equal(disk_get(disk, 1, "/" TRIAL_CONFIG),
+                        "include more.txt\n[all]\ncmdline=/tryline.txt\n");
+    disk_put(disk, 1, "/more.txt", "os_prefix=test-\n[tryboot]\nos_prefix=new/\n");
+    assert_false(chain_can_tryboot(&disk->chain));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -373,6 +418,9 @@ int main(void)
         BOOT_DISK_TEST(every_loader_is_hidden_and_revealed),
         BOOT_DISK_TEST(a_file_hidden_behind_a_link_is_revealed),
         BOOT_DISK_TEST(a_disk_without_a_system_is_a_note),
+        BOOT_DISK_TEST(the_emmcs_device_name_is_not_taken_for_the_cards),
+        BOOT_DISK_TEST(a_variable_that_no_script_reads_names_no_root),
+        BOOT_DISK_TEST(os_prefix_stays_off_the_trials_command_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -145,16 +145,11 @@ static void settings_keep_the_files_habits(void **state)
 {
     (void)state;
     AUTO(text_free) struct text env = {0};
-    AUTO(text_free) struct text config = {0};
     text_add_string(&env, "a='1'\r\nb=2\r\nc=3");
     env_set(FORMAT_SHELL, &env, "a", "x y");
     env_set(FORMAT_SHELL, &env, "b", NULL);
     env_set(FORMAT_SHELL, &env, "d", "x y");
     assert_string_equal(env.data, "a='x y'\r\nc=3\r\nd=\"x y\"\r\n");
-    text_add_string(&config, "dtparam=gen=2\n[pi4]\nboost=1\n");
-    config_txt_set(&config, "dtparam=gen", "3");
-    config_txt_set(&config, "boost", "0");
-    assert_string_equal(config.data, "dtparam=gen=3\n[pi4]\nboost=1\n[all]\nboost=0\n");
 }
 
 static void tune(struct boot_disk *disk, const char *value)
@@ -182,6 +177,38 @@ static void an_argument_reaches_the_generator_and_goes_again(void **state)
     assert_string_equal(disk_get(disk, 2, "/etc/kernel/cmdline"), "root=UUID=x ro\n");
 }
 
+static void config_txt_is_read_as_the_firmware_reads_it(void **state)
+{
+    static const struct {
+        struct config_filter view;
+        const char *kernel, *gen;
+    } cases[] = {
+        {{.model = "pi3"}, "a", "2"},
+        {{.model = "cm4"}, "four", "2"},
+        {{.model = "pi500"}, "a", "3"},
+        {{.model = "pi5", .other = "gpio4=1"}, "both", "3"},
+        {{.model = "pi4", .other = "gpio4=1"}, "four", "2"},
+        {{.tryboot = true}, "try", "2"},
+    };
+    struct boot_disk *disk = *state;
+    struct volume *volume = NULL;
+    AUTO(config_free) struct config config = {0};
+    AUTO_FREE char *text =
+        xformat("kernel=a\r\ndtparam=audio,gen=2\r\n[PI4]\r\nkernel=four # mine\r\ninclude more.txt\r\n"
+                "[gpio4=1]\nkernel=both\n[none]\n[pi3]\nkernel=never\n[all]\n"
+                "dtparam=%090d,gen=9\n[tryboot]\nkernel=try\n",
+                0);
+    disk_put(disk, 1, "/config.txt", text);
+    disk_put(disk, 1, "/more.txt", "[pi5]\ndtparam=gen=3,spi=on");
+    assert_int_equal(volumes_get(disk->volumes, 1, &volume), 1);
+    assert_int_equal(volume_read_config(volume, "/config.txt", &config), 0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_string_equal(config_get(&config, &cases[i].view, "kernel"), cases[i].kernel);
+        assert_string_equal(config_get(&config, &cases[i].view, "dtparam=gen"), cases[i].gen);
+        assert_string_equal(config_get(&config, &cases[i].view, "dtparam=audio"), "on");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +217,7 @@ int main(void)
         BOOT_DISK_TEST(arguments_are_set_in_place),
         BOOT_DISK_TEST(settings_keep_the_files_habits),
         BOOT_DISK_TEST(an_argument_reaches_the_generator_and_goes_again),
+        BOOT_DISK_TEST(config_txt_is_read_as_the_firmware_reads_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,10 @@
 /* Reading and extending an initramfs, and the driver check. */
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/run.h"
 #include "support_boot_disk.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/bootfiles/flavour.h"
 #include "bootshift/system/fallback.h"
 
 #include <setjmp.h>
@@ -36,10 +38,8 @@ static void put_system(struct boot_disk *disk, const char *initramfs_modules)
 
 static const char *setting_of(const struct initramfs *contents, const char *name)
 {
-    FOR_EACH (setting, &contents->settings)
-        if (streq(setting->name, name))
-            return text_string(&setting->text);
-    return "";
+    const struct initramfs_member *member = initramfs_find(contents, name);
+    return member ? text_string(&member->text) : "";
 }
 
 static void read_back(struct boot_disk *disk, const char *path, struct initramfs *out)
@@ -51,7 +51,7 @@ static void read_back(struct boot_disk *disk, const char *path, struct initramfs
 
 static void every_compression_is_read(void **state)
 {
-    static const char *const programs[] = {NULL, "gzip", "xz", "zstd", "lz4"};
+    static const char *const programs[] = {NULL, "gzip", "xz", "zstd", "lz4", "lzma", "bzip2", "lzop"};
     (void)state;
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         AUTO(text_free) struct text image = {0};
@@ -61,7 +61,7 @@ static void every_compression_is_read(void **state)
         archive_add(&image, "TRAILER!!!", 0, "", 0);
         make_initramfs(&image, "usb-storage", "A=1\n", programs[i]);
         assert_int_equal(initramfs_read(&image, &contents), 0);
-        assert_true(contents.takes_scripts && strings_contain(&contents.modules, "usb_storage"));
+        assert_true(initramfs_flavour(&contents) && strings_contain(&contents.modules, "usb_storage"));
         assert_string_equal(contents.kernel_version, "6.1.0-1-arm64");
         assert_string_equal(setting_of(&contents, "conf/conf.d/local"), "A=1\n");
         image.size -= 30;
@@ -159,6 +159,32 @@ static void a_root_stored_in_the_initramfs_moves(void **state)
     assert_string_equal(disk_fault(disk, &disk->copy, &disk->card), "");
 }
 
+/* The lz4 program, like a kernel from before July 2021, takes nothing but LZ4 after LZ4. */
+static void an_addition_to_lz4_is_lz4_too(void **state)
+{
+    (void)state;
+    AUTO(text_free) struct text original = {0};
+    AUTO(text_free) struct text image = {0};
+    AUTO(text_free) struct text archive = {0};
+    AUTO(text_free) struct text unpacked = {0};
+    AUTO(initramfs_free) struct initramfs contents = {0};
+    make_initramfs(&original, "ext4", "", "lz4");
+    text_add(&image, original.data, original.size);
+    archive_add(&archive, "conf/conf.d/x", 0100644, "A=added", 7);
+    assert_int_equal(initramfs_extend(&image, "one", &archive), 1);
+    assert_int_equal(initramfs_extend(&image, "two", &archive), 1);
+    assert_int_equal(initramfs_extend(&image, "two", &archive), 0);
+    assert_int_equal(get_le(image.data + original.size, 4), 0x184c2102);
+    assert_int_equal(run(&(struct run){.argv = ARGV("lz4", "-dc"), .input = &image, .output = &unpacked}), 0);
+    const char *added = memmem(unpacked.data, unpacked.size, archive.data, archive.size);
+    assert_true(added && (added - unpacked.data) % 4 == 0);
+    assert_int_equal(initramfs_read(&image, &contents), 0);
+    assert_string_equal(setting_of(&contents, "conf/conf.d/x"), "A=added");
+    assert_int_equal(initramfs_extend(&image, "one", &(struct text){0}), 1);
+    assert_int_equal(initramfs_extend(&image, "two", &(struct text){0}), 1);
+    assert_true(text_equal(&image, &original));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +195,7 @@ int main(void)
         BOOT_DISK_TEST(what_cannot_be_mended_is_refused),
         BOOT_DISK_TEST(what_cannot_be_known_is_a_note),
         BOOT_DISK_TEST(a_root_stored_in_the_initramfs_moves),
+        BOOT_DISK_TEST(an_addition_to_lz4_is_lz4_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,3 +11,6 @@ struct embedded_file {
 
 /* Sorted by path, and ended by an entry whose path is NULL. */
 extern const struct embedded_file embedded_files[];
+
+/* The content of a file of data/. */
+const char *data_file(const char *name);

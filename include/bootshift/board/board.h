@@ -4,6 +4,7 @@
 #include "bootshift/base/notes.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/board/profile.h"
+#include "bootshift/bootfiles/config_txt.h"
 #include "bootshift/fs/volume.h"
 
 /* Plain data: nothing to release. */
@@ -13,6 +14,8 @@ struct board {
     bool is_generic;        /* no profile matched, or --board generic */
     bool is_this_machine;   /* false where --board named a board that this machine is not */
     guard_set allowed;
+    struct config_filter config_view; /* the sections of config.txt that its firmware reads */
+    enum bus boot_bus;                /* of the disk that updates are staged on, if the caller knows it */
 };
 
 /* Honours --board. An unknown board gets the generic profile and a note. `notes` may be NULL. */

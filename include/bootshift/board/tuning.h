@@ -6,6 +6,7 @@
 #include "bootshift/system/tuning.h"
 
 struct tuning_subject {
+    const struct board *board;
     const struct boot_chain *chain;
     struct volumes *volumes;
     const struct drive *drive; /* NULL where no drive is on the tuning's bus */

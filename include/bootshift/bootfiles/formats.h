@@ -4,71 +4,12 @@
  */
 #pragma once
 
-#include "bootshift/base/text.h"
+#include "bootshift/bootfiles/findings.h"
 
 #define BOOT_FILE_LIMIT ((size_t)1024 * 1024)
 
-enum format {
-    FORMAT_FSTAB,
-    FORMAT_CRYPTTAB,
-    FORMAT_CMDLINE,    /* cmdline.txt, /etc/kernel/cmdline */
-    FORMAT_CONFIG_TXT, /* names no partition itself */
-    FORMAT_EXTLINUX,
-    FORMAT_BLS,        /* loader/entries/NAME.conf */
-    FORMAT_GRUB,       /* grub.cfg */
-    FORMAT_ENV,        /* armbianEnv.txt and its relatives: the value is the rest of the line */
-    FORMAT_SHELL,      /* /etc/default/u-boot, the initramfs's settings: NAME="value" */
-    FORMAT_SCRIPT,     /* boot.ini, boot.cmd, and the text inside boot.scr */
-    FORMAT_CLOUD_INIT, /* fs_label */
-    FORMAT_COUNT,
-};
-
-struct span {
-    size_t start, length;
-};
-
-enum role {
-    ROLE_ROOT,
-    ROLE_RESUME,
-    ROLE_MOUNT, /* an fstab line other than the root's */
-    ROLE_OTHER,
-};
-
-enum spelling {
-    SPELLING_PLAIN,      /* UUID=x, LABEL="a b", /dev/sda1 */
-    SPELLING_FSTAB,      /* the same, with \040 for a space */
-    SPELLING_BARE_UUID,  /* the UUID alone */
-    SPELLING_BARE_LABEL, /* the label alone */
-};
-
-/* A place where a file names a partition. */
-struct mention {
-    struct span span;
-    enum role role;
-    enum spelling spelling;
-    bool dormant;     /* an ordinary boot does not use it: a spare menu entry, an overridden setting */
-    struct span name; /* the variable that is set to it, if any */
-};
-
-struct mentions {
-    struct mention *items; /* in the text's order */
-    size_t count;
-};
-
 void mentions_find(enum format format, const struct text *text, struct mentions *out);
 void mentions_free(struct mentions *mentions);
-
-/* A list of kernel arguments inside a file. */
-struct argument_list {
-    struct span span;
-    struct span name; /* the variable that holds it, if any */
-    bool dormant;
-};
-
-struct argument_lists {
-    struct argument_list *items;
-    size_t count;
-};
 
 void argument_lists_find(enum format format, const struct text *text, struct argument_lists *out);
 void argument_lists_free(struct argument_lists *lists);
@@ -83,7 +24,31 @@ char *env_get(enum format format, const struct text *text, const char *name);
 /* Replaces in place or appends a line. A NULL value removes the line. */
 void env_set(enum format format, struct text *text, const char *name, const char *value);
 
-/* `key` is all before the value: "usb_max_current_enable", "dtparam=pciex1_gen". The last one, or NULL. */
-char *config_txt_get(const struct text *text, const char *key);
-/* Replaces an unconditional line, or appends one where no filter applies. A NULL value removes it. */
-void config_txt_set(struct text *text, const char *key, const char *value);
+void assignments_find(enum format format, const struct text *text, struct assignments *out);
+void assignments_free(struct assignments *assignments);
+/* The last components of the paths that a script uses, with its variables filled in. */
+void script_file_names(const struct text *text, struct strings *names);
+
+/* Takes the next argument off a kernel command line. */
+bool next_argument(const struct text *text, struct span *rest, struct span *whole, struct span *name,
+                   struct span *value);
+
+struct fstab_entry {
+    struct span source, mount_point, type, options;
+};
+
+/* The entry on the line that starts at `start`, such as a mention's. */
+struct fstab_entry fstab_entry_at(const struct text *text, size_t start);
+/* Without quotes, octal escapes or a trailing slash. */
+char *fstab_path(const struct text *text, struct span field);
+/* The value of name=value among comma-separated options: "" for a bare word, NULL if absent. */
+char *option_find(const char *options, const char *name);
+
+/* What one entry of a menu loads. */
+struct menu_entry {
+    struct span kernel, initramfs;
+};
+
+struct menu_entry extlinux_default_entry(const struct text *text);
+void extlinux_includes(const struct text *text, struct strings *paths);
+struct menu_entry bls_entry(const struct text *text);

@@ -1,37 +1,48 @@
 /*
  * Looking into an initramfs, and adding to one. The kernel unpacks archives one after another, so an
- * addition is a plain archive at the end: nothing is repacked, and taking it off gives back the exact bytes.
+ * addition is an archive at the end: nothing is repacked, and taking it off gives back the exact bytes.
  */
 #pragma once
 
 #include "bootshift/base/text.h"
 
 #define INITRAMFS_LIMIT ((size_t)400 * 1024 * 1024)
+#define INITRAMFS_TAG_WIDTH 16
 
-struct initramfs_setting {
+struct initramfs_member {
     char *name; /* "conf/conf.d/resume" */
-    struct text text;
+    unsigned mode;
+    struct text text;                  /* of a link or a small text file; otherwise empty */
+    char tag[INITRAMFS_TAG_WIDTH + 1]; /* of the addition that it is in; empty in the original */
 };
 
 struct initramfs {
     bool is_readable;
-    bool takes_scripts;      /* made by initramfs-tools, which runs what it finds in conf/conf.d */
     char kernel_version[80]; /* empty if it has no modules */
-    struct strings modules;  /* as module_name() gives them */
+    struct strings modules;  /* as module_name() gives them; those of additions do not count */
     struct {
-        struct initramfs_setting *items;
+        struct initramfs_member *items;
         size_t count;
-    } settings; /* conf/param.conf and conf/conf.d/, as the kernel would leave them */
+    } members; /* in order, without modules and firmware. A later one replaces an earlier one of its name */
 };
 
 /* Bare or inside a U-Boot image. What cannot be unpacked is not an error: it is left unreadable. */
 int initramfs_read(const struct text *image, struct initramfs *out);
 void initramfs_free(struct initramfs *initramfs);
+/* As the kernel would leave it, or as it is without the additions. NULL if there is none. */
+const struct initramfs_member *initramfs_find(const struct initramfs *initramfs, const char *name);
+const struct initramfs_member *initramfs_find_original(const struct initramfs *initramfs, const char *name);
 /* "kernel/usb-storage.ko.xz" gives "usb_storage". NULL if the path is not a module's. */
 char *module_name(const char *path);
-/* Streams the unpacked data to `take`. Returns 1, or 0 where it is not compressed in a known way. */
-int decompress(const char *data, size_t size, int (*take)(void *context, const char *data, size_t size),
-               void *context);
+
+typedef int data_taker(void *context, const char *data, size_t size);
+/*
+ * Streams one compressed stream to `take`, and sets *used, which may be NULL, to its length. Returns 1, or 0
+ * where the data is not compressed in a known way.
+ */
+int decompress(const char *data, size_t size, size_t *used, data_taker *take, void *context);
+/* The same into a text, of up to `limit` bytes. */
+int decompress_to_text(const char *data, size_t size, size_t limit, struct text *out);
 
 /* Builds an addition, with no trailer. `mode` includes the file's type. */
 void archive_add(struct text *archive, const char *name, unsigned mode, const void *data, size_t size);

@@ -1,6 +1,7 @@
 /* Files of a surveyed system, by the paths that it uses itself once booted. */
 #pragma once
 
+#include "bootshift/base/embedded.h"
 #include "bootshift/system/chain.h"
 
 /* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID" for that drive. */
@@ -32,6 +33,3 @@ bool system_has(const struct boot_chain *chain, const char *path);
 /* Adds an edit of that file itself: a link in the last place is not followed. `content` may be NULL. */
 int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
                 const char *description, struct edits *edits);
-
-/* A file of data/. */
-const char *data_file(const char *name);

@@ -1,6 +1,7 @@
 /* Changing kernel arguments and loader settings of a mounted system. */
 #pragma once
 
+#include "bootshift/bootfiles/config_txt.h"
 #include "bootshift/bootfiles/formats.h"
 #include "bootshift/system/chain.h"
 
@@ -29,3 +30,6 @@ struct loader_file {
 
 /* The file in use of that format: FORMAT_CONFIG_TXT, FORMAT_ENV (armbianEnv.txt), FORMAT_EXTLINUX... */
 bool chain_loader_file(const struct boot_chain *chain, enum format format, struct loader_file *out);
+
+/* A missing file has no settings. */
+int volume_read_config(struct volume *volume, const char *path, struct config *out);

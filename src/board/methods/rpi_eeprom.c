@@ -8,6 +8,7 @@
 #include "bootshift/probe/machine.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define SET_REBOOT_ORDER 0x0003808bu
 #define CAPABLE_OF_TRYBOOT (1u << 3)
@@ -43,6 +44,12 @@ static bool is_set_to(const struct text *config, const char *key, const char *wa
 {
     AUTO_FREE char *value = rpi_config_get(text_string(config), key);
     return streq(value, wanted);
+}
+
+/* The vendor's script looks for the words, whatever filter they are under. */
+static bool is_frozen(const struct text *config)
+{
+    return is_set_to(config, "FREEZE_VERSION", "1") || strstr(text_string(config), "\nFREEZE_VERSION=1");
 }
 
 /* Why the EEPROM has to be written from another computer; NULL if it need not be. */
@@ -83,7 +90,10 @@ static const struct eeprom_release *newest(const struct eeprom_releases *release
     return best;
 }
 
-/* The same version unless `update`; never an older one. Another channel only where this one falls short. */
+/*
+ * The same version, or as raspi-config does a newer one, since packages keep few; never an older one. Another
+ * channel only where this one falls short.
+ */
 static int pick_release(const struct board *board, const struct eeprom_releases *releases, uint64_t current,
                         bool update, const struct eeprom_release **out)
 {
@@ -100,12 +110,11 @@ static int pick_release(const struct board *board, const struct eeprom_releases 
         return with_remedy(
             refuse("no installed bootloader image is as new as the board's, of %s", eeprom_day(current).text),
             "Run: sudo apt update && sudo apt install rpi-eeprom");
-    if (update || *out == same)
+    if (update || *out == same || (*out)->is_configured_channel)
         return 0;
     return guard(board->allowed, GUARD_FIRMWARE_UPDATE,
-                 with_remedy(refuse("the image of this bootloader, of %s, is no longer installed, so its "
-                                    "settings cannot change without an update to that of %s",
-                                    eeprom_day(current).text, eeprom_day((*out)->build_time).text),
+                 with_remedy(refuse("only release channel '%s' has a bootloader as new as the board's, of %s",
+                                    (*out)->channel, eeprom_day(current).text),
                              "Run 'sudo bootshift boot --update-firmware' and reboot first."));
 }
 
@@ -156,7 +165,7 @@ static int prepare_config(const struct board *board, const struct situation *now
     bool same_version = release->build_time == now->next->build_time;
     if (same_config && same_version)
         return 0;
-    if (!same_version && is_set_to(config, "FREEZE_VERSION", "1"))
+    if (!same_version && is_frozen(config))
         return with_remedy(refuse("the bootloader's version is frozen by FREEZE_VERSION=1"),
                            "Remove that line with: sudo rpi-eeprom-config --edit");
     if (!boot)
@@ -204,7 +213,8 @@ static int prepare(const struct board *board, enum bus bus, struct volume *boot,
     AUTO(text_free) struct text config = {0};
     TRY(situation_read(boot, &now));
     uint32_t order = rpi_config_order(now.next->config.data);
-    if (!rpi_order_prefers(order, code) || !rpi_order_has(order, RPI_CODE_SD))
+    if (!rpi_order_prefers(order, code) || !rpi_order_has(order, RPI_CODE_SD) ||
+        rpi_order_waits_for_ever(order))
         order = rpi_order_with_first(order, code);
     text_add_string(&config, now.next->config.data);
     set_order(board, &config, order, change);
@@ -221,6 +231,12 @@ static int prepare(const struct board *board, enum bus bus, struct volume *boot,
 static int check_order(const struct board *board, const struct situation *now, uint32_t order, bool update)
 {
     const struct profile *profile = &board->profile;
+    if (rpi_order_waits_for_ever(order))
+        return with_remedy(
+            refuse("rpiboot waits for another computer for ever, so nothing after it would be tried"),
+            "Put rpiboot last.");
+    if (streq(profile->chip, "2712") && rpi_order_has(order, RPI_CODE_USB_SOC))
+        return with_remedy(refuse("the %s cannot boot from usb-soc", profile->name), "Use usb.");
     for (enum bus bus = BUS_USB; bus <= BUS_NVME; bus++) {
         if (!rpi_order_prefers(order, code_of(board, bus)))
             continue;

@@ -71,7 +71,15 @@ bool rpi_order_has(uint32_t order, unsigned code)
 
 bool rpi_order_prefers(uint32_t order, unsigned code)
 {
-    return position_of(order, code) < position_of(order, RPI_CODE_SD);
+    return position_of(order, code) < position_of(order, RPI_CODE_SD) &&
+           position_of(order, code) < position_of(order, RPI_CODE_RPIBOOT);
+}
+
+bool rpi_order_waits_for_ever(uint32_t order)
+{
+    unsigned next = position_of(order, RPI_CODE_RPIBOOT) + 1;
+    unsigned code = next < ORDER_DIGITS ? order >> 4 * next & 15 : 0;
+    return code && code < CODE_STOP;
 }
 
 uint32_t rpi_order_with_first(uint32_t order, unsigned code)

@@ -11,11 +11,15 @@ int rpi_set_tryboot(bool armed);
 /* BOOT_ORDER: up to eight hexadecimal digits, tried from the right. */
 #define RPI_DEFAULT_ORDER 0xf41u
 #define RPI_CODE_SD 1u
+#define RPI_CODE_RPIBOOT 3u
+#define RPI_CODE_USB 4u
+#define RPI_CODE_USB_SOC 5u
 #define RPI_CODE_NVME 6u
 
 int rpi_order_parse(const char *names, uint32_t *order); /* "usb,sd" or "0xf14" */
 void rpi_order_names(uint32_t order, char *out, size_t size);
 bool rpi_order_has(uint32_t order, unsigned code);
+bool rpi_order_waits_for_ever(uint32_t order);         /* in rpiboot, before some other entry */
 bool rpi_order_prefers(uint32_t order, unsigned code); /* whether it comes before the card */
 /* `code`, the card, then whatever else `order` had. */
 uint32_t rpi_order_with_first(uint32_t order, unsigned code);

@@ -17,28 +17,68 @@ static struct text *rewrite(struct edits *edits, unsigned partition, const char 
     return &edit->content;
 }
 
+struct settings_file {
+    struct loader_file file;
+    struct volume *volume;
+    struct config config;
+};
+
+static void settings_file_free(struct settings_file *settings)
+{
+    config_free(&settings->config);
+}
+
+static int read_config(const struct tuning_subject *subject, struct settings_file *out)
+{
+    if (!chain_loader_file(subject->chain, FORMAT_CONFIG_TXT, &out->file) ||
+        !TRY(volumes_get(chain_volumes(subject->chain), out->file.partition, &out->volume)))
+        return refuse("this system has no config.txt");
+    return volume_read_config(out->volume, out->file.path, &out->config);
+}
+
 static int gen3_is_set(const struct tuning_subject *subject)
 {
-    struct loader_file config;
-    if (!chain_loader_file(subject->chain, FORMAT_CONFIG_TXT, &config))
-        return refuse("this system has no config.txt");
-    AUTO_FREE char *value = config_txt_get(config.text, GEN3_KEY);
-    return streq(value, "3");
+    AUTO(settings_file_free) struct settings_file settings = {0};
+    TRY(read_config(subject, &settings));
+    return streq(config_get(&settings.config, &subject->board->config_view, GEN3_KEY), "3");
+}
+
+/* Takes the setting out of one of config.txt's files, wherever it applies to this board. */
+static int remove_gen3(const struct tuning_subject *subject, const struct settings_file *settings,
+                       const char *path, struct edits *edits)
+{
+    struct text *text = rewrite(edits, settings->file.partition, path, "remove " GEN3_KEY);
+    size_t done_from = SIZE_MAX; /* a file may be included twice */
+    TRY(volume_read(settings->volume, path, BOOT_FILE_LIMIT, text));
+    for (size_t i = settings->config.count; i--;) {
+        const struct config_setting *setting = &settings->config.items[i];
+        if (streq(setting->file, path) && strcasecmp(setting->key, GEN3_KEY) == 0 &&
+            setting->whole.start < done_from &&
+            config_applies(&setting->filter, &subject->board->config_view)) {
+            config_remove(text, setting);
+            done_from = setting->whole.start;
+        }
+    }
+    return 0;
 }
 
 static int gen3_plan(const struct tuning_subject *subject, bool on, struct edits *edits)
 {
-    struct loader_file config;
-    if (!chain_loader_file(subject->chain, FORMAT_CONFIG_TXT, &config))
-        return refuse("this system has no config.txt");
-    struct text *text =
-        rewrite(edits, config.partition, config.path, on ? GEN3_KEY "=3" : "remove " GEN3_KEY);
-    text_add(text, config.text->data, config.text->size);
-    config_txt_set(text, GEN3_KEY, on ? "3" : NULL);
-    AUTO_FREE char *value = config_txt_get(text, GEN3_KEY);
-    if (streq(value, "3") != on)
-        return with_remedy(refuse("%s sets " GEN3_KEY " under a [filter]", config.path),
-                           "Edit that line by hand.");
+    AUTO(settings_file_free) struct settings_file settings = {0};
+    AUTO(strings_free) struct strings files = {0};
+    TRY(read_config(subject, &settings));
+    if (on) {
+        struct text *text = rewrite(edits, settings.file.partition, settings.file.path, GEN3_KEY "=3");
+        text_add(text, text_string(settings.file.text), settings.file.text->size);
+        config_append(text, &settings.config, GEN3_KEY "=3");
+        return 0;
+    }
+    FOR_EACH (setting, &settings.config)
+        if (strcasecmp(setting->key, GEN3_KEY) == 0 && !strings_contain(&files, setting->file) &&
+            config_applies(&setting->filter, &subject->board->config_view)) {
+            strings_add(&files, setting->file);
+            TRY(remove_gen3(subject, &settings, setting->file, edits));
+        }
     return 0;
 }
 

@@ -1,6 +1,5 @@
-/* Lists an initramfs as it streams out of the decompressor, keeping only names and a few small files. */
-#include "bootshift/bootfiles/initramfs.h"
-
+/* Lists an initramfs as it streams out of the decompressor, keeping only names, links and small texts. */
+#include "bootfiles/initramfs/additions.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
@@ -10,28 +9,25 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
-    HEADER_SIZE = 110,
-    FILE_SIZE_FIELD = 54,
-    NAME_SIZE_FIELD = 94
-};
-enum {
+    MODE_FIELD = 14,
     NAME_LIMIT = 4096,
-    SETTING_SIZE_LIMIT = 65536,
-    SETTING_COUNT_LIMIT = 200,
-    MODULE_LIMIT = 50000
+    TEXT_SIZE_LIMIT = 512 * 1024,
+    MEMBER_LIMIT = 50000,
 };
 #define UNPACKED_LIMIT (2 * GIB)
+#define ALL_TEXT_LIMIT (64 * MIB)
 
 struct reader {
     struct initramfs *out;
+    const char *tag;
     struct text header; /* and the name, as far as they have come */
     uint64_t body_left; /* with its padding */
-    uint64_t wanted;    /* of that, what goes to `setting` */
-    struct text *setting;
-    uint64_t total;
-    bool has_functions, has_configuration, at_end;
+    uint64_t wanted;    /* of that, what goes to the last member's text */
+    uint64_t total, kept;
+    bool at_end, is_past_limits;
 };
 
 char *module_name(const char *path)
@@ -45,49 +41,51 @@ char *module_name(const char *path)
     return result;
 }
 
-static uint64_t field(const struct reader *reader, size_t offset)
+static void take_module(struct initramfs *out, const char *path)
 {
-    char digits[9] = {0};
-    memcpy(digits, reader->header.data + offset, 8);
-    return strtoul(digits, NULL, 16) & UINT32_MAX;
+    AUTO_FREE char *version = xstrndup(path, strcspn(path, "/"));
+    AUTO_FREE char *module = module_name(path);
+    if (!out->kernel_version[0])
+        COPY_STRING(out->kernel_version, version);
+    if (module)
+        strings_add(&out->modules, module);
 }
 
-static struct text *fresh_setting(struct initramfs *out, const char *name)
+static void take_member(struct reader *reader, const char *header)
 {
-    FOR_EACH (setting, &out->settings)
-        if (streq(setting->name, name)) {
-            text_free(&setting->text);
-            return &setting->text;
-        }
-    if (out->settings.count == SETTING_COUNT_LIMIT)
-        return NULL;
-    struct initramfs_setting *added = LIST_APPEND(&out->settings);
-    added->name = xstrdup(name);
-    return &added->text;
-}
-
-static void take_member(struct reader *reader, const char *name, uint64_t size)
-{
+    struct initramfs *out = reader->out;
+    const char *name = header + CPIO_HEADER_SIZE;
+    uint64_t size = cpio_field(header, CPIO_FILE_SIZE_FIELD);
     name += starts_with(name, "./") ? 2 : strspn(name, "/");
     reader->at_end = streq(name, "TRAILER!!!");
-    reader->has_functions |= streq(name, "scripts/functions");
-    reader->has_configuration |= streq(name, "conf/initramfs.conf");
-
-    const char *modules = strstr(name, "lib/modules/");
-    if (modules && !reader->out->kernel_version[0]) {
-        modules += strlen("lib/modules/");
-        AUTO_FREE char *version = xstrndup(modules, strcspn(modules, "/"));
-        COPY_STRING(reader->out->kernel_version, version);
-    }
-    /* Modules that bootshift added do not count: the next addition replaces them. */
-    AUTO_FREE char *module = modules ? module_name(name) : NULL;
-    if (module && reader->out->modules.count < MODULE_LIMIT)
-        strings_add(&reader->out->modules, module);
-
-    bool is_setting = streq(name, "conf/param.conf") || starts_with(name, "conf/conf.d/");
-    reader->setting = is_setting && size <= SETTING_SIZE_LIMIT ? fresh_setting(reader->out, name) : NULL;
-    reader->wanted = reader->setting ? size : 0;
     reader->body_left = round_up(size, 4);
+    reader->is_past_limits |=
+        out->members.count + out->modules.count > MEMBER_LIMIT || reader->kept > ALL_TEXT_LIMIT;
+    if (reader->at_end || reader->is_past_limits || strstr(name, "lib/firmware/"))
+        return;
+    const char *modules = strstr(name, "lib/modules/");
+    if (modules) {
+        take_module(out, modules + strlen("lib/modules/"));
+        return;
+    }
+    struct initramfs_member *member = LIST_APPEND(&out->members);
+    *member =
+        (struct initramfs_member){.name = xstrdup(name), .mode = (unsigned)cpio_field(header, MODE_FIELD)};
+    COPY_STRING(member->tag, reader->tag);
+    reader->wanted = size <= TEXT_SIZE_LIMIT ? size : 0;
+}
+
+/* Some tools end a link's destination with a NUL. Any other NUL shows a file that is no text. */
+static void keep_text(struct reader *reader, const char *data, size_t size)
+{
+    struct initramfs_member *member = &reader->out->members.items[reader->out->members.count - 1];
+    size_t length = strnlen(data, size);
+    text_add(&member->text, data, length);
+    reader->wanted = length == size ? reader->wanted - size : 0;
+    if (length != size && !S_ISLNK(member->mode))
+        text_free(&member->text);
+    if (!reader->wanted)
+        reader->kept += member->text.size;
 }
 
 /* Returns how many bytes it took: none at something that is not a member. */
@@ -96,18 +94,18 @@ static size_t take_header(struct reader *reader, const char *data, size_t size)
     struct text *header = &reader->header;
     if (!header->size && *data != '0')
         return *data ? 0 : 1;
-    uint64_t needed = HEADER_SIZE;
-    if (header->size >= HEADER_SIZE) {
-        uint64_t name_size = field(reader, NAME_SIZE_FIELD);
+    uint64_t needed = CPIO_HEADER_SIZE;
+    if (header->size >= CPIO_HEADER_SIZE) {
+        uint64_t name_size = cpio_field(header->data, CPIO_NAME_SIZE_FIELD);
         if (!starts_with(header->data, "07070") || !name_size || name_size > NAME_LIMIT)
             return 0;
-        needed = round_up(HEADER_SIZE + name_size, 4);
+        needed = round_up(CPIO_HEADER_SIZE + name_size, 4);
     }
     size_t taken = (size_t)min_u64(size, needed - header->size);
     text_add(header, data, taken);
     reader->at_end = false;
-    if (header->size == needed && needed > HEADER_SIZE) {
-        take_member(reader, header->data + HEADER_SIZE, field(reader, FILE_SIZE_FIELD));
+    if (header->size == needed && needed > CPIO_HEADER_SIZE) {
+        take_member(reader, header->data);
         header->size = 0;
     }
     return taken;
@@ -120,8 +118,7 @@ static size_t take_plain(struct reader *reader, const char *data, size_t size)
         size_t taken = (size_t)min_u64(size - done, reader->body_left);
         size_t kept = (size_t)min_u64(taken, reader->wanted);
         if (kept)
-            text_add(reader->setting, data + done, kept);
-        reader->wanted -= kept;
+            keep_text(reader, data + done, kept);
         reader->body_left -= taken;
         if (!taken && !(taken = take_header(reader, data + done, size - done)))
             break;
@@ -139,32 +136,63 @@ static int take_unpacked(void *context, const char *data, size_t size)
     return take_plain(reader, data, size) == size ? 0 : fail("it is not a cpio archive");
 }
 
+/* Plain and compressed archives may follow each other in any order. */
+static bool take_archives(struct reader *reader, const char *data, size_t size)
+{
+    for (size_t done = 0, used = 0; (done += take_plain(reader, data + done, size - done)) < size;
+         done += used)
+        if (reader->header.size || decompress(data + done, size - done, &used, take_unpacked, reader) <= 0 ||
+            !reader->at_end)
+            return false;
+    return reader->at_end;
+}
+
 int initramfs_read(const struct text *image, struct initramfs *out)
 {
     struct span payload = {0, image->size};
     if (uimage_is(image) && uimage_payload(image, &payload) < 0)
         return 0;
+    AUTO(additions_free) struct additions additions = {0};
     const char *data = text_string(image) + payload.start;
-    size_t size = initramfs_original_size(data, payload.length);
-
-    struct reader reader = {.out = out};
-    size_t plain = take_plain(&reader, data, size);
-    bool whole = plain == size || decompress(data + plain, size - plain, take_unpacked, &reader) > 0;
-    out->is_readable = whole && reader.at_end;
-    if (out->is_readable)
-        take_plain(&reader, data + size, payload.length - size);
-    out->takes_scripts = out->is_readable && reader.has_functions && reader.has_configuration;
+    struct reader reader = {.out = out, .tag = ""};
+    out->is_readable = take_archives(&reader, data, additions_find(data, payload.length, &additions));
+    for (size_t i = additions.count; out->is_readable && i--;) {
+        reader.tag = additions.items[i].tag;
+        take_plain(&reader, additions.items[i].archive.data, additions.items[i].archive.size);
+    }
+    out->is_readable &= !reader.is_past_limits;
     text_free(&reader.header);
     return interrupt_check();
 }
 
+static const struct initramfs_member *find_last(const struct initramfs *initramfs, const char *name,
+                                                bool is_original)
+{
+    for (size_t i = initramfs->members.count; i--;) {
+        const struct initramfs_member *member = &initramfs->members.items[i];
+        if (streq(member->name, name) && !(is_original && *member->tag))
+            return member;
+    }
+    return NULL;
+}
+
+const struct initramfs_member *initramfs_find(const struct initramfs *initramfs, const char *name)
+{
+    return find_last(initramfs, name, false);
+}
+
+const struct initramfs_member *initramfs_find_original(const struct initramfs *initramfs, const char *name)
+{
+    return find_last(initramfs, name, true);
+}
+
 void initramfs_free(struct initramfs *initramfs)
 {
-    FOR_EACH (setting, &initramfs->settings) {
-        free(setting->name);
-        text_free(&setting->text);
+    FOR_EACH (member, &initramfs->members) {
+        free(member->name);
+        text_free(&member->text);
     }
-    free(initramfs->settings.items);
+    free(initramfs->members.items);
     strings_free(&initramfs->modules);
     *initramfs = (struct initramfs){0};
 }

@@ -29,7 +29,8 @@ static bool concerns(const struct scene *scene, const struct tuning *tuning, con
 
 static struct tuning_subject subject_for(const struct scene *scene, const struct drive *drive)
 {
-    struct tuning_subject subject = {.chain = &scene->system.chain,
+    struct tuning_subject subject = {.board = &scene->board,
+                                     .chain = &scene->system.chain,
                                      .volumes = scene->volumes,
                                      .drive = drive,
                                      .allowed = scene->board.allowed};

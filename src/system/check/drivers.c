@@ -5,13 +5,13 @@
 #include "bootshift/base/units.h"
 #include "system/details.h"
 
+#include <libkmod.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define INDEX_LIMIT ((size_t)(32 * MIB))
 #define MODULE_SIZE_LIMIT ((size_t)(64 * MIB))
-#define MODULE_LIST_PATH "/etc/initramfs-tools/modules"
 
 static const struct {
     const char *needed; /* no such drive works without these */
@@ -95,15 +95,6 @@ static void add_bound_modules(const char *drive_name, struct strings *modules)
     }
 }
 
-static int collect(void *context, const char *data, size_t size)
-{
-    struct text *text = context;
-    if (text->size + size > MODULE_SIZE_LIMIT)
-        return fail("it unpacks to more than %s", format_size(MODULE_SIZE_LIMIT).text);
-    text_add(text, data, size);
-    return 0;
-}
-
 /* Unpacked, because the initramfs's insmod may know no compression. */
 static int pack_module(const struct kernel *kernel, const char *file, struct text *archive,
                        struct text *script)
@@ -118,12 +109,66 @@ static int pack_module(const struct kernel *kernel, const char *file, struct tex
     AUTO(text_free) struct text unpacked = {0};
     if (!TRY(system_read(kernel->chain, path, MODULE_SIZE_LIMIT, &stored)))
         return refuse("%s is missing", path);
-    int was_packed = with_context(decompress(stored.data, stored.size, collect, &unpacked), "%s", path);
+    int was_packed =
+        with_context(decompress_to_text(stored.data, stored.size, MODULE_SIZE_LIMIT, &unpacked), "%s", path);
     if (was_packed < 0)
         return ERROR_REFUSED;
     const struct text *module = was_packed ? &unpacked : &stored;
     archive_add(archive, member, S_IFREG | 0644, module->data, module->size);
     text_add_string(script, line);
+    return 0;
+}
+
+/* libkmod passes no context to the function below. */
+static _Thread_local struct strings *loading_order;
+
+static void note_file(struct kmod_module *module, bool is_command, const char *options)
+{
+    (void)options;
+    const char *path = is_command ? NULL : kmod_module_get_path(module);
+    if (path)
+        strings_add(loading_order, path);
+}
+
+/* What modprobe would load for it, soft dependencies included. Nothing where depmod has made no index. */
+static int ask_kmod(const struct kernel *kernel, const char *name, struct strings *files)
+{
+    unsigned partition;
+    struct volume *volume;
+    AUTO_FREE char *there = NULL;
+    TRY(system_locate(kernel->chain, kernel->directory, &partition, &there));
+    if (!TRY(volumes_get(kernel->chain->details->volumes, partition, &volume)) || !volume_directory(volume))
+        return 0;
+    AUTO_FREE char *directory = xformat("%s%s", volume_directory(volume), there);
+    AUTO(strings_free) struct strings paths = {0};
+    struct kmod_ctx *context = kmod_new(directory, (const char *const[]){NULL});
+    struct kmod_module *module = NULL;
+    if (!context)
+        return fail("cannot start libkmod");
+    kmod_set_log_priority(context, 0);
+    loading_order = &paths;
+    if (kmod_module_new_from_name(context, name, &module) == 0)
+        kmod_module_probe_insert_module(module, KMOD_PROBE_DRY_RUN | KMOD_PROBE_IGNORE_LOADED, NULL, NULL,
+                                        NULL, note_file);
+    loading_order = NULL;
+    kmod_module_unref(module);
+    kmod_unref(context);
+    FOR_EACH (path, &paths)
+        if (starts_with(*path, directory))
+            strings_add(files, *path + strlen(directory) + 1);
+    return 0;
+}
+
+/* In the order of loading. */
+static int list_files(const struct kernel *kernel, const char *module, struct strings *files)
+{
+    TRY(ask_kmod(kernel, module, files));
+    AUTO_FREE char *line = files->count ? NULL : index_line(&kernel->dependencies, module);
+    AUTO(strings_free) struct strings listed = {0};
+    strings_split(&listed, line ? line : "", ": \t");
+    /* modules.dep lists a module before what it needs. */
+    for (size_t i = listed.count; i--;)
+        strings_add(files, listed.items[i]);
     return 0;
 }
 
@@ -138,16 +183,14 @@ static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const str
     AUTO(text_free) struct text script = {0};
     text_add_string(&script, data_file("initramfs-drivers.sh"));
     FOR_EACH (module, modules) {
-        AUTO_FREE char *line = index_line(&kernel->dependencies, *module);
         AUTO(strings_free) struct strings files = {0};
-        strings_split(&files, line, ": \t");
-        /* modules.dep lists a module before what it needs. */
-        for (size_t i = files.count; i--;)
-            TRY(pack_module(kernel, files.items[i], &edit->content, &script));
+        TRY(list_files(kernel, *module, &files));
+        FOR_EACH (file, &files)
+            TRY(pack_module(kernel, *file, &edit->content, &script));
     }
-    archive_add(&edit->content, "conf/conf.d", S_IFDIR | 0755, "", 0);
-    AUTO_FREE char *script_name = xformat("conf/conf.d/bootshift-drivers-%s", bus_name(bus));
-    archive_add(&edit->content, script_name, S_IFREG | 0644, script.data, script.size);
+    AUTO_FREE char *name = xformat("drivers-%s", bus_name(bus));
+    initramfs_flavour(kernel->initramfs)
+        ->add_hook(kernel->initramfs, HOOK_DRIVERS, name, script.data, &edit->content);
     return 0;
 }
 
@@ -226,7 +269,7 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
         }
     if (!first_needed)
         return 0;
-    if (!kernel.initramfs->takes_scripts)
+    if (!initramfs_flavour(kernel.initramfs))
         return refuse_module(&kernel, first_needed, "its initramfs lacks it");
     FOR_EACH (module, &lacking)
         if (!strings_contain(added, *module))
@@ -237,17 +280,24 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
 static int keep_for_next_initramfs(const struct boot_chain *chain, const struct strings *added,
                                    struct edits *edits)
 {
+    const struct initramfs_flavour *flavour = NULL;
+    FOR_EACH (entry, &chain->details->entries)
+        flavour = flavour ? flavour : initramfs_flavour(&entry->contents);
+    if (!flavour || !added->count)
+        return 0;
     AUTO(text_free) struct text text = {0};
     AUTO(strings_free) struct strings lines = {0};
-    TRY(system_read(chain, MODULE_LIST_PATH, BOOT_FILE_LIMIT, &text));
+    TRY(system_read(chain, flavour->module_list, BOOT_FILE_LIMIT, &text));
     strings_split(&lines, text_string(&text), "\r\n");
     size_t old_size = text.size;
-    FOR_EACH (module, added)
-        if (!strings_contain(&lines, *module))
-            text_add_line(&text, *module);
+    FOR_EACH (module, added) {
+        AUTO_FREE char *line = xformat("%s%s%s", flavour->before_module, *module, flavour->after_module);
+        if (!strings_contain(&lines, line))
+            text_add_line(&text, line);
+    }
     if (text.size == old_size)
         return 0;
-    return system_edit(chain, EDIT_WRITE, MODULE_LIST_PATH, text.data, "keep the drive's drivers", edits);
+    return system_edit(chain, EDIT_WRITE, flavour->module_list, text.data, "keep the drive's drivers", edits);
 }
 
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,

@@ -167,7 +167,7 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
 {
     AUTO(chain_free) struct boot_chain chain = {0};
     int status = chain_load(disk->volumes, disk->table, &disk->hints, &chain);
-    if (status == ERROR_REFUSED) {
+    if (status == ERROR_REFUSED && !chain.details->root_is_unknown) {
         note_add(notes, NOTE_FAULT, "bad-boot-file", "%s: %s.", disk->name, error_last()->cause);
         return 1;
     }

@@ -9,45 +9,49 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* The fallback knows the drive by the ID in root=, which a script may fill in at boot. */
+static bool root_is_given_by_id(const struct boot_chain *chain)
+{
+    FOR_EACH (file, &chain->details->files)
+        if (file->purpose == PURPOSE_LOADER && !file->dormant && strstr(text_string(&file->text), "UUID=$"))
+            return true;
+    return chain_loader_names_root(chain);
+}
+
 bool chain_can_fall_back(const struct boot_chain *chain)
 {
     size_t able = 0;
     FOR_EACH (entry, &chain->details->entries) {
         if (entry->missing)
             continue;
-        if (!entry_initramfs(chain, entry)->takes_scripts)
+        if (!initramfs_flavour(entry_initramfs(chain, entry)))
             return false;
         able++;
     }
-    return able > 0;
+    return able > 0 && root_is_given_by_id(chain);
 }
 
 void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits)
 {
     const struct partition *drive = fallback->drive_root;
-    AUTO_FREE char *settings =
-        xformat("bootshift_card=PARTUUID=%s\n"
-                "bootshift_drive_partuuid=%s\n"
-                "bootshift_drive_uuid=%s\n"
-                "bootshift_kernel_may_age=%s\n"
-                "mkdir -p /scripts/init-premount\n"
-                "echo '. /bootshift/fallback' >>/scripts/init-premount/ORDER\n",
-                fallback->card_root->partuuid, drive->partuuid,
-                drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid, fallback->kernel_may_age ? "yes" : "");
-    const char *script = data_file("initramfs-fallback.sh");
+    AUTO_FREE char *script = xformat(
+        "bootshift_card=PARTUUID=%s\n"
+        "bootshift_drive_partuuid=%s\n"
+        "bootshift_drive_uuid=%s\n"
+        "bootshift_kernel_may_age=%s\n%s",
+        fallback->card_root->partuuid, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
+        fallback->kernel_may_age ? "yes" : "", data_file("initramfs-fallback.sh"));
     AUTO(strings_free) struct strings done = {0};
     FOR_EACH (entry, &chain->details->entries) {
-        if (!entry->initramfs || strings_contain(&done, entry->initramfs))
+        const struct initramfs_flavour *flavour = initramfs_flavour(entry_initramfs(chain, entry));
+        if (!flavour || strings_contain(&done, entry->initramfs))
             continue;
         strings_add(&done, entry->initramfs);
         struct edit *edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, entry->partition, entry->initramfs,
                                       "fall back to the card");
         edit->tag = FALLBACK_TAG;
         archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
-        archive_add(&edit->content, "bootshift/fallback", S_IFREG | 0644, script, strlen(script));
-        archive_add(&edit->content, "conf/conf.d", S_IFDIR | 0755, "", 0);
-        archive_add(&edit->content, "conf/conf.d/bootshift-fallback", S_IFREG | 0644, settings,
-                    strlen(settings));
+        flavour->add_hook(&entry->contents, HOOK_ROOT, FALLBACK_TAG, script, &edit->content);
     }
 }
 
@@ -67,6 +71,13 @@ static void limit_wait(const struct boot_chain *chain, struct text *cmdline)
         arguments_set(cmdline, first_line(cmdline), "rootdelay", delay ? delay : "15");
     }
     arguments_set(cmdline, first_line(cmdline), "panic", "10");
+    AUTO(strings_free) struct strings arguments = {0};
+    FOR_EACH (entry, &chain->details->entries) {
+        const struct initramfs_flavour *flavour = initramfs_flavour(entry_initramfs(chain, entry));
+        strings_split(&arguments, flavour ? flavour->reset_arguments : "", " =");
+    }
+    for (size_t i = 0; i + 1 < arguments.count; i += 2)
+        arguments_set(cmdline, first_line(cmdline), arguments.items[i], arguments.items[i + 1]);
 }
 
 static bool is_live_cmdline(const struct chain_file *file)
@@ -99,17 +110,39 @@ static const struct chain_file *only_cmdline(const struct boot_chain *chain)
     return found && file_root(found) ? found : NULL;
 }
 
+static int read_config(const struct boot_chain *chain, struct loader_file *file, struct config *out)
+{
+    struct volume *volume;
+    if (!chain_loader_file(chain, FORMAT_CONFIG_TXT, file) ||
+        !TRY(volumes_get(chain->details->volumes, file->partition, &volume)))
+        return fail("the card has no config.txt");
+    return volume_read_config(volume, file->path, out);
+}
+
 bool chain_can_tryboot(const struct boot_chain *chain)
 {
-    struct loader_file config;
+    struct loader_file file;
     struct volume *volume;
+    AUTO(config_free) struct config config = {0};
     AUTO(text_free) struct text present = {0};
-    return only_cmdline(chain) && chain_loader_file(chain, FORMAT_CONFIG_TXT, &config) &&
-           !strcasestr(text_string(config.text), "[tryboot]") &&
-           volumes_get(chain->details->volumes, chain->boot, &volume) > 0 &&
+    if (!only_cmdline(chain) || read_config(chain, &file, &config) < 0 ||
+        chain_autoboot_partition(chain) != 0)
+        return false;
+    FOR_EACH (setting, &config)
+        if (setting->filter.tryboot)
+            return false;
+    return volumes_get(chain->details->volumes, chain->boot, &volume) > 0 &&
            volume_kind(volume, "/autoboot.txt") == FILE_MISSING &&
            (volume_read(volume, "/" TRIAL_CONFIG, BOOT_FILE_LIMIT, &present) == 0 ||
             strstr(text_string(&present), TRIAL_CMDLINE));
+}
+
+static bool sets_a_prefix(const struct config *config)
+{
+    FOR_EACH (setting, config)
+        if (strcasecmp(setting->key, "os_prefix") == 0)
+            return true;
+    return false;
 }
 
 int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
@@ -118,8 +151,10 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
     struct loader_file config;
     const struct chain_file *cmdline = only_cmdline(chain);
     AUTO(edits_free) struct edits redirection = {0};
-    if (!cmdline || !chain_loader_file(chain, FORMAT_CONFIG_TXT, &config))
+    AUTO(config_free) struct config settings = {0};
+    if (!cmdline)
         return fail("the card's boot files do not allow a tryboot");
+    TRY(read_config(chain, &config, &settings));
     TRY(chain_redirect(chain, to, &redirection, notes));
     FOR_EACH (edit, &redirection) {
         if (streq(edit->path, cmdline->path)) {
@@ -137,8 +172,7 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
     text_add(text, text_string(config.text), config.text->size);
     text_add_line(text, "[all]");
     /* A leading slash keeps os_prefix off the name. */
-    text_add_line(text,
-                  strchr(cmdline->path + 1, '/') ? "cmdline=/" TRIAL_CMDLINE : "cmdline=" TRIAL_CMDLINE);
+    text_add_line(text, sets_a_prefix(&settings) ? "cmdline=/" TRIAL_CMDLINE : "cmdline=" TRIAL_CMDLINE);
     return 0;
 }
 

@@ -20,7 +20,10 @@ static int pin_raspi_firmware(const struct boot_chain *chain, const char *root, 
     AUTO(text_free) struct text text = {0};
     if (file)
         text_add(&text, text_string(&file->text), file->text.size);
-    env_set(FORMAT_SHELL, &text, "ROOTPART", root);
+    /* The hook adds the subvolume only while ROOTPART is not set, and in the same variable. */
+    const char *subvolume = chain->details->subvolume;
+    AUTO_FREE char *value = xformat("%s%s%s", root, *subvolume ? " rootflags=subvol=" : "", subvolume);
+    env_set(FORMAT_SHELL, &text, "ROOTPART", value);
     return system_edit(chain, EDIT_WRITE, path, text.data, "set ROOTPART for kernel upgrades", edits);
 }
 

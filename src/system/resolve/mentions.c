@@ -68,6 +68,35 @@ char *mention_describe(const struct chain_file *file, const struct mention *ment
                    file->member ? file->member : "");
 }
 
+static bool is_mounted_by_id(const struct boot_chain *chain, const struct chain_file *fstab,
+                             unsigned partition)
+{
+    FOR_EACH (mention, &fstab->mentions)
+        if (chain_resolve(chain, fstab, mention) == partition)
+            return true;
+    return false;
+}
+
+/* Whether every fstab line with that device name would make sense on this disk. */
+static bool may_be_called(const struct boot_chain *chain, const char *name)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    for (size_t i = 0; fstab && i < fstab->mentions.count; i++) {
+        const struct mention *mention = &fstab->mentions.items[i];
+        struct reference reference = reference_parse(&fstab->text, mention);
+        if (reference.form != FORM_DEVICE || !streq(reference.value, name))
+            continue;
+        const struct partition *own = table_find(chain->details->table, (unsigned)reference.number);
+        struct span type = fstab_entry_at(&fstab->text, mention->span.start).type;
+        if (!own || own->number == chain->root || is_mounted_by_id(chain, fstab, own->number))
+            return false;
+        bool both_ext = span_starts_with(&fstab->text, type, "ext") && starts_with(own->fs.type, "ext");
+        if (!both_ext && !span_is_any(&fstab->text, type, ARGV("auto", own->fs.type)))
+            return false;
+    }
+    return true;
+}
+
 /* A disk has no fixed name, so its name is whatever its files call the root and the boot partition. */
 void chain_learn_names(struct boot_chain *chain)
 {
@@ -80,7 +109,7 @@ void chain_learn_names(struct boot_chain *chain)
             !strings_contain(names, reference.value))
             strings_add(names, reference.value);
     }
-    if (!names->count && !chain->details->boots_elsewhere)
+    if (!names->count && !chain->details->boots_elsewhere && may_be_called(chain, "mmcblk0"))
         strings_add(names, "mmcblk0");
 }
 
@@ -104,10 +133,7 @@ unsigned chain_guess_partition(const struct boot_chain *chain, const struct chai
                                const struct mention *mention)
 {
     struct reference reference = reference_parse(&file->text, mention);
-    unsigned number = (unsigned)reference.number;
-    if (reference.form != FORM_DEVICE)
-        reference_match(&reference, chain->details->table, &number);
-    return number;
+    return reference.form == FORM_DEVICE ? (unsigned)reference.number : chain_resolve(chain, file, mention);
 }
 
 static bool names_own_root(const struct boot_chain *chain, const struct chain_file *file)

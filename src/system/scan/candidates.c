@@ -48,89 +48,127 @@ int candidates_find(struct volume *volume, const struct partition *partition, st
     return 0;
 }
 
-struct mounted_subvolumes {
-    char *tops[PARTITION_LIMIT]; /* in the table's order */
-};
-
-static void mounted_subvolumes_free(struct mounted_subvolumes *mounted)
-{
-    for (size_t i = 0; i < PARTITION_LIMIT; i++)
-        free(mounted->tops[i]);
-}
-
-/* It may be nested too deeply for candidates_find(). */
-static int add_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition,
-                                 char **top, struct candidates *candidates)
+/* It may be nested too deeply for candidates_find(), or be gone. */
+static int mark_mounted_subvolume(const struct boot_chain *chain, const struct partition *partition,
+                                  struct candidates *candidates)
 {
     struct volume *volume;
-    TRY(chain_mounted_subvolume(chain, partition, top));
-    if (!*top || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
+    AUTO_FREE char *top = NULL;
+    TRY(chain_mounted_subvolume(chain, partition, &top));
+    if (!top || !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
         return 0;
-    return try_candidate(volume, partition->number, *top, candidates);
+    FOR_EACH (known, candidates)
+        if (known->partition == partition->number && streq(known->top, top)) {
+            known->is_mounted = true;
+            return 0;
+        }
+    size_t count = candidates->count;
+    TRY(try_candidate(volume, partition->number, top, candidates));
+    if (candidates->count == count)
+        *LIST_APPEND(candidates) = (struct candidate){.partition = partition->number, .top = xstrdup(top)};
+    candidates->items[count].is_mounted = true;
+    return 0;
 }
 
-static unsigned root_by_loader(const struct boot_chain *chain)
+/* A card that was pointed at a drive says which of its own partitions each of the drive's stands for. */
+static int number_before_the_move(const struct boot_chain *chain, const struct candidates *candidates,
+                                  const struct reference *reference)
 {
-    FOR_EACH (file, &chain->details->files) {
-        const struct mention *mention = file->dormant ? NULL : file_root(file);
-        if (!mention)
+    FOR_EACH (candidate, candidates) {
+        struct volume *volume;
+        AUTO(text_free) struct text text = {0};
+        AUTO_FREE char *path = xformat("%s" MOVED_TO_PATH, candidate->top);
+        if (!candidate->has_moved ||
+            !TRY(volumes_get(chain->details->volumes, candidate->partition, &volume)))
             continue;
-        unsigned number = chain_guess_partition(chain, file, mention);
-        const struct partition *partition = table_find(chain->details->table, number);
-        if (partition && !streq(partition->fs.type, "vfat"))
-            return number;
+        TRY(volume_read(volume, path, BOOT_FILE_LIMIT, &text));
+        AUTO_FREE struct table *drive = moved_to_parse(&text);
+        unsigned number;
+        if (reference_match(reference, drive, &number))
+            return (int)number;
     }
     return 0;
 }
 
-/* `named` is the loader's partition, or 0. */
-static bool may_be_root(const struct candidate *candidate, unsigned named, bool is_hinted)
+static int root_named_by(const struct boot_chain *chain, const struct candidates *candidates,
+                         const struct chain_file *file)
 {
-    if (!named)
-        return candidate->has_fstab || is_hinted || candidate->has_moved;
-    if (candidate->partition != named)
-        return candidate->has_fstab && candidate->has_usr;
-    return candidate->has_fstab || is_hinted || (candidate->has_usr && !*candidate->top);
+    const struct mention *mention = file->dormant ? NULL : file_root(file);
+    if (!mention)
+        return 0;
+    struct reference reference = reference_parse(&file->text, mention);
+    unsigned number = chain_guess_partition(chain, file, mention);
+    if (!number)
+        number = (unsigned)TRY(number_before_the_move(chain, candidates, &reference));
+    const struct partition *partition = table_find(chain->details->table, number);
+    return partition && !partition->extended && !streq(partition->fs.type, "vfat") ? (int)number : 0;
 }
 
-/* Negative where it is not the root. */
-static int rate(const struct boot_chain *chain, const struct candidates *candidates,
-                const struct candidate *candidate, unsigned named)
+/* Of one partition's files, a loader takes the first kind that it finds. Partition 0 stands for all. */
+static int add_named_roots(const struct boot_chain *chain, unsigned partition, struct root_evidence *evidence)
 {
-    bool is_hinted = chain_hints_at_subvolume(chain, candidate->top);
-    if (!may_be_root(candidate, named, is_hinted))
-        return -1;
-    /* The mark tells the partition alone: snapshots keep it after a rollback. */
-    bool is_marked = false;
-    FOR_EACH (other, candidates)
-        is_marked |= other->has_moved && other->partition == candidate->partition;
-    return 16 * (candidate->partition == named) + 8 * is_hinted + 4 * is_marked +
-           2 * streq(candidate->top, "/@") + candidate->has_usr;
+    const struct chain_file *first = NULL;
+    FOR_EACH (file, &chain->details->files) {
+        bool is_outranked = first && first->partition == file->partition &&
+                            (first->format != file->format || file->format == FORMAT_SCRIPT);
+        if (is_outranked || (partition && file->partition != partition))
+            continue;
+        unsigned number = (unsigned)TRY(root_named_by(chain, &evidence->candidates, file));
+        bool is_new = number != 0;
+        FOR_EACH (named, &evidence->named)
+            is_new &= *named != number;
+        if (is_new)
+            evidence->named.items[evidence->named.count++] = number;
+        if (number)
+            first = file;
+    }
+    return 0;
+}
+
+/* Raspberry Pi firmware reads the first FAT, and U-Boot the first partition that is flagged, or else the
+ * first. */
+static unsigned first_partition_read(const struct boot_chain *chain)
+{
+    const struct table *table = chain->details->table;
+    bool has_firmware = chain_find_file(chain, "/config.txt") && chain_find_file(chain, "/cmdline.txt");
+    if (chain->details->autoboot)
+        return chain->details->autoboot;
+    FOR_EACH (partition, table)
+        if (has_firmware ? streq(partition->fs.type, "vfat") : partition->bootable)
+            return partition->number;
+    return table->count ? table->items[0].number : 0;
+}
+
+static unsigned running_root(const char *running_name)
+{
+    struct mounted_from root;
+    return running_name && drive_of_mount("/", &root) > 0 && streq(root.disk, running_name) ? root.partition
+                                                                                            : 0;
 }
 
 int chain_choose_root(struct boot_chain *chain, const struct root_hints *hints, struct candidates *candidates)
 {
     struct chain_details *details = chain->details;
-    const struct table *table = details->table;
-    AUTO(mounted_subvolumes_free) struct mounted_subvolumes mounted = {0};
-    for (size_t i = 0; i < table->count; i++)
-        TRY(add_mounted_subvolume(chain, &table->items[i], &mounted.tops[i], candidates));
-    const struct candidate *best = NULL;
-    unsigned named = root_by_loader(chain);
-    int best_score = -1;
-    FOR_EACH (candidate, candidates) {
-        int score = rate(chain, candidates, candidate, named);
-        if (score > best_score) {
-            best = candidate;
-            best_score = score;
-        }
-    }
-    chain->root = hints->root ? hints->root : best ? best->partition : named;
-    const struct partition *root = table_find(table, chain->root);
-    const char *top = hints->subvolume ? hints->subvolume : root ? mounted.tops[root - table->items] : NULL;
-    if (!top)
-        top = best ? best->top : "";
+    details->root_is_unknown = true;
+    if (hints->root && !table_find(details->table, hints->root))
+        return refuse("the root is said to be partition %u, and the disk has none of that number",
+                      hints->root);
+    FOR_EACH (partition, details->table)
+        TRY(mark_mounted_subvolume(chain, partition, candidates));
+    FOR_EACH (candidate, candidates)
+        candidate->is_hinted = *candidate->top && chain_hints_at_subvolume(chain, candidate->top);
+    struct root_evidence evidence = {
+        .hints = *hints, .running = running_root(hints->running_name), .candidates = *candidates};
+    if (!table_find(details->table, evidence.running))
+        evidence.running = 0;
+    TRY(add_named_roots(chain, first_partition_read(chain), &evidence));
+    if (!evidence.named.count)
+        TRY(add_named_roots(chain, 0, &evidence));
+    struct root_choice choice;
+    TRY(root_resolve(&evidence, &choice));
+    details->root_is_unknown = false;
+    chain->root = choice.partition;
     free(details->subvolume);
-    details->subvolume = xstrdup(top);
+    details->subvolume = xstrdup(choice.subvolume);
     return 0;
 }

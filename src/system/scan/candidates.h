@@ -1,20 +1,7 @@
-/* Which of a disk's filesystems and subvolumes is its root, for the files of src/system. */
+/* Gathering the evidence on which of a disk's filesystems and subvolumes is its root. */
 #pragma once
 
-#include "bootshift/system/chain.h"
-
-/* A filesystem, or a subvolume, that may be the root. */
-struct candidate {
-    unsigned partition;
-    char *top; /* "/@", or "" */
-    bool has_fstab, has_usr;
-    bool has_moved; /* it is a card's, whose loader now names a drive */
-};
-
-struct candidates {
-    struct candidate *items;
-    size_t count;
-};
+#include "system/resolve/root.h"
 
 /* Appends those of one partition. */
 int candidates_find(struct volume *volume, const struct partition *partition, struct candidates *out);

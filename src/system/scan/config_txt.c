@@ -5,92 +5,53 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
 #include "bootshift/system/fallback.h"
+#include "bootshift/system/tuning.h"
 #include "system/details.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum key {
-    KEY_KERNEL,
-    KEY_CMDLINE,
-    KEY_PREFIX,
-    KEY_INITRAMFS,
-    KEY_RAMFSFILE,
-    KEY_AUTO_INITRAMFS,
-    KEY_COUNT
-};
-static const char *const key_names[] = {"kernel",    "cmdline",   "os_prefix",
-                                        "initramfs", "ramfsfile", "auto_initramfs"};
+#define VIEW_LIMIT 200
+
 static const char *const kernel_endings[] = {"8", "_2712", "7l", "7", ""};
-
-enum {
-    SETTING_LIMIT = 200,
-    INCLUDE_LIMIT = 100
-};
-
-struct setting {
-    enum key key;
-    char filter[64];
-    char value[100]; /* the firmware cuts lines at 98 characters */
-    bool dormant;
-};
 
 struct configuration {
     struct boot_chain *chain;
     struct volume *volume;
     unsigned partition;
     struct strings top; /* the names in the partition's top directory */
-    unsigned includes;
-    char filter[64];
-    bool dormant; /* under [none] or [tryboot] */
-    size_t count;
-    struct setting items[SETTING_LIMIT];
 };
 
-static int take_setting(struct configuration *configuration, const struct text *text,
-                        const struct assignment *line)
+/* What config.txt says in one view. */
+struct selection {
+    const char *kernel, *cmdline, *prefix, *initramfs;
+    bool finds_initramfs;
+};
+
+static int load(void *volume, const char *path, struct text *out)
 {
-    struct span rest = line->value, word;
-    next_word(text, &rest, "", &word);
-    AUTO_FREE char *value = span_copy(text, span_unquote(text, word));
-    if (span_is(text, line->name, "[")) {
-        bool is_all = strcasecmp(value, "all") == 0;
-        configuration->dormant =
-            !is_all && (configuration->dormant || span_is_any(text, word, ARGV("none", "tryboot")));
-        COPY_STRING(configuration->filter, is_all ? "" : value);
-    }
-    for (enum key key = 0; key < KEY_COUNT; key++) {
-        if (!span_is(text, line->name, key_names[key]))
-            continue;
-        if (configuration->count == SETTING_LIMIT)
-            return refuse("config.txt chooses boot files more than the limit of %d times", SETTING_LIMIT);
-        struct setting *setting = &configuration->items[configuration->count++];
-        *setting = (struct setting){.key = key == KEY_RAMFSFILE ? KEY_INITRAMFS : key,
-                                    .dormant = configuration->dormant};
-        COPY_STRING(setting->filter, configuration->filter);
-        COPY_STRING(setting->value, value);
-    }
-    return 0;
+    return TRY(volume_kind(volume, path)) == FILE_REGULAR ? volume_read(volume, path, BOOT_FILE_LIMIT, out)
+                                                          : 0;
 }
 
-static int read_settings(struct configuration *configuration, const char *name, unsigned depth)
+int volume_read_config(struct volume *volume, const char *path, struct config *out)
 {
-    if (depth == INCLUDE_DEPTH_LIMIT || ++configuration->includes > INCLUDE_LIMIT)
-        return with_remedy(
-            refuse("%s is part of an include loop in config.txt, or past the limit of %d files "
-                   "or %d levels",
-                   name, INCLUDE_LIMIT, INCLUDE_DEPTH_LIMIT),
-            "Remove the include line that leads back.");
-    AUTO_FREE char *path = xformat("/%s", name + strspn(name, "/"));
-    AUTO(text_free) struct text text = {0};
-    if (TRY(volume_kind(configuration->volume, path)) == FILE_REGULAR)
-        TRY(volume_read(configuration->volume, path, BOOT_FILE_LIMIT, &text));
-    struct assignment line;
-    for (size_t position = 0; config_txt_next(&text, &position, &line);) {
-        AUTO_FREE char *included = span_is(&text, line.name, "include") ? span_copy(&text, line.value) : NULL;
-        TRY(included ? read_settings(configuration, included, depth + 1)
-                     : take_setting(configuration, &text, &line));
+    return config_read(path, load, volume, out);
+}
+
+int chain_autoboot_partition(const struct boot_chain *chain)
+{
+    FOR_EACH (partition, chain->details->table) {
+        struct volume *volume;
+        AUTO(config_free) struct config config = {0};
+        if (!streq(partition->fs.type, "vfat") ||
+            !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
+            continue;
+        TRY(volume_read_config(volume, "/autoboot.txt", &config));
+        const char *value = config_get(&config, &(struct config_filter){0}, "boot_partition");
+        unsigned long number = value ? strtoul(value, NULL, 0) : 0;
+        return number <= PARTITION_LIMIT ? (int)number : 0;
     }
     return 0;
 }
@@ -110,11 +71,11 @@ static char *find_file(const struct configuration *configuration, const char *pr
     return NULL;
 }
 
-static void kernel_names(const char *const *values, struct strings *names)
+static void kernel_names(const struct selection *selection, struct strings *names)
 {
-    if (values[KEY_KERNEL])
-        strings_add(names, values[KEY_KERNEL]);
-    for (size_t i = 0; !values[KEY_KERNEL] && i < COUNT_OF(kernel_endings); i++)
+    if (selection->kernel)
+        strings_add(names, selection->kernel);
+    for (size_t i = 0; !selection->kernel && i < COUNT_OF(kernel_endings); i++)
         strings_format(names, "kernel%s.img", kernel_endings[i]);
 }
 
@@ -129,24 +90,24 @@ static bool has_kernel(const struct configuration *configuration, const char *pr
     return false;
 }
 
-static char *initramfs_name(const char *const *values, const char *kernel)
+static char *initramfs_name(const struct selection *selection, const char *kernel)
 {
-    const char *named = values[KEY_INITRAMFS];
+    const char *named = selection->initramfs;
     if (named)
         return xstrndup(named, strcspn(named, ","));
-    if (!streq(values[KEY_AUTO_INITRAMFS], "1") || !starts_with(kernel, "kernel"))
+    if (!selection->finds_initramfs || !starts_with(kernel, "kernel"))
         return NULL;
     kernel += strlen("kernel");
     return xformat("initramfs%.*s", (int)strcspn(kernel, "."), kernel);
 }
 
-static void add_entry(const struct configuration *configuration, const char *const *values,
+static void add_entry(const struct configuration *configuration, const struct selection *selection,
                       const char *prefix, const char *kernel_name)
 {
     AUTO_FREE char *kernel = find_file(configuration, prefix, kernel_name);
-    AUTO_FREE char *name = initramfs_name(values, kernel_name);
+    AUTO_FREE char *name = initramfs_name(selection, kernel_name);
     AUTO_FREE char *initramfs = name ? find_file(configuration, prefix, name) : NULL;
-    if (!kernel && !values[KEY_KERNEL])
+    if (!kernel && !selection->kernel)
         return;
     FOR_EACH (known, &configuration->chain->details->entries)
         if (streq(known->kernel, kernel) &&
@@ -168,40 +129,60 @@ static int add_cmdline(const struct configuration *configuration, const char *pr
     return path ? chain_add_file(configuration->chain, model, path) : 0;
 }
 
-/* As a model sees it to which the filter of `chosen` applies, and no other. */
-static int evaluate(const struct configuration *configuration, const struct setting *chosen)
+static const char *or_else(const char *value, const char *otherwise)
 {
-    const char *values[KEY_COUNT] = {[KEY_CMDLINE] = "cmdline.txt", [KEY_PREFIX] = ""};
-    FOR_EACH (setting, configuration)
-        if ((!*setting->filter || streq(setting->filter, chosen->filter)) &&
-            (chosen->dormant || !setting->dormant))
-            values[setting->key] = setting->value;
+    return value ? value : otherwise;
+}
+
+static int evaluate(const struct configuration *configuration, const struct config *config,
+                    struct config_filter view, bool dormant)
+{
+    dormant |=
+        view.none || view.tryboot || (view.boot_partition && view.boot_partition != configuration->partition);
+    if (!view.boot_partition)
+        view.boot_partition = configuration->partition;
+    const struct selection selection = {
+        .kernel = config_get(config, &view, "kernel"),
+        .cmdline = or_else(config_get(config, &view, "cmdline"), "cmdline.txt"),
+        .prefix = or_else(config_get(config, &view, "os_prefix"), ""),
+        .initramfs = config_get(config, &view, "initramfs"),
+        .finds_initramfs = streq(config_get(config, &view, "auto_initramfs"), "1")};
 
     AUTO(strings_free) struct strings kernels = {0};
-    kernel_names(values, &kernels);
-    const char *prefix = values[KEY_PREFIX];
-    TRY(add_cmdline(configuration, prefix, values[KEY_CMDLINE], true));
+    kernel_names(&selection, &kernels);
+    const char *prefix = selection.prefix;
+    TRY(add_cmdline(configuration, prefix, selection.cmdline, true));
     if (*prefix && !has_kernel(configuration, prefix, &kernels) && has_kernel(configuration, "", &kernels))
         prefix = "";
-    TRY(add_cmdline(configuration, prefix, values[KEY_CMDLINE], chosen->dormant));
+    TRY(add_cmdline(configuration, prefix, selection.cmdline, dormant));
     FOR_EACH (kernel, &kernels)
-        if (!chosen->dormant && !strcasestr(*kernel, "u-boot") && !strcasestr(*kernel, "uboot"))
-            add_entry(configuration, values, prefix, *kernel);
+        if (!dormant && !strcasestr(*kernel, "u-boot") && !strcasestr(*kernel, "uboot"))
+            add_entry(configuration, &selection, prefix, *kernel);
     return 0;
 }
 
-static int add_selected(struct configuration *configuration, const char *name, bool dormant)
+static bool chooses_a_file(const char *key)
 {
-    configuration->count = configuration->includes = 0;
-    configuration->filter[0] = '\0';
-    configuration->dormant = false;
-    TRY(read_settings(configuration, name, 0));
-    TRY(evaluate(configuration, &(struct setting){.dormant = dormant}));
-    for (size_t i = 0; i < configuration->count; i++) {
-        struct setting chosen = configuration->items[i];
-        chosen.dormant |= dormant;
-        if (*chosen.filter && (!i || !streq(chosen.filter, configuration->items[i - 1].filter)))
-            TRY(evaluate(configuration, &chosen));
+    for (const char *const *known = ARGV("kernel", "cmdline", "os_prefix", "initramfs", "auto_initramfs");
+         *known; known++)
+        if (strcasecmp(key, *known) == 0)
+            return true;
+    return false;
+}
+
+static int add_selected(const struct configuration *configuration, const char *name, bool dormant)
+{
+    AUTO(config_free) struct config config = {0};
+    const struct config_filter plain = {0};
+    unsigned views = 0;
+    TRY(volume_read_config(configuration->volume, name, &config));
+    TRY(evaluate(configuration, &config, plain, dormant));
+    FOR_EACH (setting, &config) {
+        if (!chooses_a_file(setting->key) || config_applies(&setting->filter, &plain))
+            continue;
+        if (++views > VIEW_LIMIT)
+            return refuse("config.txt chooses boot files more than the limit of %d times", VIEW_LIMIT);
+        TRY(evaluate(configuration, &config, setting->filter, dormant));
     }
     return 0;
 }
@@ -229,12 +210,10 @@ static int add_all(struct configuration *configuration)
 
 int chain_add_config_txt(struct boot_chain *chain, unsigned partition)
 {
-    AUTO_FREE struct configuration *configuration = xalloc(sizeof(*configuration));
-    configuration->chain = chain;
-    configuration->partition = partition;
-    if (!TRY(volumes_get(chain->details->volumes, partition, &configuration->volume)))
+    struct configuration configuration = {.chain = chain, .partition = partition};
+    if (!TRY(volumes_get(chain->details->volumes, partition, &configuration.volume)))
         return 0;
-    int status = add_all(configuration);
-    strings_free(&configuration->top);
+    int status = add_all(&configuration);
+    strings_free(&configuration.top);
     return status;
 }

@@ -39,8 +39,11 @@ int chain_add_initramfs_files(struct boot_chain *chain)
         if (!entry->initramfs || chain_find_file(chain, entry->initramfs))
             continue;
         const struct initramfs *contents = entry_initramfs(chain, entry);
-        FOR_EACH (setting, &contents->settings) {
-            if (strstr(setting->name, "/bootshift-"))
+        FOR_EACH (setting, &contents->members) {
+            bool is_setting =
+                streq(setting->name, "conf/param.conf") || starts_with(setting->name, "conf/conf.d/");
+            if (!is_setting || strstr(setting->name, "/bootshift-") ||
+                setting != initramfs_find(contents, setting->name))
                 continue;
             struct chain_file *file = LIST_APPEND(&chain->details->files);
             *file = (struct chain_file){.format = FORMAT_SHELL,
@@ -148,7 +151,7 @@ char *entry_banner_version(const struct boot_chain *chain, const struct boot_ent
     /* A zImage has its gzip data behind a small unpacker. Whatever follows that data is no error here. */
     const char *packed = memmem(image.data, image.size, "\x1f\x8b\x08", 3);
     if (!search.version && packed)
-        decompress(packed, image.size - (size_t)(packed - image.data), look_for_banner, &search);
+        decompress(packed, image.size - (size_t)(packed - image.data), NULL, look_for_banner, &search);
     text_free(&search.window);
     return search.version;
 }

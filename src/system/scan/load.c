@@ -39,9 +39,11 @@ static void choose_boot(struct boot_chain *chain)
             continue;
         const struct partition *partition = table_find(chain->details->table, file->partition);
         bool is_spare_menu = file->format == FORMAT_BLS || file->format == FORMAT_GRUB;
-        int score = 16 * (file_root(file) != NULL) + 8 * !is_spare_menu +
-                    4 * is_mounted_as_boot(chain, file->partition) + 2 * partition->bootable +
-                    (file->partition == chain->root);
+        const struct mention *root = file_root(file);
+        int score = 64 * (root && chain_guess_partition(chain, file, root) == chain->root) +
+                    32 * (file->partition == chain->details->autoboot) + 16 * (root != NULL) +
+                    8 * !is_spare_menu + 4 * is_mounted_as_boot(chain, file->partition) +
+                    2 * partition->bootable + (file->partition == chain->root);
         if (score > best_score) {
             chain->boot = file->partition;
             best_score = score;
@@ -68,16 +70,12 @@ static void drop_other_entries(struct boot_chain *chain)
     chain->details->entries.count = kept;
 }
 
-static int read_marks(struct boot_chain *chain)
+struct table *moved_to_parse(const struct text *text)
 {
-    chain->details->boots_elsewhere = system_has(chain, ROOT_ONLY_PATH);
-    AUTO(text_free) struct text text = {0};
-    if (!TRY(system_read(chain, MOVED_TO_PATH, BOOT_FILE_LIMIT, &text)))
-        return 0;
-    struct table *drive = chain->details->moved_to = xalloc(sizeof(*drive));
+    struct table *drive = xalloc(sizeof(*drive));
     struct span line;
-    for (size_t position = 0; drive->count < PARTITION_LIMIT && next_line(&text, &position, &line);) {
-        AUTO_FREE char *copy = span_copy(&text, line);
+    for (size_t position = 0; drive->count < PARTITION_LIMIT && next_line(text, &position, &line);) {
+        AUTO_FREE char *copy = span_copy(text, line);
         AUTO(strings_free) struct strings fields = {0};
         strings_split(&fields, copy, " ");
         uint64_t number;
@@ -88,6 +86,15 @@ static int read_marks(struct boot_chain *chain)
         COPY_STRING(partition->partuuid, fields.items[1]);
         COPY_STRING(partition->fs.uuid, fields.count > 2 ? fields.items[2] : "");
     }
+    return drive;
+}
+
+static int read_marks(struct boot_chain *chain)
+{
+    chain->details->boots_elsewhere = system_has(chain, ROOT_ONLY_PATH);
+    AUTO(text_free) struct text text = {0};
+    if (TRY(system_read(chain, MOVED_TO_PATH, BOOT_FILE_LIMIT, &text)))
+        chain->details->moved_to = moved_to_parse(&text);
     return 0;
 }
 
@@ -155,6 +162,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const struct 
     FOR_EACH (partition, table)
         TRY(scan_partition(out, partition, &candidates));
     chain_apply_environments(out);
+    details->autoboot = (unsigned)TRY(chain_autoboot_partition(out));
     TRY(chain_choose_root(out, &known, &candidates));
     out->has_system = out->root != 0;
     if (out->has_system)

@@ -132,8 +132,36 @@ static void apply_environment(const struct chain_file *env, struct chain_file *s
     }
 }
 
+static bool uses_variable(const struct chain_file *file, const char *name)
+{
+    AUTO_FREE char *braced = xformat("${%s}", name);
+    AUTO_FREE char *bare = xformat("$%s", name);
+    return strstr(text_string(&file->text), braced) || strstr(text_string(&file->text), bare);
+}
+
+/* Where a script makes root= from a variable, another that nothing reads names no root. */
+static void excuse_unused_variables(const struct boot_chain *chain, struct chain_file *file)
+{
+    FOR_EACH (mention, &file->mentions) {
+        AUTO_FREE char *name = span_copy(&file->text, mention->name);
+        bool is_spelled_out = false, is_used = streq(name, "bootargs");
+        FOR_EACH (other, &chain->details->files)
+            if (other->purpose == PURPOSE_LOADER && other->partition == file->partition) {
+                is_spelled_out |= other->format == FORMAT_SCRIPT && !other->dormant &&
+                                  strstr(text_string(&other->text), "bootargs") &&
+                                  (strstr(text_string(&other->text), "root=$") ||
+                                   strstr(text_string(&other->text), "UUID=$"));
+                is_used |= uses_variable(other, name);
+            }
+        mention->dormant |= mention->role == ROLE_ROOT && is_spelled_out && !is_used;
+    }
+}
+
 void chain_apply_environments(struct boot_chain *chain)
 {
+    FOR_EACH (file, &chain->details->files)
+        if (file->purpose == PURPOSE_LOADER && (file->format == FORMAT_SCRIPT || file->format == FORMAT_ENV))
+            excuse_unused_variables(chain, file);
     FOR_EACH (env, &chain->details->files)
         FOR_EACH (script, &chain->details->files)
             if (env->format == FORMAT_ENV && !ends_with(env->path, ".default") &&

@@ -1,6 +1,4 @@
-#include "bootshift/system/system.h"
-
-#include "bootshift/base/embedded.h"
+/* Files of a surveyed system, by the paths that it uses itself once booted. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "system/details.h"
@@ -127,12 +125,4 @@ int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char 
     if (content && starts_with(content, "#!"))
         edit->mode = 0755;
     return 0;
-}
-
-const char *data_file(const char *name)
-{
-    for (const struct embedded_file *file = embedded_files; file->path; file++)
-        if (starts_with(file->path, "data/") && streq(path_name(file->path), name))
-            return file->data;
-    abort();
 }

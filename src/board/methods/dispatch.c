@@ -1,3 +1,4 @@
+/* The calls of firmware.h, each passed on to the board's boot method. */
 #include "board/methods/method.h"
 #include "bootshift/base/error.h"
 #include "bootshift/probe/machine.h"

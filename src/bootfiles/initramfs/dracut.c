@@ -1,0 +1,20 @@
+/* dracut: Fedora, and Ubuntu since 25.10. systemd has chosen the root before any of dracut's own hooks runs.
+ */
+#include "bootfiles/initramfs/flavours.h"
+
+static bool takes_hooks(const struct initramfs *initramfs)
+{
+    return (initramfs_find(initramfs, "usr/lib/dracut-lib.sh") ||
+            initramfs_find(initramfs, "lib/dracut-lib.sh")) &&
+           init_can_be_wrapped(initramfs);
+}
+
+const struct initramfs_flavour flavour_dracut = {
+    .name = "dracut",
+    .takes_hooks = takes_hooks,
+    .add_hook = wrap_init,
+    .module_list = "/etc/dracut.conf.d/bootshift.conf",
+    .before_module = "add_drivers+=\" ",
+    .after_module = " \"",
+    .reset_arguments = "rd.shell=0 rd.emergency=reboot rd.timeout=90",
+};
