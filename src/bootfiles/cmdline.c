@@ -1,5 +1,6 @@
 /* The kernel's command line, in a file of its own or inside another. */
 #include "bootfiles/parsers.h"
+#include "bootshift/base/run.h"
 #include "bootshift/bootfiles/formats.h"
 
 #include <string.h>
@@ -25,6 +26,10 @@ static enum role role_of(const struct text *text, struct span name)
 {
     if (span_is(text, name, "root"))
         return ROLE_ROOT;
+    if (span_is_any(text, name, ARGV("boot", "dev", "imgpart", "bootpart")))
+        return ROLE_IMAGE;
+    if (span_is_any(text, name, ARGV("disk", "datapart")))
+        return ROLE_DATA;
     return span_is(text, name, "resume") ? ROLE_RESUME : ROLE_OTHER;
 }
 

@@ -12,7 +12,8 @@ static const struct {
     {"root", ROLE_ROOT, SPELLING_PLAIN},        {"rootdev", ROLE_ROOT, SPELLING_PLAIN},
     {"rootpart", ROLE_ROOT, SPELLING_PLAIN},    {"mmcroot", ROLE_ROOT, SPELLING_PLAIN},
     {"grub_device", ROLE_ROOT, SPELLING_PLAIN}, {"rootuuid", ROLE_ROOT, SPELLING_BARE_UUID},
-    {"resume", ROLE_RESUME, SPELLING_PLAIN},
+    {"resume", ROLE_RESUME, SPELLING_PLAIN},    {"imgpart", ROLE_IMAGE, SPELLING_PLAIN},
+    {"bootpart", ROLE_IMAGE, SPELLING_PLAIN},   {"datapart", ROLE_DATA, SPELLING_PLAIN},
 };
 
 void assignments_find(enum format format, const struct text *text, struct assignments *out)

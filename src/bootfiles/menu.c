@@ -108,6 +108,23 @@ void grub_lists(const struct text *text, struct argument_lists *out)
             *LIST_APPEND(out) = (struct argument_list){.span = span_trim(text, rest)};
 }
 
+struct menu_entry grub_first_entry(const struct text *text)
+{
+    struct menu_entry entry = {0};
+    struct span keyword, rest, word;
+    for (size_t position = 0; next_directive(text, &position, &keyword, &rest);) {
+        bool is_kernel = span_is_any(text, keyword, ARGV("linux", "linuxefi"));
+        if (entry.kernel.length && (is_kernel || span_is(text, keyword, "}")))
+            break;
+        if (is_kernel && next_word(text, &rest, "\"", &word))
+            entry.kernel = span_unquote(text, word);
+        /* Microcode comes first. */
+        while (span_is_any(text, keyword, ARGV("initrd", "initrdefi")) && next_word(text, &rest, "\"", &word))
+            entry.initramfs = span_unquote(text, word);
+    }
+    return entry;
+}
+
 /* Any word of a search command may be the UUID; the others match no partition. */
 void grub_mentions(const struct text *text, struct mentions *out)
 {

@@ -160,6 +160,20 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     }
 }
 
+static void show_verdict(const struct clone *clone)
+{
+    enum verdict verdict = notes_verdict(clone->notes, NULL);
+    if (verdict == VERDICT_SHOULD_BOOT) {
+        say_folded("", "The copy should boot: its boot files and fstab all point to it.");
+        return;
+    }
+    say("%s",
+        verdict == VERDICT_UNCHECKED ? "Whether the copy boots is unchecked:" : "The copy will not boot:");
+    FOR_EACH (note, clone->notes)
+        if (note_verdict(note) == verdict)
+            say_folded("  ", "%s", note->text);
+}
+
 void clone_show_outcome(const struct clone *clone)
 {
     const struct clone_outcome *outcome = &clone->outcome;
@@ -177,8 +191,7 @@ void clone_show_outcome(const struct clone *clone)
     if (outcome->consistency == CONSISTENCY_SNAPSHOT || outcome->consistency == CONSISTENCY_FILES)
         say_folded("", "Writers were held for %.0f ms. Later writes stay on the source.",
                    outcome->freeze_seconds * 1000);
-    if (outcome->has_system && !notes_first(clone->notes, NOTE_FAULT))
-        say_folded("", "The copy's boot chain was followed, and every reference resolves.");
+    show_verdict(clone);
     for (size_t i = 0; i < outcome->damaged_files.count && i < DAMAGED_FILES_SHOWN && !output_mode.json; i++)
         tell("Damaged: ", "%s", outcome->damaged_files.items[i]);
     if (outcome->damaged_files.count > DAMAGED_FILES_SHOWN && !output_mode.json)
@@ -196,6 +209,10 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
     json_set_number(result, "bytes_read", outcome->totals.bytes_read);
     json_set_number(result, "bytes_written", outcome->totals.bytes_written);
     json_set_bool(result, "verified", outcome->verified);
+    AUTO(strings_free) struct strings reasons = {0};
+    json_set_string(result, "verdict",
+                    outcome->verified ? verdict_name(notes_verdict(clone->notes, &reasons)) : NULL);
+    json_set_strings(result, "verdict_reasons", &reasons);
     json_set_string(result, "snapshot_time",
                     outcome->verified ? format_instant(outcome->instant / 1000000000).text : NULL);
     json_set_real(result, "seconds", outcome->seconds);

@@ -39,8 +39,7 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
     if (!chain.has_system && clone->chain.has_system)
         return with_remedy(fault("the copy holds no system, though the source does"),
                            "Check what --exclude leaves out.");
-    if (chain.has_system)
-        TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
+    TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
     return edits_apply(&edits, copy);
 }
 

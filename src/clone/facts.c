@@ -107,7 +107,7 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     TRY(source_access_open(&clone->source, partition, &access));
     facts->live = access.mount && access.mount->writable;
     facts->traceable = facts->live && (clone->request.rescue || tracker_available(access.mount));
-    if (clone->chain.has_system) {
+    if (clone->chain.has_system || clone->chain.is_appliance) {
         facts->label_in_use = chain_uses_label(&clone->chain, partition->number);
         facts->uuid_in_use = chain_uses_uuid(&clone->chain, partition->number);
         facts->name_in_use = chain_uses_partition_name(&clone->chain, partition->number);
@@ -161,6 +161,7 @@ int clone_gather_facts(struct clone *clone)
     }
     clone->input.root = clone->chain.root;
     clone->input.boot = clone->chain.boot;
+    clone->input.data = clone->chain.data;
     FOR_EACH (partition, &clone->source_table)
         if (!partition->extended)
             TRY(gather_partition(clone, partition,

@@ -203,7 +203,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
 
 int clone_prepare_edits(struct clone *clone)
 {
-    if (!clone->chain.has_system || clone->plan.exact)
+    if (!clone->chain.details || clone->plan.exact)
         return 0;
     return chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes);
 }

@@ -5,6 +5,7 @@
 #include "bootshift/bootfiles/reference.h"
 #include "bootshift/system/system.h"
 
+#define REFERENCES_TAG "references"
 #define CHAIN_FILE_LIMIT 500
 #define INCLUDE_DEPTH_LIMIT 16
 #define CARD_DRIVERS_TAG                                                                                     \
@@ -15,6 +16,7 @@ enum purpose {
     PURPOSE_INITRAMFS, /* lies inside the initramfs */
     PURPOSE_SYSTEM,    /* the booted system reads it */
     PURPOSE_GENERATOR, /* an upgrade makes a loader's file from it */
+    PURPOSE_UNKNOWN,   /* only the search found it: it has one of the disk's IDs */
 };
 
 struct chain_file {
@@ -23,7 +25,9 @@ struct chain_file {
     unsigned partition;
     char *path;
     char *member; /* PURPOSE_INITRAMFS: its name in the archive at `path` */
-    bool dormant; /* an ordinary boot does not read it */
+    unsigned member_mode;
+    const char *sealed_because; /* why it cannot be rewritten, to follow "which"; or NULL */
+    bool dormant;               /* an ordinary boot does not read it */
     struct text text;
     struct text image; /* the U-Boot image around `text`, if there is one */
     struct mentions mentions;
@@ -51,6 +55,8 @@ struct chain_details {
     char *subvolume;            /* "/@", or "" */
     struct strings own_names;   /* what its files call this disk: "mmcblk0" */
     char running_version[80];
+    bool is_searched;
+    struct strings unsearched; /* paths that the search could not look into */
     struct {
         struct chain_file *items;
         size_t count;
@@ -89,10 +95,26 @@ bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
 /* The subvol= among mount options, as a prefix of paths. NULL if there is none. */
 char *subvolume_option(const char *options);
 
+/* search.c. Adds the files in which only a search finds the disk's IDs. Does nothing the second time. */
+int chain_search_ids(const struct boot_chain *chain);
+
+/* appliance.c */
+bool chain_root_is_an_image(const struct boot_chain *chain);
+unsigned chain_partition_in_role(const struct boot_chain *chain, enum role role); /* 0 if none is named */
+/* Returns 1 where an appliance's system image lies where its loader says. */
+int chain_finds_its_image(const struct boot_chain *chain);
+/* Why the system must keep its IDs, whatever its files say; NULL if it need not. Free it. */
+char *chain_fixed_ids_reason(const struct boot_chain *chain);
+
+/* verdict.c, drivers.c */
+int chain_has_a_kernel(const struct boot_chain *chain);
+int chain_check_kernel(const struct boot_chain *chain, const char *name, struct notes *notes);
+int chain_check_root_driver(const struct boot_chain *chain, const char *name, struct notes *notes);
+
 /* root.c */
 const char *chain_root_flaw(const struct boot_chain *chain);
 /* Adds a note if there is no root, or one that would not start. */
-void chain_note_root(const struct boot_chain *chain, struct notes *notes);
+int chain_note_root(const struct boot_chain *chain, struct notes *notes);
 
 /* kernel.c */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);

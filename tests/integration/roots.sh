@@ -16,7 +16,7 @@ assert_no_system_found() {
     [ ! -e copy.img ] || fail "the refused migration made its target"
     expect 0 bootshift clone -y card.img copy.img
     assert_said "$1"
-    assert_lacks "$(cat out err)" 'every reference resolves'
+    assert_lacks "$(cat out err)" 'should boot'
     assert_names_root "$(loader_root copy.img)" copy.img
 }
 

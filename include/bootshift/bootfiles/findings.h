@@ -15,6 +15,7 @@ enum format {
     FORMAT_SHELL,      /* /etc/default/u-boot, the initramfs's settings: NAME="value" */
     FORMAT_SCRIPT,     /* boot.ini, boot.cmd, and the text inside boot.scr */
     FORMAT_CLOUD_INIT, /* fs_label */
+    FORMAT_UNKNOWN,    /* has no parser */
     FORMAT_COUNT,
 };
 
@@ -22,6 +23,8 @@ enum role {
     ROLE_ROOT,
     ROLE_RESUME,
     ROLE_MOUNT, /* an fstab line other than the root's */
+    ROLE_IMAGE, /* where an appliance's initramfs finds the system's image or its boot files */
+    ROLE_DATA,  /* where an appliance keeps its data */
     ROLE_OTHER,
 };
 

@@ -51,4 +51,5 @@ struct menu_entry {
 
 struct menu_entry extlinux_default_entry(const struct text *text);
 void extlinux_includes(const struct text *text, struct strings *paths);
+struct menu_entry grub_first_entry(const struct text *text);
 struct menu_entry bls_entry(const struct text *text);

@@ -23,6 +23,7 @@ struct plan_input {
     const struct table *source;
     struct partition_facts facts[PARTITION_LIMIT]; /* in step with source->items */
     unsigned root, boot;                           /* partition numbers; 0 where there is no system */
+    unsigned data;                                 /* takes the new space instead of root; may be 0 */
     bool source_table_sound;
     struct extents loader_sectors; /* those of the source's first MiB that are neither zero nor its table */
     uint64_t target_size;

@@ -12,9 +12,11 @@ struct chain_details;
 /* {0} is the empty chain. Partitions are given by number; 0 is none. */
 struct boot_chain {
     bool has_system;
+    bool is_appliance;     /* instead: it starts a kernel that needs no root partition */
     const char *root_flaw; /* why the root that the loader names is none ("holds no filesystem"), or NULL */
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
+    unsigned data;            /* where new space belongs, if not to the root */
     bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
     bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;
@@ -84,7 +86,20 @@ struct attached_disk {
 /*
  * Follows the chain of `disk`, and adds a NOTE_FAULT for each reference that resolves to nothing, to the
  * wrong disk or to more than one partition. What a copy cannot help is only a warning.
- * Returns 1 if the disk holds a system, and 0, with a note, if not.
+ * Returns 1 if the disk holds a system or an appliance, and 0, with a note, if not.
  */
 int chain_check(const struct attached_disk *disk, const struct attached_disk *others, size_t other_count,
                 struct notes *notes);
+/* Unpacks each initramfs, which takes seconds on a board, and notes one that is not whole. */
+void chain_check_initramfs(const struct boot_chain *chain, const char *name, struct notes *notes);
+
+enum verdict {
+    VERDICT_SHOULD_BOOT,
+    VERDICT_UNCHECKED, /* something was not understood */
+    VERDICT_WILL_NOT_BOOT,
+};
+
+enum verdict note_verdict(const struct note *note);
+/* The worst of them. `reasons`, which may be NULL, gets the codes of the notes that led to it. */
+enum verdict notes_verdict(const struct notes *notes, struct strings *reasons);
+const char *verdict_name(enum verdict verdict); /* "should-boot", "unchecked", "will-not-boot" */

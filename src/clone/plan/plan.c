@@ -44,14 +44,15 @@ static int check_content(const struct plan_input *input, const struct plan *plan
     return 0;
 }
 
-/* Root, or on a disk without a system the largest filesystem that can change size. */
+/* The data partition or root; on a disk without a system the largest filesystem that can change size. */
 static unsigned choose_elastic(const struct plan_input *input)
 {
     const struct partition *chosen = NULL;
+    unsigned wanted = input->data && !(input->root && input->options.excludes) ? input->data : input->root;
     FOR_EACH (partition, input->source) {
         const struct filesystem *filesystem = filesystem_find(partition->fs.type);
         if (filesystem && filesystem->holds_tree && (filesystem->finish || !input->options.raw) &&
-            (input->root ? partition->number == input->root : !chosen || partition->size > chosen->size))
+            (wanted ? partition->number == wanted : !chosen || partition->size > chosen->size))
             chosen = partition;
     }
     return chosen ? chosen->number : 0;

@@ -332,3 +332,33 @@ int chain_check_drivers(const struct boot_chain *chain, const struct retarget *t
     }
     return keep_for_next_initramfs(chain, &added, edits);
 }
+
+/* Returns 1 where the filesystem's driver is certainly a module that nothing would load. */
+static int lacks_module(const struct boot_chain *chain, struct boot_entry *entry, const char *module)
+{
+    AUTO(kernel_free) struct kernel kernel = {.chain = chain};
+    TRY(kernel_read_index(&kernel, entry));
+    if (!index_has(&kernel.dependencies, module))
+        return 0;
+    const struct initramfs *initramfs = entry_initramfs(chain, entry);
+    return entry->lacks_initramfs ||
+           (initramfs_flavour(initramfs) && streq(kernel.version, initramfs->kernel_version) &&
+            !strings_contain(&initramfs->modules, module));
+}
+
+int chain_check_root_driver(const struct boot_chain *chain, const char *name, struct notes *notes)
+{
+    const struct partition *root = table_find(chain->details->table, chain->root);
+    if (!root || !chain->details->entries.count)
+        return 0;
+    const char *module = starts_with(root->fs.type, "ext") ? "ext4" : root->fs.type;
+    FOR_EACH (entry, &chain->details->entries)
+        if (!TRY(lacks_module(chain, entry, module)))
+            return 0;
+    note_set_remedy(
+        note_add(notes, NOTE_WARNING, "missing-root-driver",
+                 "%s: the kernel needs the module %s to mount its root, and no initramfs brings it.", name,
+                 module),
+        "Have the loader load an initramfs with that module in it.");
+    return 0;
+}

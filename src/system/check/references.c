@@ -68,6 +68,19 @@ static void check_foreign_mount(const struct check *check, const struct chain_fi
                  "%s: %s is on no attached disk, and the boot waits for it.", name, described);
 }
 
+/* What a loader or an initramfs is told to use, beside the root. */
+static void check_foreign_use(const struct check *check, const struct mention *mention,
+                              const struct outcome *outcome, const char *described)
+{
+    const char *name = check->disk->name, *other = outcome->other ? outcome->other->name : "no attached disk";
+    if (check->chain->is_appliance && mention->role == ROLE_IMAGE)
+        note_add(check->notes, NOTE_FAULT, outcome->other ? "root-on-other-disk" : "root-not-found",
+                 "%s: the system is to come from %s, which is on %s.", name, described, other);
+    else if (outcome->other || mention->role == ROLE_DATA)
+        note_add(check->notes, NOTE_WARNING, "loader-leads-elsewhere", "%s: %s is on %s.", name, described,
+                 other);
+}
+
 static void check_mention(const struct check *check, const struct chain_file *file,
                           const struct mention *mention)
 {
@@ -78,7 +91,7 @@ static void check_mention(const struct check *check, const struct chain_file *fi
     bool is_live = mention_is_live(file, mention);
     unsigned meant = chain_resolve(chain, file, mention);
     AUTO_FREE char *described = mention_describe(file, mention);
-    if (reference.form == FORM_NONE)
+    if (reference.form == FORM_NONE || (chain->is_appliance && mention->role == ROLE_ROOT))
         return;
     if (reference.form == FORM_DEVICE && meant && (mention->role != ROLE_ROOT || meant == chain->root)) {
         if (is_live)
@@ -98,22 +111,18 @@ static void check_mention(const struct check *check, const struct chain_file *fi
         check_wrong_root(check, file, &outcome, described, is_live);
     } else if (mention->role == ROLE_MOUNT && is_live && !meant && reference.form != FORM_DEVICE) {
         check_foreign_mount(check, file, mention, &outcome, described);
+    } else if (mention->role >= ROLE_IMAGE && file->purpose == PURPOSE_LOADER && is_live && !meant) {
+        check_foreign_use(check, mention, &outcome, described);
     }
 }
 
 static void check_entries(const struct check *check)
 {
     const struct boot_chain *chain = check->chain;
-    const char *missing = NULL, *name = check->disk->name;
-    bool any_whole = false, all_bare = chain->details->entries.count > 0;
-    FOR_EACH (entry, &chain->details->entries) {
-        any_whole |= !entry->missing;
+    const char *name = check->disk->name;
+    bool all_bare = chain->details->entries.count > 0;
+    FOR_EACH (entry, &chain->details->entries)
         all_bare &= entry->lacks_initramfs;
-        missing = entry->missing ? entry->missing : missing;
-    }
-    if (missing && !any_whole)
-        note_add(check->notes, NOTE_WARNING, CHAIN_MISSING_KERNEL,
-                 "%s: the loader's configuration names %s, which is not there.", name, missing);
     FOR_EACH_MENTION (file, mention, chain) {
         struct reference reference = reference_parse(&file->text, mention);
         if (!all_bare || file->purpose != PURPOSE_LOADER || mention->role != ROLE_ROOT ||
@@ -172,14 +181,16 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
         return 1;
     }
     TRY(status);
-    chain_note_root(&chain, notes);
-    if (!chain.has_system)
+    TRY(chain_note_root(&chain, notes));
+    if (!chain.has_system && !chain.is_appliance)
         return 0;
     const struct check check = {&chain, disk, others, other_count, notes};
     FOR_EACH_MENTION (file, mention, &chain)
         if (!file->dormant || file->format != FORMAT_FSTAB)
             check_mention(&check, file, mention);
-    check_entries(&check);
+    if (chain.has_system)
+        check_entries(&check);
+    TRY(chain_check_kernel(&chain, disk->name, notes));
     check_hidden(&check);
     for (size_t i = 0; i < other_count; i++)
         check_other(&check, &others[i]);

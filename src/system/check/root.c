@@ -88,9 +88,19 @@ const char *chain_root_flaw(const struct boot_chain *chain)
     return lacks_init(chain) ? "holds no system" : NULL;
 }
 
-void chain_note_root(const struct boot_chain *chain, struct notes *notes)
+int chain_note_root(const struct boot_chain *chain, struct notes *notes)
 {
-    if (chain->root_flaw)
+    if (chain->is_appliance && TRY(chain_finds_its_image(chain)))
+        return 0;
+    if (chain->is_appliance)
+        note_add(
+            notes, NOTE_WARNING, "system-unchecked",
+            "The loader names no root partition, and how its kernel finds the system is not understood.");
+    else if (chain_root_is_an_image(chain))
+        note_add(notes, NOTE_WARNING, "system-unchecked",
+                 "The root, partition %u, is a read-only image, so what it mounts is unchecked.",
+                 chain->root);
+    else if (chain->root_flaw)
         note_set_remedy(note_add(notes, NOTE_WARNING, CHAIN_NO_SYSTEM,
                                  "The loader's root, partition %u, %s, so this disk does not boot.",
                                  chain->root, chain->root_flaw),
@@ -106,4 +116,5 @@ void chain_note_root(const struct boot_chain *chain, struct notes *notes)
         note_add(notes, NOTE_WARNING, "init-not-found",
                  "No init was found on the root, partition %u. It boots only if its initramfs brings one.",
                  chain->root);
+    return 0;
 }

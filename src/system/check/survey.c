@@ -77,7 +77,8 @@ int chain_survey(struct volumes *volumes, const struct table *table, const struc
 {
     TRY(chain_load(volumes, table, hints, out));
     TRY(check_hidden_root(out));
-    chain_note_root(out, notes);
+    TRY(chain_note_root(out, notes));
+    TRY(chain_search_ids(out));
     if (!out->has_system)
         return 0;
     FOR_EACH (file, &out->details->files) {

@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
+#include "bootshift/bootfiles/ids.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
@@ -31,12 +32,15 @@ static enum form choose_form(const struct rewriting *rewriting, const struct cha
 {
     if (mention->spelling == SPELLING_BARE_UUID || mention->spelling == SPELLING_BARE_LABEL)
         return mention->spelling == SPELLING_BARE_UUID ? FORM_UUID : FORM_LABEL;
+    /* An appliance's initramfs may know no other form than the one that it was given. */
+    enum form given = reference_parse(&file->text, mention).form;
+    if ((mention->role == ROLE_IMAGE || mention->role == ROLE_DATA || !rewriting->chain->has_system) &&
+        new->fs.uuid[0])
+        return given == FORM_DEVICE ? FORM_UUID : given == FORM_PARTLABEL ? FORM_PARTUUID : given;
     bool kernel_resolves = mention->role == ROLE_ROOT && file->format != FORMAT_FSTAB &&
                            chain_may_lack_initramfs(rewriting->chain);
     bool is_unique = new->fs.uuid[0] && (rewriting->is_homeward || !streq(old->fs.uuid, new->fs.uuid));
-    return reference_parse(&file->text, mention).form == FORM_UUID && is_unique && !kernel_resolves
-               ? FORM_UUID
-               : FORM_PARTUUID;
+    return given == FORM_UUID && is_unique && !kernel_resolves ? FORM_UUID : FORM_PARTUUID;
 }
 
 static unsigned partition_to_move(const struct rewriting *rewriting, const struct chain_file *file,
@@ -134,7 +138,23 @@ static void adjust_arguments(const struct rewriting *rewriting, const struct cha
     }
 }
 
-/* All of them each time, since this addition replaces the last one. */
+/* This addition replaces the last one of its tag, so it starts with what that had. */
+static struct edit *begin_addition(const struct rewriting *rewriting, const struct chain_file *file,
+                                   struct edits *edits)
+{
+    struct edit *edit =
+        edits_add(edits, EDIT_EXTEND_INITRAMFS, file->partition, file->path, "name the copy's partitions");
+    edit->tag = rewriting->is_for_card ? "card-" REFERENCES_TAG : REFERENCES_TAG;
+    FOR_EACH (entry, &rewriting->chain->details->entries)
+        if (streq(entry->initramfs, file->path) && !edit->content.size)
+            FOR_EACH (member, &entry->contents.members)
+                if (streq(member->tag, edit->tag))
+                    archive_add(&edit->content, member->name, member->mode, text_string(&member->text),
+                                member->text.size);
+    return edit;
+}
+
+/* An archive cannot remove a link, but systemd ignores an empty file in its place. */
 static void add_initramfs_member(const struct rewriting *rewriting, const struct chain_file *file,
                                  const struct text *text, size_t first_edit, struct edits *edits)
 {
@@ -142,12 +162,56 @@ static void add_initramfs_member(const struct rewriting *rewriting, const struct
     for (size_t i = first_edit; i < edits->count; i++)
         if (streq(edits->items[i].path, file->path))
             edit = &edits->items[i];
-    if (!edit) {
-        edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, file->partition, file->path,
-                         "name the copy's partitions");
-        edit->tag = rewriting->is_for_card ? "card-references" : "references";
+    if (!edit)
+        edit = begin_addition(rewriting, file, edits);
+    if (S_ISLNK(file->member_mode))
+        archive_add(&edit->content, file->member, S_IFREG | 0644, "", 0);
+    else
+        archive_add(&edit->content, file->member, file->member_mode, text->data, text->size);
+}
+
+static int refuse_new_ids(const char *cause)
+{
+    return with_remedy(
+        refuse("the copy cannot get IDs of its own: %s", cause),
+        "Copy it with 'bootshift clone --keep-ids', and take the source out before you start the copy.");
+}
+
+static int require_editable(const struct boot_chain *chain, const struct chain_file *file)
+{
+    const char *reason = file->sealed_because, *name = file->member ? file->member : file->path;
+    struct volume *volume;
+    AUTO_FREE char *signature = xformat("%s.sig", file->path);
+    if (strstr(name, "nix/store/") || strstr(name, "gnu/store/"))
+        reason = "is in a store that must not be edited";
+    else if (TRY(volumes_get(chain->details->volumes, file->partition, &volume)) &&
+             TRY(volume_kind(volume, signature)) == FILE_REGULAR)
+        reason = "is signed";
+    AUTO_FREE char *cause =
+        reason ? xformat("the source's are in %s%s%s on partition %u, which %s", file->path,
+                         file->member ? ":" : "", file->member ? file->member : "", file->partition, reason)
+               : NULL;
+    return cause ? refuse_new_ids(cause) : 0;
+}
+
+/* Those that no parser knew for what they are. */
+static int rewrite_other_ids(const struct rewriting *rewriting, const struct chain_file *file,
+                             struct text *text, struct strings *changes)
+{
+    const struct boot_chain *chain = rewriting->chain;
+    if (rewriting->is_for_card)
+        return 0;
+    unsigned kept = rewriting->to->root_only && chain->boot != chain->root ? chain->boot : 0;
+    int count =
+        with_context(ids_replace(text, chain->details->table, rewriting->to->table, kept), "%s", file->path);
+    if (count < 0) {
+        AUTO_FREE char *cause = xstrdup(error_last()->cause);
+        return refuse_new_ids(cause);
     }
-    archive_add(&edit->content, file->member, S_IFREG | 0644, text->data, text->size);
+    if (count)
+        strings_format(changes, "%d %smention%s of the source", count, changes->count ? "other " : "",
+                       count == 1 ? "" : "s");
+    return changes->count ? require_editable(chain, file) : 0;
 }
 
 static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
@@ -161,6 +225,7 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         AUTO(text_free) struct text description = {0};
         AUTO(strings_free) struct strings changes = {0};
         rewrite_mentions(rewriting, file, &text, &changes);
+        TRY(rewrite_other_ids(rewriting, file, &text, &changes));
         AUTO_FREE char *listed = strings_join(&changes, ", ");
         text_format(&description, "new IDs for %s", changes.count ? listed : "nothing");
         if (file->member) {
@@ -203,11 +268,34 @@ static int drop_records(const struct boot_chain *chain, const struct retarget *t
     return 0;
 }
 
+static int retarget_appliance(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
+                              struct notes *notes)
+{
+    const struct partition *boot = table_find(chain->details->table, chain->boot);
+    if (chain_uses_label(chain, chain->boot))
+        note_set_remedy(note_add(notes, NOTE_WARNING, "label-changed",
+                                 "The copy's boot partition gets another label. An update that replaces the "
+                                 "loader's files looks for %s again.",
+                                 boot->fs.label),
+                        "For a copy that is never attached beside the source, use --keep-ids.");
+    TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
+    return drop_staged_firmware(chain, edits);
+}
+
 int chain_retarget(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                    struct notes *notes)
 {
-    if (!chain->has_system || streq(chain->details->table->id, to->table->id))
+    if ((!chain->has_system && !chain->is_appliance) || streq(chain->details->table->id, to->table->id))
         return 0;
+    AUTO_FREE char *fixed = chain_fixed_ids_reason(chain);
+    if (fixed)
+        return refuse_new_ids(fixed);
+    TRY(chain_search_ids(chain));
+    FOR_EACH (path, &chain->details->unsearched)
+        note_add(notes, NOTE_WARNING, "files-unsearched", "%s could not be searched for the source's IDs.",
+                 *path);
+    if (chain->is_appliance)
+        return retarget_appliance(chain, to, edits, notes);
     if (!table_find(to->table, chain->root))
         return fail("the copy lacks the root partition, number %u", chain->root);
     if (chain->kernel_is_elsewhere) {

@@ -1,6 +1,5 @@
 /* What keeps a move in force when packages are upgraded: settings that were absent, mounts and hooks. */
 #include "bootshift/base/error.h"
-#include "bootshift/base/run.h"
 #include "system/details.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 /* Which of the disk's own partitions a mention means. */
 #include "bootshift/base/run.h"
+#include "bootshift/bootfiles/ids.h"
 #include "system/details.h"
 
 bool mention_is_live(const struct chain_file *file, const struct mention *mention)
@@ -104,7 +105,9 @@ void chain_learn_names(struct boot_chain *chain)
     FOR_EACH_MENTION (file, mention, chain) {
         struct reference reference = reference_parse(&file->text, mention);
         bool names_root = mention->role == ROLE_ROOT && (unsigned)reference.number == chain->root;
-        bool names_boot = mention_mounts_boot(file, mention) && !chain->details->boots_elsewhere;
+        bool names_boot =
+            (mention_mounts_boot(file, mention) || (mention->role == ROLE_IMAGE && !chain->root)) &&
+            !chain->details->boots_elsewhere;
         if (reference.form == FORM_DEVICE && mention_is_live(file, mention) && (names_root || names_boot) &&
             !strings_contain(names, reference.value))
             strings_add(names, reference.value);
@@ -170,6 +173,13 @@ static bool uses(const struct boot_chain *chain, unsigned partition, enum form f
         if (reference_parse(&file->text, mention).form == form &&
             chain_resolve(chain, file, mention) == partition)
             return true;
+    FOR_EACH (file, &chain->details->files) {
+        AUTO(id_uses_free) struct id_uses found = {0};
+        ids_find(&file->text, chain->details->table, &found);
+        FOR_EACH (use, &found)
+            if (use->form == form && use->partition == partition)
+                return true;
+    }
     return false;
 }
 

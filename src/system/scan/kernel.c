@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Unpacking takes seconds on a board, so it waits until somebody asks. */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry)
@@ -42,7 +43,7 @@ int chain_add_initramfs_files(struct boot_chain *chain)
         FOR_EACH (setting, &contents->members) {
             bool is_setting =
                 streq(setting->name, "conf/param.conf") || starts_with(setting->name, "conf/conf.d/");
-            if (!is_setting || strstr(setting->name, "/bootshift-") ||
+            if (!is_setting || !S_ISREG(setting->mode) || strstr(setting->name, "/bootshift-") ||
                 setting != initramfs_find(contents, setting->name))
                 continue;
             struct chain_file *file = LIST_APPEND(&chain->details->files);
@@ -50,6 +51,7 @@ int chain_add_initramfs_files(struct boot_chain *chain)
                                         .purpose = PURPOSE_INITRAMFS,
                                         .partition = entry->partition,
                                         .path = xstrdup(entry->initramfs),
+                                        .member_mode = setting->mode,
                                         .member = xstrdup(setting->name)};
             text_add(&file->text, text_string(&setting->text), setting->text.size);
             mentions_find(file->format, &file->text, &file->mentions);

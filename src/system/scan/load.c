@@ -40,7 +40,7 @@ static void choose_boot(struct boot_chain *chain)
         const struct partition *partition = table_find(chain->details->table, file->partition);
         bool is_spare_menu = file->format == FORMAT_BLS || file->format == FORMAT_GRUB;
         const struct mention *root = file_root(file);
-        int score = 64 * (root && chain_guess_partition(chain, file, root) == chain->root) +
+        int score = 64 * (root && chain->root && chain_guess_partition(chain, file, root) == chain->root) +
                     32 * (file->partition == chain->details->autoboot) + 16 * (root != NULL) +
                     8 * !is_spare_menu + 4 * is_mounted_as_boot(chain, file->partition) +
                     2 * partition->bootable + (file->partition == chain->root);
@@ -177,7 +177,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const struct 
     out->root_flaw = chain_root_flaw(out);
     out->kernel_is_elsewhere = details->boots_elsewhere || mounts_boot_from_elsewhere(out);
     out->uses_subvolume_id = selects_by_subvolume_id(out);
-    return 0;
+    return chain_classify(out, &candidates);
 }
 
 const char *chain_subvolume(const struct boot_chain *chain)
@@ -202,6 +202,7 @@ void chain_free(struct boot_chain *chain)
         entry_free(entry);
     if (details->own_table)
         volumes_release(&details->volumes);
+    strings_free(&details->unsearched);
     strings_free(&details->own_names);
     strings_free(&details->directories);
     free(details->files.items);

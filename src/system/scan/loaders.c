@@ -226,6 +226,17 @@ static int add_script_entry(struct boot_chain *chain, struct volume *volume, con
     return 0;
 }
 
+/* GRUB may be told to look on another partition, so a file that is not on this one need not be missing. */
+static int add_grub_entry(struct boot_chain *chain, struct volume *volume, const struct chain_file *file)
+{
+    struct menu_entry named = grub_first_entry(&file->text);
+    AUTO_FREE char *kernel = span_copy(&file->text, named.kernel);
+    bool is_in_boot = starts_with(kernel, "/boot/") && starts_with(file->path, "/boot/");
+    if (*kernel != '/' || (!is_in_boot && TRY(volume_kind(volume, kernel)) != FILE_REGULAR))
+        return 0;
+    return add_menu_entry(chain, volume, file, named);
+}
+
 int chain_settle_loaders(struct boot_chain *chain)
 {
     struct chain_details *details = chain->details;
@@ -240,6 +251,8 @@ int chain_settle_loaders(struct boot_chain *chain)
             TRY(add_menu_entry(chain, volume, file, extlinux_default_entry(&file->text)));
         else if (is_live_loader(file, FORMAT_BLS))
             TRY(add_menu_entry(chain, volume, file, bls_entry(&file->text)));
+        else if (is_live_loader(file, FORMAT_GRUB))
+            TRY(add_grub_entry(chain, volume, file));
         else if (is_live_loader(file, FORMAT_SCRIPT))
             TRY(add_script_entry(chain, volume, file));
     }
