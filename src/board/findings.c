@@ -66,7 +66,21 @@ void board_check_target(const struct board *board, const struct drive *drive, en
     if (board->is_this_machine && link.pcie_generation)
         check_pcie(board, drive->name, &link, notes);
     if (method->check_target)
-        method->check_target(board, board_bus(board, drive), mode, boot, notes);
+        method->check_target(board, drive, mode, boot, notes);
+}
+
+void board_check_copy(const struct board *board, const struct drive *drive, struct volume *boot,
+                      struct notes *notes)
+{
+    AUTO(notes_free) struct notes findings = {0};
+    struct board any_such = *board;
+    any_such.is_this_machine = false;
+    if (board->profile.full_buses & BUS_BIT(board_bus(board, drive)))
+        board_check_target(&any_such, drive, BOOT_MODE_FULL, boot, &findings);
+    FOR_EACH (finding, &findings)
+        if (streq(finding->code, "old-start-file"))
+            note_set_remedy(note_add(notes, NOTE_WARNING, finding->code, "%s", finding->text),
+                            "Upgrade the system first, unless the copy is for an SD card.");
 }
 
 static void check_missing_nvme(const struct profile *profile, struct notes *notes)

@@ -56,7 +56,9 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
         return choose(out, asked, "As asked, the kernel stays on the card, so the card must stay in.");
     AUTO(text_free) struct text why = {0};
     enum reach reach = firmware_reaches(board, target, &why);
-    const char *help = reach == REACH_UNSEEN ? board->profile.loader_help : "";
+    const struct boot_method *method = method_find(board->profile.method);
+    AUTO_FREE char *exact = reach == REACH_UNSEEN && method->help ? method->help(board) : NULL;
+    const char *help = exact ? exact : reach == REACH_UNSEEN ? board->profile.loader_help : "";
     if (reach == REACHES)
         return choose(out, BOOT_MODE_FULL, "The drive holds everything: %s.", text_string(&why));
     if (asked == BOOT_MODE_AUTO)

@@ -166,6 +166,7 @@ int clone_gather_facts(struct clone *clone)
         if (!partition->extended)
             TRY(gather_partition(clone, partition,
                                  &clone->input.facts[partition - clone->source_table.items]));
+    TRY(tolerate(clone, clone_find_board_keys(clone), "a board's keys there may be lost"));
     TRY(clone_apply_excludes(clone));
     TRY(tolerate(clone, find_loader_sectors(clone), "a boot loader there may be damaged"));
     return 0;

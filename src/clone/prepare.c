@@ -35,6 +35,8 @@ void clone_free(struct clone **freed)
     medium_close(&clone->source);
     medium_close(&clone->target);
     extents_free(&clone->input.loader_sectors);
+    extents_free(&clone->input.source_keys);
+    extents_free(&clone->input.target_keys);
     plan_free(&clone->plan);
     patches_free(&clone->table_sectors);
     edits_free(&clone->edits);

@@ -43,6 +43,7 @@ test_vendor_kernels_and_relatives_are_detected() {
     make_board generic
     for pair in rockchip,rockpi=rockpi4 radxa,rock-4se=rockpi4 rockchip,rk3588s-orangepi-5=orangepi5 \
         rockchip,rk3568-odroid-m1=odroid-m1 hardkernel,odroid-hc1=odroid-xu4 raspberrypi,400=rpi4 \
+        raspberrypi,model-zero-2-w=rpi3-plus raspberrypi,4-compute-module-s=rpi-cm4 \
         raspberrypi,5-compute-module=rpi5 raspberrypi,compute-module=rpi-zero cubietech,cubietruck-plus=generic; do
         identify Board "${pair%=*}" some,soc
         expect 0 on_board boards --json

@@ -117,10 +117,10 @@ add_card() {
     sys_link "$device/driver" sys/bus/mmc/drivers/mmcblk
 }
 
-# add_usb_drive DEVICE [MBPS [DRIVER [VID:PID]]]
+# add_usb_drive DEVICE [MBPS [DRIVER [VID:PID [CONTROLLER]]]]
 add_usb_drive() {
     local name=${1##*/} bridge=${4:-04e8:4001}
-    local port=sys/devices/platform/$name.xhci/usb2/2-1
+    local port=sys/devices/platform/$name.${5:-xhci}/usb2/2-1
     local device=$port/2-1:1.0/host0/target0:0:0/0:0:0:0
     add_block "$name" "$device" 8:0
     sys_put "$port/idVendor" "${bridge%:*}"
@@ -263,3 +263,9 @@ armed_order() { cat "$WORK/mailbox/808b" 2>/dev/null || echo 0x0; }
 
 # A kernel without the firmware's mailbox, such as Debian's.
 remove_mailbox() { mkdir -p "$WORK/mailbox" && touch "$WORK/mailbox/absent"; }
+
+# add_saved_environment FILE OFFSET VARIABLE...: 32 KiB with a valid CRC, as U-Boot's saveenv writes it.
+add_saved_environment() {
+    printf '%s\n' "${@:3}" | mkenvimage -s 32768 -o "$WORK/.env" -
+    dd if="$WORK/.env" of="$1" seek="$2" oflag=seek_bytes conv=notrunc status=none
+}

@@ -165,6 +165,20 @@ static void interpretation_names_the_limit(void **state)
     }
 }
 
+static void a_profile_may_have_comments_and_capitals(void **state)
+{
+    struct profile profile;
+    (void)state;
+    assert_int_equal(profile_parse("a",
+                                   "[Board]\r\nName = Anvil#2 # mine\r\nbuses = USB # for now\r\n"
+                                   "[boot]\r\nmethod = Card\r\ngpt = Yes\t# tried\r\n",
+                                   &profile),
+                     0);
+    assert_string_equal(profile.name, "Anvil#2");
+    assert_string_equal(profile.method, "card");
+    assert_true(profile.boots_gpt && profile.buses == BUS_BIT(BUS_USB));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +187,7 @@ int main(void)
         cmocka_unit_test(full_mode_is_chosen_only_where_it_boots),
         cmocka_unit_test(quirks_change_one_flag_of_one_bridge),
         cmocka_unit_test(interpretation_names_the_limit),
+        cmocka_unit_test(a_profile_may_have_comments_and_capitals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

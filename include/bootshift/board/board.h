@@ -41,7 +41,7 @@ struct boot_target {
 
 struct boot_choice {
     enum boot_mode mode; /* never BOOT_MODE_AUTO */
-    char reason[400];    /* whole sentences, for the plan */
+    char reason[600];    /* whole sentences, for the plan */
 };
 
 /* Falls back to root-only where the firmware cannot boot the target; refuses if full mode was asked for. */
@@ -57,3 +57,6 @@ void board_check_target(const struct board *board, const struct drive *drive, en
                         struct volume *boot, struct notes *notes);
 /* The findings that concern no one drive: under-voltage, throttling, a kernel without PCIe. */
 void board_check_machine(const struct board *board, struct notes *notes);
+/* For a copy that is to boot by itself: what on `boot` would keep it from that, as warnings. */
+void board_check_copy(const struct board *board, const struct drive *drive, struct volume *boot,
+                      struct notes *notes);

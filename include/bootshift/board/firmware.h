@@ -65,6 +65,9 @@ int firmware_apply(const struct firmware_change *change, struct volume *boot);
  */
 int firmware_restore(const struct board *board, json_object *undo, struct volume *boot, struct notes *notes);
 
+/* Removes the files of an update that this board has flashed. Returns 1 if there were any. */
+int firmware_tidy(const struct board *board, struct volume *boot);
+
 /* The enum one_shot bits that firmware and running kernel offer; 0 where this machine is not the board. */
 unsigned firmware_one_shots(const struct board *board);
 /* Holds for the next plain reboot, and is lost with the power. Confirmed by asking the firmware. */

@@ -26,6 +26,7 @@ struct plan_input {
     unsigned data;                                 /* takes the new space instead of root; may be 0 */
     bool source_table_sound;
     struct extents loader_sectors; /* those of the source's first MiB that are neither zero nor its table */
+    struct extents source_keys, target_keys; /* where each holds a board's own address and keys */
     uint64_t target_size;
     uint32_t target_sector_size;
     bool board_needs_mbr;

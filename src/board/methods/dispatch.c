@@ -53,7 +53,7 @@ int firmware_prepare(const struct board *board, const struct drive *target, enum
 {
     AUTO(firmware_change_free) struct firmware_change *change = change_new(board);
     if (mode != BOOT_MODE_ROOT_ONLY && change->method->prepare)
-        TRY(change->method->prepare(board, board_bus(board, target), boot, change));
+        TRY(change->method->prepare(board, target, boot, change));
     return hand_over(&change, out);
 }
 
@@ -120,28 +120,33 @@ int firmware_restore(const struct board *board, json_object *undo, struct volume
     return method && method->restore ? method->restore(board, undo, boot, notes) : 1;
 }
 
+int firmware_tidy(const struct board *board, struct volume *boot)
+{
+    return board->is_this_machine && boot && method_of(board)->tidy ? method_of(board)->tidy(boot) : 0;
+}
+
 unsigned firmware_one_shots(const struct board *board)
 {
     const struct boot_method *method = method_of(board);
     return board->is_this_machine && method->one_shots ? method->one_shots(board) : 0;
 }
 
-static int set_armed(const struct board *board, enum one_shot kind, enum bus bus, bool armed)
+static int set_armed(const struct board *board, enum one_shot kind, const struct drive *target, bool armed)
 {
     if (!(firmware_one_shots(board) & kind))
         return armed ? fail("this firmware and kernel offer no such one-shot boot") : 0;
     writing_begins();
-    return method_of(board)->arm(board, kind, bus, armed);
+    return method_of(board)->arm(board, kind, target ? target : &(struct drive){0}, armed);
 }
 
 int firmware_arm(const struct board *board, enum one_shot kind, const struct drive *target)
 {
-    return set_armed(board, kind, target ? board_bus(board, target) : board->profile.usual_bus, true);
+    return set_armed(board, kind, target, true);
 }
 
 int firmware_disarm(const struct board *board, enum one_shot kind)
 {
-    return set_armed(board, kind, BUS_OTHER, false);
+    return set_armed(board, kind, NULL, false);
 }
 
 enum preference firmware_preference(const struct board *board, const struct drive *target)
@@ -149,5 +154,5 @@ enum preference firmware_preference(const struct board *board, const struct driv
     const struct boot_method *method = method_of(board);
     if (board->is_generic)
         return PREFERS_UNKNOWN;
-    return method->preference ? method->preference(board, board_bus(board, target)) : PREFERS_CARD;
+    return method->preference ? method->preference(board, target) : PREFERS_CARD;
 }

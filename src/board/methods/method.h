@@ -32,18 +32,21 @@ struct boot_method {
     void (*read)(const struct board *board, struct volume *boot, struct firmware_state *out);
     /* Asked only about the profile's full_buses. Adds the reason, as a clause, to `why`. */
     enum reach (*reaches)(const struct board *board, const struct boot_target *target, struct text *why);
-    enum preference (*preference)(const struct board *board, enum bus bus);
+    /* Better than the profile's advice on getting a loader, or NULL. */
+    char *(*help)(const struct board *board);
+    enum preference (*preference)(const struct board *board, const struct drive *target);
     char *(*capture)(struct text *content);
-    void (*check_target)(const struct board *board, enum bus bus, enum boot_mode mode, struct volume *boot,
-                         struct notes *notes);
-    int (*prepare)(const struct board *board, enum bus bus, struct volume *boot,
+    void (*check_target)(const struct board *board, const struct drive *target, enum boot_mode mode,
+                         struct volume *boot, struct notes *notes);
+    int (*prepare)(const struct board *board, const struct drive *target, struct volume *boot,
                    struct firmware_change *change);
     int (*prepare_order)(const struct board *board, const char *order, bool update, struct volume *boot,
                          struct firmware_change *change);
     int (*apply)(const struct firmware_change *change, struct volume *boot);
     int (*restore)(const struct board *board, json_object *undo, struct volume *boot, struct notes *notes);
+    int (*tidy)(struct volume *boot);
     unsigned (*one_shots)(const struct board *board);
-    int (*arm)(const struct board *board, enum one_shot kind, enum bus bus, bool armed);
+    int (*arm)(const struct board *board, enum one_shot kind, const struct drive *target, bool armed);
 };
 
 extern const struct boot_method method_card, method_u_boot, method_rpi_rom, method_rpi_eeprom;

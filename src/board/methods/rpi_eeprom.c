@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/probe/machine.h"
 
@@ -12,7 +13,6 @@
 
 #define SET_REBOOT_ORDER 0x0003808bu
 #define CAPABLE_OF_TRYBOOT (1u << 3)
-#define SELF_UPDATE_FROM_EMMC_SINCE 1650968668u
 
 static const char *const managed_keys[] = {"BOOT_ORDER", "PCIE_PROBE"};
 
@@ -35,34 +35,39 @@ static int situation_read(struct volume *boot, struct situation *out)
     return 0;
 }
 
-static unsigned code_of(const struct board *board, enum bus bus)
+/* A module's own USB controller has another digit than one behind PCIe. */
+static unsigned code_of(const struct board *board, const struct drive *drive)
 {
-    return bus == BUS_NVME ? RPI_CODE_NVME : board->profile.usb_code;
+    if (board_bus(board, drive) == BUS_NVME)
+        return RPI_CODE_NVME;
+    AUTO_FREE char *device = *drive->name ? sys_resolve("/sys/block/%s/device", drive->name) : NULL;
+    return device && strstr(device, "/pci0") ? RPI_CODE_USB : board->profile.usb_code;
 }
 
-static bool is_set_to(const struct text *config, const char *key, const char *wanted)
+static bool has_nvme_drive(void)
 {
-    AUTO_FREE char *value = rpi_config_get(text_string(config), key);
-    return streq(value, wanted);
+    AUTO(drives_free) struct drives drives = {0};
+    drives_list(&drives);
+    FOR_EACH (drive, &drives)
+        if (drive->bus == BUS_NVME)
+            return true;
+    return false;
 }
 
-/* The vendor's script looks for the words, whatever filter they are under. */
-static bool is_frozen(const struct text *config)
+/* The firmware finds a HAT+ by itself. Linux sees a drive on any other adapter only if config.txt asks for
+ * it. */
+static bool finds_nvme_unasked(const struct board *board, struct volume *boot)
 {
-    return is_set_to(config, "FREEZE_VERSION", "1") || strstr(text_string(config), "\nFREEZE_VERSION=1");
-}
-
-/* Why the EEPROM has to be written from another computer; NULL if it need not be. */
-static const char *lock_reason(const struct board *board)
-{
-    uint64_t is_signed = 0;
-    AUTO_FREE char *unlocked = eeprom_default("CM4_ENABLE_RPI_EEPROM_UPDATE");
-    if (device_tree_number("chosen/bootloader/signed", &is_signed) && is_signed)
-        return "secure boot takes signed settings only";
-    if (board->profile.eeprom_locked &&
-        (!streq(unlocked, "1") || eeprom_running_time() < SELF_UPDATE_FROM_EMMC_SINCE))
-        return "this module's EEPROM is not written from Linux";
-    return NULL;
+    AUTO(strings_free) struct strings product = {0};
+    AUTO(config_free) struct config config = {0};
+    uint64_t mode = 0;
+    device_tree_strings("hat/product", &product);
+    device_tree_number("chosen/bootloader/boot-mode", &mode);
+    if (mode == RPI_CODE_NVME || (product.count && strstr(product.items[0], "M.2 HAT+")))
+        return true;
+    return boot && volume_read_config(boot, "/config.txt", &config) >= 0 && has_nvme_drive() &&
+           !config_get(&config, &board->config_view, "dtparam=pciex1") &&
+           !config_get(&config, &board->config_view, "dtparam=nvme");
 }
 
 static void read_state(const struct board *board, struct volume *boot, struct firmware_state *out)
@@ -72,50 +77,12 @@ static void read_state(const struct board *board, struct volume *boot, struct fi
     out->build_time = now.running.build_time;
     snprintf(out->description, sizeof(out->description), "EEPROM bootloader%s%s",
              out->build_time ? " of " : "", out->build_time ? eeprom_day(out->build_time).text : "");
-    out->order_is_settable = !lock_reason(board);
+    out->order_is_settable = !eeprom_lock_reason(board);
     if (known)
         rpi_order_names(rpi_config_order(now.running.config.data), out->order, sizeof(out->order));
     if (known && now.next == &now.staged)
         rpi_order_names(rpi_config_order(text_string(&now.staged.config)), out->staged_order,
                         sizeof(out->staged_order));
-}
-
-static const struct eeprom_release *newest(const struct eeprom_releases *releases, bool configured_only)
-{
-    const struct eeprom_release *best = NULL;
-    FOR_EACH (release, releases)
-        if ((release->is_configured_channel || !configured_only) &&
-            (!best || release->build_time > best->build_time))
-            best = release;
-    return best;
-}
-
-/*
- * The same version, or as raspi-config does a newer one, since packages keep few; never an older one. Another
- * channel only where this one falls short.
- */
-static int pick_release(const struct board *board, const struct eeprom_releases *releases, uint64_t current,
-                        bool update, const struct eeprom_release **out)
-{
-    const struct profile *profile = &board->profile;
-    uint64_t needed = max_u64(profile->usb_since, profile->nvme_since);
-    const struct eeprom_release *same = NULL, *best = newest(releases, true);
-    FOR_EACH (release, releases)
-        if (!same && release->build_time == current)
-            same = release;
-    if (!best || best->build_time < needed || (best->build_time < current && !same))
-        best = newest(releases, false);
-    *out = same && (!update || best->build_time <= current) ? same : best;
-    if (!*out || (*out)->build_time < current)
-        return with_remedy(
-            refuse("no installed bootloader image is as new as the board's, of %s", eeprom_day(current).text),
-            "Run: sudo apt update && sudo apt install rpi-eeprom");
-    if (update || *out == same || (*out)->is_configured_channel)
-        return 0;
-    return guard(board->allowed, GUARD_FIRMWARE_UPDATE,
-                 with_remedy(refuse("only release channel '%s' has a bootloader as new as the board's, of %s",
-                                    (*out)->channel, eeprom_day(current).text),
-                             "Run 'sudo bootshift boot --update-firmware' and reboot first."));
 }
 
 static void record_undo(const struct situation *now, const struct text *after, struct firmware_change *change)
@@ -137,7 +104,8 @@ static char *summarise(const struct eeprom *before, const struct eeprom *after, 
         text_format(&summary, "keep the boot order %s", new_names);
     else
         text_format(&summary, "change the boot order from %s to %s (0x%x)", old_names, new_names, order);
-    if (is_set_to(&after->config, "PCIE_PROBE", "1") && !is_set_to(&before->config, "PCIE_PROBE", "1"))
+    if (rpi_config_is(&after->config, "PCIE_PROBE", "1") &&
+        !rpi_config_is(&before->config, "PCIE_PROBE", "1"))
         text_add_string(&summary, ", set PCIE_PROBE=1");
     if (before->build_time == after->build_time)
         text_format(&summary, ", keeping the bootloader of %s", eeprom_day(before->build_time).text);
@@ -153,21 +121,17 @@ static char *summarise(const struct eeprom *before, const struct eeprom *after, 
 static int prepare_config(const struct board *board, const struct situation *now, const struct text *config,
                           bool update, struct volume *boot, struct firmware_change *change)
 {
-    AUTO(eeprom_releases_free) struct eeprom_releases releases = {0};
     AUTO(eeprom_free) struct eeprom wanted = {0};
-    const struct eeprom_release *release;
+    struct eeprom_release chosen, *release = &chosen;
     bool same_config = rpi_config_equal(config, &now->next->config);
     if (same_config && !update)
         return 0;
-    TRY(program_require("rpi-eeprom-config", "rpi-eeprom"));
-    eeprom_releases_list(&board->profile, &releases);
-    TRY(pick_release(board, &releases, now->next->build_time, update, &release));
+    TRY(eeprom_choose(board, &now->running, now->next, update, boot, release));
     bool same_version = release->build_time == now->next->build_time;
     if (same_config && same_version)
         return 0;
-    if (!same_version && is_frozen(config))
-        return with_remedy(refuse("the bootloader's version is frozen by FREEZE_VERSION=1"),
-                           "Remove that line with: sudo rpi-eeprom-config --edit");
+    if (now->next == &now->running)
+        TRY(eeprom_require_current(&board->profile));
     if (!boot)
         return refuse("there is no boot partition to stage the bootloader's update on");
     wanted.build_time = release->build_time;
@@ -182,14 +146,14 @@ static int prepare_config(const struct board *board, const struct situation *now
     return 0;
 }
 
-static void set_order(const struct board *board, struct text *config, uint32_t order,
-                      struct firmware_change *change)
+static void set_order(const struct board *board, struct text *config, uint32_t order, bool must_find_nvme,
+                      struct volume *boot, struct firmware_change *change)
 {
     AUTO_FREE char *value = xformat("0x%x", order);
     if (order != rpi_config_order(config->data))
         rpi_config_set(config, "BOOT_ORDER", value);
-    if (board->profile.needs_pcie_probe && rpi_order_prefers(order, RPI_CODE_NVME)) {
-        change->reveals_drive = !is_set_to(config, "PCIE_PROBE", "1");
+    if (board->profile.needs_pcie_probe && must_find_nvme && !finds_nvme_unasked(board, boot)) {
+        change->reveals_drive = !rpi_config_is(config, "PCIE_PROBE", "1");
         rpi_config_set(config, "PCIE_PROBE", "1");
     }
     if (rpi_config_is_filtered(config->data, "BOOT_ORDER"))
@@ -197,10 +161,10 @@ static void set_order(const struct board *board, struct text *config, uint32_t o
                                       "which wins where it applies. See: rpi-eeprom-config");
 }
 
-static int prepare(const struct board *board, enum bus bus, struct volume *boot,
+static int prepare(const struct board *board, const struct drive *target, struct volume *boot,
                    struct firmware_change *change)
 {
-    unsigned code = code_of(board, bus);
+    unsigned code = code_of(board, target);
     if (!board->is_this_machine) {
         char names[96];
         rpi_order_names(rpi_order_with_first(0, code), names, sizeof(names));
@@ -211,20 +175,31 @@ static int prepare(const struct board *board, enum bus bus, struct volume *boot,
     }
     AUTO(situation_free) struct situation now = {0};
     AUTO(text_free) struct text config = {0};
-    TRY(situation_read(boot, &now));
+    struct eeprom_release release;
+    if (situation_read(boot, &now) < 0) {
+        strings_format(&change->by_hand, "The boot order stays as it is: %s.", error_last()->cause);
+        return 0;
+    }
     uint32_t order = rpi_config_order(now.next->config.data);
     if (!rpi_order_prefers(order, code) || !rpi_order_has(order, RPI_CODE_SD) ||
         rpi_order_waits_for_ever(order))
         order = rpi_order_with_first(order, code);
     text_add_string(&config, now.next->config.data);
-    set_order(board, &config, order, change);
-    if (!lock_reason(board))
+    set_order(board, &config, order, code == RPI_CODE_NVME, boot, change);
+    if (rpi_config_equal(&config, &now.next->config))
+        return 0;
+    if (eeprom_choose(board, &now.running, now.next, false, boot, &release) >= 0)
         return prepare_config(board, &now, &config, false, boot, change);
-    if (!rpi_config_equal(&config, &now.next->config))
+    if (eeprom_lock_reason(board))
         strings_format(&change->by_hand,
                        "To start from the drive first, set BOOT_ORDER=0x%x with rpiboot from another "
                        "computer: %s.",
-                       order, lock_reason(board));
+                       order, eeprom_lock_reason(board));
+    else
+        strings_format(&change->by_hand, "The boot order stays as it is: %s. %s", error_last()->cause,
+                       rpi_order_has(rpi_config_order(now.next->config.data), code) && !change->reveals_drive
+                           ? "With the card out, the board starts the drive all the same."
+                           : "Leave the card in, since the bootloader does not look for the drive.");
     return 0;
 }
 
@@ -238,7 +213,7 @@ static int check_order(const struct board *board, const struct situation *now, u
     if (streq(profile->chip, "2712") && rpi_order_has(order, RPI_CODE_USB_SOC))
         return with_remedy(refuse("the %s cannot boot from usb-soc", profile->name), "Use usb.");
     for (enum bus bus = BUS_USB; bus <= BUS_NVME; bus++) {
-        if (!rpi_order_prefers(order, code_of(board, bus)))
+        if (!rpi_order_prefers(order, code_of(board, &(struct drive){.bus = bus})))
             continue;
         if (!update && now->next->build_time < eeprom_needed_since(profile, bus))
             return with_remedy(refuse("the bootloader of %s cannot boot from %s",
@@ -260,16 +235,17 @@ static int prepare_order(const struct board *board, const char *names, bool upda
     uint32_t order = 0;
     if (names)
         TRY(rpi_order_parse(names, &order));
-    if (lock_reason(board))
-        return with_remedy(refuse("%s", lock_reason(board)), "Use rpiboot from another computer.");
+    if (eeprom_lock_reason(board))
+        return with_remedy(refuse("%s", eeprom_lock_reason(board)), "Use rpiboot from another computer.");
     TRY(situation_read(boot, &now));
     text_add_string(&config, now.next->config.data);
     if (names) {
         TRY(check_order(board, &now, order, update));
-        set_order(board, &config, order, change);
+        set_order(board, &config, order, rpi_order_prefers(order, RPI_CODE_NVME), boot, change);
     }
     TRY(prepare_config(board, &now, &config, update, boot, change));
-    if (change->summary && is_set_to(&now.running.config, "ENABLE_SELF_UPDATE", "0"))
+    if (change->summary && board->boot_bus == BUS_OTHER &&
+        rpi_config_is(&now.running.config, "ENABLE_SELF_UPDATE", "0"))
         strings_add(&change->by_hand, "With ENABLE_SELF_UPDATE=0 the update takes effect only if it is "
                                       "staged on the SD card. Name the card with --from if it is not.");
     return 0;
@@ -324,16 +300,32 @@ static int restore(const struct board *board, json_object *undo, struct volume *
     return change->summary && eeprom_stage(change, boot) < 0 ? ERROR_FAILED : 1;
 }
 
-static enum preference preference(const struct board *board, enum bus bus)
+/* Left on the card, an update that has been flashed here would flash the next board that the card goes into.
+ */
+static int tidy(struct volume *boot)
 {
+    AUTO(eeprom_free) struct eeprom running = {0};
+    AUTO(eeprom_free) struct eeprom left = {0};
+    if (!TRY(volume_read(boot, EEPROM_IMAGE, EEPROM_LIMIT, &left.image)) ||
+        eeprom_read_running(&running) < 0 ||
+        eeprom_number_after(&left.image, "BUILD_TIMESTAMP=") != running.build_time ||
+        eeprom_config_of(&left.image, &left.config) < 0 || !rpi_config_equal(&left.config, &running.config))
+        return 0;
+    return cancel(boot);
+}
+
+static enum preference preference(const struct board *board, const struct drive *target)
+{
+    struct eeprom_release release;
     AUTO(eeprom_free) struct eeprom running = {0};
     if (!board->is_this_machine)
         return PREFERS_BY_ORDER;
     if (eeprom_read_running(&running) < 0)
         return PREFERS_UNKNOWN;
-    if (rpi_order_prefers(rpi_config_order(running.config.data), code_of(board, bus)))
+    if (rpi_order_prefers(rpi_config_order(running.config.data), code_of(board, target)))
         return PREFERS_DRIVE;
-    return lock_reason(board) ? PREFERS_CARD : PREFERS_BY_ORDER;
+    return eeprom_choose(board, &running, &running, false, NULL, &release) < 0 ? PREFERS_CARD
+                                                                               : PREFERS_BY_ORDER;
 }
 
 static unsigned one_shots(const struct board *board)
@@ -345,12 +337,13 @@ static unsigned one_shots(const struct board *board)
     return ONE_SHOT_TRYBOOT | (since && eeprom_running_time() >= since ? ONE_SHOT_ORDER : 0);
 }
 
-static int arm(const struct board *board, enum one_shot kind, enum bus bus, bool armed)
+static int arm(const struct board *board, enum one_shot kind, const struct drive *target, bool armed)
 {
     uint32_t answer;
     if (kind == ONE_SHOT_TRYBOOT)
         return rpi_set_tryboot(armed);
-    return rpi_mailbox(SET_REBOOT_ORDER, armed ? rpi_order_with_first(0, code_of(board, bus)) : 0, &answer);
+    return rpi_mailbox(SET_REBOOT_ORDER, armed ? rpi_order_with_first(0, code_of(board, target)) : 0,
+                       &answer);
 }
 
 const struct boot_method method_rpi_eeprom = {
@@ -364,6 +357,7 @@ const struct boot_method method_rpi_eeprom = {
     .prepare_order = prepare_order,
     .apply = eeprom_stage,
     .restore = restore,
+    .tidy = tidy,
     .one_shots = one_shots,
     .arm = arm,
 };

@@ -48,11 +48,15 @@ static unsigned one_shots(const struct board *board)
     return rpi_has_tryboot() ? ONE_SHOT_TRYBOOT : 0;
 }
 
-static int arm(const struct board *board, enum one_shot kind, enum bus bus, bool armed)
+static int arm(const struct board *board, enum one_shot kind, const struct drive *target, bool armed)
 {
-    (void)board, (void)kind, (void)bus;
+    (void)board, (void)kind, (void)target;
     return rpi_set_tryboot(armed);
 }
 
-const struct boot_method method_rpi_rom = {
-    .name = "rpi-rom", .read = read_state, .reaches = reaches, .one_shots = one_shots, .arm = arm};
+const struct boot_method method_rpi_rom = {.name = "rpi-rom",
+                                           .read = read_state,
+                                           .reaches = reaches,
+                                           .check_target = rpi_check_target,
+                                           .one_shots = one_shots,
+                                           .arm = arm};

@@ -1,101 +1,41 @@
 /*
  * Boards whose ROM looks for U-Boot in SPI flash, on eMMC and on the card. The drive can stand alone only if
- * one of the first two holds a build that scans it. They are read to find out, and never written.
+ * one of the first two holds a build that scans it.
  */
 #include "board/methods/method.h"
-#include "bootshift/base/memory.h"
+#include "board/methods/u_boot_find.h"
 #include "bootshift/base/sysroot.h"
-#include "bootshift/base/units.h"
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/system.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#define LOADER_AREA (16 * MIB)
-#define WINDOW (256 * KIB)
-#define OVERLAP 256
-#define TARGETS_KEY "boot_targets="
-
-struct loader {
-    const char *home; /* "SPI flash" or "eMMC"; NULL if none was found */
-    char node[32];
-    char targets[128]; /* "mmc1 mmc0 nvme usb"; empty if it does not say */
-    bool unreadable;   /* a chip is there, but reading it needs root */
-    bool has_flash;
-};
-
-static void take_targets(const char *window, size_t size, struct loader *loader)
+/* The one that runs with the card out, or NULL. */
+static const struct loader *standing_loader(void)
 {
-    const char *end = window + size;
-    for (const char *at = window; (at = memmem(at, (size_t)(end - at), TARGETS_KEY, strlen(TARGETS_KEY)));
-         at++) {
-        const char *value = at + strlen(TARGETS_KEY);
-        size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789_ ");
-        if (at > window && !at[-1] && length && value + length < end && !value[length] && !*loader->targets)
-            COPY_STRING(loader->targets, value);
-    }
+    const struct loaders *loaders = loaders_find();
+    return loaders->count && !loaders->items[0].is_on_card ? &loaders->items[0] : NULL;
 }
 
-static void scan(const char *node, const char *home, struct loader *loader)
-{
-    AUTO_FREE char *path = sys_path("/dev/%s", node);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    AUTO_FREE char *window = xalloc(WINDOW + 1);
-    loader->unreadable |= fd < 0 && errno == EACCES;
-    for (uint64_t offset = 0; fd >= 0 && offset < LOADER_AREA && !*loader->targets;
-         offset += WINDOW - OVERLAP) {
-        ssize_t got = pread(fd, window, WINDOW, (off_t)offset);
-        if (got <= 0)
-            break;
-        window[got] = '\0';
-        take_targets(window, (size_t)got, loader);
-        if (*loader->targets || (!loader->home && memmem(window, (size_t)got, "U-Boot 20", 9))) {
-            loader->home = home;
-            COPY_STRING(loader->node, node);
-        }
-    }
-}
-
-/* In the ROM's order. Read once: SPI flash is slow. */
-static const struct loader *find_loader(void)
-{
-    static struct loader loader;
-    static bool searched;
-    if (searched)
-        return &loader;
-    searched = true;
-    AUTO(strings_free) struct strings chips = {0};
-    AUTO(drives_free) struct drives drives = {0};
-    sys_list(&chips, "/sys/class/mtd");
-    loader.has_flash = chips.count > 0;
-    FOR_EACH (chip, &chips)
-        if (!ends_with(*chip, "ro"))
-            scan(*chip, "SPI flash", &loader);
-    drives_list(&drives);
-    FOR_EACH (drive, &drives)
-        if (drive->bus == BUS_EMMC && !loader.home)
-            scan(drive->name, "eMMC", &loader);
-    return &loader;
-}
-
-/* Where in the loader's order that kind of target comes; NULL if nowhere. */
+/* Where in the loader's order that kind of disk comes; NULL if nowhere. */
 static const char *place_of(const struct loader *loader, enum bus bus)
 {
-    return strstr(loader->targets, bus == BUS_SATA ? "scsi" : bus_name(bus));
+    return strstr(loader->targets, bus == BUS_SATA ? "scsi" : bus == BUS_EMMC ? "mmc" : bus_name(bus));
 }
 
 static void read_state(const struct board *board, struct volume *boot, struct firmware_state *out)
 {
-    const struct loader *loader = find_loader();
+    const struct loaders *loaders = loaders_find();
+    const struct loader *loader = standing_loader();
     (void)board, (void)boot;
-    snprintf(out->description, sizeof(out->description), "U-Boot %s%s", loader->home ? "in " : "",
-             loader->home         ? loader->home
-             : loader->unreadable ? "(run as root to see where)"
-                                  : "on the card");
+    snprintf(out->description, sizeof(out->description), "%s %s%s",
+             loader && loader->hands_over_to_petitboot ? "Petitboot" : "U-Boot", loader ? "in " : "",
+             loader                ? loader->home
+             : loaders->unreadable ? "(run as root to see where)"
+                                   : "on the card");
     AUTO(strings_free) struct strings targets = {0};
-    strings_split(&targets, loader->targets, " ");
+    strings_split(&targets, loaders->items[0].targets, " ");
     AUTO_FREE char *order = strings_join(&targets, ",");
     COPY_STRING(out->order, order);
 }
@@ -107,12 +47,15 @@ static enum reach reaches(const struct board *board, const struct boot_target *t
         text_add_string(why, "the board's SPI flash and eMMC cannot be looked at from here");
         return REACH_UNSEEN;
     }
-    const struct loader *loader = find_loader();
-    if (!loader->home)
-        text_add_string(why, loader->unreadable ? "only root can look for a loader in SPI flash or eMMC"
-                             : loader->has_flash
+    const struct loaders *loaders = loaders_find();
+    const struct loader *loader = standing_loader();
+    if (!loader)
+        text_add_string(why, loaders->unreadable ? "only root can look for a loader in SPI flash or eMMC"
+                             : loaders->has_flash
                                  ? "neither SPI flash nor eMMC holds U-Boot"
                                  : "no loader was found on eMMC, and Linux sees no SPI flash");
+    else if (loader->hands_over_to_petitboot)
+        text_format(why, "%s holds Petitboot, which picks a system by its own rules", loader->home);
     else if (drive_holds_root(loader->node))
         text_add_string(why, "the only U-Boot is on the eMMC that holds the system");
     else if (!place_of(loader, bus))
@@ -127,24 +70,95 @@ static enum reach reaches(const struct board *board, const struct boot_target *t
     return REACH_UNSEEN;
 }
 
-static enum preference preference(const struct board *board, enum bus bus)
+static char *help(const struct board *board)
 {
-    const struct loader *loader = board->is_this_machine ? find_loader() : NULL;
-    if (!loader || !place_of(loader, bus))
-        return PREFERS_UNKNOWN;
+    AUTO_FREE char *command =
+        board->is_this_machine && loaders_find()->has_flash ? loader_install_command() : NULL;
+    if (!command)
+        return NULL;
+    return xformat(
+        "To do without the card, install U-Boot in SPI flash. Run this on a terminal, since it may "
+        "ask which image to take: %s",
+        command);
+}
+
+static enum preference preference_of(const struct loader *loader, enum bus bus)
+{
     /* Which mmc number is the card differs between builds. */
     const char *drive = place_of(loader, bus), *first_card = strstr(loader->targets, "mmc");
+    if (!drive || loader->hands_over_to_petitboot)
+        return PREFERS_UNKNOWN;
     if (!first_card || drive < first_card)
         return PREFERS_DRIVE;
     return strstr(drive, "mmc") ? PREFERS_UNKNOWN : PREFERS_CARD;
 }
 
-static char *capture(struct text *content)
+/* A first stage may load the U-Boot of another medium, so the answer is certain only where all agree. */
+static enum preference preference(const struct board *board, const struct drive *target)
 {
-    const struct loader *loader = find_loader();
-    text_format(content, "U-Boot 20%c" TARGETS_KEY "%s%c", 0, loader->targets, 0);
-    return loader->home ? xformat("/dev/%s", loader->node) : NULL;
+    if (!board->is_this_machine || !loaders_find()->count)
+        return PREFERS_UNKNOWN;
+    enum preference first = preference_of(&loaders_find()->items[0], board_bus(board, target));
+    FOR_EACH (loader, loaders_find())
+        if (preference_of(loader, board_bus(board, target)) != first)
+            return PREFERS_UNKNOWN;
+    return first;
 }
 
-const struct boot_method method_u_boot = {
-    .name = "u-boot", .read = read_state, .reaches = reaches, .preference = preference, .capture = capture};
+static bool lists_partitions(const struct drive *drive)
+{
+    return sys_exists("/sys/block/%s/%sp1", drive->name, drive->name) ||
+           sys_exists("/sys/block/%s/%s1", drive->name, drive->name);
+}
+
+/* One that has partitions and cannot be looked into may. */
+static bool may_boot(const struct drive *drive)
+{
+    AUTO_FREE char *node = sys_device(drive->name);
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    if (medium_open(node, &medium) < 0 || table_read(&medium, table) < 0)
+        return lists_partitions(drive);
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(&medium, table, false);
+    AUTO(chain_free) struct boot_chain chain = {0};
+    return chain_load(volumes, table, NULL, &chain) < 0 || !chain_is_hidden(&chain);
+}
+
+static void check_target(const struct board *board, const struct drive *target, enum boot_mode mode,
+                         struct volume *boot, struct notes *notes)
+{
+    const struct loader *loader = board->is_this_machine && mode == BOOT_MODE_FULL ? standing_loader() : NULL;
+    const char *place = loader ? place_of(loader, board_bus(board, target)) : NULL;
+    AUTO(drives_free) struct drives drives = {0};
+    (void)boot;
+    if (place)
+        drives_list(&drives);
+    FOR_EACH (other, &drives) {
+        const char *other_place = other->bus > BUS_SD ? place_of(loader, other->bus) : NULL;
+        if (other_place && other_place <= place && !streq(other->name, target->name) &&
+            !drive_holds_root(other->name) && may_boot(other))
+            note_set_remedy(
+                note_add(notes, NOTE_WARNING, "other-disk-first",
+                         "With the card out, U-Boot may start the system on %s (%s) instead of the drive's.",
+                         other->name, bus_title(other->bus)),
+                "Leave the card in, or first remove or wipe %s.", other->name);
+    }
+}
+
+static char *capture(struct text *content)
+{
+    const struct loader *loader = standing_loader();
+    if (!loader)
+        return NULL;
+    text_format(content, "U-Boot 20%c%s%cboot_targets=%s%c", 0,
+                loader->hands_over_to_petitboot ? "petitboot" : "", 0, loader->targets, 0);
+    return xformat("/dev/%s", loader->node);
+}
+
+const struct boot_method method_u_boot = {.name = "u-boot",
+                                          .read = read_state,
+                                          .reaches = reaches,
+                                          .help = help,
+                                          .preference = preference,
+                                          .capture = capture,
+                                          .check_target = check_target};

@@ -126,6 +126,12 @@ char *rpi_config_get(const char *config, const char *key)
     return value ? xstrndup(value, value_length(value)) : NULL;
 }
 
+bool rpi_config_is(const struct text *config, const char *key, const char *wanted)
+{
+    AUTO_FREE char *value = rpi_config_get(text_string(config), key);
+    return streq(value, wanted);
+}
+
 bool rpi_config_is_filtered(const char *config, const char *key)
 {
     return find_setting(config, key).also_filtered;

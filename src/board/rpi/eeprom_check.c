@@ -74,9 +74,23 @@ static void check_supply(const struct profile *profile, enum boot_mode mode, str
                     profile->usb_boot_milliamps / 1000.0);
 }
 
-void eeprom_check_target(const struct board *board, enum bus bus, enum boot_mode mode, struct volume *boot,
-                         struct notes *notes)
+void rpi_check_target(const struct board *board, const struct drive *target, enum boot_mode mode,
+                      struct volume *boot, struct notes *notes)
 {
+    AUTO(text_free) struct text state = {0};
+    (void)board, (void)target, (void)mode;
+    if (boot && volume_read(boot, "/new/state", KIB, &state) > 0 && streq(trim(state.data), "unknown"))
+        note_set_remedy(
+            note_add(notes, NOTE_FAULT, "kernel-on-trial",
+                     "A new kernel waits for Ubuntu's own trial, whose reboot would spoil the drive's."),
+            "Reboot once first.");
+}
+
+void eeprom_check_target(const struct board *board, const struct drive *target, enum boot_mode mode,
+                         struct volume *boot, struct notes *notes)
+{
+    enum bus bus = board_bus(board, target);
+    rpi_check_target(board, target, mode, boot, notes);
     const struct profile *profile = &board->profile;
     if (board->is_this_machine && bus == BUS_USB)
         check_supply(profile, mode, notes);

@@ -62,9 +62,12 @@ int eeprom_read_running(struct eeprom *out)
     out->build_time = eeprom_running_time();
     AUTO_FREE char *copy = find_reserved_copy();
     if (!(copy && sys_read_bytes(&config, "%s", copy)) &&
-        run(&(struct run){.argv = ARGV("rpi-eeprom-config"), .output = &config, .timeout_seconds = 30}) < 0)
-        return with_remedy(with_context(ERROR_REFUSED, "cannot read the bootloader's settings"),
-                           "Run: sudo apt install --reinstall rpi-eeprom");
+        run(&(struct run){.argv = ARGV("rpi-eeprom-config"), .output = &config, .timeout_seconds = 30}) < 0 &&
+        run(&(struct run){
+            .argv = ARGV("vcgencmd", "bootloader_config"), .output = &config, .timeout_seconds = 30}) < 0)
+        return with_remedy(
+            refuse("neither the kernel nor rpi-eeprom-config tells the bootloader's settings"),
+            "Install the rpi-eeprom package, or start the board from Raspberry Pi OS for this.");
     text_add_string(&out->config, text_string(&config));
     if (!out->build_time || !strchr(out->config.data, '='))
         return with_remedy(refuse("the firmware does not tell the bootloader's version and settings"),

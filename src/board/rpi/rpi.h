@@ -2,6 +2,7 @@
 #pragma once
 
 #include "board/methods/method.h"
+#include "bootshift/system/tuning.h"
 
 /* The firmware's mailbox, through vcmailbox. Fails where the kernel or the firmware lacks the request. */
 int rpi_mailbox(uint32_t tag, uint32_t value, uint32_t *answer);
@@ -28,6 +29,7 @@ uint32_t rpi_order_with_first(uint32_t order, unsigned code);
 char *rpi_config_get(const char *config, const char *key);                    /* NULL if it is not set */
 void rpi_config_set(struct text *config, const char *key, const char *value); /* NULL removes it */
 bool rpi_config_is_filtered(const char *config, const char *key);             /* set under a filter too */
+bool rpi_config_is(const struct text *config, const char *key, const char *wanted);
 uint32_t rpi_config_order(const char *config);
 bool rpi_config_equal(const struct text *a, const struct text *b); /* but for blank lines at the ends */
 
@@ -76,6 +78,14 @@ struct eeprom_releases {
 void eeprom_releases_list(const struct profile *profile, struct eeprom_releases *out);
 void eeprom_releases_free(struct eeprom_releases *releases);
 
+/* Why the EEPROM has to be written from another computer; NULL if it need not be. */
+const char *eeprom_lock_reason(const struct board *board);
+/* The image that can take new settings, and that the next boot would flash from `boot`, which may be NULL. */
+int eeprom_choose(const struct board *board, const struct eeprom *running, const struct eeprom *next,
+                  bool update, struct volume *boot, struct eeprom_release *out);
+/* Refuses where the running bootloader's version and settings are no longer those in the EEPROM. */
+int eeprom_require_current(const struct profile *profile);
+
 /* Fills change->files, in memory: `wanted`'s image with its settings, read back, and what flashes it. */
 int eeprom_build(const struct profile *profile, const struct eeprom *wanted, const char *release_path,
                  struct firmware_change *change);
@@ -85,7 +95,10 @@ int eeprom_unstage(struct volume *boot);
 bool eeprom_is_waiting(struct volume *boot, uint64_t checksum);
 uint64_t eeprom_checksum(const struct text *image);
 
-void eeprom_check_target(const struct board *board, enum bus bus, enum boot_mode mode, struct volume *boot,
-                         struct notes *notes);
+/* Where Ubuntu is about to try a new kernel, with a reboot of its own. */
+void rpi_check_target(const struct board *board, const struct drive *target, enum boot_mode mode,
+                      struct volume *boot, struct notes *notes);
+void eeprom_check_target(const struct board *board, const struct drive *target, enum boot_mode mode,
+                         struct volume *boot, struct notes *notes);
 enum reach eeprom_reaches(const struct board *board, const struct boot_target *target, struct text *why);
 uint64_t eeprom_needed_since(const struct profile *profile, enum bus bus);

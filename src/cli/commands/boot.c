@@ -37,6 +37,7 @@ static int run_boot(struct invocation *call)
     struct board board;
     TRY(board_detect(&call->settings, &board, &call->notes));
     TRY(system_open_firmware(from, (order || update) && !call->settings.dry_run, &system, &boot));
+    board.boot_bus = system.medium.drive.bus;
     if (order || update) {
         TRY(firmware_prepare_order(&board, order, update, boot, &change));
         json_set_bool(call->result, "staged", false);

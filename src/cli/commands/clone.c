@@ -14,6 +14,10 @@ static int prepare(struct invocation *call, struct clone *clone)
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
     TRY(migration_check_unneeded(&clone->target, &clone->target_table, NULL));
+    struct volume *boot = NULL;
+    if (clone->chain.boot)
+        TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
+    board_check_copy(&board, &clone->target.drive, boot, clone->notes);
     return clone_prepare_edits(clone);
 }
 

@@ -196,6 +196,27 @@ static void choose_loader_area(const struct plan_input *input, struct plan *plan
     extents_clip(&plan->loader, 0, input->target_size);
 }
 
+static void keep_targets_keys(const struct plan_input *input, struct plan *plan, struct notes *notes)
+{
+    AUTO(extents_free) struct extents partitions = {0};
+    add_partitions(&plan->table, true, &partitions);
+    FOR_EACH (store, &input->target_keys) {
+        uint64_t size = store->end - store->start;
+        if (extents_touch(&partitions, store->start, size) || plan->exact) {
+            note_add(notes, NOTE_WARNING, "board-keys-lost",
+                     "The target's own MAC address or keys, at sector %u, will be overwritten.",
+                     (unsigned)(store->start / 512));
+            continue;
+        }
+        extents_remove(&plan->loader, store->start, size);
+    }
+    FOR_EACH (store, &input->source_keys)
+        if (extents_touch(&plan->loader, store->start, 1))
+            note_add(notes, NOTE_INFO, "board-keys-copied",
+                     "The target has no MAC address or keys of its own at sector %u, and gets the source's.",
+                     (unsigned)(store->start / 512));
+}
+
 int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes)
 {
     const struct plan_options *options = &input->options;
@@ -216,6 +237,7 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
     }
     out->verbatim = keeps_every_sector(input, out);
     choose_loader_area(input, out);
+    keep_targets_keys(input, out, notes);
     out->bytes += extents_size(&out->loader);
     return 0;
 }

@@ -108,7 +108,7 @@ enum verdict note_verdict(const struct note *note)
         return VERDICT_WILL_NOT_BOOT;
     return has_code(note, ARGV("root-not-named", "init-not-found", "kernel-not-found", "drivers-unchecked",
                                "system-unchecked", "files-unsearched", "loader-leads-elsewhere",
-                               "card-unchecked", "boot-elsewhere", "keep-ids"))
+                               "card-unchecked", "boot-elsewhere", "old-start-file", "keep-ids"))
                ? VERDICT_UNCHECKED
                : VERDICT_SHOULD_BOOT;
 }
