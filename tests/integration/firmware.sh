@@ -2,7 +2,7 @@
 # Where the vendors' firmware would not do what a plan says, on the stand-ins for boards.
 . "$ROOT/tests/integration/lib/switch.sh"
 
-plan() { expect "${1:-0}" on_board migrate -n --no-bench --from "$card" "$drive"; }
+plan() { expect "${1:-0}" on_board migrate -Jn --no-bench --from "$card" "$drive"; }
 assert_nothing_staged() { assert_no_file "$card" 1 /pieeprom.upd; }
 add_to_config() { { read_file "$1" 1 /config.txt && echo "$2"; } >config.txt && mcopy -oi "$1@@$(partition_start "$1" 1)" config.txt ::; }
 

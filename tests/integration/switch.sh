@@ -88,6 +88,8 @@ test_tryboot_sets_the_order_after_the_good_boot() {
 }
 
 test_one_shot_order_and_rollback_before_the_reboot() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { echo dtparam=pciex1 >>tree/boot/config.txt; }
     set_up rpi5 raspios_bookworm add_nvme_drive
     start_from "$card"
     # Without this setting, the firmware may not see the drive.

@@ -59,6 +59,12 @@ static bool has_closed_partition(const struct boot_chain *chain)
     return false;
 }
 
+/* Without config.txt, it is not certain which loader reads it. */
+static bool has_only_a_command_line(const struct boot_chain *chain)
+{
+    return chain_find_file(chain, "/cmdline.txt") && !chain_find_file(chain, "/config.txt");
+}
+
 int chain_check_kernel(const struct boot_chain *chain, const char *name, struct notes *notes)
 {
     const char *missing = NULL;
@@ -76,9 +82,9 @@ int chain_check_kernel(const struct boot_chain *chain, const char *name, struct 
         return 0;
     if (TRY(chain_has_a_kernel(chain)))
         return chain_check_root_driver(chain, name, notes);
-    if (has_closed_partition(chain))
+    if (has_closed_partition(chain) || has_only_a_command_line(chain))
         note_add(notes, NOTE_WARNING, "kernel-not-found",
-                 "%s: no kernel was found, but one may be in a partition that cannot be opened.", name);
+                 "%s: no kernel was found, and where its loader takes one from is not understood.", name);
     else
         note_add(notes, NOTE_WARNING, CHAIN_MISSING_KERNEL, "%s holds no kernel.", name);
     return 0;
