@@ -104,18 +104,24 @@ void extents_align(struct extents *set, uint64_t unit)
     extents_tidy(set);
 }
 
-bool extents_touch(struct extents *set, uint64_t start, uint64_t size)
+size_t extents_first_past(struct extents *set, uint64_t offset)
 {
     extents_tidy(set);
     size_t low = 0, high = set->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (set->items[middle].end <= start)
+        if (set->items[middle].end <= offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return size && low < set->count && set->items[low].start < start + size;
+    return low;
+}
+
+bool extents_touch(struct extents *set, uint64_t start, uint64_t size)
+{
+    size_t first = extents_first_past(set, start);
+    return size && first < set->count && set->items[first].start < start + size;
 }
 
 uint64_t extents_size(struct extents *set)

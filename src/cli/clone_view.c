@@ -10,8 +10,8 @@
 static int check_combination(const struct invocation *call)
 {
     static const char *const conflicts[][2] = {
-        {"update", "resume"},    {"update", "raw"},    {"update", "keep-ids"}, {"update", "root-size"},
-        {"update", "boot-size"}, {"update", "rescue"}, {"raw", "exclude"},     {"no-grow", "root-size"},
+        {"update", "resume"},    {"update", "raw"},  {"update", "keep-ids"},   {"update", "root-size"},
+        {"update", "boot-size"}, {"raw", "exclude"}, {"no-grow", "root-size"},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (option_given(call, conflicts[i][0]) && option_given(call, conflicts[i][1]))
@@ -148,6 +148,10 @@ void clone_show_plan(const struct clone *clone, json_object *result)
                                         : "new IDs");
     for (size_t i = 0; i < table->count; i++)
         show_step(clone, i, partitions);
+    json_set_real(plan, "expected_wait_seconds", clone_expected_wait(clone));
+    if (clone_expected_wait(clone) > 0)
+        say("Writers to the source will wait for up to about %s.",
+            format_duration(clone_expected_wait(clone)).text);
     if (clone->edits.count)
         say("Edits on the copy:");
     FOR_EACH (edit, &clone->edits) {
@@ -223,6 +227,12 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
         call->state = "The target was not written to.";
     else if (clone->stage == STAGE_COMPLETE)
         call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
+    else if (clone->stage == STAGE_STAGING)
+        call->state = "The source is unchanged, and the target still holds its earlier copy, whole.";
+    else if (clone->stage == STAGE_STAGED)
+        call->state =
+            "The source is unchanged. The target shows no partition table until the update is finished: "
+            "by the same command, or without the source by 'bootshift clone --update TARGET'.";
     else if (clone->request.update)
         call->state = "The source is unchanged. The target shows no partition table until the same command "
                       "has finished the update.";

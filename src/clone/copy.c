@@ -4,13 +4,13 @@
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/copy/follower.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
+#include "bootshift/fs/mount.h"
 #include "bootshift/system/system.h"
 #include "clone/steps.h"
-
-#include <fcntl.h>
 
 static bool keeps_target_data(const struct clone *clone)
 {
@@ -22,8 +22,7 @@ int clone_claim(struct clone *clone)
     clone->started = monotonic_seconds();
     TRY(volumes_close(&clone->source_files));
     AUTO_FREE struct table *now = xalloc(sizeof(*now));
-    AUTO_CLOSE int fd = TRY(medium_reopen(&clone->source, O_RDONLY));
-    TRY(table_parse(fd, clone->source.path, clone->source.size, clone->source.sector_size, now));
+    TRY(clone_parse_source_table(clone, now));
     AUTO_FREE char *difference = table_difference(now, &clone->source_table);
     if (difference)
         return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
@@ -38,7 +37,7 @@ int clone_mark_unfinished(const struct clone *clone)
     return unfinished_write(&clone->target, &mark);
 }
 
-int clone_blank(struct clone *clone)
+int clone_hide_table(struct clone *clone)
 {
     static const char zeros[256];
     AUTO(signatures_free) struct signatures old = {0};
@@ -57,6 +56,35 @@ int clone_blank(struct clone *clone)
     return clone->request.update ? 0 : capacity_prove(&clone->target, keeps_target_data(clone));
 }
 
+/* The earlier update comes first, so that this one has a whole copy to fall back on. */
+static int finish_earlier_update(struct clone *clone)
+{
+    AUTO(notes_free) struct notes notes = {0};
+    AUTO(clone_free) struct clone *earlier = clone_new(&notes);
+    earlier->target = clone->target;
+    int status = clone_prepare_staged(earlier);
+    if (status == 0)
+        status = clone_finish_staged(earlier);
+    earlier->target = MEDIUM_CLOSED;
+    clone->found_mark = status < 0;
+    clone->stages &= status == 0;
+    if (status < 0)
+        progress_detail("%s", error_last()->cause);
+    return interrupt_check();
+}
+
+int clone_blank(struct clone *clone)
+{
+    if (clone->request.update && clone->found_mark) {
+        clone->stage = STAGE_BLANK;
+        TRY(finish_earlier_update(clone));
+    }
+    if (!clone->stages)
+        return clone_hide_table(clone);
+    clone->stage = STAGE_STAGING;
+    return 0;
+}
+
 static void note_unreadable(struct clone *clone, struct partition_copy *copy,
                             const struct filesystem *filesystem)
 {
@@ -65,6 +93,9 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
     clone->outcome.unreadable_bytes += extents_size(&copy->unreadable);
     FOR_EACH (range, &copy->unreadable)
         extents_add(&inside, range->start - site.start, range->end - range->start);
+    /* Staged blocks are not on the target yet. */
+    if (clone->stages)
+        site = site_of(&clone->source, copy->from);
     if (inside.count && filesystem && filesystem->find_files &&
         filesystem->find_files(&site, &inside, &copy->damaged_files) < 0)
         note_add(clone->notes, NOTE_WARNING, "source-damaged",
@@ -76,8 +107,9 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
 }
 
 /* The loader, and zeros wherever else outside the partitions an old signature or table might linger. */
-static int copy_loader_area(struct clone *clone)
+static int copy_loader_area(struct partition_copy *copy)
 {
+    struct clone *clone = copy->context;
     const struct medium *target = &clone->target;
     struct plan *plan = &clone->plan;
     AUTO(extents_free) struct extents unreadable = {0};
@@ -92,7 +124,8 @@ static int copy_loader_area(struct clone *clone)
             extents_remove(&stale, partition->start, partition->size);
     }
     TRY(pump_open(&(struct pump_options){target, keeps_target_data(clone),
-                                         clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals},
+                                         clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals,
+                                         copy->divert},
                   &pump));
     pump_zero(pump, 0, &stale);
     TRY(pump_copy(pump, &(struct site){&clone->source, 0, clone->source.size}, 0, &plan->loader));
@@ -176,16 +209,23 @@ static void release_copy(struct partition_copy *copy)
     strings_free(&copy->damaged_files);
 }
 
-static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
+/* What was written before the instant need not be caught up with. */
+static int approach_instant(const struct partition_copy *copy)
 {
+    struct clone *clone = copy->context;
+    AUTO(users_free) struct users mounted = {0};
+    if (clone->request.will_level && TRY(partition_mount_find(copy->source, copy->from, &mounted)))
+        follower_start_over(copy->source, mounted.items);
+    return services_stop(&clone->services);
+}
+
+struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to)
+{
+    static char *record_path[] = {RECORD_PATH, NULL};
+    static const struct strings record = {record_path, 1};
     size_t index = (size_t)(to - clone->plan.table.items);
     const struct step *step = &clone->plan.steps[index];
-    struct clone_outcome *outcome = &clone->outcome;
-    if (step->method == METHOD_NONE)
-        return 0;
-    bool by_files = step->method == METHOD_FILES || step->method == METHOD_SWAP;
-    AUTO(release_copy)
-    struct partition_copy copy = {
+    return (struct partition_copy){
         .source = &clone->source,
         .target = &clone->target,
         .from = table_find(&clone->source_table, to->number),
@@ -194,14 +234,28 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
         .whole = step->method == METHOD_WHOLE,
         .compare = keeps_target_data(clone),
         .rescue = clone->request.rescue,
+        .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
+        .stage = clone->stages && step->reuse,
+        .make_room = clone->is_tight[index],
         .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
-        .spared = clone->request.update ? RECORD_PATH : NULL,
-        .before_last_round = services_stop,
-        .context = &clone->services,
-        .totals = &outcome->totals,
-        .instant = epoch_nanoseconds(),
+        .spared = clone->request.update ? &record : NULL,
+        .before_last_round = approach_instant,
+        .context = clone,
+        .totals = &clone->outcome.totals,
+        .origin.instant = epoch_nanoseconds(),
     };
+}
+
+static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
+{
+    size_t index = (size_t)(to - clone->plan.table.items);
+    const struct step *step = &clone->plan.steps[index];
+    struct clone_outcome *outcome = &clone->outcome;
+    if (step->method == METHOD_NONE)
+        return 0;
+    bool by_files = step->method == METHOD_FILES || step->method == METHOD_SWAP;
+    AUTO(release_copy) struct partition_copy copy = clone_describe_copy(clone, to);
     progress_step("%s partition %u (%s, %s)",
                   step->method == METHOD_SWAP ? "Making"
                   : clone->request.update     ? "Updating"
@@ -209,17 +263,21 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
     if (by_files && keeps_target_data(clone) && clone->found_mark)
-        copy.reuse = copy.distrust = TRY(can_resume_filesystem(clone, to));
-    TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
+        copy.reuse = TRY(can_resume_filesystem(clone, to));
+    int (*copy_it)(struct partition_copy *) = by_files ? copy_files : copy_blocks;
+    TRY(clone->stages && !copy.stage ? staging_copy_sectors(clone, &copy, copy_it) : copy_it(&copy));
 
-    outcome->instants[index] = copy.instant;
+    outcome->origins[index] = copy.origin;
+    outcome->instants[index] = copy.origin.instant;
     if (to->number == clone->plan.elastic || !outcome->instant)
-        outcome->instant = copy.instant;
+        outcome->instant = copy.origin.instant;
     outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
     outcome->freeze_seconds =
         copy.freeze_seconds > outcome->freeze_seconds ? copy.freeze_seconds : outcome->freeze_seconds;
     note_unreadable(clone, &copy, filesystem_find(to->fs.type));
-    return by_files ? 0 : start_finishing(clone, &copy, step, finishing);
+    if (clone->stages)
+        staging_note(clone, &copy, by_files);
+    return by_files || clone->stages ? 0 : start_finishing(clone, &copy, step, finishing);
 }
 
 /* Root comes late, so that its instant is near the reboot. The small boot partition is read while root is
@@ -233,12 +291,15 @@ int clone_copy(struct clone *clone)
 {
     AUTO(finishing_release) struct finishing finishing = {0};
     clone->outcome.totals.expected = clone->plan.bytes;
-    TRY(copy_loader_area(clone));
+    struct partition_copy loader = {.context = clone};
+    TRY(clone->stages ? staging_copy_sectors(clone, &loader, copy_loader_area) : copy_loader_area(&loader));
     for (int turn = 0; turn < 3; turn++)
         FOR_EACH (partition, &clone->plan.table)
             if (turn_of(clone, partition) == turn)
                 TRY(copy_partition(clone, partition, &finishing));
     TRY(await_finishing(clone, &finishing));
+    if (clone->stages)
+        TRY(staging_commit(clone));
     strings_sort(&clone->outcome.damaged_files);
     if (clone->outcome.unreadable_bytes || clone->outcome.damaged_files.count)
         clone->outcome.consistency = CONSISTENCY_NONE;

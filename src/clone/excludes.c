@@ -4,7 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
-#include "bootshift/copy/tree_sync.h"
+#include "bootshift/copy/selection.h"
 #include "clone/steps.h"
 
 /* Both the name and what it links to. */
@@ -13,13 +13,14 @@ static int check_not_excluded(const struct clone *clone, struct volume *root, co
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *real_parent = NULL;
     AUTO_FREE char *real = NULL;
-    if (TRY(volume_kind(root, path)) == FILE_MISSING)
+    int kind = TRY(volume_kind(root, path));
+    if (kind == FILE_MISSING)
         return 0;
     TRY(volume_resolve(root, parent, &real_parent));
     TRY(volume_resolve(root, path, &real));
     AUTO_FREE char *name = xformat("%s/%s", streq(real_parent, "/") ? "" : real_parent, path_name(path));
     for (const char *const *form = ARGV(name, streq(real, name) ? NULL : real); *form; form++)
-        if (!TRY(tree_sync_selects(volume_directory(root), &clone->request.excludes, *form)))
+        if (patterns_hide(&clone->request.excludes, *form, streq(*form, real) && kind == FILE_DIRECTORY))
             return with_remedy(refuse("--exclude leaves out %s, without which the copy would not boot", path),
                                "To empty a directory and keep it, write the pattern as '/directory/*'.");
     return 0;
@@ -43,14 +44,14 @@ int clone_apply_excludes(struct clone *clone)
 {
     const struct partition *partition = table_find(&clone->source_table, clone->chain.root);
     struct volume *root;
-    uint64_t bytes;
+    struct files_inspection selected;
     if (!partition || !clone->request.excludes.count ||
         !TRY(volumes_get(clone->source_files, partition->number, &root)) || !volume_directory(root))
         return 0;
-    TRY(tree_sync_require());
     TRY(check_essentials(clone, root));
-    TRY(tree_sync_measure(volume_directory(root), &clone->request.excludes, &bytes));
+    TRY(copy_files_inspect(volume_directory(root), clone->source.path, &clone->request.excludes, &selected));
     struct fs_facts *facts = &clone->input.facts[partition - clone->source_table.items].fs;
-    facts->data = min_u64(facts->data, bytes);
+    facts->data = min_u64(facts->data, selected.bytes);
+    facts->file_count = min_u64(facts->file_count, selected.count);
     return 0;
 }

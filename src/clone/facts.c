@@ -20,12 +20,10 @@ static int tolerate(const struct clone *clone, int status, const char *consequen
     return 1;
 }
 
-static int add_blocks(void *total, const char *path, const struct stat *found)
+static int count_file(void *count, const char *path, const struct stat *found)
 {
-    (void)path;
-    *(uint64_t *)total += (uint64_t)found->st_blocks * 512 /
-                              (S_ISDIR(found->st_mode) || !found->st_nlink ? 1 : found->st_nlink) +
-                          512;
+    (void)path, (void)found;
+    ++*(uint64_t *)count;
     return TREE_GO_ON;
 }
 
@@ -51,11 +49,9 @@ static int measure_mounted(const struct clone *clone, const struct partition *pa
     /* F2FS counts its free blocks as free files, and reserved ones as used. */
     if (streq(partition->fs.type, "f2fs"))
         facts->file_count = 0;
-    if (!streq(partition->fs.type, "btrfs"))
-        return 0;
-    /* What snapshots share and compression saves is spelled out on the copy. */
-    facts->data = 0;
-    return tree_walk(directory, true, add_blocks, &facts->data);
+    /* btrfs keeps no count. On the copy, snapshots share their data but not their inodes. */
+    return streq(partition->fs.type, "btrfs") ? tree_walk(directory, true, count_file, &facts->file_count)
+                                              : 0;
 }
 
 static int survey_filesystem(const struct clone *clone, const struct partition *partition,
@@ -70,6 +66,10 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
         TRY(filesystem->survey(&reader, live, facts));
     if (options->raw || !filesystem->holds_tree)
         return 0;
+    if (filesystem->describe)
+        TRY(filesystem->describe(&reader, facts));
+    if (!filesystem->survey)
+        facts->size = partition->size;
     if (filesystem->needs_replay && !access->mount)
         facts->unclean = TRY(filesystem->needs_replay(&access->site));
     return live || !filesystem->survey ? measure_mounted(clone, partition, facts) : 0;
@@ -147,9 +147,29 @@ static int find_loader_sectors(struct clone *clone)
     return 0;
 }
 
+/* Before the first mount, which would fail without a cause. */
+static int check_size(const struct clone *clone, const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    struct site site = site_of(&clone->source, partition);
+    struct fs_reader reader = site_reader(&site);
+    struct fs_facts facts = {0};
+    if (!filesystem || !filesystem->describe || clone->request.options.raw || clone->request.rescue)
+        return 0;
+    TRY(filesystem->describe(&reader, &facts));
+    if (facts.size <= partition->size)
+        return 0;
+    return with_remedy(refuse("partition %u of %s: its filesystem is larger than the partition, by %s",
+                              partition->number, clone->source.path,
+                              format_size(facts.size - partition->size).text),
+                       "Make the partition as large as it was, and check the filesystem.");
+}
+
 int clone_gather_facts(struct clone *clone)
 {
     const struct plan_options *options = &clone->request.options;
+    FOR_EACH (partition, &clone->source_table)
+        TRY(check_size(clone, partition));
     clone->source_files = volumes_open(&clone->source, &clone->source_table, false);
     /* An exact copy is dd: it takes whatever the disk holds, and needs to know root only to grow it. */
     bool exact = options->raw && options->keep_ids;

@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/clone/level.h"
 #include "bootshift/fs/stamp.h"
 #include "clone/steps.h"
 
@@ -22,20 +23,37 @@ static int tolerate(const struct clone *clone, int status)
     return interrupt_check();
 }
 
+/* A copy of files has noted its own. */
+static int note_origins(struct clone *clone, struct volumes *copy)
+{
+    for (size_t i = 0; i < clone->plan.table.count; i++) {
+        const struct partition *partition = &clone->plan.table.items[i];
+        struct volume *volume;
+        if (!copied_tree(clone, partition) || clone->plan.steps[i].method == METHOD_FILES ||
+            !TRY(volumes_get(copy, partition->number, &volume)))
+            continue;
+        clone->outcome.origins[i].sealed = epoch_nanoseconds();
+        TRY(origin_write(volume_directory(volume), &clone->outcome.origins[i]));
+    }
+    return 0;
+}
+
 static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     progress_step("Editing the boot files");
     AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, true);
+    TRY(note_origins(clone, copy));
+    if (clone->stages)
+        TRY(staging_watch_edits(clone, copy));
     TRY(tolerate(clone, clone_edit_boot_files(clone, copy)));
     if (equip)
         TRY(equip(context, copy));
+    if (clone->request.will_level)
+        TRY(level_stamp(&clone->target, &clone->plan.table, copy));
     FOR_EACH (partition, &clone->plan.table) {
         struct volume *volume;
-        if (!copied_tree(clone, partition) || !TRY(volumes_get(copy, partition->number, &volume)))
-            continue;
-        struct origin origin = {.instant = clone->outcome.instants[partition - clone->plan.table.items]};
-        TRY(origin_write(volume_directory(volume), &origin));
-        TRY(stamp_set(&clone->target, partition, volume));
+        if (copied_tree(clone, partition) && TRY(volumes_get(copy, partition->number, &volume)))
+            TRY(stamp_set(&clone->target, partition, volume));
     }
     return volumes_close(&copy);
 }
@@ -75,6 +93,17 @@ static int publish(struct clone *clone)
     return 0;
 }
 
+/* Without the source, no reference can be found to be ambiguous. */
+static int check_boot_chain_alone(struct clone *clone)
+{
+    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
+    AUTO(notes_free) struct notes findings = {0};
+    struct attached_disk disk = {clone->target.path, &clone->plan.table, copy, {.root = clone->input.root}};
+    clone->outcome.has_system = TRY(chain_check(&disk, NULL, 0, &findings));
+    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    return first ? fault("the copy would not boot: %s", first->text) : 0;
+}
+
 int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     if (!clone->plan.exact) {
@@ -83,7 +112,8 @@ int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), vo
         TRY(tolerate(clone, check_filesystems(clone)));
     }
     if (!clone->input.options.keep_ids)
-        TRY(tolerate(clone, clone_check_boot_chain(clone)));
+        TRY(tolerate(clone,
+                     clone->source.path ? clone_check_boot_chain(clone) : check_boot_chain_alone(clone)));
     TRY(publish(clone));
     clone->outcome.verified = true;
     clone->outcome.seconds = monotonic_seconds() - clone->started;

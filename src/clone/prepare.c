@@ -5,7 +5,6 @@
 #include "bootshift/base/guards.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
-#include "bootshift/copy/tree_sync.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/loop.h"
 #include "clone/steps.h"
@@ -16,6 +15,7 @@
 #include <sys/statvfs.h>
 
 #define FINISHING_SECONDS 3
+#define SECONDS_A_FROZEN_FILE 20e-6 /* a guess for a small board, at five times what a PC takes */
 
 struct clone *clone_new(struct notes *notes)
 {
@@ -31,6 +31,7 @@ void clone_free(struct clone **freed)
     struct clone *clone = *freed;
     helper_release(&clone->services.janitor);
     chain_free(&clone->chain);
+    staging_free(&clone->staging);
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
     medium_close(&clone->target);
@@ -46,12 +47,29 @@ void clone_free(struct clone **freed)
     free_pointer(freed);
 }
 
+/* --rescue also gets at the files of a disk whose update was cut short. */
+int clone_parse_source_table(const struct clone *clone, struct table *out)
+{
+    const struct medium *source = &clone->source;
+    struct unfinished mark;
+    if (clone->request.rescue && unfinished_read(source, &mark) > 0 && mark.is_update) {
+        TRY(unfinished_read_table(source, out));
+        return 1;
+    }
+    AUTO_CLOSE int fd = TRY(medium_reopen(source, O_RDONLY));
+    TRY(table_parse(fd, source->path, source->size, source->sector_size, out));
+    return 0;
+}
+
 static int read_source_table(struct clone *clone)
 {
     const char *path = clone->source.path;
     struct table *table = &clone->source_table;
-    AUTO_CLOSE int fd = TRY(medium_reopen(&clone->source, O_RDONLY));
-    TRY(table_parse(fd, path, clone->source.size, clone->source.sector_size, table));
+    if (TRY(clone_parse_source_table(clone, table))) {
+        note_add(clone->notes, NOTE_WARNING, "source-unfinished",
+                 "An update of %s was cut short: its files are a mixture of old and new.", path);
+        return 0;
+    }
     if (!table->count)
         return with_remedy(refuse("%s has no %s", path,
                                   table->kind == TABLE_NONE ? "MBR or GPT partition table" : "partitions"),
@@ -105,7 +123,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     return claim_share(source, will_edit_source || mounted);
 }
 
-static int prepare_table_sectors(struct clone *clone)
+int clone_prepare_table_sectors(struct clone *clone)
 {
     const struct plan *plan = &clone->plan;
     if (!plan->verbatim && !clone->request.update)
@@ -154,11 +172,10 @@ static int make_plan(struct clone *clone)
     if (!clone->request.resume || !clone->found_mark)
         TRY(random_fill(&input->seed, sizeof(input->seed)));
     TRY(plan_clone(input, &clone->plan, clone->notes));
-    for (size_t i = 0; i < clone->plan.table.count; i++)
-        if (clone->plan.steps[i].method == METHOD_FILES &&
-            filesystem_find(clone->plan.table.items[i].fs.type)->holds_tree)
-            TRY(tree_sync_require());
-    TRY(prepare_table_sectors(clone));
+    TRY(clone_check_files(clone));
+    if (clone->request.update)
+        TRY(staging_plan(clone));
+    TRY(clone_prepare_table_sectors(clone));
     return check_room_for_image(clone);
 }
 
@@ -218,6 +235,24 @@ double clone_expected_seconds(const struct clone *clone)
     double seconds = FINISHING_SECONDS + (double)clone->plan.bytes / (reading < writing ? reading : writing);
     for (size_t i = 0; i < clone->plan.table.count; i++)
         if (clone->plan.steps[i].method == METHOD_FILES)
-            seconds += (double)clone->plan.steps[i].bytes / reading; /* files come at about half the speed */
+            seconds += (double)clone->plan.steps[i].bytes / reading / 3; /* files come more slowly */
     return seconds;
+}
+
+double clone_expected_wait(const struct clone *clone)
+{
+    double longest = 0;
+    for (size_t i = 0; i < clone->plan.table.count && !clone->request.rescue; i++) {
+        const struct partition *to = &clone->plan.table.items[i];
+        const struct filesystem *filesystem = filesystem_find(to->fs.type);
+        if (clone->plan.steps[i].method == METHOD_NONE || !filesystem || !filesystem->holds_tree)
+            continue;
+        const struct partition_facts *facts = facts_of(&clone->input, to->number);
+        bool walks =
+            clone->plan.steps[i].method == METHOD_FILES && (!facts->traceable || !filesystem->changed_inodes);
+        double seconds = 1 + (walks ? (double)facts->fs.file_count * SECONDS_A_FROZEN_FILE : 0);
+        if (facts->live && seconds > longest)
+            longest = seconds;
+    }
+    return longest;
 }

@@ -3,6 +3,8 @@
 
 #include "bootshift/clone/clone.h"
 
+/* Returns 1 for a table that an update has hidden. */
+int clone_parse_source_table(const struct clone *clone, struct table *out);
 int clone_gather_facts(struct clone *clone);
 int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);
@@ -11,3 +13,21 @@ int clone_find_board_keys(struct clone *clone);
 int clone_survey_boot_chain(struct clone *clone);
 int clone_edit_boot_files(struct clone *clone, struct volumes *copy);
 int clone_check_boot_chain(struct clone *clone);
+
+int clone_check_files(struct clone *clone);
+/* What is known of that partition's copy before it begins. */
+struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to);
+int clone_prepare_table_sectors(struct clone *clone);
+int clone_hide_table(struct clone *clone);
+
+/* Decides whether an update is staged, and refuses one that does not fit. */
+int staging_plan(struct clone *clone);
+void staging_free(struct staging **staging);
+/* In place of copy_blocks() or copy_files(), for a partition that holds no tree. */
+int staging_copy_sectors(struct clone *clone, struct partition_copy *copy,
+                         int (*copy_it)(struct partition_copy *));
+void staging_note(struct clone *clone, const struct partition_copy *copy, bool by_files);
+/* Hides the table, and puts what was staged in place. */
+int staging_commit(struct clone *clone);
+/* Undoes the edits of an earlier attempt, and from here on notes how to undo these. */
+int staging_watch_edits(struct clone *clone, struct volumes *copy);

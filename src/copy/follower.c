@@ -190,6 +190,8 @@ int follower_serve(const struct medium *disk, const struct table *table, int (*r
         return fail_errno("cannot listen at %s", address.sun_path);
     int status = ready ? ready(context) : 0;
     if (status >= 0)
+        status = private_mounts_let_go();
+    if (status >= 0)
         status = serve(&follower, listener);
     unlink(address.sun_path);
     return status;
@@ -250,5 +252,11 @@ int follower_ask(const struct medium *disk, const struct user *mount, const stru
 
 void follower_forget(const struct medium *disk, const struct user *mount)
 {
+    tell(disk, ASK_FORGET, mount);
+}
+
+void follower_start_over(const struct medium *disk, const struct user *mount)
+{
+    tell(disk, ASK_MARKS, mount);
     tell(disk, ASK_FORGET, mount);
 }

@@ -13,6 +13,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define QUICK_FLUSH_SECONDS 0.1
+#define FLUSH_LIMIT 8
+
 struct answer {
     int error;
     int expired;
@@ -90,11 +93,41 @@ static int hold(struct freezer *freezer, int deadline_ms, int (*work)(void *), v
     return answer.expired || answer.error ? 0 : status;
 }
 
+/* FIFREEZE blocks writers first, and then writes out all that is dirty. So that is done beforehand, until it
+ * takes no time, or no less. */
+static int write_out_dirty_data(const struct freezer *freezer)
+{
+    AUTO_CLOSE int fd = open(freezer->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    double least = 1e9;
+    for (int flushes = 0, stalls = 0; flushes < FLUSH_LIMIT && stalls < 2; flushes++) {
+        double started = monotonic_seconds();
+        if (fd < 0 || syncfs(fd) < 0)
+            return fail_errno("cannot flush the source");
+        double seconds = monotonic_seconds() - started;
+        TRY(interrupt_check());
+        if (seconds <= QUICK_FLUSH_SECONDS)
+            break;
+        stalls += seconds > least * 0.8;
+        least = seconds < least ? seconds : least;
+    }
+    return 0;
+}
+
 int freezer_hold(struct freezer *freezer, double deadline_seconds, int (*work)(void *), void *context)
 {
-    TRY(interrupt_check());
+    TRY(write_out_dirty_data(freezer));
     progress_mute(true);
     int status = hold(freezer, (int)(deadline_seconds * 1000), work, context);
     progress_mute(false);
     return status;
+}
+
+static int audit_frozen(void *tracker)
+{
+    return TRY(tracker_audit(tracker, 0.25)) != AUDIT_BUSY;
+}
+
+int copy_set_baseline(struct tracker *tracker, struct freezer *freezer)
+{
+    return TRY(tracker_audit(tracker, 5)) != AUDIT_BUSY ? 1 : freezer_hold(freezer, 5, audit_frozen, tracker);
 }

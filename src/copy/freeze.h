@@ -3,6 +3,11 @@
 
 #include "bootshift/base/detach.h"
 #include "bootshift/base/memory.h"
+#include "bootshift/copy/tracker.h"
+
+/* The longest that writers are held who would otherwise fail the copy: below the 3 min of systemd's
+ * watchdogs. */
+#define OUTRUN_FREEZE_SECONDS 75.0
 
 struct freezer {
     struct helper helper;
@@ -18,3 +23,6 @@ void freezer_stop(struct freezer *freezer);
  * deadline thawed the filesystem under it.
  */
 int freezer_hold(struct freezer *freezer, double deadline_seconds, int (*work)(void *context), void *context);
+
+/* A tracker's first audit, under a freeze if the disk never pauses. Returns 0 if even that does not help. */
+int copy_set_baseline(struct tracker *tracker, struct freezer *freezer);

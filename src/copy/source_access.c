@@ -66,7 +66,7 @@ int copy_while_quiet(struct partition_copy *copy, const struct source_access *ac
     for (int attempts = 0; attempts < QUIET_ATTEMPTS; attempts++) {
         uint64_t before, after;
         TRY(read_write_mark(copy, &before));
-        copy->instant = epoch_nanoseconds();
+        origin_take_instant(&copy->origin);
         int status = attempt(copy, access);
         TRY(interrupt_check());
         TRY(read_write_mark(copy, &after));
@@ -84,7 +84,7 @@ int copy_while_quiet(struct partition_copy *copy, const struct source_access *ac
 
 int copy_enter_last_round(struct partition_copy *copy)
 {
-    return copy->before_last_round ? copy->before_last_round(copy->context) : 0;
+    return copy->before_last_round ? copy->before_last_round(copy) : 0;
 }
 
 int copy_outrun(const struct partition_copy *copy, const struct source_access *access)

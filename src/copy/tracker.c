@@ -23,13 +23,14 @@
 #define INSTANCE_PREFIX "bootshift-"
 #define DRAIN_INTERVAL_US 20000
 #define AGREEING_SAMPLES 3
+#define LARGEST_WRITE (4 * MIB)
 
 struct tracker {
     char *instance;
     struct helper janitor;
     int pipe;
     dev_t disk;
-    uint64_t start, size;
+    uint64_t disk_sectors, start, size;
     pthread_t drainer;
     bool draining;
     uint32_t counter_lead; /* the counter less the traced sectors: constant while nothing is lost */
@@ -91,7 +92,9 @@ static void take_line(struct tracker *tracker, const char *line)
         tracker->lost = true; /* "CPU:1 [LOST 40 EVENTS]", or something that we cannot account for */
         return;
     }
-    if (request.is_read || request.sectors == 0)
+    /* A command for the drive itself, such as a SMART query, has no sector, and the kernel does not count it.
+     */
+    if (request.is_read || request.sectors == 0 || request.sector >= tracker->disk_sectors)
         return;
     tracker->traced_sectors += (uint32_t)request.sectors;
     uint64_t start = max_u64(request.sector * 512, tracker->start);
@@ -99,7 +102,8 @@ static void take_line(struct tracker *tracker, const char *line)
     if (start >= end)
         return;
     extents_add(&tracker->changed, start - tracker->start, end - start);
-    if (request.has_data)
+    /* Linux 4.4 shows a discard as a write, but no write is as large as the discards that matter. */
+    if (request.has_data && end - start <= LARGEST_WRITE)
         extents_add(&tracker->written, start - tracker->start, end - start);
 }
 
@@ -209,6 +213,9 @@ int tracker_start(const struct user *mount, struct tracker **out)
         .start = mount->start,
         .size = mount->size,
         .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!kernel_read_number(&(*out)->disk_sectors, "/sys/dev/block/%u:%u/size", major(mount->disk),
+                            minor(mount->disk)))
+        return fail("the source has gone");
     return create_instance(*out);
 }
 

@@ -1,22 +1,24 @@
 /* Btrfs, which is copied file by file into a new filesystem: the kernel must never see one fsid twice. */
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/subvolumes.h"
 
+#include <btrfsutil.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/vfs.h>
 
 #define SUPERBLOCK (64 * KIB)
 #define READ_ONLY_FEATURES 0xb4
 #define INCOMPATIBLE_FEATURES 0xbc
-#define SUBVOLUME_LIMIT 4096
+#define HAS_LZO 0x8
+#define HAS_ZSTD 0x10
+#define TOP_LEVEL 5
 
 static const struct {
     const char *name;
@@ -70,6 +72,17 @@ static int make(const struct fs_make *request)
     return site_run(&request->site, true, &argv);
 }
 
+static int describe(const struct fs_reader *reader, struct fs_facts *out)
+{
+    uint8_t super[512];
+    TRY(reader->read(reader->context, super, sizeof(super), SUPERBLOCK));
+    uint64_t used = get_le(super + INCOMPATIBLE_FEATURES, 8);
+    out->size = get_le(super + 0xd1, 8); /* of this device */
+    out->may_hold_unportable = true;
+    out->compression = used & HAS_ZSTD ? "compress=zstd" : used & HAS_LZO ? "compress=lzo" : NULL;
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("btrfs", "check", "--readonly"));
@@ -81,120 +94,33 @@ const struct filesystem filesystem_btrfs = {
     .label_limit = 255,
     .holds_tree = true,
     .overhead = 128 * MIB,
+    .describe = describe,
     .make = make,
     .check = check,
 };
 
-/* Appends the paths in lines like "ID 256 gen 9 top level 5 path @home". */
-static int list_paths(const char *const *argv, struct strings *paths)
-{
-    AUTO(text_free) struct text listing = {0};
-    AUTO(strings_free) struct strings lines = {0};
-    TRY(run(&(struct run){.argv = argv, .output = &listing, .uninterruptible = true}));
-    strings_split(&lines, text_string(&listing), "\n");
-    FOR_EACH (line, &lines) {
-        const char *path = strstr(*line, " path ");
-        if (path)
-            strings_add(paths, path + strlen(" path "));
-    }
-    strings_sort(paths);
-    return 0;
-}
-
 int subvolumes_default(const char *top, char **path)
 {
-    AUTO_FREE char *program = program_find("btrfs");
-    AUTO(strings_free) struct strings paths = {0};
-    if (program)
-        TRY(list_paths(ARGV("btrfs", "subvolume", "get-default", top), &paths));
-    *path = paths.count ? xstrdup(paths.items[0]) : NULL;
+    uint64_t id;
+    struct statfs kind;
+    *path = NULL;
+    if (statfs(top, &kind) == 0 && (uint32_t)kind.f_type != BTRFS_SUPER_MAGIC)
+        return 0;
+    if (btrfs_util_get_default_subvolume(top, &id) ||
+        (id != TOP_LEVEL && btrfs_util_subvolume_path(top, id, path)))
+        return fail_errno("cannot find the default subvolume");
     return 0;
 }
 
-int subvolumes_list(const char *top, struct subvolumes *out)
+int subvolumes_list(int top, struct strings *paths)
 {
-    AUTO(strings_free) struct strings all = {0};
-    AUTO(strings_free) struct strings read_only = {0};
-    AUTO_FREE char *by_default = NULL;
-    strings_add(&all, "");
-    TRY(list_paths(ARGV("btrfs", "subvolume", "list", top), &all));
-    TRY(list_paths(ARGV("btrfs", "subvolume", "list", "-r", top), &read_only));
-    TRY(subvolumes_default(top, &by_default));
-    if (all.count > SUBVOLUME_LIMIT)
-        return refuse("there are more than the limit of %d subvolumes", SUBVOLUME_LIMIT);
-    FOR_EACH (path, &all)
-        *LIST_APPEND(out) = (struct subvolume){xstrdup(*path), strings_contain(&read_only, *path),
-                                               streq(*path, by_default ? by_default : "")};
-    return 0;
-}
-
-void subvolumes_free(struct subvolumes *subvolumes)
-{
-    FOR_EACH (subvolume, subvolumes)
-        free(subvolume->path);
-    free(subvolumes->items);
-    *subvolumes = (struct subvolumes){0};
-}
-
-static bool has_subvolume(const struct subvolumes *subvolumes, const char *path)
-{
-    FOR_EACH (subvolume, subvolumes)
-        if (streq(subvolume->path, path))
-            return true;
-    return false;
-}
-
-/* Without following links: one left by an earlier copy could lead out to the running system. */
-static int make_parents(const char *top, const char *path)
-{
-    AUTO(strings_free) struct strings parts = {0};
-    AUTO(text_free) struct text reached = {0};
-    strings_split(&parts, path, "/");
-    text_add_string(&reached, top);
-    for (size_t i = 0; i + 1 < parts.count; i++) {
-        struct stat found;
-        text_format(&reached, "/%s", parts.items[i]);
-        if (lstat(reached.data, &found) == 0 && !S_ISDIR(found.st_mode) && unlink(reached.data) < 0)
-            return fail_errno("cannot make way for the subvolume %s", path);
-        TRY(directory_make(reached.data, 0755));
-    }
-    return 0;
-}
-
-int subvolumes_mirror(const char *top, const struct subvolumes *model)
-{
-    AUTO(subvolumes_free) struct subvolumes present = {0};
-    TRY(subvolumes_list(top, &present));
-    TRY(RUN("btrfs", "subvolume", "set-default", "5", top));
-    FOR_EACH (subvolume, &present) {
-        AUTO_FREE char *path = xformat("%s/%s", top, subvolume->path);
-        if (subvolume->read_only)
-            TRY(RUN("btrfs", "property", "set", "-ts", path, "ro", "false"));
-    }
-    for (size_t i = present.count; i-- > 0;) {
-        AUTO_FREE char *path = xformat("%s/%s", top, present.items[i].path);
-        if (!has_subvolume(model, present.items[i].path))
-            TRY(RUN("btrfs", "subvolume", "delete", path));
-    }
-    FOR_EACH (subvolume, model) {
-        AUTO_FREE char *path = xformat("%s/%s", top, subvolume->path);
-        if (has_subvolume(&present, subvolume->path))
-            continue;
-        TRY(make_parents(top, subvolume->path));
-        TRY(with_remedy(RUN("btrfs", "subvolume", "create", path),
-                        "If a directory has become a subvolume, clone without --update."));
-    }
-    return 0;
-}
-
-int subvolumes_seal(const char *top, const struct subvolumes *model)
-{
-    FOR_EACH (subvolume, model) {
-        AUTO_FREE char *path = xformat("%s/%s", top, subvolume->path);
-        if (subvolume->read_only)
-            TRY(RUN("btrfs", "property", "set", "-ts", path, "ro", "true"));
-        if (subvolume->is_default && *subvolume->path)
-            TRY(RUN("btrfs", "subvolume", "set-default", path));
-    }
-    return 0;
+    struct btrfs_util_subvolume_iterator *iterator;
+    enum btrfs_util_error outcome = btrfs_util_create_subvolume_iterator_fd(top, TOP_LEVEL, 0, &iterator);
+    if (outcome)
+        return fail_errno("cannot list the subvolumes");
+    for (char *path; !(outcome = btrfs_util_subvolume_iterator_next(iterator, &path, NULL)); free(path))
+        strings_add(paths, path);
+    int status = outcome == BTRFS_UTIL_ERROR_STOP_ITERATION ? 0 : fail_errno("cannot list the subvolumes");
+    btrfs_util_destroy_subvolume_iterator(iterator);
+    return status;
 }

@@ -14,6 +14,7 @@
 
 #define FSCK_MENDED 3 /* e2fsck's highest status that leaves no error */
 #define FSCK_ERRORS_LEFT 4
+#define ORPHAN_FILE_FEATURE 0x1000 /* older headers lack it */
 #define NAMED_BLOCK_LIMIT 20000
 #define WORDS_A_COMMAND 400
 
@@ -28,6 +29,37 @@ static bool used_blocks_were_marked_free(const char *report)
     return line && line[strcspn(line, "+\n")] == '+';
 }
 
+/* Files that were deleted and still open are no damage, but only the journal's own list of them is replayed.
+ */
+static bool finds_only_orphans(const char *report)
+{
+    static const char *const expected[] = {"Pass ",
+                                           "Fix? no",
+                                           "Clear? no",
+                                           "Recreate? no",
+                                           "Failed to initialize orphan file",
+                                           "Deleted inode ",
+                                           "Block bitmap differences:  -",
+                                           "Inode bitmap differences:  -",
+                                           "Free blocks count wrong",
+                                           "Free inodes count wrong",
+                                           "Directories count wrong",
+                                           "Orphan file (inode ",
+                                           "Feature orphan_present is set",
+                                           "still has errors",
+                                           "non-contiguous)"};
+    AUTO(strings_free) struct strings lines = {0};
+    strings_split(&lines, report, "\n");
+    FOR_EACH (line, &lines) {
+        size_t i = 0;
+        while (i < COUNT_OF(expected) && !strstr(*line, expected[i]))
+            i++;
+        if (i == COUNT_OF(expected) || (strstr(*line, "differences") && strchr(*line, '+')))
+            return false;
+    }
+    return strstr(report, "Deleted inode ") || strstr(report, "Orphan file ");
+}
+
 /* Looks before it mends: e2fsck would quietly mark as used a block that the copy never got. */
 static int check_copy(const struct fs_finish *request, const char *node)
 {
@@ -37,6 +69,8 @@ static int check_copy(const struct fs_finish *request, const char *node)
         status = fsck(ARGV("e2fsck", "-fn", node), FSCK_ERRORS_LEFT, &report);
     if (status == 0 || (status < 0 && !request->repair))
         return status;
+    if (request->was_mounted && finds_only_orphans(text_string(&report)))
+        return fsck(ARGV("e2fsck", "-fy", node), FSCK_MENDED, NULL);
     bool incomplete = !request->copied_whole && used_blocks_were_marked_free(text_string(&report));
     if (incomplete && !request->repair)
         return with_remedy(fault("the source's filesystem is damaged: blocks in use are marked free"),
@@ -74,6 +108,22 @@ static int mark_checked(const struct fs_finish *request, const char *node)
     return ext_failure(ext2fs_close_free(&fs), "update the copy's superblock");
 }
 
+/* tune2fs rewrites every checksum that depends on the UUID but those of the orphan file, so that is made
+ * anew. */
+static int change_uuid(const char *node, const char *uuid)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(ext_failure(ext2fs_open(node, EXT2_FLAG_64BITS | EXT2_FLAG_SUPER_ONLY, 0, 0, unix_io_manager, &fs),
+                    "open the copy"));
+    bool is_in_the_way = fs->super->s_feature_compat & ORPHAN_FILE_FEATURE &&
+                         ext2fs_has_feature_metadata_csum(fs->super) &&
+                         !ext2fs_has_feature_csum_seed(fs->super);
+    if (is_in_the_way)
+        TRY(RUN("tune2fs", "-O", "^orphan_file", node));
+    TRY(RUN("tune2fs", "-U", uuid, node));
+    return is_in_the_way ? RUN("tune2fs", "-O", "orphan_file", node) : 0;
+}
+
 /* Not by e2fsprogs' "device?offset=N": e2fsck loses the offset when it replays a journal. */
 static int finish(const struct fs_finish *request)
 {
@@ -85,7 +135,7 @@ static int finish(const struct fs_finish *request)
     if (!streq(request->wanted->label, request->was->label))
         TRY(RUN("tune2fs", "-L", request->wanted->label, loop.node));
     if (!streq(request->wanted->uuid, request->was->uuid))
-        TRY(RUN("tune2fs", "-U", request->wanted->uuid, loop.node));
+        TRY(change_uuid(loop.node, request->wanted->uuid));
     AUTO_FREE char *size = xformat("%" PRIu64 "K", request->grow_to / KIB);
     if (request->grow_to)
         TRY(run(&(struct run){.argv = ARGV("resize2fs", loop.node, size),
@@ -197,6 +247,7 @@ const struct filesystem filesystem_ext = {
     .holds_tree = true,
     .overhead = 24 * MIB,
     .survey = ext_survey,
+    .describe = ext_describe,
     .map = ext_map,
     .finish = finish,
     .make = make,
@@ -204,4 +255,6 @@ const struct filesystem filesystem_ext = {
     .find_files = find_files,
     .read_use = ext_read_use,
     .warm = ext_warm,
+    .changed_inodes = ext_changed_inodes,
+    .are_twins = ext_are_twins,
 };

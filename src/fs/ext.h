@@ -17,5 +17,8 @@ uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
+int ext_describe(const struct fs_reader *reader, struct fs_facts *out);
 int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
 int ext_read_use(const struct fs_reader *reader, struct fs_use *out);
+int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
+int ext_are_twins(const struct site *a, const struct site *b);

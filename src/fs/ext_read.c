@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* sparse_super, large_file, huge_file, uninit_bg, dir_nlink, extra_isize and metadata_csum */
+#define USUAL_READ_ONLY_FEATURES 0x47b
+
 static struct struct_io_manager reader_manager;
 /* libext2fs hands an I/O manager nothing but a name. */
 static _Thread_local const struct fs_reader *reader_being_opened;
@@ -67,7 +70,7 @@ int ext_failure(errcode_t code, const char *action)
     if (code == 0)
         return 0;
     initialize_ext2_error_table();
-    if (code == EIO || code == EXT2_ET_BLOCK_BITMAP_READ)
+    if (code == EIO || code == EXT2_ET_BLOCK_BITMAP_READ || code == EXT2_ET_INODE_BITMAP_READ)
         return with_remedy(fail("cannot %s: Input/output error", action), RESCUE_REMEDY);
     return with_remedy(fail("cannot %s: %s", action, error_message(code)),
                        "Check it with e2fsck -f, or upgrade e2fsprogs.");
@@ -115,6 +118,17 @@ uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group)
     return min_u64(unused * EXT2_INODE_SIZE(fs->super) / fs->blocksize, fs->inode_blocks_per_group);
 }
 
+/* The kernel reads any inode that a directory names, whatever the descriptor's count says. */
+static uint64_t proven_unused_blocks(ext2_filsys fs, dgrp_t group)
+{
+    uint64_t blocks = ext_unused_table_blocks(fs, group);
+    ext2_ino_t last = (group + 1) * fs->super->s_inodes_per_group, used;
+    ext2_ino_t count = (ext2_ino_t)(blocks * fs->blocksize / EXT2_INODE_SIZE(fs->super));
+    return count && ext2fs_find_first_set_inode_bitmap2(fs->inode_map, last - count + 1, last, &used) == 0
+               ? 0
+               : blocks;
+}
+
 /* Blocks that count as used though nothing ever reads them. */
 static void add_idle_metadata(ext2_filsys fs, struct extents *idle)
 {
@@ -123,7 +137,7 @@ static void add_idle_metadata(ext2_filsys fs, struct extents *idle)
         ext2fs_super_and_bgd_loc2(fs, group, NULL, &descriptors, NULL, NULL);
         if (group && descriptors && !ext2fs_has_feature_meta_bg(fs->super))
             add_blocks(fs, idle, descriptors + fs->desc_blocks, fs->super->s_reserved_gdt_blocks);
-        uint64_t blocks = ext_unused_table_blocks(fs, group);
+        uint64_t blocks = proven_unused_blocks(fs, group);
         add_blocks(fs, idle, ext2fs_inode_table_loc(fs, group) + fs->inode_blocks_per_group - blocks, blocks);
     }
 }
@@ -146,7 +160,7 @@ static int map_filesystem(ext2_filsys fs, struct fs_map *out)
 {
     AUTO(extents_free) struct extents idle = {0};
     TRY(ext_failure(ext2fs_check_desc(fs), "trust the ext filesystem's group descriptors"));
-    TRY(ext_failure(ext2fs_read_block_bitmap(fs), "read the ext filesystem's bitmaps"));
+    TRY(ext_failure(ext2fs_read_bitmaps(fs), "read the ext filesystem's bitmaps"));
     if (ext2fs_has_feature_journal(fs->super) && fs->super->s_journal_inum)
         TRY(ext_failure(ext2fs_block_iterate3(fs, fs->super->s_journal_inum,
                                               BLOCK_FLAG_READ_ONLY | BLOCK_FLAG_DATA_ONLY, NULL,
@@ -166,6 +180,14 @@ int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out)
     if (settled && needs_replay(fs))
         return fail("the ext filesystem's journal is not empty, so it is in use after all");
     return map_filesystem(fs, out);
+}
+
+int ext_describe(const struct fs_reader *reader, struct fs_facts *out)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(ext_open(reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    out->size = ext2fs_blocks_count(fs->super) * fs->blocksize;
+    return 0;
 }
 
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
@@ -188,6 +210,8 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
                    (!live && (needs_replay(fs) || !(super->s_state & EXT2_VALID_FS))),
         .fixed_uuid = super->s_feature_compat & 0x0800, /* stable_inodes */
         .fixed_size = ext2fs_has_feature_bigalloc(super),
+        .may_hold_unportable = ext2fs_has_feature_encrypt(super) || ext2fs_has_feature_verity(super),
+        .may_be_unwritable = super->s_feature_ro_compat & ~(uint32_t)USUAL_READ_ONLY_FEATURES,
     };
     if (out->size > reader->size)
         return with_remedy(refuse("its filesystem is larger than the partition"), "Check it with e2fsck -f.");

@@ -6,6 +6,7 @@
 #include "bootshift/fs/filesystem.h"
 
 #define FEATURE_FIELD (1024 + 2180)
+#define ENCRYPT_OR_VERITY 0x401
 
 /* By bit number; NULL for those that mkfs.f2fs has no name for. */
 static const char *const features[] = {
@@ -39,6 +40,16 @@ static int make(const struct fs_make *request)
     return site_run(&request->site, true, &argv);
 }
 
+static int describe(const struct fs_reader *reader, struct fs_facts *out)
+{
+    uint8_t super[44], field[4];
+    TRY(reader->read(reader->context, super, sizeof(super), 1024));
+    TRY(reader->read(reader->context, field, sizeof(field), FEATURE_FIELD));
+    out->size = get_le(super + 36, 8) << (get_le(super + 16, 4) & 31);
+    out->may_hold_unportable = get_le(field, 4) & ENCRYPT_OR_VERITY;
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("fsck.f2fs", "--dry-run", "-f"));
@@ -50,6 +61,7 @@ const struct filesystem filesystem_f2fs = {
     .label_limit = 127,
     .holds_tree = true,
     .overhead = 64 * MIB,
+    .describe = describe,
     .make = make,
     .check = check,
 };

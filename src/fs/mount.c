@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libmount/libmount.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,21 @@ int scratch_directory(char **path)
     TRY(enter_namespace());
     *path = xformat(PRIVATE_DIR "/%u", made++);
     return directory_make(*path, 0700);
+}
+
+int private_mounts_let_go(void)
+{
+    TRY(enter_namespace());
+    struct libmnt_table *mounts = mnt_new_table_from_file("/proc/self/mountinfo");
+    struct libmnt_iter *cursor = mnt_new_iter(MNT_ITER_BACKWARD);
+    for (struct libmnt_fs *each; mounts && mnt_table_next_fs(mounts, cursor, &each) == 0;) {
+        AUTO_FREE char *inside = xformat("%s/", mnt_fs_get_target(each));
+        if (!mnt_fs_is_pseudofs(each) && !streq(inside, "//") && !starts_with(PRIVATE_DIR "/", inside))
+            umount2(mnt_fs_get_target(each), MNT_DETACH | UMOUNT_NOFOLLOW);
+    }
+    mnt_free_iter(cursor);
+    mnt_unref_table(mounts);
+    return 0;
 }
 
 static bool is_exactly(const struct user *user, const struct medium *medium,
@@ -94,7 +110,7 @@ static const char *options_for(const char *type, bool writable)
     if (streq(type, "ext4") || streq(type, "ext3"))
         return !writable ? "noload" : streq(type, "ext4") ? "noinit_itable,nodiscard" : "";
     if (streq(type, "xfs"))
-        return writable ? "" : "norecovery,nouuid";
+        return writable ? "nouuid" : "norecovery,nouuid"; /* for --keep-ids */
     if (streq(type, "btrfs"))
         return writable ? "subvolid=5" : "subvolid=5,rescue=nologreplay";
     return streq(type, "f2fs") && !writable ? "norecovery" : "";

@@ -9,15 +9,17 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <time.h>
 
 /* "1 NANOSECONDS MOUNT-COUNT", where 1 is the version. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
-/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID" */
+/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE" */
 #define ORIGIN "trusted.bootshift.origin"
 
 /* Returns how many words follow the version, which must be 1. */
@@ -36,22 +38,23 @@ int origin_read(const char *top, struct origin *out)
 {
     AUTO(strings_free) struct strings words = {0};
     *out = (struct origin){0};
-    if (TRY(read_words(top, ORIGIN, &words)) != 6)
+    if (TRY(read_words(top, ORIGIN, &words)) != 7)
         return 0;
     *out = (struct origin){.instant = strtoll(words.items[0], NULL, 10),
                            .uptime = strtoll(words.items[1], NULL, 10),
                            .sealed = strtoll(words.items[2], NULL, 10),
                            .manifest = strtoull(words.items[3], NULL, 16),
-                           .unfinished = streq(words.items[4], "1")};
+                           .unfinished = streq(words.items[4], "1"),
+                           .was_live = streq(words.items[6], "1")};
     COPY_STRING(out->boot, words.items[5]);
     return 1;
 }
 
 int origin_write(const char *top, const struct origin *origin)
 {
-    AUTO_FREE char *value =
-        xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s", origin->instant, origin->uptime,
-                origin->sealed, origin->manifest, origin->unfinished, *origin->boot ? origin->boot : "-");
+    AUTO_FREE char *value = xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d",
+                                    origin->instant, origin->uptime, origin->sealed, origin->manifest,
+                                    origin->unfinished, *origin->boot ? origin->boot : "-", origin->was_live);
     if (setxattr(top, ORIGIN, value, strlen(value), 0) < 0 && errno != ENOTSUP)
         return fail_errno("cannot stamp the copy");
     return 0;
@@ -115,41 +118,73 @@ int stamp_set(const struct medium *medium, const struct partition *partition, st
     return 0;
 }
 
+int stamp_read_time(const char *top, int64_t *epoch_ns)
+{
+    AUTO(strings_free) struct strings words = {0};
+    struct origin origin;
+    TRY(origin_read(top, &origin));
+    *epoch_ns = TRY(read_words(top, ATTRIBUTE, &words)) ? strtoll(words.items[0], NULL, 10) : 0;
+    if (origin.sealed > *epoch_ns)
+        *epoch_ns = origin.sealed;
+    return 0;
+}
+
+int stamp_is_untouched(const struct medium *medium, const struct partition *partition, struct volume *volume)
+{
+    AUTO(strings_free) struct strings words = {0};
+    struct fs_use use;
+    return TRY(read_use(medium, partition, &use)) &&
+           TRY(read_words(volume_directory(volume), ATTRIBUTE, &words)) == 2 &&
+           strtoull(words.items[1], NULL, 10) == use.mount_count;
+}
+
 struct search {
     int64_t since;
-    char **evidence;
+    tree_visitor *visit;
+    void *context;
+    bool is_btrfs;
 };
 
-static int stop_at_newer(void *context, const char *path, const struct stat *found)
+static int visit_if_newer(void *context, const char *path, const struct stat *found)
 {
-    struct search *search = context;
-    if (ends_with(path, DEFAULT_STATE_DIR))
+    const struct search *search = context;
+    if (ends_with(path, DEFAULT_STATE_DIR) || ends_with(path, "/" COPY_STATE_NAME))
         return TREE_SKIP;
-    /* The stamp itself changes the top directory's ctime, but not its mtime. */
+    /* The stamp changes the top directory's ctime, and an update's pool that of a subvolume, but not their
+     * mtime. */
     struct stat times = *found;
-    if (streq(path, "/"))
+    if (streq(path, "/") || (search->is_btrfs && found->st_ino == 256))
         times.st_ctim = found->st_mtim;
-    if (change_time(&times) <= search->since)
-        return TREE_GO_ON;
-    *search->evidence = xformat("%s has changed", path);
+    return change_time(&times) <= search->since ? TREE_GO_ON : search->visit(search->context, path, found);
+}
+
+int stamp_walk_later(const char *top, int64_t since, tree_visitor *visit, void *context)
+{
+    struct statfs kind;
+    bool is_btrfs = statfs(top, &kind) == 0 && (uint32_t)kind.f_type == BTRFS_SUPER_MAGIC;
+    return tree_walk(top, true, visit_if_newer, &(struct search){since, visit, context, is_btrfs});
+}
+
+static int take_evidence(void *evidence, const char *path, const struct stat *found)
+{
+    (void)found;
+    *(char **)evidence = xformat("%s has changed", path);
     return TREE_STOP;
 }
 
 int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
                          struct volume *volume, char **evidence)
 {
-    char value[64] = {0}, *rest;
     struct fs_use use;
-    bool counts = TRY(read_use(medium, partition, &use));
-    bool stamped = getxattr(volume_directory(volume), ATTRIBUTE, value, sizeof(value) - 1) > 0 &&
-                   starts_with(value, "1 ");
-    if (use.was_root || !stamped) {
+    int64_t since;
+    TRY(read_use(medium, partition, &use));
+    TRY(stamp_read_time(volume_directory(volume), &since));
+    if (use.was_root || !since) {
         *evidence =
             xstrdup(use.was_root ? "it was last mounted as /" : "nothing on it says when it was last cloned");
         return 1;
     }
-    struct search search = {strtoll(value + 2, &rest, 10), evidence};
-    if (counts && strtoull(rest, NULL, 10) == use.mount_count)
-        return 0;
-    return tree_walk(volume_directory(volume), true, stop_at_newer, &search);
+    return TRY(stamp_is_untouched(medium, partition, volume))
+               ? 0
+               : stamp_walk_later(volume_directory(volume), since, take_evidence, evidence);
 }

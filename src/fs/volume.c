@@ -24,6 +24,8 @@ struct volume {
     const char *directory; /* NULL for FAT through mtools */
     struct private_mount mount;
     struct fat_files fat;
+    struct volume_watcher watcher;
+    unsigned number;
 };
 
 struct volumes {
@@ -174,6 +176,8 @@ int volume_write(struct volume *volume, const char *path, const void *data, size
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate_for_change(volume, path, true, &file));
+    if (volume->watcher.before_write)
+        TRY(volume->watcher.before_write(volume->watcher.context, volume->number, volume, file.inside));
     if (file.real) {
         TRY(make_parent(volume, &file));
         int locks = locks_of(file.real);
@@ -247,6 +251,14 @@ struct volumes *volumes_over_directories(const struct table *table, const char *
         volumes->items[i].is_open = directories[i] != NULL;
     }
     return volumes;
+}
+
+void volumes_watch(struct volumes *volumes, struct volume_watcher watcher)
+{
+    for (size_t i = 0; i < volumes->table->count; i++) {
+        volumes->items[i].watcher = watcher;
+        volumes->items[i].number = volumes->table->items[i].number;
+    }
 }
 
 static bool holds_files(const char *type)

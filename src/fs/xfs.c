@@ -47,6 +47,14 @@ static int make(const struct fs_make *request)
     return site_run(&request->site, true, &argv);
 }
 
+static int describe(const struct fs_reader *reader, struct fs_facts *out)
+{
+    uint8_t super[16];
+    TRY(reader->read(reader->context, super, sizeof(super), 0));
+    out->size = get_be(super + 4, 4) * get_be(super + 8, 8);
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("xfs_repair", "-n"));
@@ -68,6 +76,7 @@ const struct filesystem filesystem_xfs = {
     .holds_tree = true,
     .overhead = 96 * MIB,
     .smallest_size = 300 * MIB,
+    .describe = describe,
     .needs_replay = needs_replay,
     .make = make,
     .check = check,

@@ -13,6 +13,20 @@ static bool is_usual(const char *path)
     return false;
 }
 
+static bool is_in_memory(struct libmnt_table *mounts, struct libmnt_fs *mount)
+{
+    const char *source = mnt_fs_get_source(mount);
+    char *value;
+    size_t length;
+    /* An overlay keeps what is written to it in its upper layer. */
+    if (mnt_fs_match_fstype(mount, "overlay") && mnt_fs_get_option(mount, "upperdir", &value, &length) == 0) {
+        AUTO_FREE char *upper = xstrndup(value, length);
+        struct libmnt_fs *holder = mnt_table_find_mountpoint(mounts, upper, MNT_ITER_BACKWARD);
+        return holder && !mnt_fs_match_fstype(holder, "overlay") && is_in_memory(mounts, holder);
+    }
+    return mnt_fs_match_fstype(mount, "tmpfs,ramfs") || (source && starts_with(source, "/dev/zram"));
+}
+
 void ram_mounts_below(const char *root, struct strings *out)
 {
     struct libmnt_table *mounts = mnt_new_table_from_file("/proc/self/mountinfo");
@@ -20,11 +34,9 @@ void ram_mounts_below(const char *root, struct strings *out)
     struct libmnt_fs *mount;
     size_t prefix = streq(root, "/") ? 0 : strlen(root);
     while (mounts && mnt_table_next_fs(mounts, cursor, &mount) == 0) {
-        const char *target = mnt_fs_get_target(mount), *source = mnt_fs_get_source(mount);
-        bool in_memory =
-            mnt_fs_match_fstype(mount, "tmpfs,ramfs") || (source && starts_with(source, "/dev/zram"));
-        if (in_memory && starts_with(target, root) && target[prefix] == '/' && !is_usual(target + prefix) &&
-            !strings_contain(out, target + prefix))
+        const char *target = mnt_fs_get_target(mount);
+        if (is_in_memory(mounts, mount) && starts_with(target, root) && target[prefix] == '/' &&
+            !is_usual(target + prefix) && !strings_contain(out, target + prefix))
             strings_add(out, target + prefix);
     }
     mnt_free_iter(cursor);

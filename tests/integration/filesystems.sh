@@ -97,18 +97,68 @@ test_btrfs_keeps_subvolumes() {
     assert_contains "$(btrfs inspect-internal dump-super "$(findmnt -nvo SOURCE copy)")" xxhash
 }
 
-has_no_snapshot() { [[ $(subvolume_paths top) != *bootshift* ]]; }
-has_snapshot() { ! has_no_snapshot; }
+used_mib() { df -m --output=used "$1" | tail -n 1; }
 
-test_btrfs_snapshots_go_after_a_kill() {
+test_btrfs_keeps_compression_and_shared_data() {
     btrfs_card
-    head -c 100M /dev/urandom >top/@/bulk
-    sim_start drive=drive.img
-    start_bootshift clone -y "$CARD" "$(sim_attach drive card)"
-    wait_until 60 has_snapshot
-    kill -KILL "$PID"
-    await_exit 137
-    sim_time drive instant
-    wait_until 30 has_no_snapshot
-    assert_no_table drive.img
+    mount -o remount,compress=zlib top
+    yes 'this compresses well' | head -c 500M >top/@/text || true
+    head -c 20M /dev/urandom >top/@/noise
+    local number
+    for number in 1 2 3; do
+        btrfs -q subvolume snapshot -r top/@ "top/snapshot$number"
+        echo "$number" | dd of=top/@/noise bs=1M seek="$number" conv=notrunc status=none
+    done
+    umount top
+    truncate -s 450M drive.img
+    expect 0 bootshift clone -y "$CARD" drive.img
+    mount_at "${CARD}p2" top -o subvolid=5
+    btrfs -q subvolume snapshot -r top/@ top/tonight
+    btrfs -q subvolume delete top/snapshot1
+    expect 0 bootshift clone -yJ --update "$CARD" drive.img
+    assert_json '.bytes_written < 1e6'
+    mount_partition drive.img 2 copy subvolid=5,ro
+    (($(used_mib copy) < $(used_mib top) + 15)) || fail "the copy takes $(used_mib copy) MiB, the source $(used_mib top)"
+    assert_equal "$(subvolume_paths -r copy)" "$(subvolume_paths -r top)"
+    assert_same_tree top copy --exclude fstab --exclude text
+    cmp top/tonight/text copy/tonight/text
+}
+
+test_btrfs_with_an_active_swap_file() {
+    btrfs_card
+    touch top/@/swap
+    chattr +C top/@/swap
+    fallocate -l 32M top/@/swap
+    chmod 600 top/@/swap
+    mkswap -q top/@/swap
+    swapon top/@/swap
+    defer swapoff "$WORK/top/@/swap"
+    expect 0 bootshift clone -yJ "$CARD" drive.img
+    assert_json '.bytes_read < 30e6'
+    mount_partition drive.img 2 copy subvolid=5
+    assert_contains "$(lsattr -l copy/@/swap)" No_COW
+    swapon copy/@/swap
+    swapoff copy/@/swap
+}
+
+test_xfs_keeps_projects_and_shared_data() {
+    other_root_card xfs mkfs.xfs -q -m reflink=1
+    cp -a tree/root/. top
+    xfs_io -c 'chproj -R 42' -c 'chattr +P' top/home
+    cp --reflink=always top/home/pi/photos.bin top/home/again
+    expect 0 bootshift clone -y "$CARD" drive.img
+    echo new >top/home/pi/new
+    expect 0 bootshift clone -y --update "$CARD" drive.img
+    mount_partition drive.img 2 copy ro
+    assert_equal "$(cd copy && lsattr -pR home | sort)" "$(cd top && lsattr -pR home | sort)"
+    assert_contains "$(filefrag -v copy/home/again)" shared
+    assert_same_tree top copy
+}
+
+test_filesystem_larger_than_its_partition() {
+    other_root_card xfs mkfs.xfs -q
+    cp -a tree/root/. top
+    umount top
+    sfdisk -q --no-tell-kernel -N 2 card.img <<<',400M'
+    refused 'larger than the partition' drive.img clone -y card.img drive.img
 }

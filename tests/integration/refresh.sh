@@ -91,12 +91,15 @@ test_interrupted_update_is_finished_by_another() {
     truncate -s 400M drive.img
     sim_pair
     expect 0 bootshift clone -y "$CARD" "$DRIVE"
-    local ids step
+    local ids step line
     ids=$(identities "$DRIVE")
-    for step in 3 4; do
+    expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
+    cp err steps
+    for step in Putting Editing; do
+        line=$(grep -n "^$step" steps | cut -d: -f1)
         change_card "$CARD"
         sim heal
-        sim after-lines "$step" gone drive
+        sim after-lines "$line" gone drive
         bootshift clone -y --update "$CARD" "$DRIVE" 2>sim/log && fail "the drive was pulled, yet the update succeeded"
         sim heal
         assert_no_table "$DRIVE"
@@ -105,6 +108,7 @@ test_interrupted_update_is_finished_by_another() {
         expect 0 bootshift wipe -n "$DRIVE"
         assert_said 'cut short'
         expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
+        change_card "$CARD"
         expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
         assert_equal "$(identities "$DRIVE")" "$ids"
         assert_pi_copy "$CARD" "$DRIVE"

@@ -38,7 +38,7 @@ assert_same_tree() {
     local from=$1 to=$2 differences
     shift 2
     differences=$(rsync -aHAXn --checksum --delete --numeric-ids -ii --filter='-x trusted.bootshift.*' \
-        --exclude=/etc/fstab --exclude=/lost+found "$@" "$from/" "$to/" |
+        --exclude=/etc/fstab --exclude=/lost+found --exclude=/.bootshift-copy "$@" "$from/" "$to/" |
         grep -vE '^[.h][fdLDS] {10}|^\.d\.\.t\.{6} (.*/)?etc/$' || true)
     assert_equal "$differences" "" "differences between $from and $to"
 }

@@ -28,6 +28,8 @@ void extents_clip(struct extents *set, uint64_t start, uint64_t size);
 void extents_align(struct extents *set, uint64_t unit);
 /* Joins ranges that are at most `gap` apart. */
 void extents_bridge(struct extents *set, uint64_t gap);
+/* The index of the first range that ends after `offset`; the count if none does. */
+size_t extents_first_past(struct extents *set, uint64_t offset);
 bool extents_touch(struct extents *set, uint64_t start, uint64_t size);
 uint64_t extents_size(struct extents *set);
 void extents_free(struct extents *set);

@@ -22,7 +22,9 @@ struct clone_request {
 
 enum clone_stage {
     STAGE_UNTOUCHED,
-    STAGE_BLANK, /* the target has no table */
+    STAGE_STAGING, /* an update is collecting its changes beside the earlier copy, which is whole */
+    STAGE_BLANK,   /* the target has no table */
+    STAGE_STAGED,  /* nor has it, but it holds all that clone_finish_staged() needs */
     STAGE_COMPLETE,
 };
 
@@ -31,7 +33,8 @@ struct clone_outcome {
     enum consistency consistency;
     double freeze_seconds, seconds;
     int64_t instants[PARTITION_LIMIT]; /* in step with the plan's table; nanoseconds since 1970 */
-    int64_t instant;                   /* root's */
+    struct origin origins[PARTITION_LIMIT];
+    int64_t instant; /* root's */
     uint64_t unreadable_bytes;
     struct strings damaged_files; /* "partition 2: /home/pi/a.jpg" */
     bool has_system;
@@ -59,6 +62,10 @@ struct clone {
     struct retarget retarget;
     struct edits edits; /* as foreseen; they are worked out again on the copy */
 
+    bool stages;                    /* an update that keeps the earlier copy until it has all of the new */
+    bool is_tight[PARTITION_LIMIT]; /* an update that must delete before it copies */
+    struct staging *staging;
+
     struct services services;
     enum clone_stage stage;
     double started;
@@ -73,11 +80,18 @@ int clone_prepare(struct clone *clone, bool will_edit_source);
 /* Works out the edits to the boot files, by clone->retarget, which the caller may have changed. */
 int clone_prepare_edits(struct clone *clone);
 double clone_expected_seconds(const struct clone *clone);
+/* For how long writers to the source will be held; 0 if they will not. */
+double clone_expected_wait(const struct clone *clone);
 
 /* Claims the target, and makes sure that both disks are as they were shown. Writes nothing. */
 int clone_claim(struct clone *clone);
-/* Takes the target's table away. */
+/* Takes the target's table away; an update that stages its changes does so in clone_copy(). */
 int clone_blank(struct clone *clone);
 int clone_copy(struct clone *clone);
 /* Edits and checks the copy, and writes its table. `equip`, which may be NULL, makes further edits. */
 int clone_finish(struct clone *clone, int (*equip)(void *context, struct volumes *copy), void *context);
+
+/* For an update that was cut short once it had all that it needed: the first reads, and the second finishes
+ * it without the source. */
+int clone_prepare_staged(struct clone *clone);
+int clone_finish_staged(struct clone *clone);

@@ -19,3 +19,5 @@ int follower_ask(const struct medium *disk, const struct user *mount, const stru
                  struct extents *marks);
 /* Lets it forget what it last told of that device: the copy has all of that now. */
 void follower_forget(const struct medium *disk, const struct user *mount);
+/* Lets it forget everything so far: for a new copy, whose instant is still to come. */
+void follower_start_over(const struct medium *disk, const struct user *mount);

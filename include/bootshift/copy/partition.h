@@ -2,11 +2,12 @@
 #pragma once
 
 #include "bootshift/copy/pump.h"
+#include "bootshift/fs/stamp.h"
 
 /* In rising order of what the user should know about. */
 enum consistency {
     CONSISTENCY_OFFLINE,  /* nothing was writing to it */
-    CONSISTENCY_SNAPSHOT, /* blocks as of a freeze, or a btrfs snapshot */
+    CONSISTENCY_SNAPSHOT, /* blocks as of a freeze, or all subvolumes of a btrfs */
     CONSISTENCY_FILES,    /* files as of a freeze */
     CONSISTENCY_NONE,
 };
@@ -18,18 +19,29 @@ struct partition_copy {
     bool whole;   /* every sector, used or not */
     bool compare; /* the target may hold most of it already */
     bool rescue;
-    bool reuse;    /* files: keep the target's filesystem, and bring it up to date */
-    bool distrust; /* files: an interrupted run wrote there, so compare contents too */
+    bool tolerate_outrun;   /* hold writers for longer, rather than fail */
+    struct journal *divert; /* blocks: what differs goes here, and not to the target */
+
+    /* For files. */
+    bool reuse;     /* keep the target's filesystem, and bring it up to date */
+    bool stage;     /* leave its files as they are, with the changes beside them for copy_files_commit() */
+    bool make_room; /* first delete what is out of date */
+    bool follow;    /* nobody but bootshift has changed the target, so a follower's marks will do */
     const struct strings *excludes;
-    const char *spared; /* a path at which the target keeps what it has; may be NULL */
+    const struct strings *spared; /* paths at which the target keeps what it has; may be NULL */
+    /* Called with both filesystems mounted, and the target not yet changed. May be NULL. */
+    int (*before_first_round)(void *context, const char *source_top, const char *target_top);
+
     /* Called once the bulk is copied, before the instant is taken. May be NULL. */
-    int (*before_last_round)(void *context);
+    int (*before_last_round)(const struct partition_copy *copy);
     void *context;
     struct copy_totals *totals;
 
     /* The outcome. */
     enum consistency consistency;
-    int64_t instant; /* nanoseconds since 1970 */
+    struct origin origin;
+    char compression[32]; /* the option that a btrfs copy is mounted with */
+    bool followed;
     double freeze_seconds;
     bool was_mounted;
     struct extents unreadable; /* ranges of the target */
@@ -38,6 +50,32 @@ struct partition_copy {
 
 int copy_blocks(struct partition_copy *copy);
 int copy_files(struct partition_copy *copy);
+/* Puts staged files in place. Needs no source, but `from`, `origin` and `compression` as they were. Can be
+ * repeated after any interruption. */
+int copy_files_commit(struct partition_copy *copy);
+
+/* Makes a directory of that name among the copy's own files, and leaves the times of its top as they are. */
+int copy_make_state_directory(const char *top, const char *disk, const char *name);
+
+struct files_room {
+    uint64_t due; /* at most this many bytes are to be copied */
+    uint64_t missing_bytes, missing_inodes;
+    bool holds_both; /* the old files and the new, at once */
+    uint64_t spare;  /* bytes that are then left */
+};
+
+/* For a target that is reused. Writes nothing. It looks no closer once it knows of `wanted_spare`. */
+int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struct files_room *out);
+int copy_files_check_room(const struct partition_copy *copy, const struct files_room *room);
+
+struct files_inspection {
+    uint64_t bytes, count; /* with shared and compressed data in full */
+    bool is_compressed;
+};
+
+/* Refuses, by name, what a copy of the files under `top` could not keep. */
+int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
+                       struct files_inspection *out);
 
 /* For the files of src/copy. */
 
@@ -70,5 +108,3 @@ int copy_ranges(const struct partition_copy *copy, struct pump *pump, const stru
 
 int copy_live_blocks(struct partition_copy *copy, const struct source_access *access);
 int copy_fat_files(struct partition_copy *copy, const struct site *from);
-/* Between the top levels of two btrfs mounts; from snapshots if `live`. */
-int copy_subvolumes(struct partition_copy *copy, bool live, const char *from, const char *to);

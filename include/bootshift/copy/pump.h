@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bootshift/copy/journal.h"
 #include "bootshift/fs/filesystem.h"
 
 struct copy_totals {
@@ -18,6 +19,7 @@ struct pump_options {
     /* With --rescue: collects the target's ranges whose source could not be read. They are zeroed. */
     struct extents *unreadable;
     struct copy_totals *totals;
+    struct journal *divert; /* takes the writes in the target's place; may be NULL */
 };
 
 struct pump;

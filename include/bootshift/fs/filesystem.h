@@ -44,6 +44,9 @@ struct fs_facts {
     uint32_t unit;         /* its block, or FAT's sector */
     bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
     bool fixed_uuid, fixed_size; /* its tools cannot change that in place */
+    bool may_hold_unportable;    /* files that only a block copy can keep */
+    bool may_be_unwritable;      /* it has features with which some kernels only read it */
+    const char *compression;     /* the mount option with which its files would fit again; may be NULL */
 };
 
 /* The finishing of a block copy, on a target that has no table yet. */
@@ -74,11 +77,13 @@ struct filesystem {
     const char *package;
     const char *programs[6];
     size_t label_limit;
-    bool holds_tree; /* owners, links and attributes: can be copied by rsync, frozen and stamped */
+    bool holds_tree; /* owners, links and attributes: can be copied file by file, frozen and stamped */
     uint64_t overhead, smallest_size; /* of a new, empty one */
 
     /* Without it, the facts come from a mount. `live`: the kernel has it mounted for writing. */
     int (*survey)(const struct fs_reader *reader, bool live, struct fs_facts *out);
+    /* Its size, by its superblock; and for a kind without survey(), what else that tells. */
+    int (*describe)(const struct fs_reader *reader, struct fs_facts *out);
     /* For a kind without survey(): whether it is inconsistent until its log has been replayed. */
     int (*needs_replay)(const struct site *site);
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
@@ -92,6 +97,11 @@ struct filesystem {
     int (*read_use)(const struct fs_reader *reader, struct fs_use *out);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
+    /* Adds the numbers of the inodes in use that lie in `marks`. Leaves there what is to be asked about
+     * again. */
+    int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
+    /* Whether one began as a block copy of the other. */
+    int (*are_twins)(const struct site *a, const struct site *b);
 };
 
 extern const struct filesystem filesystem_ext, filesystem_fat, filesystem_swap, filesystem_xfs,

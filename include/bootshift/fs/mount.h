@@ -7,6 +7,9 @@
 /* A new directory in memory that no other process sees. */
 int scratch_directory(char **path);
 
+/* For a process that stays: its namespace would keep filesystems mounted that others have unmounted. */
+int private_mounts_let_go(void);
+
 /*
  * How the running system has this partition mounted. Returns 1 and one user, or 0 if it is not mounted.
  * Refuses one that is held in a way that cannot be followed.

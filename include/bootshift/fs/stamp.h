@@ -1,13 +1,25 @@
 /* Telling whether a copy has been used since it was made, by one extended attribute of its top directory. */
 #pragma once
 
+#include "bootshift/fs/tree.h"
 #include "bootshift/fs/volume.h"
+
+/* At the top of a copy that was made file by file: its manifest, and an update in progress. Never copied. */
+#define COPY_STATE_NAME ".bootshift-copy"
 
 /* Call it last, in the copy's last writable mount. */
 int stamp_set(const struct medium *medium, const struct partition *partition, struct volume *volume);
 /* Returns 1, and what shows it, if the filesystem has been booted or changed since its stamp, or has none. */
 int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
                          struct volume *volume, char **evidence);
+/* Returns 1 if it has a stamp, and has not been mounted for writing since; 0 if so, or if its kind keeps no
+ * count. */
+int stamp_is_untouched(const struct medium *medium, const struct partition *partition, struct volume *volume);
+/* When bootshift last changed it; 0 if it never did. */
+int stamp_read_time(const char *top, int64_t *epoch_ns);
+/* Calls `visit` for what has changed after that time, but for bootshift's own files. Returns as tree_walk().
+ */
+int stamp_walk_later(const char *top, int64_t since, tree_visitor *visit, void *context);
 /* Returns 1 and the instant of the copy's data, or 0 where the filesystem bears no stamp. */
 int stamp_read_instant(struct volume *volume, int64_t *epoch_ns);
 
@@ -18,6 +30,7 @@ struct origin {
     int64_t uptime;
     int64_t sealed;    /* when the copying ended, and the editing began */
     uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
+    bool was_live;     /* a change just after the instant may have the same ctime as one before */
     bool unfinished;   /* its files are being changed in place */
 };
 

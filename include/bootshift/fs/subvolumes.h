@@ -3,22 +3,7 @@
 
 #include "bootshift/base/text.h"
 
-struct subvolume {
-    char *path; /* from the top level; "" for the top level itself */
-    bool read_only;
-    bool is_default;
-};
-
-struct subvolumes {
-    struct subvolume *items; /* parents before their children */
-    size_t count;
-};
-
-int subvolumes_list(const char *top, struct subvolumes *out);
-void subvolumes_free(struct subvolumes *subvolumes);
-/* The default one's path. NULL where that is the top level, or btrfs-progs is not installed. */
+/* Appends their paths from the top level, which `top` is open on. */
+int subvolumes_list(int top, struct strings *paths);
+/* The default one's path. NULL where that is the top level, or the directory is not on btrfs. */
 int subvolumes_default(const char *top, char **path);
-/* Gives the filesystem at `top` exactly these subvolumes, all writable. */
-int subvolumes_mirror(const char *top, const struct subvolumes *model);
-/* Once they are filled: sets which are read-only, and the default. */
-int subvolumes_seal(const char *top, const struct subvolumes *model);

@@ -41,6 +41,14 @@ struct volumes *volumes_open(const struct medium *medium, const struct table *ta
 struct volumes *volumes_over_directories(const struct table *table, const char *const *directories);
 /* Returns 1, or 0 where the partition holds no filesystem that bootshift knows. */
 int volumes_get(struct volumes *volumes, unsigned number, struct volume **out);
+
+struct volume_watcher {
+    int (*before_write)(void *context, unsigned number, struct volume *volume, const char *path);
+    void *context;
+};
+
+/* Has it called before each volume_write(). */
+void volumes_watch(struct volumes *volumes, struct volume_watcher watcher);
 /* Unmounts and flushes. After writing, call this and check it. */
 int volumes_close(struct volumes **volumes);
 void volumes_release(struct volumes **volumes); /* for AUTO() */

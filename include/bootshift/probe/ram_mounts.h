@@ -3,5 +3,6 @@
 
 #include "bootshift/base/text.h"
 
-/* Appends the tmpfs and zram mounts below a system's root, as that system names them, less the usual ones. */
+/* Appends the tmpfs and zram mounts, and overlays on them, below a system's root, as that system names them,
+ * less the usual ones. */
 void ram_mounts_below(const char *root, struct strings *out);

@@ -1,5 +1,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/claim.h"
 #include "bootshift/migration/switch.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
@@ -59,22 +60,48 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
     return judge(clone);
 }
 
+static int finish_without_source(struct invocation *call, struct clone *clone)
+{
+    if (!option_given(call, "update") && !option_given(call, "resume"))
+        return bad_usage("clone needs SOURCE TARGET");
+    TRY(require_root("finish an update"));
+    TRY(medium_open(call->operands.items[0], &clone->target));
+    TRY(claim_check(&clone->target));
+    TRY(clone_prepare_staged(clone));
+    AUTO_FREE char *target = medium_describe(&clone->target);
+    plan_begin(call);
+    medium_json(call->result, "target", &clone->target);
+    say_folded("To:     ", "%s", target);
+    say_folded("Holds:  ", "an interrupted update, with all that it needs to be finished");
+    if (call->settings.dry_run)
+        return 0;
+    AUTO_FREE char *question = xformat("Finish the update of %s?", clone->target.path);
+    TRY(confirm(question));
+    TRY(claim_take(&clone->target));
+    TRY(clone_finish_staged(clone));
+    say("%s is complete, with the data of %s.", clone->target.path,
+        format_instant(clone->outcome.instant / 1000000000).text);
+    return judge(clone);
+}
+
 static int run_clone(struct invocation *call)
 {
     AUTO(clone_free) struct clone *clone = clone_new(&call->notes);
-    return clone_conclude(call, clone, ask_and_clone(call, clone));
+    return clone_conclude(call, clone,
+                          call->operands.count == 1 ? finish_without_source(call, clone)
+                                                    : ask_and_clone(call, clone));
 }
 
 const struct command command_clone = {
     .name = "clone",
     .operands = "SOURCE TARGET",
     .summary = "make a bootable copy of a disk; the source is not changed",
-    .fewest_operands = 2,
+    .fewest_operands = 1,
     .most_operands = 2,
     .options =
         (const struct option_spec[]){
             CLONE_SHARED_OPTIONS,
-            {"update", NULL, "refresh an earlier clone in place", 0},
+            {"update", NULL, "refresh an earlier clone; with no SOURCE, finish doing so", 0},
             {"rescue", NULL, "carry on past sectors that cannot be read", 0},
             {"raw", NULL, "read every sector, used or not", 0},
             {"keep-ids", NULL, "keep the source's IDs; never attach both disks", 0},

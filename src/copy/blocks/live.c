@@ -90,7 +90,7 @@ static bool fits_a_freeze(struct live *live)
 static int read_last_blocks(void *context)
 {
     struct live *live = context;
-    live->copy->instant = epoch_nanoseconds();
+    origin_take_instant(&live->copy->origin);
     TRY(find_todo(live, true));
     if (!fits_a_freeze(live))
         return 0;
@@ -142,6 +142,33 @@ static int start_round(struct live *live)
     return find_todo(live, false);
 }
 
+/* Runs frozen, for as long as it takes. */
+static int copy_last_blocks(void *context)
+{
+    struct live *live = context;
+    origin_take_instant(&live->copy->origin);
+    TRY(find_todo(live, true));
+    TRY(copy_round(live, false));
+    int audit = TRY(tracker_audit(live->tracker, 2));
+    live->trace_was_lost = audit == AUDIT_LOST;
+    return audit == AUDIT_COMPLETE;
+}
+
+/* Returns as converge() does. */
+static int hold_writers_back(struct live *live)
+{
+    if (live->copy->tolerate_outrun) {
+        TRY(start_round(live));
+        progress_step("Partition %u changes faster than it is copied; holding its writers for about %s",
+                      live->copy->from->number, format_duration(seconds_for_todo(live)).text);
+        if (seconds_for_todo(live) <= OUTRUN_FREEZE_SECONDS &&
+            (TRY(freezer_hold(&live->freezer, 2 * OUTRUN_FREEZE_SECONDS, copy_last_blocks, live)) ||
+             live->trace_was_lost))
+            return !live->trace_was_lost;
+    }
+    return copy_outrun(live->copy, live->access);
+}
+
 /* Returns 1 when the target holds an instant, or 0 if the trace lost something. */
 static int converge(struct live *live)
 {
@@ -159,13 +186,13 @@ static int converge(struct live *live)
         }
         TRY(copy_round(live, false));
     }
-    return copy_outrun(live->copy, live->access);
+    return hold_writers_back(live);
 }
 
 static int copy_under_one_trace(struct live *live)
 {
     TRY(tracker_start(live->access->mount, &live->tracker));
-    if (TRY(tracker_audit(live->tracker, 10)) == AUDIT_BUSY)
+    if (!TRY(copy_set_baseline(live->tracker, &live->freezer)))
         return copy_outrun(live->copy, live->access);
     TRY(copy_open_pump(live->copy, &live->pump));
     TRY(start_round(live));
@@ -201,6 +228,7 @@ int copy_live_blocks(struct partition_copy *copy, const struct source_access *ac
         copy->totals->expected += copy->facts->needed;
     }
     copy->consistency = CONSISTENCY_SNAPSHOT;
+    copy->origin.was_live = true;
     copy->freeze_seconds = live.freezer.longest_seconds;
     return 0;
 }

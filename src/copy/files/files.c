@@ -1,51 +1,192 @@
-/* Copying a filesystem file by file into a new one, where its blocks would not do. */
-#include "bootshift/base/error.h"
+/* Copying a filesystem file by file, where its blocks would not do: from the mounts to the manifest. */
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
-#include "bootshift/copy/tree_sync.h"
+#include "bootshift/copy/follower.h"
 #include "bootshift/fs/mount.h"
-#include "copy/freeze.h"
+#include "copy/files/sync.h"
 
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#define REHEARSAL_LIMIT 8
-#define LONGEST_FREEZE_SECONDS 30.0 /* as rehearsed; a longer one is not begun */
+#define MANIFEST "manifest"
+#define NEXT_MANIFEST "manifest.next"
+#define JOURNAL "journal"
 
-static int frozen_pass(void *context)
+struct job {
+    struct private_mount source, target;
+    struct sync sync;
+};
+
+#define JOB_CLOSED(of)                                                                                       \
+    ((struct job){PRIVATE_MOUNT_CLOSED, PRIVATE_MOUNT_CLOSED, {.copy = (of), .manifest = manifest_new()}})
+
+static void job_release(struct job *job)
 {
-    struct tree_sync *sync = context;
-    sync->copy->instant = epoch_nanoseconds();
-    TRY(tree_sync_pass(sync, true));
-    return 1;
+    struct sync *sync = &job->sync;
+    target_close(&sync->target);
+    tree_close(&sync->source);
+    selection_free(&sync->selection);
+    manifest_free(&sync->manifest);
+    strings_free(&sync->revisit);
+    struct extents *sets[] = {&sync->inodes, &sync->edited, &sync->dirty,
+                              &sync->again,  &sync->marks,  &sync->damaged};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        extents_free(sets[i]);
+    free(sync->queue.items);
+    free(sync->buffers);
+    private_mount_release(&job->target);
+    private_mount_release(&job->source);
 }
 
-/* Passes get shorter as the copy catches up. Once they stop doing so, the next one runs frozen. */
-static int sync_live(struct tree_sync *sync, const struct source_access *access)
+static int open_target(struct job *job, bool writable)
 {
-    AUTO(freezer_stop) struct freezer freezer = {0};
+    const struct partition_copy *copy = job->sync.copy;
+    TRY(private_mount_open(copy->target, copy->to, writable, writable ? copy->compression : NULL,
+                           &job->target));
+    TRY(target_open(job->target.path, copy->target->path, &job->sync.target));
+    return origin_read(job->target.path, &job->sync.origin);
+}
 
-    TRY(freezer_start(sync->from, &freezer));
-    double previous = monotonic_seconds();
-    TRY(tree_sync_pass(sync, false));
-    previous = monotonic_seconds() - previous;
-    TRY(copy_enter_last_round(sync->copy));
-    for (int rehearsals = 0; rehearsals < REHEARSAL_LIMIT; rehearsals++) {
-        double started = monotonic_seconds();
+static int close_target(struct job *job)
+{
+    target_close(&job->sync.target);
+    return private_mount_close(&job->target);
+}
 
-        TRY(tree_sync_pass(sync, false));
-        double seconds = monotonic_seconds() - started;
-        bool shrinking = seconds > 2 && seconds < previous / 2;
-        previous = seconds;
-        progress_detail("a pass now takes %s", format_duration(seconds).text);
-        if (!shrinking && seconds <= LONGEST_FREEZE_SECONDS &&
-            TRY(freezer_hold(&freezer, 2 * seconds + 5, frozen_pass, sync))) {
-            sync->copy->consistency = CONSISTENCY_FILES;
-            sync->copy->freeze_seconds = freezer.longest_seconds;
-            return 0;
+static int open_source(struct job *job, const struct source_access *access)
+{
+    struct sync *sync = &job->sync;
+    const struct partition_copy *copy = sync->copy;
+    struct free_room room;
+    TRY(private_mount_open(copy->source, copy->from, false, NULL, &job->source));
+    TRY(tree_open(job->source.path, copy->source->path, &sync->source));
+    TRY(tree_free_room(&sync->source, &room));
+    sync->source_node = job->source.node;
+    sync->disk = sync->source.is_ext && !copy->rescue ? &access->site : NULL;
+    sync->is_live = access->mount && access->mount->writable;
+    sync->selection = (struct selection){.excludes = copy->excludes, .spared = copy->spared};
+    /* Whatever the size of the data, its hashes take up a few MiB. */
+    sync->large_size = max_u64(2 * MIB, room.used_bytes / 8192);
+    for (sync->least_chunk = 16 * KIB;
+         sync->least_chunk < MIB && room.used_bytes / sync->least_chunk > MIB / 2;)
+        sync->least_chunk *= 2;
+    sync->buffers = xalloc_aligned(2 * MIB);
+    return 0;
+}
+
+static char *state_file(const struct job *job, const char *name)
+{
+    return xformat("%s/" COPY_STATE_NAME "/%s", job->target.path, name);
+}
+
+/* A manifest holds for one source only. */
+static uint64_t manifest_id(const struct partition_copy *copy, const struct origin *origin)
+{
+    return origin->manifest ? place_key(origin->manifest, copy->from->fs.uuid) : 0;
+}
+
+static int recognise_target(struct job *job)
+{
+    struct sync *sync = &job->sync;
+    const struct partition_copy *copy = sync->copy;
+    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+    AUTO_FREE char *path = state_file(job, MANIFEST);
+    struct site source = site_of(copy->source, copy->from), target = site_of(copy->target, copy->to);
+    sync->has_manifest = TRY(manifest_load(path, manifest_id(copy, &sync->origin), &sync->manifest));
+    sync->is_block_copy = filesystem->are_twins && TRY(filesystem->are_twins(&source, &target));
+    sync->adopts = !sync->has_manifest && !sync->is_block_copy;
+    if (filesystem->warm)
+        filesystem->warm(job->target.node); /* only for speed */
+    return 0;
+}
+
+static int remove_state_file(const struct job *job, const char *name)
+{
+    AUTO_FREE char *path = state_file(job, name);
+    if (unlink(path) < 0 && errno != ENOENT)
+        return fail_errno("cannot delete /" COPY_STATE_NAME "/%s from %s", name, job->sync.target.tree.name);
+    return tree_flush(&job->sync.target.tree);
+}
+
+static int take_marks_anew(const struct sync *sync, const struct lookup *nodes)
+{
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct node *node = lookup_at(nodes, i);
+        struct stat found;
+        if (node->id && node->state & NODE_TOUCHED) {
+            if (handle_stat(&sync->target.tree, node_handle(node), &found) == 0)
+                node->mark = mark_of(&found) & 0xffffff;
+            else if (errno_is_gone())
+                node->id = 0;
+            else
+                return target_failure(&sync->target, "examine", node_handle(node));
         }
+        node->state = 0;
     }
-    return copy_outrun(sync->copy, access);
+    return interrupt_check();
+}
+
+/* The origin goes last: it names the manifest, and says that the files are whole. */
+static int seal(struct job *job)
+{
+    struct sync *sync = &job->sync;
+    struct origin *origin = &sync->copy->origin;
+    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *final_path = state_file(job, MANIFEST);
+    TRY(target_state_path(&sync->target, MANIFEST ".new", &path));
+    TRY(target_tidy(&sync->target));
+    TRY(take_marks_anew(sync, &sync->manifest.files));
+    TRY(take_marks_anew(sync, &sync->manifest.directories));
+    TRY(manifest_save(&sync->manifest, path, manifest_id(sync->copy, origin)));
+    TRY(tree_flush(&sync->target.tree));
+    if (rename(path, final_path) < 0)
+        return fail_errno("cannot save the manifest on %s", sync->target.tree.name);
+    origin->sealed = epoch_nanoseconds();
+    TRY(origin_write(job->target.path, origin));
+    return tree_flush(&sync->target.tree);
+}
+
+static int mark_unfinished(struct job *job)
+{
+    struct origin origin = job->sync.origin;
+    origin.unfinished = true;
+    TRY(origin_write(job->target.path, &origin));
+    return tree_flush(&job->sync.target.tree);
+}
+
+static int run_rounds(struct job *job, const struct source_access *access)
+{
+    struct sync *sync = &job->sync;
+    TRY(sync_in_rounds(sync, access));
+    sync->copy->origin.was_live = sync->is_live;
+    TRY(random_fill(&sync->copy->origin.manifest, sizeof(sync->copy->origin.manifest)));
+    return sync_name_damaged(sync);
+}
+
+static int stage(struct job *job, const struct source_access *access)
+{
+    struct sync *sync = &job->sync;
+    AUTO_FREE char *journal = NULL;
+    AUTO_FREE char *manifest = state_file(job, NEXT_MANIFEST);
+    TRY(target_state_path(&sync->target, JOURNAL, &journal));
+    TRY(journal_create(journal, &sync->target.journal));
+    TRY(run_rounds(job, access));
+    TRY(journal_finish(&sync->target.journal));
+    TRY(manifest_save(&sync->manifest, manifest, manifest_id(sync->copy, &sync->copy->origin)));
+    return target_lock(&sync->target);
+}
+
+static int discard_stage(struct job *job)
+{
+    read_back_free(&job->sync.target.read_back);
+    journal_close(&job->sync.target.journal);
+    TRY(remove_state_file(job, JOURNAL));
+    TRY(remove_state_file(job, NEXT_MANIFEST));
+    return target_tidy(&job->sync.target);
 }
 
 static int make_filesystem(const struct partition_copy *copy, const struct source_access *access)
@@ -56,60 +197,148 @@ static int make_filesystem(const struct partition_copy *copy, const struct sourc
 }
 
 /* The copy must compress as the source does, or it may not fit. */
-static char *target_options(const struct partition_copy *copy, const struct source_access *access)
+static void choose_compression(struct partition_copy *copy, const struct source_access *access)
 {
-    const char *compression = access->mount && streq(copy->from->fs.type, "btrfs")
-                                  ? strstr(access->mount->options, "compress")
-                                  : NULL;
-    if (streq(copy->from->fs.type, "xfs"))
-        return xstrdup("nouuid"); /* for --keep-ids */
-    return compression ? xstrndup(compression, strcspn(compression, ",")) : NULL;
-}
-
-struct warming {
-    const struct filesystem *filesystem;
-    const char *node;
-};
-
-static int warm(void *context)
-{
-    const struct warming *warming = context;
-    return warming->filesystem->warm(warming->node);
-}
-
-/* Only for speed: whatever fails here fails again in rsync, which names the file. */
-static void warm_both(const struct partition_copy *copy, const char *source_node, const char *target_node)
-{
-    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
-    struct warming source = {filesystem, source_node}, target = {filesystem, target_node};
-    AUTO(task_release) struct task beside = {0};
-    if (!filesystem->warm || copy->rescue)
+    const char *option = access->mount ? strstr(access->mount->options, "compress") : NULL;
+    if (!streq(copy->from->fs.type, "btrfs"))
         return;
-    if (copy->reuse)
-        task_start(&beside, warm, &target);
-    warm(&source);
+    if (!option)
+        option = copy->facts && copy->facts->compression ? copy->facts->compression : "";
+    snprintf(copy->compression, sizeof(copy->compression), "%.*s", (int)strcspn(option, ","), option);
 }
 
 static int copy_tree(struct partition_copy *copy, const struct source_access *access)
 {
-    bool is_btrfs = streq(copy->from->fs.type, "btrfs");
-    AUTO(private_mount_release) struct private_mount source = PRIVATE_MOUNT_CLOSED;
-    AUTO(private_mount_release) struct private_mount target = PRIVATE_MOUNT_CLOSED;
-    AUTO_FREE char *options = target_options(copy, access);
+    AUTO(job_release) struct job job = JOB_CLOSED(copy);
+    struct sync *sync = &job.sync;
+    choose_compression(copy, access);
     if (!copy->reuse)
         TRY(make_filesystem(copy, access));
-    TRY(private_mount_open(copy->source, copy->from, is_btrfs && copy->was_mounted && !copy->rescue, NULL,
-                           &source));
-    TRY(private_mount_open(copy->target, copy->to, true, options, &target));
-    warm_both(copy, source.node, target.node);
-    if (is_btrfs) {
-        TRY(copy_subvolumes(copy, source.writable, source.path, target.path));
-    } else {
-        AUTO(tree_sync_free) struct tree_sync sync = {.copy = copy, .from = source.path, .to = target.path};
-        TRY(copy->was_mounted && !copy->rescue ? sync_live(&sync, access) : tree_sync_pass(&sync, true));
-        TRY(tree_sync_finish(&sync));
+    TRY(open_source(&job, access));
+    TRY(open_target(&job, true));
+    if (copy->before_first_round)
+        TRY(copy->before_first_round(copy->context, job.source.path, job.target.path));
+    if (copy->reuse)
+        TRY(discard_stage(&job));
+    if (!copy->stage)
+        TRY(mark_unfinished(&job));
+    if (copy->reuse) {
+        TRY(recognise_target(&job));
+        if (copy->make_room)
+            TRY(sync_make_room(sync));
+        TRY(sync_survey_target(sync, false));
     }
-    return private_mount_close(&target);
+    if (!copy->stage) {
+        TRY(run_rounds(&job, access));
+        TRY(seal(&job));
+    } else {
+        int status = stage(&job, access);
+        struct error cause = *error_last();
+        if (status < 0) {
+            discard_stage(&job);
+            *error_last() = cause;
+            return status;
+        }
+    }
+    TRY(close_target(&job));
+    if (copy->followed)
+        follower_forget(copy->source, access->mount);
+    return 0;
+}
+
+int copy_files_commit(struct partition_copy *copy)
+{
+    AUTO(job_release) struct job job = JOB_CLOSED(copy);
+    struct sync *sync = &job.sync;
+    TRY(open_target(&job, true));
+    if (sync->origin.manifest == copy->origin.manifest && !sync->origin.unfinished)
+        return close_target(&job);
+    AUTO_FREE char *journal = state_file(&job, JOURNAL);
+    AUTO_FREE char *manifest = state_file(&job, NEXT_MANIFEST);
+    if (!TRY(manifest_load(manifest, manifest_id(copy, &copy->origin), &sync->manifest)))
+        return fault("partition %u of %s has lost the files of its update", copy->to->number,
+                     copy->target->path);
+    TRY(mark_unfinished(&job));
+    TRY(target_replay(&sync->target, journal));
+    TRY(target_lock(&sync->target));
+    TRY(tree_flush(&sync->target.tree));
+    /* It cannot be played again once the pool has been emptied. */
+    TRY(remove_state_file(&job, JOURNAL));
+    TRY(seal(&job));
+    TRY(remove_state_file(&job, NEXT_MANIFEST));
+    return close_target(&job);
+}
+
+int copy_make_state_directory(const char *top, const char *disk, const char *name)
+{
+    AUTO(target_close) struct target target = {0};
+    AUTO_FREE char *path = NULL;
+    TRY(target_open(top, disk, &target));
+    TRY(target_state_path(&target, name, &path));
+    TRY(directory_make(path, 0700));
+    return target_lock(&target);
+}
+
+static int count_marks(const struct partition_copy *copy, const struct source_access *access,
+                       const struct origin *origin, uint64_t *bytes)
+{
+    AUTO(extents_free) struct extents marks = {0};
+    AUTO(extents_free) struct extents unneeded = {0};
+    AUTO(fs_map_free) struct fs_map map = {0};
+    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+    struct fs_reader reader = site_reader(&access->site);
+    if (!copy->follow || !access->mount || origin->unfinished ||
+        !TRY(follower_ask(copy->source, access->mount, origin, &marks)))
+        return 0;
+    if (filesystem->map && filesystem->map(&reader, false, &map) == 0) {
+        extents_unite(&unneeded, &marks);
+        extents_subtract(&unneeded, &map.needed);
+        extents_subtract(&marks, &unneeded);
+    }
+    *bytes = extents_size(&marks);
+    return 1;
+}
+
+int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struct files_room *out)
+{
+    AUTO(source_access_close) struct source_access access = {0};
+    AUTO(job_release) struct job job = JOB_CLOSED(copy);
+    struct free_room source, target;
+    TRY(source_access_open(copy->source, copy->from, &access));
+    TRY(open_source(&job, &access));
+    TRY(open_target(&job, false));
+    TRY(tree_free_room(&job.sync.source, &source));
+    TRY(tree_free_room(&job.sync.target.tree, &target));
+    *out = (struct files_room){.due = source.used_bytes, .holds_both = true};
+    bool is_ample = target.inodes >= source.used_inodes || !job.sync.source.is_ext;
+    if (wanted_spare == UINT64_MAX || !is_ample || target.bytes < out->due + wanted_spare) {
+        if (job.sync.is_live && copy->follow)
+            TRY(tree_flush(&job.sync.source));
+        bool is_counted = TRY(count_marks(copy, &access, &job.sync.origin, &out->due));
+        if (!is_counted || target.bytes < 2 * out->due || target.inodes < out->due / 128) {
+            const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+            if (filesystem->warm && !copy->rescue)
+                filesystem->warm(job.source.node);
+            TRY(recognise_target(&job));
+            TRY(sync_survey_target(&job.sync, true));
+            return sync_count_room(&job.sync, out);
+        }
+    }
+    out->spare = target.bytes - out->due;
+    return 0;
+}
+
+int copy_files_check_room(const struct partition_copy *copy, const struct files_room *room)
+{
+    if (room->missing_bytes)
+        return with_remedy(refuse("partition %u of the target is too small by %s", copy->to->number,
+                                  format_size(room->missing_bytes).text),
+                           "Delete files, or leave some out with --exclude.");
+    if (room->missing_inodes)
+        return with_remedy(refuse("partition %u of the target has %llu inodes too few", copy->to->number,
+                                  (unsigned long long)room->missing_inodes),
+                           "Delete files, or make a new clone, which gets enough.");
+    return 0;
 }
 
 static int rebuild_fat(struct partition_copy *copy, const struct source_access *access)
@@ -126,6 +355,7 @@ int copy_files(struct partition_copy *copy)
     copy->was_mounted = access.mount && access.mount->writable;
     if (filesystem == &filesystem_swap)
         return make_filesystem(copy, &access);
+    origin_take_instant(&copy->origin);
     if (copy->was_mounted && copy->rescue)
         copy->consistency = CONSISTENCY_NONE;
     else if (copy->was_mounted && filesystem->holds_tree)

@@ -6,7 +6,8 @@
 
 #include <sys/stat.h>
 
-bool swap_file_is(const char *path, const struct stat *found);
-int swap_file_recreate(const char *from, const char *to);
+#define SWAP_HEADER_SIZE 65536U /* the largest page */
+
+bool swap_file_is(int fd, const struct stat *found);
 /* Adds the device's ranges under the bodies of its active swap files. Swapping goes on during a freeze. */
 int swap_file_add_active_bodies(const struct user *mount, struct extents *out);

@@ -1,0 +1,94 @@
+/* Refusing, before the first write, a filesystem whose copy could not be made or edited on this machine. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/mount.h"
+#include "clone/steps.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define SAMPLE_SIZE (64 * MIB)
+
+struct sample {
+    const struct clone *clone;
+    const struct partition *model;
+    const char *path;
+};
+
+/* Returns 1 if a new, empty filesystem with the same features cannot be mounted for writing. */
+static int is_sample_unwritable(const struct sample *sample)
+{
+    AUTO(medium_close) struct medium source = MEDIUM_CLOSED;
+    AUTO(medium_close) struct medium image = MEDIUM_CLOSED;
+    AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
+    struct partition partition = {.size = SAMPLE_SIZE, .fs = sample->model->fs};
+    struct statvfs state;
+    COPY_STRING(partition.fs.uuid, "random");
+    AUTO_CLOSE int fd = open(sample->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, SAMPLE_SIZE) < 0)
+        return 0;
+    TRY(medium_open_node(sample->clone->source.path, &source));
+    TRY(medium_open_node(sample->path, &image));
+    TRY(filesystem_find(partition.fs.type)
+            ->make(&(struct fs_make){site_of(&source, sample->model), site_of(&image, &partition),
+                                     &partition.fs, &(struct fs_facts){0}}));
+    return private_mount_open(&image, &partition, true, NULL, &mount) < 0 ||
+           (statvfs(mount.path, &state) == 0 && state.f_flag & ST_RDONLY);
+}
+
+/* In a process of its own, since its writes are to no disk, and must not count as the job's. */
+static void try_sample(int channel, const void *context)
+{
+    bool is_unwritable = is_sample_unwritable(context) == 1;
+    unlink(((const struct sample *)context)->path);
+    send(channel, &is_unwritable, sizeof(is_unwritable), MSG_NOSIGNAL);
+}
+
+static int check_writable(const struct clone *clone, const struct partition *from)
+{
+    AUTO(helper_release) struct helper helper = {0};
+    AUTO_FREE char *directory = NULL;
+    bool is_unwritable = false;
+    TRY(scratch_directory(&directory));
+    AUTO_FREE char *path = xformat("%s/sample", directory);
+    TRY(helper_start("sample-mount", try_sample, &(struct sample){clone, from, path}, &helper));
+    if (recv(helper.channel, &is_unwritable, sizeof(is_unwritable), 0) <= 0 || !is_unwritable)
+        return interrupt_check();
+    return with_remedy(
+        refuse("partition %u has a feature with which this kernel cannot mount it for writing, so the copy "
+               "could not be edited",
+               from->number),
+        "dmesg names it. Use a kernel that has it, or copy with --raw --keep-ids --no-grow.");
+}
+
+static int inspect_files(struct clone *clone, const struct partition *to, struct fs_facts *facts)
+{
+    struct files_inspection found;
+    struct volume *volume;
+    TRY(volumes_get(clone->source_files, to->number, &volume));
+    TRY(with_context(copy_files_inspect(volume_directory(volume), clone->source.path,
+                                        clone_describe_copy(clone, to).excludes, &found),
+                     "partition %u", to->number));
+    /* zlib leaves no trace in the superblock, and the others leave theirs for ever. */
+    facts->compression = !found.is_compressed ? NULL : facts->compression ? facts->compression : "compress";
+    return 0;
+}
+
+int clone_check_files(struct clone *clone)
+{
+    for (size_t i = 0; i < clone->plan.table.count && !clone->plan.exact; i++) {
+        const struct partition *to = &clone->plan.table.items[i];
+        const struct partition *from = table_find(&clone->source_table, to->number);
+        if (clone->plan.steps[i].method == METHOD_NONE)
+            continue;
+        struct partition_facts *facts = &clone->input.facts[from - clone->source_table.items];
+        if (facts->fs.may_be_unwritable && !facts->live)
+            TRY(check_writable(clone, from));
+        if (facts->fs.may_hold_unportable && clone->plan.steps[i].method == METHOD_FILES)
+            TRY(inspect_files(clone, to, &facts->fs));
+    }
+    return 0;
+}

@@ -1,0 +1,59 @@
+/* Looking over a source before its files are copied: how much is selected, and whether it can all be kept. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/copy/partition.h"
+#include "bootshift/copy/selection.h"
+#include "copy/files/attributes.h"
+
+#include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+struct inspection {
+    struct tree tree;
+    struct selection selection;
+    struct files_inspection *out;
+};
+
+static bool starts_compressed(int fd)
+{
+    AUTO_FREE struct fiemap *map = xalloc(sizeof(*map) + sizeof(map->fm_extents[0]));
+    *map = (struct fiemap){.fm_length = FIEMAP_MAX_OFFSET, .fm_extent_count = 1};
+    return ioctl(fd, FS_IOC_FIEMAP, map) == 0 && map->fm_mapped_extents &&
+           map->fm_extents[0].fe_flags & FIEMAP_EXTENT_ENCODED;
+}
+
+static int inspect(void *context, const struct visit *visit)
+{
+    struct inspection *inspection = context;
+    const struct stat *found = &visit->found;
+    bool is_directory = S_ISDIR(found->st_mode);
+    if (selection_skips(&inspection->selection, visit->path, is_directory))
+        return 1;
+    if (id_is_subvolume(&inspection->tree, visit->id))
+        selection_add_subvolume(&inspection->selection, visit->path);
+    inspection->out->bytes +=
+        (uint64_t)found->st_blocks * 512 / (is_directory || !found->st_nlink ? 1 : found->st_nlink);
+    inspection->out->count++;
+    if (!is_directory && !S_ISREG(found->st_mode))
+        return 0;
+    AUTO_CLOSE int fd = openat(visit->directory, visit->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (inspection->tree.is_btrfs && !inspection->out->is_compressed && !is_directory &&
+        found->st_size > 4096)
+        inspection->out->is_compressed = starts_compressed(fd);
+    return flags_check_portable(flags_of(fd), visit->path);
+}
+
+int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
+                       struct files_inspection *out)
+{
+    struct inspection inspection = {.selection.excludes = excludes, .out = out};
+    *out = (struct files_inspection){0};
+    int status = tree_open(top, disk, &inspection.tree);
+    if (status == 0)
+        status = inodes_walk(&inspection.tree, true, inspect, &inspection);
+    tree_close(&inspection.tree);
+    selection_free(&inspection.selection);
+    return status;
+}

@@ -1,0 +1,269 @@
+/* Looking over the target before the first round: what of the manifest still holds, and what room there is.
+ */
+#include "bootshift/base/units.h"
+#include "bootshift/fs/tree.h"
+#include "copy/files/attributes.h"
+#include "copy/files/sync.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static bool is_skipped(struct sync *sync, const struct tree *tree, const struct visit *visit)
+{
+    if (selection_skips(&sync->selection, visit->path, S_ISDIR(visit->found.st_mode)))
+        return true;
+    if (id_is_subvolume(tree, visit->id))
+        selection_add_subvolume(&sync->selection, visit->path);
+    return false;
+}
+
+/* Its share, where it has several names. */
+static uint64_t room_of(const struct stat *found)
+{
+    return (uint64_t)found->st_blocks * 512 /
+           (S_ISDIR(found->st_mode) || !found->st_nlink ? 1 : found->st_nlink);
+}
+
+struct survey {
+    struct sync *sync;
+    uint32_t *by_target; /* the manifest's files */
+};
+
+static uint64_t target_id(const struct sync *sync, uint32_t index)
+{
+    return ((const struct node *)lookup_at(&sync->manifest.files, index))->id;
+}
+
+static int compare_targets(const void *a, const void *b, void *sync)
+{
+    uint64_t first = target_id(sync, *(const uint32_t *)a), second = target_id(sync, *(const uint32_t *)b);
+    return (first > second) - (first < second);
+}
+
+static struct node *find_by_target(const struct survey *survey, uint64_t id)
+{
+    const struct lookup *files = &survey->sync->manifest.files;
+    size_t low = 0;
+    for (size_t high = files->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (target_id(survey->sync, survey->by_target[middle]) < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct node *node = low < files->count ? lookup_at(files, survey->by_target[low]) : NULL;
+    return node && node->id == id ? node : NULL;
+}
+
+static void revisit(struct sync *sync, const char *path, size_t length)
+{
+    AUTO_FREE char *directory = xstrndup(path, length);
+    if (!sync->revisit.count || !streq(sync->revisit.items[sync->revisit.count - 1], directory))
+        strings_add(&sync->revisit, directory);
+}
+
+/* Returns whether it is as we left it. */
+static bool check_mark(struct sync *sync, struct node *node, const struct visit *visit)
+{
+    struct handle handle;
+    if (node->mark == mark_of(&visit->found)) {
+        node->state = NODE_SEEN;
+        return node->version;
+    }
+    /* Otherwise its number has gone to another file. */
+    if (handle_at(visit->directory, visit->name, &handle) == 0 && handle_equal(handle, node_handle(node)))
+        node->state = NODE_SEEN | NODE_TOUCHED;
+    large_file_forget(&sync->manifest, node->key);
+    node->version = 0;
+    return false;
+}
+
+static int survey_inode(void *context, const struct visit *visit)
+{
+    const struct survey *survey = context;
+    struct sync *sync = survey->sync;
+    if (*visit->path && is_skipped(sync, &sync->target.tree, visit))
+        return 1;
+    bool is_directory = S_ISDIR(visit->found.st_mode);
+    struct directory_node *directory =
+        is_directory ? node_find(&sync->manifest.directories, place_key(visit->parent.id, visit->name))
+                     : NULL;
+    struct node *node = !is_directory                                  ? find_by_target(survey, visit->id)
+                        : directory && directory->node.id == visit->id ? &directory->node
+                                                                       : NULL;
+    bool is_as_left = node ? check_mark(sync, node, visit) : change_time(&visit->found) < sync->origin.sealed;
+    if (directory && !is_as_left)
+        directory->entries_hash = 0;
+    if (sync->is_block_copy)
+        extents_add(&sync->inodes, visit->id, 1);
+    if (!is_as_left && sync->copy->follow) {
+        extents_add(&sync->edited, visit->id, 1);
+        revisit(sync, visit->path, strlen(visit->path) - (is_directory ? 0 : strlen(visit->name) + 1));
+    }
+    sync->reclaimable_bytes += room_of(&visit->found);
+    sync->reclaimable_inodes += is_directory || visit->found.st_nlink == 1;
+    return 0;
+}
+
+static void forget_unseen(const struct lookup *nodes)
+{
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct node *node = lookup_at(nodes, i);
+        if (!(node->state & NODE_SEEN))
+            node->id = 0;
+    }
+}
+
+int sync_survey_target(struct sync *sync, bool lenient)
+{
+    const struct tree *tree = &sync->target.tree;
+    struct manifest *manifest = &sync->manifest;
+    AUTO_FREE uint32_t *by_target = xalloc((manifest->files.count + 1) * sizeof(*by_target));
+    struct survey survey = {sync, by_target};
+    struct visit top = {"", "", tree->fd, tree->top, tree->top.id, {0}};
+    for (uint32_t i = 0; i < manifest->files.count; i++)
+        by_target[i] = i;
+    qsort_r(by_target, manifest->files.count, sizeof(*by_target), compare_targets, sync);
+    if (fstat(tree->fd, &top.found) < 0)
+        return fail_errno("cannot examine %s", tree->name);
+    TRY(survey_inode(&survey, &top));
+    TRY(inodes_walk(tree, lenient, survey_inode, &survey));
+    forget_unseen(&manifest->files);
+    forget_unseen(&manifest->directories);
+    /* After a power cut, data may have reached the disk without the times that would show it. */
+    for (size_t i = 0; sync->origin.unfinished && i < manifest->large_files.count; i++)
+        large_file_forget(manifest, ((struct large_file *)lookup_at(&manifest->large_files, i))->source);
+    return 0;
+}
+
+struct counting {
+    struct sync *sync;
+    uint64_t bytes, inodes, due_bytes, due_inodes;
+};
+
+static int count_inode(void *context, const struct visit *visit)
+{
+    struct counting *counting = context;
+    struct sync *sync = counting->sync;
+    const struct stat *found = &visit->found;
+    if (is_skipped(sync, &sync->source, visit))
+        return 1;
+    bool is_directory = S_ISDIR(found->st_mode), is_current = false;
+    const struct node *node = is_directory ? NULL : node_find(&sync->manifest.files, visit->id);
+    bool is_there = node || (is_directory && lookup_find(&sync->manifest.homes, visit->id));
+    struct handle source;
+    if (is_there)
+        is_current = is_directory || node->version == version_of(found);
+    else if (sync->is_block_copy && handle_at(visit->directory, visit->name, &source) == 0)
+        is_there = twin_find(sync, source, found, &is_current);
+    bool counts = is_directory || found->st_nlink == 1;
+    counting->bytes += room_of(found);
+    counting->inodes += counts;
+    counting->due_bytes += is_current ? 0 : room_of(found);
+    counting->due_inodes += !is_there;
+    return 0;
+}
+
+int tree_free_room(const struct tree *tree, struct free_room *out)
+{
+    struct statvfs usage;
+    if (fstatvfs(tree->fd, &usage) < 0)
+        return fail_errno("cannot measure the filesystem on %s", tree->name);
+    /* ext4 keeps 2%, and at most 16 MiB, from root too. The rest is for directories and the manifest. */
+    uint64_t size = (uint64_t)usage.f_blocks * usage.f_frsize,
+             free = (uint64_t)usage.f_bfree * usage.f_frsize;
+    uint64_t files = usage.f_files - usage.f_ffree;
+    uint64_t reserve =
+        min_u64(size / 50, 16 * MIB) + MIB + (tree->is_ext || tree->is_xfs ? files * 96 : size / 100);
+    *out =
+        (struct free_room){.used_bytes = size - free,
+                           .used_inodes = files,
+                           .bytes = free - min_u64(free, reserve),
+                           .inodes = tree->is_ext ? usage.f_ffree - min_u64(usage.f_ffree, 16) : UINT32_MAX};
+    return 0;
+}
+
+int sync_count_room(struct sync *sync, struct files_room *out)
+{
+    struct counting counting = {.sync = sync};
+    struct free_room target, source;
+    TRY(tree_free_room(&sync->target.tree, &target));
+    TRY(tree_free_room(&sync->source, &source));
+    TRY(inodes_walk(&sync->source, true, count_inode, &counting));
+    /* Shared and compressed data count in full in each file, but not on the disk. */
+    if (counting.bytes > source.used_bytes || sync->reclaimable_bytes > target.used_bytes) {
+        counting.bytes = min_u64(counting.bytes, source.used_bytes);
+        counting.due_bytes = min_u64(counting.due_bytes, counting.bytes);
+        sync->reclaimable_bytes = min_u64(sync->reclaimable_bytes, target.used_bytes);
+    }
+    uint64_t bytes = target.bytes + sync->reclaimable_bytes,
+             inodes = target.inodes + sync->reclaimable_inodes;
+    *out = (struct files_room){.due = counting.due_bytes,
+                               .missing_bytes = counting.bytes - min_u64(counting.bytes, bytes),
+                               .missing_inodes = counting.inodes - min_u64(counting.inodes, inodes),
+                               .holds_both =
+                                   counting.due_bytes <= target.bytes && counting.due_inodes <= target.inodes,
+                               .spare = target.bytes - min_u64(target.bytes, counting.due_bytes)};
+    return 0;
+}
+
+/* Only for room: a file that is deleted here by mistake is copied again. */
+static int delete_outdated(void *context, const struct visit *visit)
+{
+    struct sync *sync = context;
+    const struct stat *copy = &visit->found;
+    struct stat found;
+    if (is_skipped(sync, &sync->target.tree, visit))
+        return 1;
+    if (S_ISDIR(copy->st_mode))
+        return 0;
+    struct handle source;
+    if (fstatat(sync->source.fd, visit->path + 1, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+        found.st_size >= copy->st_size && handle_at(sync->source.fd, visit->path + 1, &source) == 0) {
+        const struct node *node = node_find(&sync->manifest.files, source.id);
+        if (node ? node->id == visit->id : sync->adopts || (sync->is_block_copy && source.id == visit->id))
+            return 0;
+    }
+    return unlinkat(visit->directory, visit->name, 0) < 0 && errno != EPERM && errno != EROFS
+               ? fail_errno("cannot delete %s from %s", visit->path, sync->target.tree.name)
+               : 0;
+}
+
+int sync_make_room(struct sync *sync)
+{
+    TRY(inodes_walk(&sync->target.tree, false, delete_outdated, sync));
+    return tree_flush(&sync->target.tree);
+}
+
+static int name_if_damaged(void *context, const struct visit *visit)
+{
+    struct sync *sync = context;
+    AUTO(entries_free) struct entries entries = {0};
+    struct handle directory;
+    /* From the entries, since the walk passes over an inode that cannot be read. */
+    AUTO_CLOSE int fd =
+        S_ISDIR(visit->found.st_mode)
+            ? openat(visit->directory, visit->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+            : -1;
+    if (fd >= 0 && handle_at(fd, "", &directory) == 0)
+        entries_read(&sync->source, directory, fd, &entries);
+    FOR_EACH (entry, &entries)
+        if (extents_touch(&sync->damaged, entry->handle.id, 1))
+            strings_format(&sync->copy->damaged_files, "%s/%s", visit->path, entry->name);
+    return 0;
+}
+
+int sync_name_damaged(struct sync *sync)
+{
+    if (!sync->damaged.count)
+        return 0;
+    TRY(name_if_damaged(sync, &(struct visit){"", ".", sync->source.fd, .found.st_mode = S_IFDIR}));
+    TRY(inodes_walk(&sync->source, true, name_if_damaged, sync));
+    if (!sync->copy->damaged_files.count)
+        strings_add(&sync->copy->damaged_files, "/");
+    return 0;
+}

@@ -1,0 +1,96 @@
+/*
+ * Making one filesystem's files equal to another's, in rounds. A round looks at every inode, or at those that
+ * may have changed, and copies what the manifest does not show to be there. One that ran while the source
+ * stood still leaves a copy of that instant.
+ */
+#pragma once
+
+#include "bootshift/copy/partition.h"
+#include "bootshift/copy/selection.h"
+#include "copy/files/manifest.h"
+#include "copy/files/target.h"
+
+struct queued_file {
+    struct handle source;
+    uint64_t address; /* on the source's disk; 0 if unknown */
+    uint64_t version;
+    uint32_t size; /* if it lies there in one piece, and may be read from there; else 0 */
+};
+
+struct sync {
+    struct partition_copy *copy;
+    struct tree source;
+    const char *source_node;
+    const struct site *disk; /* under the source; NULL where files may not be read from it */
+    struct target target;
+    struct selection selection;
+    struct manifest manifest;
+
+    /* What the target was found to be. */
+    struct origin origin;
+    bool has_manifest;
+    bool is_block_copy;     /* an inode with the same handle on both sides is the same file: a twin */
+    struct extents inodes;  /* of a block copy, less what is left alone */
+    struct extents edited;  /* those of them that were changed after the copying */
+    struct strings revisit; /* directories in which something was */
+    bool adopts;            /* nothing says which file is which, so their names must */
+    uint64_t reclaimable_bytes, reclaimable_inodes;
+
+    /* What has changed on the source. */
+    bool is_live, is_frozen;
+    int64_t round_began;
+    struct extents dirty, again; /* inodes: for this round, and the next */
+    bool marks_reach_back;       /* `marks` has every write since the target's instant */
+    struct extents marks;
+
+    uint64_t large_size, least_chunk;
+    struct {
+        struct queued_file *items;
+        size_t count;
+    } queue;
+    struct extents damaged; /* inodes */
+    char *buffers;
+};
+
+/* directories.c */
+int sync_everything(struct sync *sync);
+/* Returns 0 if it cannot tell where a dirty directory is, so that only sync_everything() will do. */
+int sync_dirty(struct sync *sync);
+
+/* nodes.c */
+/* The version to note for an inode that was read in this round: 0 if it could change and keep its times. */
+uint64_t settled_version(struct sync *sync, uint64_t id, const struct stat *found);
+/* Whether the target's inode of that number is the source's, and if so whether it is as the source's. */
+bool twin_find(struct sync *sync, struct handle source, const struct stat *found, bool *is_current);
+struct parent {
+    struct handle target;
+    bool takes_names; /* new files can be made in it at once */
+    bool is_complete; /* it was empty, and every entry so far was made in it */
+};
+/* `parent` is NULL where its names are not in question. Returns 1 and its node, or 0 if it is gone. */
+int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct parent *parent,
+              struct node **out);
+int sync_queued(struct sync *sync);
+int send_change(struct sync *sync, struct node *node, enum change_kind kind, uint64_t offset, uint64_t length,
+                const void *data, size_t size);
+int send_attributes(struct sync *sync, struct node *node, const struct text *attributes);
+/* After a call on the source has failed. Returns 0 where the file is gone, and under --rescue. */
+int source_trouble(struct sync *sync, uint64_t id);
+
+/* content.c. `whole`, unless it is NULL, is the file's content. */
+int sync_content(struct sync *sync, struct node *node, struct handle source, int fd, const struct stat *found,
+                 const char *whole);
+
+/* survey.c */
+struct free_room {
+    uint64_t bytes, inodes;
+    uint64_t used_bytes, used_inodes;
+};
+int tree_free_room(const struct tree *tree, struct free_room *out);
+int sync_survey_target(struct sync *sync, bool lenient);
+int sync_count_room(struct sync *sync, struct files_room *out);
+int sync_make_room(struct sync *sync);
+int sync_name_damaged(struct sync *sync);
+
+/* rounds.c */
+int sync_in_rounds(struct sync *sync, const struct source_access *access);

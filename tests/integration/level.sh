@@ -1,0 +1,129 @@
+# shellcheck shell=bash
+# Levelling a copy with its source in place, as the catch-up and the way back with the data do.
+
+# followed_clone [clone options]: of a mounted card with a database.
+followed_clone() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    head -c 40M /dev/urandom >root/var/lib/database
+    sync -f root
+    start_follower card.img
+    expect 0 bootshift clone -y "$@" card.img drive.img
+    level stamp drive.img
+}
+
+work_on_the_card() {
+    "$BUILD/tests/tools/pager" root/var/lib/database 10000 20 >/dev/null
+    echo "$RANDOM" >root/home/pi/new
+    echo "# $RANDOM" | mcopy -oi card.img@@4M - ::/usercfg.txt
+}
+
+assert_level() {
+    mount_partition drive.img 2 copy ro
+    assert_same_tree root copy "$@"
+    cmp root/etc/fstab copy/etc/fstab
+    umount copy
+    assert_clean drive.img 2
+    assert_equal "$(read_file drive.img 1 /usercfg.txt)" "$(read_file card.img 1 /usercfg.txt)"
+}
+
+check_followed_level() {
+    followed_clone "$@"
+    for _ in 1 2; do
+        work_on_the_card
+        expect 0 level measure card.img drive.img
+        (($(level_fact due) > 60000)) || fail "only $(level_fact due) bytes are due"
+        expect 0 level run card.img drive.img
+        assert_equal "$(level_fact followed) $(level_fact changed)" '2 '
+        (($(level_fact read) < 2000000)) || fail "it read $(level_fact read) bytes"
+        assert_level
+    done
+}
+
+test_marks_spare_the_reading_after_a_block_copy() { check_followed_level; }
+test_marks_spare_the_reading_after_a_file_copy() { check_followed_level --root-size 150M; }
+
+test_without_complete_marks_it_compares() {
+    followed_clone
+    echo 0 >"$(trace_instance "$FOLLOWER")/tracing_on"
+    work_on_the_card
+    sync -f root
+    echo 1 >"$(trace_instance "$FOLLOWER")/tracing_on"
+    expect 0 level run card.img drive.img
+    assert_equal "$(level_fact followed)" ''
+    (($(level_fact written) < 1000000)) || fail "it wrote $(level_fact written) bytes"
+    assert_level
+
+    level stop card.img
+    work_on_the_card
+    start_follower card.img
+    expect 0 level run card.img drive.img
+    assert_equal "$(level_fact followed)" ''
+    assert_level
+}
+
+test_the_owners_edits_are_set_aside() {
+    followed_clone
+    mount_partition drive.img 2 copy
+    echo edited >>copy/etc/os-release
+    echo added >copy/home/pi/notes
+    echo record >copy/var/lib/record
+    echo ours >copy/etc/ours
+    rm copy/home/pi/photos.bin
+    umount copy
+    echo overclock | mcopy -oi drive.img@@4M - ::/config.txt
+    work_on_the_card
+    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record --ignore /etc/ours
+    assert_equal "$(level_fact changed)" 1:/config.txt,2:/etc/os-release,2:/home/pi/notes,2:/home/pi/photos.bin
+    assert_level --exclude /aside --exclude /var/lib/record
+    assert_equal "$(read_file drive.img 2 /aside/etc/os-release | tail -n 1) $(read_file drive.img 2 /aside/home/pi/notes)" 'edited added'
+    assert_equal "$(read_file drive.img 1 /aside/config.txt) $(read_file drive.img 2 /var/lib/record)" 'overclock record'
+    assert_equal "$(read_file drive.img 1 /config.txt)" "$(cat tree/boot/config.txt)"
+    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record
+    assert_equal "$(level_fact changed)" ''
+}
+
+test_back_to_a_card_that_is_mounted() {
+    followed_clone
+    echo late >root/home/pi/late
+    mount_partition drive.img 2 drive
+    "$BUILD/tests/tools/pager" drive/var/lib/database 10000 20 >/dev/null
+    mv drive/home/pi/photos.bin drive/home
+    expect 0 level run drive.img card.img
+    assert_contains "$(level_fact changed)" 2:/home/pi/late
+    (($(level_fact written) < 1000000)) || fail "it wrote $(level_fact written) bytes"
+    assert_same_tree drive root
+}
+
+test_no_room_is_refused_first() {
+    followed_clone --root-size 100M
+    head -c 60M /dev/urandom >root/bulk
+    local before
+    before=$(digest drive.img)
+    expect 3 level run card.img drive.img
+    assert_said 'too small'
+    assert_equal "$(digest drive.img)" "$before"
+}
+
+test_a_power_cut_at_any_point() {
+    followed_clone
+    sim_start drive=drive.img
+    local drive point
+    drive=$(sim_attach drive)
+    sim volatile drive
+    for point in 3 12 25 40 60; do
+        work_on_the_card
+        mv root/home "root/home$point"
+        cp -r "root/home$point" root/home
+        rm -r "root/home$point"
+        (
+            sim after-requests "$point" cut "$BASHPID" "$point"
+            exec "$BUILD/tests/drivers/level" run card.img "$drive"
+        ) >/dev/null 2>&1 || true
+        wait_until 60 has_no_loop_on "$drive"
+        sim heal
+        expect 0 level run card.img "$drive" --aside /aside
+        assert_equal "$(level_fact changed)" '' "after a cut at $point"
+        assert_level
+    done
+}
