@@ -67,6 +67,24 @@ timed() {
     export TOOK CPU PEAK READ
 }
 
+# start_pager FILE RATE: see tests/tools/pager.c. stop_pager sets $LONGEST, in milliseconds.
+start_pager() {
+    "$BUILD/tests/tools/pager" "$@" >pager.out &
+    PAGER_PID=$!
+    defer stop_pager
+}
+
+stop_pager() {
+    [ -n "${PAGER_PID:-}" ] || return 0
+    kill "$PAGER_PID"
+    wait "$PAGER_PID"
+    PAGER_PID=
+    LONGEST=$(cat pager.out)
+    export LONGEST
+}
+
+add_database() { head -c "$2" /dev/urandom >"$1" && sync -f "$1"; }
+
 timed_bootshift() { timed "$BOOTSHIFT" --state-dir state clone -yJ "$@"; }
 
 calculate() { awk "BEGIN { printf \"%.${2:-2}f\", $1 }"; }

@@ -1,8 +1,9 @@
 /*
- * populate DIRECTORY ENTRIES [aged|riddled]: fills a directory with about that many files and directories,
+ * populate DIRECTORY ENTRIES [aged|riddled|tiny]: fills a directory with about that many files and directories,
  * of the sizes found in a root filesystem, the same each time.
  *   aged     then replaces a third of the files, three times over, as package upgrades do
  *   riddled  writes twice as many files and deletes half at random, so that every other file is a hole
+ *   tiny     leaves nineteen files in twenty empty, for measures of the number of files alone
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -52,12 +53,14 @@ static void name_file(char *path, size_t size, long file)
     snprintf(path, size, "p%ld/d%ld/f%ld", directory / DIRECTORIES_A_PARENT, directory, file);
 }
 
+static int is_tiny;
+
 static void write_file(const char *path)
 {
     static uint64_t noise[2 * LARGEST / 8];
     for (size_t i = 0; !noise[2 * LARGEST / 8 - 1]; i++)
         noise[i] = next_random();
-    size_t size = random_size();
+    size_t size = !is_tiny ? random_size() : next_random() % 20 ? 0 : 1000;
     int fd = open(path, O_WRONLY | O_CREAT, 0644);
     require(fd >= 0 && write(fd, (char *)noise + next_random() % LARGEST, size) == (ssize_t)size &&
                 close(fd) == 0,
@@ -67,14 +70,15 @@ static void write_file(const char *path)
 int main(int argc, char **argv)
 {
     char path[96], new_path[100];
-    require(argc >= 3 && chdir(argv[1]) == 0, "usage: populate DIRECTORY ENTRIES [aged|riddled]");
+    require(argc >= 3 && chdir(argv[1]) == 0, "usage: populate DIRECTORY ENTRIES [aged|riddled|tiny]");
+    is_tiny = argc > 3 && strcmp(argv[3], "tiny") == 0;
     int riddled = argc > 3 && strcmp(argv[3], "riddled") == 0, top = open(".", O_RDONLY);
     long files = strtol(argv[2], NULL, 10) * FILES_A_DIRECTORY / (FILES_A_DIRECTORY + 1) * (riddled ? 2 : 1);
     for (long file = 0; file < files; file++) {
         name_file(path, sizeof(path), file);
         write_file(path);
     }
-    for (int rounds = riddled ? 1 : argc > 3 ? 3 : 0; rounds > 0; rounds--) {
+    for (int rounds = riddled ? 1 : argc > 3 && !is_tiny ? 3 : 0; rounds > 0; rounds--) {
         require(syncfs(top) == 0, "sync");
         for (long file = 0; file < files; file++) {
             if (next_random() % (riddled ? 2 : 3))

@@ -1,0 +1,46 @@
+#!/bin/bash
+# How long writers are held: with 200,000 files, copied file by file, and under 300 random writes a second.
+# shellcheck source=scripts/lib/race.sh
+. "$(dirname "$0")/../lib/race.sh"
+
+# mounted_card TYPE FILES: on root/, with a file for the writer.
+mounted_card() {
+    rm -f card.img
+    make_disk card.img 4G <<<$'size=1M, type=da\ntype=83'
+    plug_in instant
+    "mkfs.$1" -q "${CARD}p2" >/dev/null
+    mount_at "${CARD}p2" root
+    "$BUILD/tests/tools/populate" root "$2" tiny
+    add_database root/database 100M
+    sim_time card card
+}
+
+# measure NAME TARGET_MS RATE OPTION...: TARGET_MS is empty where there is none.
+measure() {
+    start_pager root/database "$3"
+    timed_bootshift "${@:4}" "$CARD" "$DRIVE"
+    stop_pager
+    echo "| $1 | $TOOK | $(result '.freeze_ms | round') | $LONGEST |"
+    [ -z "$2" ] || held+=("$1, ms|$(result '.freeze_ms | round')")
+}
+
+held=()
+printf '| copy | seconds | freeze, ms | longest write, ms |\n|-|-:|-:|-:|\n'
+for type in ext4 xfs btrfs f2fs; do
+    grep -qw "$type" /proc/filesystems || modprobe -q "$type" || continue
+    target=$([ "$type" != ext4 ] || echo 1000)
+    mounted_card "$type" 200000
+    measure "$type, 200,000 files, smaller target" "$target" 10 --root-size 3G
+    measure "$type, 200,000 files, --update" "$target" 10 --update
+    if [ "$type" = ext4 ]; then
+        measure 'ext4, 300 writes a second, --update' "$target" 300 --update
+        measure 'ext4, 300 writes a second, by blocks' "$target" 300 --no-grow
+    fi
+    unplug
+done
+
+verdict_heading
+for line in "${held[@]}"; do
+    verdict "freeze: ${line%|*}" "${line#*|}" 1000
+done
+finish
