@@ -47,7 +47,8 @@ static void try_sample(int channel, const void *context)
     send(channel, &is_unwritable, sizeof(is_unwritable), MSG_NOSIGNAL);
 }
 
-static int check_writable(const struct clone *clone, const struct partition *from)
+/* Returns as is_sample_unwritable() does, and 0 where no sample can be made. */
+static int ask_kernel(const struct clone *clone, const struct partition *from)
 {
     AUTO(helper_release) struct helper helper = {0};
     AUTO_FREE char *directory = NULL;
@@ -55,13 +56,8 @@ static int check_writable(const struct clone *clone, const struct partition *fro
     TRY(scratch_directory(&directory));
     AUTO_FREE char *path = xformat("%s/sample", directory);
     TRY(helper_start("sample-mount", try_sample, &(struct sample){clone, from, path}, &helper));
-    if (recv(helper.channel, &is_unwritable, sizeof(is_unwritable), 0) <= 0 || !is_unwritable)
-        return interrupt_check();
-    return with_remedy(
-        refuse("partition %u has a feature with which this kernel cannot mount it for writing, so the copy "
-               "could not be edited",
-               from->number),
-        "dmesg names it. Use a kernel that has it, or copy with --raw --keep-ids --no-grow.");
+    return recv(helper.channel, &is_unwritable, sizeof(is_unwritable), 0) > 0 ? is_unwritable
+                                                                              : interrupt_check();
 }
 
 static int inspect_files(struct clone *clone, const struct partition *to, struct fs_facts *facts)
@@ -85,8 +81,13 @@ int clone_check_files(struct clone *clone)
         if (clone->plan.steps[i].method == METHOD_NONE)
             continue;
         struct partition_facts *facts = &clone->input.facts[from - clone->source_table.items];
-        if (facts->fs.may_be_unwritable && !facts->live)
-            TRY(check_writable(clone, from));
+        if (facts->fs.is_unwritable ||
+            (facts->fs.may_be_unwritable && !facts->live && TRY(ask_kernel(clone, from))))
+            return with_remedy(
+                refuse("partition %u has a feature with which this kernel cannot mount it for writing, so "
+                       "the copy could not be edited",
+                       from->number),
+                "dmesg may name it. Use a kernel that has it, or copy with --raw --keep-ids --no-grow.");
         if (facts->fs.may_hold_unportable && clone->plan.steps[i].method == METHOD_FILES)
             TRY(inspect_files(clone, to, &facts->fs));
     }

@@ -211,6 +211,7 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
         .fixed_uuid = super->s_feature_compat & 0x0800, /* stable_inodes */
         .fixed_size = ext2fs_has_feature_bigalloc(super),
         .may_hold_unportable = ext2fs_has_feature_encrypt(super) || ext2fs_has_feature_verity(super),
+        .is_unwritable = ext2fs_has_feature_readonly(super) || ext2fs_has_feature_shared_blocks(super),
         .may_be_unwritable = super->s_feature_ro_compat & ~(uint32_t)USUAL_READ_ONLY_FEATURES,
     };
     if (out->size > reader->size)

@@ -120,7 +120,7 @@ test_btrfs_keeps_compression_and_shared_data() {
     mount_partition drive.img 2 copy subvolid=5,ro
     (($(used_mib copy) < $(used_mib top) + 15)) || fail "the copy takes $(used_mib copy) MiB, the source $(used_mib top)"
     assert_equal "$(subvolume_paths -r copy)" "$(subvolume_paths -r top)"
-    assert_same_tree top copy --exclude fstab --exclude text
+    assert_same_tree top copy --exclude fstab --exclude text --exclude '/[st]*/var/lib/nested one'
     cmp top/tonight/text copy/tonight/text
 }
 

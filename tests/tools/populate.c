@@ -1,9 +1,9 @@
 /*
- * populate DIRECTORY ENTRIES [aged|riddled|tiny]: fills a directory with about that many files and directories,
- * of the sizes found in a root filesystem, the same each time.
- *   aged     then replaces a third of the files, three times over, as package upgrades do
- *   riddled  writes twice as many files and deletes half at random, so that every other file is a hole
- *   tiny     leaves nineteen files in twenty empty, for measures of the number of files alone
+ * populate DIRECTORY ENTRIES [aged|riddled|tiny]: fills a directory with about that many files and
+ * directories, of the sizes found in a root filesystem, the same each time. aged     then replaces a third of
+ * the files, three times over, as package upgrades do riddled  writes twice as many files and deletes half at
+ * random, so that every other file is a hole tiny     leaves nineteen files in twenty empty, for measures of
+ * the number of files alone
  */
 #include <fcntl.h>
 #include <stdint.h>

@@ -45,6 +45,7 @@ struct fs_facts {
     bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
     bool fixed_uuid, fixed_size; /* its tools cannot change that in place */
     bool may_hold_unportable;    /* files that only a block copy can keep */
+    bool is_unwritable;          /* no kernel mounts it for writing */
     bool may_be_unwritable;      /* it has features with which some kernels only read it */
     const char *compression;     /* the mount option with which its files would fit again; may be NULL */
 };

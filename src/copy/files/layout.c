@@ -98,8 +98,8 @@ void layout_free(struct layout *layout)
 
 uint64_t layout_hash(const struct layout *layout, const struct stat *found)
 {
-    return XXH3_64bits_withSeed(layout->pieces.items, layout->pieces.count * sizeof(struct piece),
-                                (uint64_t)found->st_size);
+    return hash_numbers(XXH3_64bits(layout->pieces.items, layout->pieces.count * sizeof(struct piece)),
+                        (uint64_t)found->st_size);
 }
 
 int data_ranges_read(int fd, uint64_t size, struct extents *out)

@@ -138,7 +138,8 @@ uint64_t hash_numbers(uint64_t a, uint64_t b)
 
 uint64_t place_key(uint64_t parent, const char *name)
 {
-    return XXH3_64bits_withSeed(name, strlen(name), parent);
+    /* Not as a seed: with short names, XXH3 lets a change of the seed cancel a change of the name. */
+    return hash_numbers(parent, XXH3_64bits(name, strlen(name)));
 }
 
 uint64_t version_of(const struct stat *found)
