@@ -1,6 +1,7 @@
 /*
  * level follow|stop SOURCE
  * level stamp TARGET
+ * level clone SOURCE TARGET: the copy that a migration makes when a catch-up is to follow
  * level measure|run SOURCE TARGET [--aside DIRECTORY] [--spare PATH] [--ignore PATH]...
  * Acts on every partition, and prints the outcome a fact a line.
  */
@@ -8,6 +9,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/clone/clone.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -63,12 +65,29 @@ static int level_disks(const char *verb, const struct disk *source, const struct
     return 0;
 }
 
+static int clone_for_levelling(const char *source, const char *target)
+{
+    AUTO(notes_free) struct notes notes = {0};
+    AUTO(clone_free) struct clone *clone = clone_new(&notes);
+    clone->request = (struct clone_request){source, target, .will_level = true, .tolerate_outrun = true};
+    TRY(clone_prepare(clone, false));
+    TRY(clone_prepare_edits(clone));
+    TRY(clone_claim(clone));
+    TRY(clone_blank(clone));
+    TRY(clone_copy(clone));
+    TRY(clone_finish(clone, NULL, NULL));
+    printf("held-ms %.0f\n", clone->outcome.freeze_seconds * 1000);
+    return 0;
+}
+
 static int carry_out(int argc, char **argv)
 {
     static struct disk first, second;
     if (argc < 3)
         return bad_usage("see tests/drivers/level.c");
     interrupt_defer();
+    if (streq(argv[1], "clone") && argc == 4)
+        return clone_for_levelling(argv[2], argv[3]);
     TRY(open_disk(argv[2], &first));
     if (streq(argv[1], "follow"))
         return follow_run(&(struct follow){&first.medium, &first.table, say_ready, NULL});

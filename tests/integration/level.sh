@@ -127,3 +127,26 @@ test_a_power_cut_at_any_point() {
         assert_level
     done
 }
+
+test_only_writes_after_the_snapshot_are_marked() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    start_follower card.img
+    head -c 40M /dev/urandom >root/var/lib/database
+    expect 0 level clone card.img drive.img
+    work_on_the_card
+    # A SMART query, as the tracer shows one.
+    echo 'block_rq_complete: 7,0 N () 18446744073709551615 + 1 [0]' >"$(trace_instance "$FOLLOWER")/trace_marker"
+    expect 0 level run card.img drive.img --aside /aside
+    assert_equal "$(level_fact followed) $(level_fact changed)" '2 '
+    (($(level_fact read) < 2000000)) || fail "it read $(level_fact read) bytes"
+    assert_level
+}
+
+test_a_card_that_lost_power_is_refused() {
+    followed_clone
+    sync -f root
+    cp --sparse=always card.img pulled.img
+    expect 3 level run pulled.img drive.img
+    assert_said 'not cleanly unmounted'
+}

@@ -138,6 +138,17 @@ test_writer_faster_than_the_card() {
     assert_thawed root
 }
 
+test_a_faster_writer_is_held_if_a_catch_up_follows() {
+    busy_card
+    head -c 20M /dev/zero >root/hot
+    fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --time_based --runtime=120 --thread >/dev/null &
+    defer kill $!
+    sim timing card 230 15 100 2000
+    expect 0 level clone "$CARD" "$DRIVE"
+    (($(level_fact held-ms) > 1000)) || fail "the writer did not outrun the card"
+    assert_copy_of_busy_card
+}
+
 test_output_on_the_frozen_filesystem() {
     busy_card emmc
     timeout 60 "$BOOTSHIFT" clone -yv "$CARD" "$DRIVE" >root/log 2>&1

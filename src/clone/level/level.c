@@ -128,6 +128,8 @@ static int handle_foreign_changes(void *context, const char *source_top, const c
     TRY(stamp_read_time(target_top, &since));
     TRY(origin_read(target_top, &job->origin));
     TRY(origin_read(source_top, &of_source));
+    if (!of_source.instant)
+        TRY(stamp_read_time(source_top, &of_source.instant));
     /* On the way back to the original, whatever is newer than the copy's instant is on the original alone. */
     if (of_source.instant > since) {
         since = job->origin.instant = of_source.instant;
@@ -204,6 +206,24 @@ static int choose_way(const struct level *level, unsigned number)
     return WAY_NONE;
 }
 
+/* Without a replay of its journal, which would write to it, its files are not what was last saved. */
+static int check_source_is_clean(const struct level *level, const struct partition *from)
+{
+    AUTO(source_access_close) struct source_access access = {0};
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    struct fs_facts facts = {0};
+    TRY(source_access_open(level->source, from, &access));
+    struct fs_reader reader = site_reader(&access.site);
+    if (!access.mount && filesystem->survey)
+        TRY(filesystem->survey(&reader, false, &facts));
+    if (facts.unclean ||
+        (!access.mount && filesystem->needs_replay && TRY(filesystem->needs_replay(&access.site))))
+        return with_remedy(
+            refuse("partition %u of %s was not cleanly unmounted", from->number, level->source->path),
+            "Run fsck on it, or mount and unmount it once.");
+    return 0;
+}
+
 /* `wanted_spare` is copy_files_measure()'s. */
 static int measure(struct level *level, struct level_partition *partition, uint64_t wanted_spare,
                    struct files_room *room)
@@ -215,6 +235,7 @@ static int measure(struct level *level, struct level_partition *partition, uint6
         strings_add(&partition->spared, level->aside);
     if (way != WAY_TREE)
         return way == WAY_FAT ? fat_level(level, partition, &room->due) : 0;
+    TRY(check_source_is_clean(level, table_find(level->source_table, partition->number)));
     TRY(describe_job(level, partition, &job));
     TRY(copy_files_measure(&job.copy, wanted_spare, room));
     return copy_files_check_room(&job.copy, room);
