@@ -233,6 +233,11 @@ static int measure(struct level *level, struct level_partition *partition, uint6
     *room = (struct files_room){.holds_both = true};
     if (level->aside && !strings_contain(&partition->spared, level->aside))
         strings_add(&partition->spared, level->aside);
+    /* Measuring a FAT reads all of it, and what fits the source fits a partition as large. */
+    if (way == WAY_FAT && !wanted_spare &&
+        table_find(level->target_table, partition->number)->size >=
+            table_find(level->source_table, partition->number)->size)
+        return 0;
     if (way != WAY_TREE)
         return way == WAY_FAT ? fat_level(level, partition, &room->due) : 0;
     TRY(check_source_is_clean(level, table_find(level->source_table, partition->number)));
