@@ -166,20 +166,24 @@ static char *lower_case(char *string)
     return string;
 }
 
-/* A comment starts at a # that has a blank before it. */
-static char *without_comment(const char *value)
+/* Without quotes, or a comment, which starts at a # that has a blank before it. */
+static char *bare_value(const char *value)
 {
     size_t length = 0;
     while (value[length] && (value[length] != '#' || (length && !isblank((unsigned char)value[length - 1]))))
         length++;
-    return trim(xstrndup(value, length));
+    char *bare = trim(xstrndup(value, length));
+    length = strlen(bare);
+    if (length > 1 && *bare == '"' && bare[length - 1] == '"')
+        *bare = bare[length - 1] = ' ';
+    return trim(bare);
 }
 
 static int take_entry(void *context, const char *section, const char *name, const char *value)
 {
     AUTO_FREE char *clean_section = lower_case(trim(xstrdup(section)));
     AUTO_FREE char *clean_name = name ? lower_case(xstrdup(name)) : NULL;
-    AUTO_FREE char *clean_value = without_comment(value ? value : "");
+    AUTO_FREE char *clean_value = bare_value(value ? value : "");
     return take_clean_entry(context, clean_section, clean_name, clean_value);
 }
 
@@ -209,6 +213,18 @@ static int check_whole(const struct profile *profile)
     return 0;
 }
 
+/* Text from a web page has no-break spaces, and some editors end lines with CR alone. */
+static char *with_plain_blanks(const char *ini)
+{
+    char *plain = xstrdup(ini);
+    for (char *at = plain; *at; at++)
+        if (starts_with(at, "\xc2\xa0"))
+            at[0] = at[1] = ' ';
+        else if (*at == '\r' && at[1] != '\n')
+            *at = '\n';
+    return plain;
+}
+
 int profile_parse(const char *id, const char *ini, struct profile *out)
 {
     struct parsing parsing = {.profile = out};
@@ -216,7 +232,8 @@ int profile_parse(const char *id, const char *ini, struct profile *out)
     if (strlen(id) >= sizeof(out->id))
         return refuse("the file's name is too long");
     COPY_STRING(out->id, id);
-    TRY(ini_read(ini, take_entry, &parsing));
+    AUTO_FREE char *plain = with_plain_blanks(ini);
+    TRY(ini_read(plain, take_entry, &parsing));
     lower_case(out->method);
     lower_case(out->tunings);
     return check_whole(out);

@@ -170,7 +170,7 @@ static void a_profile_may_have_comments_and_capitals(void **state)
     struct profile profile;
     (void)state;
     assert_int_equal(profile_parse("a",
-                                   "[Board]\r\nName = Anvil#2 # mine\r\nbuses = USB # for now\r\n"
+                                   "[Board]\r\nName = Anvil#2 # mine\r\nbuses =\xc2\xa0\"USB\" # for now\r"
                                    "[boot]\r\nmethod = Card\r\ngpt = Yes\t# tried\r\n",
                                    &profile),
                      0);
