@@ -40,31 +40,20 @@ bootshift_judge() {
     fi
 }
 
-# bootshift_watch SECONDS KEY: presses that SysRq key then, unless the first good boot has called it off.
-# The initramfs is gone by that time, so it keeps both files open and needs no program after the sleep.
-bootshift_watch() {
-    (
-        trap '' TERM HUP # systemd sends them as it leaves the initramfs
-        sleep "$1"
-        read -r bootshift_state <&4
-        [ "$bootshift_state" = off ] || echo "$2" >&3
-    ) 3>/proc/sysrq-trigger 4</run/bootshift/watch </dev/null >/dev/null 2>&1 &
-}
-
 bootshift_choose_root() {
     case $bootshift_root in
     *"$bootshift_drive_partuuid"* | *"$bootshift_drive_uuid"*) ;;
     *) return ;;
     esac
-    mkdir -p /run/bootshift /bootshift/root
+    mkdir -p /run/bootshift/root
     bootshift_verdict=drive-missing
     if bootshift_wait "PARTUUID=$bootshift_drive_partuuid" 30; then
         bootshift_verdict=root-broken
         bootshift_type=$(bootshift_type_of "$bootshift_device")
         modprobe "$bootshift_type"
-        if mount -t "$bootshift_type" -o "${bootshift_flags:+$bootshift_flags,}ro" "$bootshift_device" /bootshift/root; then
-            bootshift_verdict=$(bootshift_judge /bootshift/root)
-            umount /bootshift/root
+        if mount -t "$bootshift_type" -o "${bootshift_flags:+$bootshift_flags,}ro" "$bootshift_device" /run/bootshift/root; then
+            bootshift_verdict=$(bootshift_judge /run/bootshift/root)
+            umount /run/bootshift/root
         fi
     fi
     [ -n "$bootshift_verdict" ] || return
@@ -76,8 +65,7 @@ bootshift_choose_root() {
         bootshift_reset_on_failure
         echo 10 >/proc/sys/kernel/panic
         echo on >/run/bootshift/watch
-        bootshift_watch 355 u
-        bootshift_watch 360 b
+        bootshift_start_watching
     else
         bootshift_say "starting the card's root instead of the drive's: $bootshift_verdict"
         echo "$bootshift_verdict" >/run/bootshift/fallback

@@ -142,6 +142,33 @@ static void a_disk_needs_a_kernel_that_can_mount_its_root(void **state)
     assert_true(disk_has_note(disk, "missing-root-driver"));
 }
 
+static void the_early_switch_comes_and_goes(void **state)
+{
+    static const char *const programs[] = {"sh", "blkid", "mount", "mountpoint", "pivot_root", "umount"};
+    struct boot_disk *disk = *state;
+    AUTO(edits_free) struct edits on = {0};
+    AUTO(edits_free) struct edits off = {0};
+    put_pi(disk);
+    disk_put(disk, 2, "/tmp/x", "");
+    assert_int_equal(disk_survey(disk), 0);
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        AUTO_FREE char *path = xformat("/bin/%s", programs[i]);
+        assert_false(chain_can_switch_early(&disk->chain));
+        disk_put(disk, 2, path, "");
+    }
+    assert_true(chain_can_switch_early(&disk->chain));
+    const struct fallback fallback = {&disk->card.items[1], &disk->copy.items[1], false};
+    assert_int_equal(chain_add_early_switch(&disk->chain, &fallback, &on), 0);
+    assert_int_equal(edits_apply(&on, disk->volumes), 0);
+    assert_string_equal(disk_get(disk, 1, "/cmdline.txt"),
+                        "root=PARTUUID=" CARD_ROOT " init=" EARLY_SWITCH_PATH "\n");
+    assert_int_equal(disk_survey(disk), 0);
+    assert_int_equal(chain_remove_early_switch(&disk->chain, &off), 0);
+    assert_int_equal(edits_apply(&off, disk->volumes), 0);
+    assert_string_equal(disk_get(disk, 1, "/cmdline.txt"), "root=PARTUUID=" CARD_ROOT "\n");
+    assert_null(disk_get(disk, 2, EARLY_SWITCH_PATH));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +177,7 @@ int main(void)
         BOOT_DISK_TEST(dracut_stops_waiting_for_the_card),
         BOOT_DISK_TEST(a_root_that_the_fallback_would_not_know_gets_no_trial),
         BOOT_DISK_TEST(a_disk_needs_a_kernel_that_can_mount_its_root),
+        BOOT_DISK_TEST(the_early_switch_comes_and_goes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

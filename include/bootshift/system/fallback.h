@@ -11,6 +11,7 @@
 #define HIDDEN_SUFFIX ".bootshift-off"
 #define TRIAL_CONFIG "tryboot.txt"
 #define TRIAL_CMDLINE "tryline.txt"
+#define EARLY_SWITCH_PATH "/usr/local/lib/bootshift/early-switch"
 #define FALLBACK_TAG "fallback"
 
 /* Whether every kernel that the loader may start has an initramfs that would run the fallback. */
@@ -23,6 +24,13 @@ struct fallback {
 
 /* Makes the initramfs start the card's root where the drive's is missing, broken or has failed its trial. */
 void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits);
+
+/* The same without an initramfs: the card's root starts, and its first program hands over to the drive's. */
+bool chain_can_switch_early(const struct boot_chain *chain);
+int chain_add_early_switch(const struct boot_chain *chain, const struct fallback *fallback,
+                           struct edits *edits);
+bool chain_switches_early(const struct boot_chain *chain);
+int chain_remove_early_switch(const struct boot_chain *chain, struct edits *edits);
 
 /* Makes a boot by cmdline.txt end in a reset, not in an endless wait, where its root does not come up. */
 int chain_limit_wait(const struct boot_chain *chain, struct edits *edits);

@@ -21,6 +21,9 @@ char *chain_argument(const struct boot_chain *chain, const char *name);
  */
 int chain_set_argument(const struct boot_chain *chain, const char *name, const char *value,
                        struct edits *edits);
+/* The same in the files that the loader reads now, and no others. */
+int chain_set_loader_argument(const struct boot_chain *chain, const char *name, const char *value,
+                              struct edits *edits);
 
 struct loader_file {
     unsigned partition;

@@ -2,6 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
 
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
@@ -31,16 +32,21 @@ bool chain_can_fall_back(const struct boot_chain *chain)
     return able > 0 && root_is_given_by_id(chain);
 }
 
-void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits)
+static char *fallback_script(const struct fallback *fallback, const char *prologue)
 {
     const struct partition *drive = fallback->drive_root;
-    AUTO_FREE char *script = xformat(
-        "bootshift_card=PARTUUID=%s\n"
-        "bootshift_drive_partuuid=%s\n"
-        "bootshift_drive_uuid=%s\n"
-        "bootshift_kernel_may_age=%s\n%s",
-        fallback->card_root->partuuid, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
-        fallback->kernel_may_age ? "yes" : "", data_file("initramfs-fallback.sh"));
+    return xformat("bootshift_card=PARTUUID=%s\n"
+                   "bootshift_drive_partuuid=%s\n"
+                   "bootshift_drive_uuid=%s\n"
+                   "bootshift_kernel_may_age=%s\n%s%s",
+                   fallback->card_root->partuuid, drive->partuuid,
+                   drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
+                   fallback->kernel_may_age ? "yes" : "", prologue, data_file("initramfs-fallback.sh"));
+}
+
+void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits)
+{
+    AUTO_FREE char *script = fallback_script(fallback, data_file("initramfs-watch.sh"));
     AUTO(strings_free) struct strings done = {0};
     FOR_EACH (entry, &chain->details->entries) {
         const struct initramfs_flavour *flavour = initramfs_flavour(entry_initramfs(chain, entry));
@@ -53,6 +59,66 @@ void chain_add_fallback(const struct boot_chain *chain, const struct fallback *f
         archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
         flavour->add_hook(&entry->contents, HOOK_ROOT, FALLBACK_TAG, script, &edit->content);
     }
+}
+
+static bool has_program(const struct boot_chain *chain, const char *name)
+{
+    for (const char *const *directory = ARGV("/usr/sbin", "/usr/bin", "/sbin", "/bin"); *directory;
+         directory++) {
+        AUTO_FREE char *path = xformat("%s/%s", *directory, name);
+        if (system_has(chain, path))
+            return true;
+    }
+    return false;
+}
+
+bool chain_can_switch_early(const struct boot_chain *chain)
+{
+    for (const char *const *name = ARGV("sh", "blkid", "init", "mount", "mountpoint", "pivot_root", "umount");
+         *name; name++)
+        if (!has_program(chain, *name))
+            return false;
+    AUTO_FREE char *init = chain_argument(chain, "init");
+    AUTO(edits_free) struct edits edits = {0};
+    return (!init || streq(init, EARLY_SWITCH_PATH)) && system_has(chain, "/tmp") &&
+           chain_loader_names_root(chain) &&
+           chain_set_loader_argument(chain, "init", EARLY_SWITCH_PATH, &edits) >= 0;
+}
+
+int chain_add_early_switch(const struct boot_chain *chain, const struct fallback *fallback,
+                           struct edits *edits)
+{
+    const char *why = "start the drive's root on trial";
+    AUTO_FREE char *prologue = xformat("bootshift_drive=PARTUUID=%s\nbootshift_root=$bootshift_drive\n",
+                                       fallback->drive_root->partuuid);
+    AUTO_FREE char *script = fallback_script(fallback, prologue);
+    TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH ".d/fallback", script, why, edits));
+    TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH ".d/generic", data_file("initramfs-generic.sh"), why,
+                    edits));
+    TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH ".d/watch", data_file("initramfs-watch.sh"), why,
+                    edits));
+    TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH, data_file("early-switch.sh"), why, edits));
+    return chain_set_loader_argument(chain, "init", EARLY_SWITCH_PATH, edits);
+}
+
+bool chain_switches_early(const struct boot_chain *chain)
+{
+    AUTO_FREE char *init = chain_argument(chain, "init");
+    return streq(init, EARLY_SWITCH_PATH);
+}
+
+/* The argument goes first: a kernel that does not find its init panics. */
+int chain_remove_early_switch(const struct boot_chain *chain, struct edits *edits)
+{
+    if (chain_switches_early(chain))
+        TRY(chain_set_loader_argument(chain, "init", NULL, edits));
+    for (const char *const *ending = ARGV("", ".d/fallback", ".d/generic", ".d/watch", ".d"); *ending;
+         ending++) {
+        AUTO_FREE char *path = xformat(EARLY_SWITCH_PATH "%s", *ending);
+        if (system_has(chain, path))
+            TRY(system_edit(chain, EDIT_REMOVE, path, NULL, "end the trial", edits));
+    }
+    return 0;
 }
 
 static struct span first_line(const struct text *text)

@@ -10,8 +10,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* These first-boot steps repartition the disk or give it another ID. */
+/* These first-boot steps repartition the disk, give it another ID, or start another root. */
 static const char *const first_boot_programs[] = {
+    EARLY_SWITCH_PATH,
     "/usr/lib/raspi-config/init_resize.sh",
     "/usr/lib/raspberrypi-sys-mods/firstboot",
 };

@@ -208,8 +208,8 @@ static int set_in_generator(const struct boot_chain *chain, const struct change 
     return 0;
 }
 
-int chain_set_argument(const struct boot_chain *chain, const char *name, const char *value,
-                       struct edits *edits)
+static int set_argument(const struct boot_chain *chain, const char *name, const char *value,
+                        bool outlasts_upgrades, struct edits *edits)
 {
     AUTO_FREE char *description = value ? xformat("set %s=%s", name, value) : xformat("remove %s", name);
     const struct change change = {name, value, description, edits};
@@ -218,10 +218,22 @@ int chain_set_argument(const struct boot_chain *chain, const char *name, const c
         return set_in_environment(chain, env, &change);
     bool found = false;
     FOR_EACH (file, &chain->details->files)
-        if (file->purpose == PURPOSE_LOADER)
+        if (file->purpose == PURPOSE_LOADER && (outlasts_upgrades || !file->dormant))
             found |= TRY(set_in_lists(file, &change)) && !file->dormant;
     if (!found)
         return with_remedy(refuse("no boot file with the kernel's command line was found"),
                            "Make this change to the command line by hand: %s.", description);
-    return set_in_generator(chain, &change);
+    return outlasts_upgrades ? set_in_generator(chain, &change) : 0;
+}
+
+int chain_set_argument(const struct boot_chain *chain, const char *name, const char *value,
+                       struct edits *edits)
+{
+    return set_argument(chain, name, value, true, edits);
+}
+
+int chain_set_loader_argument(const struct boot_chain *chain, const char *name, const char *value,
+                              struct edits *edits)
+{
+    return set_argument(chain, name, value, false, edits);
 }
