@@ -22,7 +22,7 @@ measure() {
         sleep 0.5
     done
     wait $!
-    read -r TOOK _ _ PEAK <times
+    read -r TOOK _ _ PEAK <./times
     MIB=$(((PEAK > most ? PEAK : most) / 1024))
     echo "| $1 | $TOOK | $(result '.freeze_ms | round') | $MIB |"
 }

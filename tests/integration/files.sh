@@ -178,7 +178,7 @@ test_an_update_that_does_not_fit_is_refused() {
     expect 0 bootshift clone -y --root-size 64M card.img drive.img
     edit_card sh -c 'head -c 54M /dev/urandom >root/bulk'
     refused 'too small' drive.img clone -y --update card.img drive.img
-    edit_card sh -c 'rm root/bulk && mkdir root/many && cd root/many && touch $(seq 5000)'
+    edit_card sh -c 'rm root/bulk && mkdir root/many && cd root/many && seq 5000 | xargs touch'
     refused 'inodes too few' drive.img clone -y --update card.img drive.img
 }
 

@@ -9,7 +9,7 @@ level_fact() { sed -n "s/^$1 //p" "$WORK/out" | paste -sd,; }
 # start_follower DISK: as $FOLLOWER.
 start_follower() {
     "$BUILD/tests/drivers/level" follow "$1" >"$WORK/follower.out" &
-    FOLLOWER=$!
+    export FOLLOWER=$!
     defer level stop "$1"
     wait_until 60 grep -q ready "$WORK/follower.out"
 }

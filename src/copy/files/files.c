@@ -19,10 +19,12 @@
 struct job {
     struct private_mount source, target;
     struct sync sync;
+    bool is_new;
 };
 
 #define JOB_CLOSED(of)                                                                                       \
-    ((struct job){PRIVATE_MOUNT_CLOSED, PRIVATE_MOUNT_CLOSED, {.copy = (of), .manifest = manifest_new()}})
+    ((struct job){                                                                                           \
+        PRIVATE_MOUNT_CLOSED, PRIVATE_MOUNT_CLOSED, {.copy = (of), .manifest = manifest_new()}, false})
 
 static void job_release(struct job *job)
 {
@@ -139,6 +141,9 @@ static int seal(struct job *job)
     AUTO_FREE char *final_path = state_file(job, MANIFEST);
     TRY(target_state_path(&sync->target, MANIFEST ".new", &path));
     TRY(target_tidy(&sync->target));
+    /* A new copy's inodes are all looked at, and many have left memory by now. */
+    if (job->is_new && filesystem_find(sync->copy->to->fs.type)->warm)
+        filesystem_find(sync->copy->to->fs.type)->warm(job->target.node);
     TRY(take_marks_anew(sync, &sync->manifest.files));
     TRY(take_marks_anew(sync, &sync->manifest.directories));
     TRY(manifest_save(&sync->manifest, path, manifest_id(sync->copy, origin)));
@@ -212,7 +217,8 @@ static int copy_tree(struct partition_copy *copy, const struct source_access *ac
     AUTO(job_release) struct job job = JOB_CLOSED(copy);
     struct sync *sync = &job.sync;
     choose_compression(copy, access);
-    if (!copy->reuse)
+    job.is_new = !copy->reuse;
+    if (job.is_new)
         TRY(make_filesystem(copy, access));
     TRY(open_source(&job, access));
     TRY(open_target(&job, true));

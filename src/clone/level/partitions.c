@@ -1,3 +1,4 @@
+/* Levelling, partition by partition: the room, what others changed on the target, and the stamps. */
 #include "bootshift/clone/level.h"
 
 #include "bootshift/base/error.h"
