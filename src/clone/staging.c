@@ -141,7 +141,7 @@ int staging_copy_sectors(struct clone *clone, struct partition_copy *copy,
     AUTO_FREE char *path = xformat("%s" STAGE "/sectors-%u", mount.path, copy->to ? copy->to->number : 0);
     TRY(journal_create(path, &sectors));
     copy->divert = &sectors;
-    int status = copy_it == copy_files ? stage_rebuilt(mount.path, copy) : copy_it(copy);
+    int status = copy->to && copy_it == copy_files ? stage_rebuilt(mount.path, copy) : copy_it(copy);
     copy->divert = NULL;
     TRY(status);
     TRY(journal_finish(&sectors));

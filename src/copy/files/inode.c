@@ -60,8 +60,7 @@ int handle_open(const struct tree *tree, struct handle handle, int flags)
     kernel.head.handle_type = tree->is_btrfs ? HANDLE_BTRFS : tree->is_xfs ? HANDLE_XFS : HANDLE_32;
     kernel.head.handle_bytes = (unsigned)(last + 1) * 4;
     memcpy(kernel.room + sizeof(kernel.head), words, sizeof(words));
-    /* The C library adds no O_LARGEFILE here. */
-    return open_by_handle_at(tree->fd, &kernel.head, flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_LARGEFILE));
+    return open_by_handle_at(tree->fd, &kernel.head, flags | O_CLOEXEC | O_LARGEFILE);
 }
 
 int handle_stat(const struct tree *tree, struct handle handle, struct stat *out)

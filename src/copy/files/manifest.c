@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <xxhash.h>
 
 #define ITEMS_A_PAGE 4096
@@ -19,6 +20,23 @@ enum {
     RECORD_END,
     RECORD_START = 100
 };
+
+/* Kept out of the helper processes, each of which would come to hold a copy. Like xalloc(), it cannot fail.
+ */
+static void *map_unshared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        abort();
+    madvise(memory, size, MADV_DONTFORK);
+    return memory;
+}
+
+static void unmap_slots(const struct lookup *lookup)
+{
+    if (lookup->slots)
+        munmap(lookup->slots, lookup->slot_count * sizeof(*lookup->slots));
+}
 
 void *lookup_at(const struct lookup *lookup, size_t index)
 {
@@ -47,9 +65,9 @@ void *lookup_find(const struct lookup *lookup, uint64_t key)
 void *lookup_get(struct lookup *lookup, uint64_t key)
 {
     if (lookup->count >= lookup->slot_count / 4 * 3) {
-        free(lookup->slots);
+        unmap_slots(lookup);
         lookup->slot_count = lookup->count * 2 + 1024;
-        lookup->slots = xalloc(lookup->slot_count * sizeof(*lookup->slots));
+        lookup->slots = map_unshared(lookup->slot_count * sizeof(*lookup->slots));
         for (size_t i = 0; i < lookup->count; i++)
             *slot_for(lookup, key_at(lookup, i)) = (uint32_t)i + 1;
     }
@@ -58,7 +76,7 @@ void *lookup_get(struct lookup *lookup, uint64_t key)
         size_t page = lookup->count / ITEMS_A_PAGE;
         if (lookup->count % ITEMS_A_PAGE == 0) {
             lookup->pages = xrealloc(lookup->pages, (page + 1) * sizeof(*lookup->pages));
-            lookup->pages[page] = xalloc(ITEMS_A_PAGE * lookup->item_size);
+            lookup->pages[page] = map_unshared(ITEMS_A_PAGE * lookup->item_size);
         }
         *(uint64_t *)lookup_at(lookup, lookup->count) = key;
         *slot = (uint32_t)++lookup->count;
@@ -69,9 +87,9 @@ void *lookup_get(struct lookup *lookup, uint64_t key)
 static void lookup_free(struct lookup *lookup)
 {
     for (size_t i = 0; i < lookup->count; i += ITEMS_A_PAGE)
-        free(lookup->pages[i / ITEMS_A_PAGE]);
+        munmap(lookup->pages[i / ITEMS_A_PAGE], ITEMS_A_PAGE * lookup->item_size);
     free(lookup->pages);
-    free(lookup->slots);
+    unmap_slots(lookup);
     *lookup = (struct lookup){.item_size = lookup->item_size};
 }
 

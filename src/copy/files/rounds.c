@@ -199,13 +199,14 @@ static int converge(struct rounds *rounds)
         warm_source(rounds);
     TRY(open_round(rounds, &previous));
     TRY(copy_enter_last_round(copy));
-    for (int round = 1; round <= ROUND_LIMIT; round++, previous = seconds) {
+    for (int round = 1; round <= ROUND_LIMIT; round++) {
         TRY(open_round(rounds, &seconds));
         progress_detail("a round now takes %.0f ms, for %s", seconds * 1000,
                         format_size(rounds->bytes_read).text);
         bool is_late = round > ROUND_LIMIT - 3;
         bool is_shrinking = seconds > WANTED_FREEZE_SECONDS && seconds < previous * 0.7 && !is_late;
         double longest = is_late && copy->tolerate_outrun ? OUTRUN_FREEZE_SECONDS : LONGEST_FREEZE_SECONDS;
+        previous = seconds;
         rounds->may_put_off = !is_late;
         if (is_shrinking || (seconds > longest && rounds->bytes_read > SUDDEN_BYTES) ||
             !TRY(try_freeze(rounds, 2 * seconds + 5)))
