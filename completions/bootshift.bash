@@ -8,7 +8,7 @@ _bootshift_options() {
 
 _bootshift() {
     local program=$1 current=$2 previous=$3 commands command='' word options placeholder words=''
-    commands=$("$program" --help 2>/dev/null | sed -nE '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p')
+    commands=$("$program" --help 2>/dev/null | sed -nE '/^Commands:/,/^$/s/^  ([a-z-]+) .*/\1/p')
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         [[ $'\n'$commands$'\n' != *$'\n'"$word"$'\n'* ]] || { command=$word && break; }
     done

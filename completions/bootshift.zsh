@@ -9,7 +9,7 @@ _bootshift_boards() {
 }
 
 for line in ${(f)"$(_call_program commands $program --help)"}; do
-    [[ $line =~ '^  ([a-z]+) +(.*)' ]] && names+=("$match[1]:$match[2]")
+    [[ $line =~ '^  ([a-z-]+) +(.*)' ]] && names+=("$match[1]:$match[2]")
 done
 for word in $words[2,CURRENT-1]; do
     [[ -n $names[(r)${(b)word}:*] ]] && command=$word && break

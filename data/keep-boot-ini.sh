@@ -8,8 +8,7 @@ ROOT=
 file=/media/boot/boot.ini
 [ -n "$ROOT" ] && [ -f "$file" ] || exit 0
 # After a rollback the card starts its own root, though this system runs on until the reboot.
-record=/var/lib/bootshift/migration.json
-if grep -qs '"kept_on": *"drive"' $record && grep -Eq '"state": *"(rolled-back|failed)"' $record; then
+if grep -qsx old /etc/bootshift/role; then
     exit 0
 fi
 

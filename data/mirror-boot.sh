@@ -17,7 +17,8 @@ is_current() {
     if [ -L "$1" ]; then
         [ -L "$card$1" ] && [ "$(readlink "$1")" = "$(readlink "$card$1")" ]
     elif [ -e "$card$1" ]; then
-        [ "$(stat -c '%s %y' "$1")" = "$(stat -c '%s %y' "$card$1")" ] || cmp -s "$1" "$card$1"
+        [ "$(stat -c '%s %y' "$1")" = "$(stat -c '%s %y' "$card$1")" ] || cmp -s "$1" "$card$1" ||
+            case $1 in */initrd*) cmp -s -n "$(stat -c %s "$1")" "$1" "$card$1" ;; *) false ;; esac # bootshift appends to those
     else
         false
     fi
@@ -32,10 +33,10 @@ copy() {
 }
 
 for directory in /boot /usr/lib/linux-image-*; do
-    [ ! -d "$directory" ] || find "$directory" -xdev ! -type d ! -path "$menu"
+    [ ! -d "$directory" ] || find "$directory" -xdev ! -type d ! -path "$menu" ! -name '*.bootshift-off'
 done | while IFS= read -r file; do
     copy "$file"
 done
 sync -f "$card"
-copy "$menu"
+[ ! -e "$menu" ] || copy "$menu"
 sync -f "$card"

@@ -193,8 +193,8 @@ void clone_show_outcome(const struct clone *clone)
                 format_instant(outcome->instants[i] / 1000000000).text);
     }
     if (outcome->consistency == CONSISTENCY_SNAPSHOT || outcome->consistency == CONSISTENCY_FILES)
-        say_folded("", "Writers were held for %.0f ms. Later writes stay on the source.",
-                   outcome->freeze_seconds * 1000);
+        say_folded("", "Writers were held for %.0f ms. Later writes %s.", outcome->freeze_seconds * 1000,
+                   clone->request.will_level ? "follow with the catch-up" : "stay on the source");
     show_verdict(clone);
     for (size_t i = 0; i < outcome->damaged_files.count && i < DAMAGED_FILES_SHOWN && !output_mode.json; i++)
         tell("Damaged: ", "%s", outcome->damaged_files.items[i]);

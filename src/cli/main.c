@@ -1,5 +1,4 @@
 #include "bootshift/base/error.h"
-#include "bootshift/migration/record.h"
 #include "cli/output.h"
 
 #include <fcntl.h>
@@ -73,7 +72,7 @@ int main(int argc, char **argv)
     int status = arguments_parse(argc, argv, &call);
     if (status == 0) {
         meter_start();
-        migration_settings = &call.settings;
+
         status = call.command->run(&call);
     }
     struct error error = *error_last();

@@ -137,10 +137,17 @@ void grid_say(struct libscols_table **grid)
     *grid = NULL;
 }
 
+static size_t shown; /* of the notes */
+
+void pass_over_notes(const struct invocation *call)
+{
+    shown = call->notes.count;
+}
+
 void show_notes(const struct invocation *call)
 {
     static const char *const leads[] = {"Note: ", "Warning: ", "Fault: "};
-    static size_t shown;
+
     for (; shown < call->notes.count; shown++) {
         const struct note *note = &call->notes.items[shown];
         AUTO_FREE char *line =

@@ -30,6 +30,8 @@ void grid_say(struct libscols_table **grid); /* and frees it */
 /* Shows the notes that were added since the last call. */
 void show_notes(const struct invocation *call);
 
+/* Takes them for shown: the caller says it in its own words. */
+void pass_over_notes(const struct invocation *call);
 /* Call before showing a plan: where confirm() will ask, the plan is shown even under --json and -q. */
 void plan_begin(const struct invocation *call);
 /*

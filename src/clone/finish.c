@@ -45,6 +45,8 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
     TRY(note_origins(clone, copy));
     if (clone->stages)
         TRY(staging_watch_edits(clone, copy));
+    if (clone->prepare_copy)
+        TRY(clone->prepare_copy(clone->prepare_context, copy));
     TRY(tolerate(clone, clone_edit_boot_files(clone, copy)));
     if (equip)
         TRY(equip(context, copy));

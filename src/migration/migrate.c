@@ -1,14 +1,33 @@
 #include "bootshift/migration/migrate.h"
 
-#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/level.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/fs/mount.h"
-#include "bootshift/migration/rollback.h"
-#include "bootshift/system/system.h"
-#include "migration/equipment.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "migration/effects/units.h"
+#include "migration/follower.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define STATE_ROOM (256 * KIB)
+
+struct migration migration_new(const struct settings *settings, struct notes *notes)
+{
+    return (struct migration){.clone = clone_new(notes),
+                              .pair = pair_new(settings, notes),
+                              .mount_namespace = follower_remember_namespace()};
+}
 
 static int choose_mode(struct migration *migration)
 {
@@ -16,14 +35,22 @@ static int choose_mode(struct migration *migration)
     struct volume *boot = NULL;
     const struct boot_target target = {&clone->target.drive, clone->target.sector_size,
                                        clone->plan.table.kind};
-    TRY(board_choose_mode(&migration->board, &target, migration->asked_mode, &migration->choice));
+    /* A root-only drive has no kernel of its own to give to the next. */
+    bool stays_root_only = clone->chain.kernel_is_elsewhere && migration->succession.starter.id[0];
+    if (stays_root_only && migration->asked_mode == BOOT_MODE_FULL)
+        return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
+                           "For a drive that boots alone, make one with 'bootshift clone', and start it with "
+                           "'bootshift switch'.");
+    TRY(board_choose_mode(&migration->pair->board, &target,
+                          stays_root_only ? BOOT_MODE_ROOT_ONLY : migration->asked_mode, &migration->choice));
     TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
-    board_check_machine(&migration->board, clone->notes);
-    board_check_target(&migration->board, &clone->target.drive, migration->choice.mode, boot, clone->notes);
+    board_check_machine(&migration->pair->board, clone->notes);
+    board_check_target(&migration->pair->board, &clone->target.drive, migration->choice.mode, boot,
+                       clone->notes);
     if (notes_first(clone->notes, NOTE_FAULT))
         return with_remedy(refuse("the board would not boot from %s", clone->target.path),
                            "Mend the fault above, or use --mode root-only.");
-    clone->retarget.bus = board_bus(&migration->board, &clone->target.drive);
+    clone->retarget.bus = board_bus(&migration->pair->board, &clone->target.drive);
     clone->retarget.root_only = migration->choice.mode == BOOT_MODE_ROOT_ONLY;
     return 0;
 }
@@ -37,7 +64,7 @@ static int with_benchmark_request(struct migration *migration,
     bool writable = TRY(partition_mount_find(
                         &clone->source, table_find(&clone->source_table, clone->input.root), &mounted)) &&
                     mounted.items[0].writable;
-    return use(migration, &(struct comparison_request){&migration->board, &clone->source,
+    return use(migration, &(struct comparison_request){&migration->pair->board, &clone->source,
                                                        writable ? mounted.items[0].mount_point : NULL,
                                                        &clone->target, clone->source_is_running});
 }
@@ -50,7 +77,7 @@ static int check_benchmark(struct migration *migration, const struct comparison_
 static int run_benchmark(struct migration *migration, const struct comparison_request *request)
 {
     TRY(comparison_run(request, &migration->comparison));
-    return comparison_save(migration->comparison, migration_settings->state_dir);
+    return comparison_save(migration->comparison, migration->pair->settings->state_dir);
 }
 
 static int check_system(const struct clone *clone)
@@ -58,28 +85,121 @@ static int check_system(const struct clone *clone)
     if (!clone->chain.has_system || clone->chain.root_flaw)
         return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
                            "Copy it with 'bootshift clone'.");
-    TRY(equipment_check_places(&clone->chain));
-    return chain_require_init(&clone->chain, clone->source.path, migration_settings->allowed);
+    TRY(units_check_places(&clone->chain));
+    return chain_require_init(&clone->chain, clone->source.path, clone->request.options.allowed);
+}
+
+/* The directory itself, or the nearest parent that it would be made in. */
+static int check_state_dir(const char *path)
+{
+    struct stat found;
+    struct statvfs usage;
+    if (stat(path, &found) < 0 && errno == ENOENT) {
+        AUTO_FREE char *parent = path_parent(path);
+        return streq(parent, path) ? refuse_errno("cannot find %s", path) : check_state_dir(parent);
+    }
+    if (access(path, W_OK | X_OK) < 0 || statvfs(path, &usage) < 0)
+        return refuse_errno("cannot write in %s", path);
+    if (!S_ISDIR(found.st_mode))
+        return refuse("%s is not a directory", path);
+    bool is_full = (usage.f_blocks && (uint64_t)usage.f_bfree * usage.f_frsize < STATE_ROOM) ||
+                   (usage.f_files && usage.f_ffree < 8);
+    return is_full ? refuse("the filesystem of %s is full", path) : 0;
+}
+
+/* Before the target's own guards, whose advice would be to erase it. */
+static int check_not_the_card(const struct migration *migration)
+{
+    const struct succession *succession = &migration->succession;
+    AUTO(system_disk_release) struct system_disk target = {0};
+    if (succession->side != SIDE_DRIVE || system_disk_open(migration->clone->request.target, &target) < 0 ||
+        (record_side_of(&succession->earlier, target.table) != SIDE_CARD &&
+         !table_is(target.table, &succession->starter)))
+        return 0;
+    return with_remedy(refuse("%s is the card that this system was moved from", target.medium->path),
+                       "To go back to it with your data, run: sudo bootshift rollback --with-data");
+}
+
+static bool wants_catch_up(const struct migration *migration)
+{
+    const struct clone *clone = migration->clone;
+    if (!clone->source_is_running)
+        return migration->asked_catch_up == CATCH_UP_YES;
+    return migration->asked_catch_up != CATCH_UP_NO && running_under_systemd() &&
+           system_has_systemd(&clone->chain);
+}
+
+static int arrange(struct migration *migration)
+{
+    struct clone *clone = migration->clone;
+    struct pair *pair = migration->pair;
+    struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    *card = (struct system_disk){.medium = &clone->source,
+                                 .table = &clone->source_table,
+                                 .volumes = clone->source_files,
+                                 .borrows_volumes = true,
+                                 .root = clone->chain.root};
+    *drive = (struct system_disk){
+        .medium = &clone->target, .table = &clone->plan.table, .root = clone->chain.root};
+    TRY(system_disk_reload(card));
+    pair->runs_here = clone->source_is_running;
+    pair->world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
+    FOR_EACH (pattern, &clone->request.excludes)
+        strings_add(&pair->record.excludes, *pattern);
+    TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
+    migration->is_arranged = true;
+    /* The card's loader may name the drive by the time that the card is read again. */
+    system_disk_take_root(card, &pair->record.disks[SIDE_CARD]);
+    system_disk_take_root(drive, &pair->record.disks[SIDE_CARD]);
+    TRY(system_disk_unload(&pair->starter));
+    return system_disk_unload(card);
 }
 
 int migration_prepare(struct migration *migration)
 {
     struct clone *clone = migration->clone;
-    TRY(board_detect(migration_settings, &migration->board, clone->notes));
+    struct pair *pair = migration->pair;
+    const struct settings *settings = pair->settings;
+    const struct succession *succession = &migration->succession;
+    TRY(board_detect(settings, &pair->board, clone->notes));
+    TRY(succession_find(settings, clone->request.source, &migration->succession));
+    TRY(check_not_the_card(migration));
+    if (!clone->request.root && succession->side)
+        clone->request.root = succession->earlier.disks[succession->side].root;
     TRY(clone_prepare(clone, true));
     TRY(check_system(clone));
-    TRY(migration_check_unneeded(&clone->target, &clone->target_table, &clone->source_table));
+    TRY(bystander_check_unneeded(settings, &clone->target, &clone->target_table, &clone->source_table));
+    if (migration->benchmarks || !streq(settings->state_dir, DEFAULT_STATE_DIR))
+        TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->source_is_running)
-        board_take_for_another(&migration->board, clone->notes);
+        board_mark_not_this_machine(&pair->board, clone->notes);
     TRY(choose_mode(migration));
     TRY(clone_prepare_edits(clone));
-    const struct switch_request request = {&migration->board,       migration->choice,    &clone->source,
-                                           &clone->target,          &clone->source_table, &clone->plan.table,
-                                           clone->source_is_running};
-    TRY(switch_prepare(&request, &clone->chain, &migration->boot_switch, clone->notes));
-    if (migration->reboots && (sysroot_forbids("reboot") < 0 || !switch_takes_reboot(migration->boot_switch)))
+    clone->request.will_level = clone->request.tolerate_outrun = wants_catch_up(migration);
+    if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
+        return with_remedy(refuse("the catch-up at shutdown needs systemd"),
+                           "Drop --catch-up, and use --stop and --reboot.");
+    TRY(arrange(migration));
+    if (migration->reboots && (sysroot_forbids("reboot") < 0 || !start_takes_reboot(pair)))
         return with_remedy(refuse("a reboot of this machine would not start the copy"), "Drop --reboot.");
     return migration->benchmarks ? with_benchmark_request(migration, check_benchmark) : 0;
+}
+
+void migration_describe(const struct migration *migration, struct strings *lines)
+{
+    const struct state *state = &migration->pair->record.state;
+    FOR_EACH (line, &migration->succession.plan)
+        strings_add(lines, *line);
+    if (state->way.catches_up)
+        strings_add(lines, "Go on working: at shutdown, whatever has changed since the copy is copied too. "
+                           "Only then is the boot switched.");
+    else if (state->behind)
+        strings_add(lines, "A follower keeps note of the card's changes. The boot is switched by 'bootshift "
+                           "catch-up', which copies them.");
+    else if (migration->clone->source_is_running)
+        strings_format(lines, "There is no catch-up%s: what is written after the snapshot stays on the card.",
+                       migration->asked_catch_up == CATCH_UP_NO ? "" : ", which needs systemd");
+    start_describe(migration->pair, lines);
 }
 
 /* The copy's `report` needs the card's run, wherever --state-dir put it here. */
@@ -95,34 +215,79 @@ static int carry_benchmark(const struct migration *migration, struct volumes *co
     return volume_write(root, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, before.size, 0644);
 }
 
+/* The drive knows of the migration before it has a table, and so before it can start. */
 static int equip(void *context, struct volumes *copy)
 {
     struct migration *migration = context;
+    struct pair *pair = migration->pair;
+    struct record *record = &pair->record;
+    struct system_disk *drive = &pair->disks[SIDE_DRIVE];
     TRY(carry_benchmark(migration, copy));
-    return switch_equip(migration->boot_switch, copy, migration->clone->outcome.instant / 1000000000);
+    drive->volumes = copy;
+    drive->borrows_volumes = drive->is_writable = true;
+    int status = system_disk_reload(drive);
+    if (status >= 0) {
+        system_disk_describe(drive, &record->disks[SIDE_DRIVE]);
+        record->snapshot_time = migration->clone->outcome.instant / 1000000000;
+        record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
+        pair->world.anchor = SIDE_DRIVE;
+        pair_observe(pair);
+        pair_run(pair, EVENT_EQUIP);
+        status = pair->has_failure ? pair_fail(pair, "") : 0;
+    }
+    system_disk_unload(drive);
+    return status;
+}
+
+static int commit(struct pair *pair)
+{
+    pair->disks[SIDE_DRIVE].is_unused_copy = true;
+    if (pair->starter.medium)
+        TRY(system_disk_load(&pair->starter, true));
+    TRY(system_disk_load(&pair->disks[SIDE_CARD], true));
+    TRY(system_disk_load(&pair->disks[SIDE_DRIVE], true));
+    TRY(start_run(pair));
+    return pair_close(pair);
+}
+
+static int copy_and_switch(struct migration *migration)
+{
+    struct clone *clone = migration->clone;
+    struct pair *pair = migration->pair;
+    TRY(clone_blank(clone));
+    if (migration->benchmarks)
+        TRY(with_benchmark_request(migration, run_benchmark));
+    if (clone->request.will_level &&
+        follower_launch(&clone->source, clone->source_is_running, migration->mount_namespace) < 0)
+        note_add(clone->notes, NOTE_WARNING, "no-follower",
+                 "The catch-up will have to compare the disks, which is slower: %s.", error_last()->cause);
+    TRY(clone_copy(clone));
+    TRY(clone_finish(clone, equip, migration));
+    progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
+    TRY(interrupt_check());
+    return commit(pair);
 }
 
 int migration_run(struct migration *migration)
 {
     struct clone *clone = migration->clone;
     TRY(clone_claim(clone));
-    TRY(switch_begin(migration->boot_switch, clone->notes));
-    /* The card may have been written to by now, so nothing is a mere refusal any more. */
-    int status = clone_blank(clone);
-    TRY(status == ERROR_REFUSED ? ERROR_FAILED : status);
-    if (migration->benchmarks)
-        TRY(with_benchmark_request(migration, run_benchmark));
-    TRY(clone_copy(clone));
-    TRY(clone_finish(clone, equip, migration));
-    progress_step("Switching the boot");
-    TRY(interrupt_check());
-    TRY(switch_commit(migration->boot_switch, clone->notes));
-    services_keep_stopped(&clone->services);
-    return 0;
+    TRY(succession_retire(&migration->succession, migration->pair->settings, clone->request.source,
+                          &clone->target, clone->notes));
+    int status = copy_and_switch(migration);
+    if (status >= 0)
+        services_keep_stopped(&clone->services);
+    if (status < 0 || !clone->request.will_level) {
+        struct error cause = *error_last();
+        follow_stop(&clone->source);
+        *error_last() = cause;
+    }
+    return status;
 }
 
 int migration_reboot(void)
 {
+    TRY(sysroot_forbids("reboot"));
     progress_step("Rebooting");
     AUTO_FREE char *systemctl = program_find("systemctl");
     return run(&(struct run){.argv = systemctl ? ARGV("systemctl", "reboot") : ARGV("reboot"),
@@ -131,8 +296,9 @@ int migration_reboot(void)
 
 void migration_release(struct migration *migration)
 {
-    if (migration->boot_switch)
-        switch_free(&migration->boot_switch);
+    pair_free(&migration->pair);
+    succession_free(&migration->succession);
+    close_descriptor(&migration->mount_namespace);
     if (migration->comparison)
         comparison_free(&migration->comparison);
     clone_free(&migration->clone);

@@ -1,246 +1,195 @@
 #include "bootshift/migration/rollback.h"
 
-#include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/settings.h"
-#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/board/firmware.h"
+#include "bootshift/clone/level.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/switch.h"
-#include "bootshift/system/fallback.h"
-#include "bootshift/system/system.h"
-#include "migration/equipment.h"
-#include "migration/undo.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "bootshift/migration/start.h"
+#include "migration/effects/modules.h"
 
-#include <unistd.h>
-
-int board_of_record(const struct record *record, struct board *out)
+void rollback_release(struct rollback *rollback)
 {
-    struct settings named = *migration_settings;
-    named.board = named.board ? named.board : record->board;
-    /* Its profile may have been a local one, on another machine. */
-    return board_detect(&named, out, NULL) < 0 ? board_detect(migration_settings, out, NULL) : 0;
+    catch_up_release(&rollback->catch_up);
+    pair_free(&rollback->pair);
 }
 
-void board_take_for_another(struct board *board, struct notes *notes)
+static int refuse_without_record(const char *card_name)
 {
-    struct mounted_from root;
-    /* An image stands in for a captured tree's own card. */
-    int mounted = drive_of_mount("/", &root);
-    AUTO_FREE char *node = mounted > 0 ? sys_device(root.disk) : NULL;
-    bool is_replay = !mounted || (node && access(node, F_OK) < 0);
-    if (!board->is_this_machine || board->is_generic || is_replay)
-        return;
-    board->is_this_machine = false;
-    note_add(
-        notes, NOTE_INFO, "another-board",
-        "This machine runs from another disk, so its firmware is not taken for that of the card's board.");
-}
-
-static int restore_card_files(const struct record *record, struct system_disk *card)
-{
-    AUTO(edits_free) struct edits edits = {0};
-    TRY(undo_revert(record->card_undo, card->volumes));
-    /* What a kernel upgrade has written since keeps its news, and gets the card's root back. */
-    TRY(system_disk_reload(card));
-    TRY(chain_bring_home(&card->chain, &edits));
-    TRY(system_edit(&card->chain, EDIT_REMOVE, MOVED_TO_PATH, NULL, "restore", &edits));
-    return edits_apply(&edits, card->volumes);
-}
-
-static int disarm_firmware(const struct board *board, const struct record *record)
-{
-    char boot_id[40];
-    current_boot_id(boot_id);
-    if (!streq(boot_id, record->boot_id) || record->trial < TRIAL_TRYBOOT)
-        return 0;
-    return firmware_disarm(board, record->trial == TRIAL_TRYBOOT ? ONE_SHOT_TRYBOOT : ONE_SHOT_ORDER);
-}
-
-int switch_undo(const struct board *board, const struct record *record, struct system_disk *card,
-                struct system_disk *drive, struct notes *notes)
-{
-    TRY(disarm_firmware(board, record));
-    TRY(restore_card_files(record, card));
-    bool order_is_back = TRY(firmware_restore(board, record->firmware_undo, system_disk_boot(card), notes));
-    if (order_is_back && !record->drive_may_win)
-        return 0;
-    AUTO(edits_free) struct edits edits = {0};
-    if (drive->chain.has_system)
-        TRY(undo_revert(record->trial_undo, drive->volumes));
-    if (drive->medium)
-        TRY(chain_hide(&drive->chain, &edits));
-    if (!drive->chain.has_system && !edits.count) {
-        note_set_remedy(note_add(notes, NOTE_WARNING, "drive-may-win",
-                                 "The board may start the drive whenever that is attached."),
-                        "Start the board without the drive.");
-        return 0;
-    }
-    if (edits.count)
-        note_add(notes, NOTE_INFO, "drive-hidden",
-                 "So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX ".");
-    return edits_apply(&edits, drive->volumes);
-}
-
-static int find_card(const char *card_name, struct rollback *out)
-{
-    if (card_name)
-        return system_disk_open(card_name, &out->card);
-    AUTO(record_free) struct record own = {0};
-    if (!TRY(record_load_running(&own)))
+    AUTO(system_disk_release) struct system_disk card = {0};
+    if (!card_name)
         return with_remedy(refuse("this system has no migration on record"),
                            "To mend a board's card on this computer, name it with --from.");
-    if (!TRY(system_disk_find(&own.card, &out->card)))
-        return with_remedy(refuse("the card, with the disk ID %s, is not attached", own.card.id),
-                           "Put it in, and try again.");
-    return 0;
+    TRY(system_disk_open(card_name, &card));
+    TRY(system_disk_load(&card, false));
+    if (card.chain.has_system)
+        return refuse("%s has no migration on record, so there is nothing to undo", card.medium->path);
+    return with_remedy(
+        refuse("%s holds no system that can be read, and so no record of a migration", card.medium->path),
+        "If it is the card, mend its root with fsck first.");
 }
 
-/* Before the card has its copy, nothing has been switched on it, but the drive may boot all the same. */
-static int read_record(const char *card_name, struct rollback *out)
+/* The card's own record is the one to undo, even where the running drive knows only an earlier one. */
+static int open_pair(struct rollback *rollback, const char *card_name)
 {
-    const char *path = out->card.medium->path;
-    if (card_name && !out->card.chain.has_system)
-        return with_remedy(
-            refuse("%s holds no system that can be read, and so no record of a migration", path),
-            "If it is the card, mend its root with fsck first.");
-    if (!TRY(system_disk_read_record(&out->card, &out->record)) &&
-        (card_name || !TRY(record_load_running(&out->record))))
-        return refuse("%s has no migration on record, so there is nothing to undo", path);
-    if (table_is(out->card.table, &out->record.card))
-        return 0;
-    if (table_is(out->card.table, &out->record.drive))
-        return with_remedy(refuse("%s is the migration's drive, not its card", path),
+    struct pair *pair = rollback->pair;
+    if (!TRY(pair_open(pair, card_name)))
+        return refuse_without_record(card_name);
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    if (card_name && pair->world.anchor == SIDE_DRIVE)
+        return with_remedy(refuse("%s is the migration's drive, not its card", card_name),
                            "Name the card with --from.");
-    return refuse("the record on %s is about another card", path);
+    if (!card->medium)
+        return with_remedy(
+            refuse("the card, with the disk ID %s, is not attached", pair->record.disks[SIDE_CARD].id),
+            "Put it in, and try again.");
+    if (pair->world.anchor == SIDE_CARD || !merge(&pair->world).is_superseded)
+        return 0;
+    AUTO_FREE char *path = xstrdup(card->medium->path);
+    struct pair *next = pair_new(pair->settings, pair->notes);
+    next->runs_here = pair->runs_here;
+    pair_free(&rollback->pair);
+    rollback->pair = next;
+    return open_pair(rollback, path);
 }
 
 /* The drive's root may be the only one that still works. */
-static int check_card_starts(const struct system_disk *card, const struct recorded_disk *recorded)
+static int check_card_starts(struct pair *pair, bool with_data)
 {
-    const char *path = card->medium->path;
-    const struct partition *root = table_find(card->table, recorded->root);
-    bool has_filesystem = root && *root->fs.type;
-    const struct partition *found = table_find(card->table, card->chain.root);
-    /* A second system, or a backup of /etc, is not the root that the card would get back. */
-    bool is_another = found && !streq(found->fs.uuid, recorded->root_uuid);
-    if (card->chain.has_system && is_another && has_filesystem)
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    const struct state *state = &pair->record.state;
+    const struct partition *root = table_find(card->table, card->root);
+    if (!card->volumes)
         return with_remedy(
-            refuse("the card, %s, no longer has its system on partition %u", path, recorded->root),
-            "Put that back, or keep to the drive.");
-    if (!card->chain.has_system || is_another)
-        return with_remedy(
-            refuse("the root of the card, %s, holds no %s, so the board would not start from it", path,
-                   has_filesystem ? "system" : "filesystem"),
+            refuse("the card, %s, cannot be read: %s", card->medium->path, pair->failure.cause),
             "Mend it with fsck, or keep to the drive.");
-    return chain_require_init(&card->chain, path, migration_settings->allowed);
+    if (!card->chain.has_system)
+        return with_remedy(
+            refuse("the root of the card, %s, holds no %s, so the board would not start from it",
+                   card->medium->path, root && *root->fs.type ? "system" : "filesystem"),
+            "Mend it with fsck, or keep to the drive.");
+    if (with_data)
+        return 0;
+    if (state->torn && state->goal == GOAL_ROLLED_BACK)
+        return with_remedy(refuse("the card is halfway through being brought level with the drive"),
+                           "Finish that with 'bootshift rollback --with-data'.");
+    TRY(chain_require_init(&card->chain, card->medium->path, pair->settings->allowed));
+    /* Otherwise the card starts its own root already, and a refusal would protect nothing. */
+    return state_phase(state) == PHASE_CARD ? 0 : modules_require(pair);
 }
 
-int rollback_prepare(const char *card_name, struct rollback *out, struct notes *notes)
+static int check_data_is_newer(const struct rollback *rollback)
 {
-    TRY(require_root("roll a migration back"));
-    TRY(find_card(card_name, out));
-    TRY(read_record(card_name, out));
-    TRY(check_card_starts(&out->card, &out->record.card));
-    TRY(claim_share(out->card.medium, !migration_settings->dry_run));
-    TRY(board_of_record(&out->record, &out->board));
-    /* A broken drive is the usual reason to be here. */
-    if (system_disk_find(&out->record.drive, &out->drive) < 0 ||
-        (out->drive.medium && claim_share(out->drive.medium, !migration_settings->dry_run) < 0)) {
-        note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
-                 error_last()->cause);
-        system_disk_release(&out->drive);
-    }
-    enum side side = record_running_side(&out->record);
-    out->runs_from_drive = side == SIDE_DRIVE;
-    if (side == SIDE_NEITHER)
-        board_take_for_another(&out->board, notes);
-    return rollback_check_modules(out);
+    const struct pair *pair = rollback->pair;
+    const struct state *state = &pair->record.state;
+    if (rollback->runs_from_drive && state->proven)
+        return 0;
+    if (state_phase(state) == PHASE_DRIVE && !state->diverged && !state->reason)
+        return 0;
+    return guard(pair->settings->allowed, GUARD_NEWER_TARGET,
+                 with_remedy(refuse("the card %s, and may hold newer data than the drive",
+                                    state->proven ? "has been started since the move" : "was in use last"),
+                             "--with-data would overwrite that. To keep it, roll back without --with-data."));
+}
+
+int rollback_prepare(struct rollback *rollback, const char *card_name)
+{
+    TRY(open_pair(rollback, card_name));
+    struct pair *pair = rollback->pair;
+    bool will_edit = !pair->settings->dry_run;
+    rollback->runs_from_drive = pair->world.running == SIDE_DRIVE;
+    TRY(check_card_starts(pair, rollback->with_data));
+    TRY(claim_share(pair->disks[SIDE_CARD].medium, will_edit));
+    if (!pair->runs_here && !pair->board.is_this_machine && !pair->settings->board &&
+        pair->record.firmware_undo)
+        note_add(pair->notes, NOTE_INFO, "another-board",
+                 "This machine is not taken for the card's board, so its firmware is left alone.");
+    if (!rollback->with_data)
+        return 0;
+    if (pair->record.state.goal == GOAL_RETIRED)
+        return refuse("this migration was replaced by another, so the card is no longer this drive's");
+    rollback->catch_up = (struct catch_up){
+        .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
+    TRY(catch_up_check(&rollback->catch_up));
+    return check_data_is_newer(rollback);
 }
 
 void rollback_describe(const struct rollback *rollback, struct strings *lines)
 {
-    const struct record *record = &rollback->record;
-    FOR_EACH (version, &rollback->versions)
-        strings_format(lines, "Copy the modules of kernel %s, which the card now starts, to the card.",
-                       *version);
-    for (size_t i = 0; i < json_length(record->card_undo); i++) {
-        json_object *entry = json_object_array_get_idx(record->card_undo, i);
-        const char *path = json_get_string(entry, "path");
-        AUTO_FREE char *line = xformat("Restore %s on partition %u of the card.", path ? path : "a file",
-                                       (unsigned)json_get_number(entry, "partition"));
-        if (!strings_contain(lines, line))
-            strings_add(lines, line);
-    }
-    if (record->firmware_undo)
-        strings_add(lines, "Restore the boot order.");
-    if (record->drive_may_win && rollback->drive.medium)
-        strings_add(lines, "Rename the drive's boot files, since the firmware may prefer the drive.");
-    strings_add(lines, "Remove bootshift's first-boot unit and login message from the card.");
+    struct decision decision = decide(&rollback->pair->world, EVENT_ROLL_BACK);
+    if (rollback->with_data)
+        strings_format(
+            lines, "Make the card's files the same as the drive's, now%s.",
+            rollback->catch_up.is_last ? "" : " and once more at shutdown. Only then is the boot switched");
+    pair_describe(rollback->pair, &decision, lines);
+    if (decision.next != SIDE_DRIVE)
+        strings_add(lines, "The next boot starts the card.");
 }
 
 char *rollback_data_left(const struct rollback *rollback)
 {
-    if (rollback->record.stage != STAGE_CONFIRMED && !rollback->runs_from_drive)
+    const struct record *record = &rollback->pair->record;
+    if (rollback->with_data)
+        return xformat("The card gets the drive's data, and loses what only it holds.%s",
+                       rollback->runs_from_drive && rollback->catch_up.is_last
+                           ? " What is written after that stays on the drive."
+                           : "");
+    if (!record->state.proven && !rollback->runs_from_drive)
         return xstrdup(
             "The drive keeps its copy. Anything that was written while running from it stays there.");
     return xformat(
         "Everything written since the board moved to the drive stays on the drive. The card has its own "
-        "data, as of the reboot that followed %s.",
-        format_instant(rollback->record.snapshot_time).text);
+        "data, of %s. To take yours along, add --with-data.",
+        format_instant(record->disks[SIDE_CARD].instant).text);
 }
 
-/* Returns whether it takes writes. A failing drive often does not, and can still give its modules. */
-static bool open_drive(struct system_disk *drive, struct notes *notes)
+static void note_drive_left(const struct pair *pair)
 {
-    if (system_disk_make_writable(drive) >= 0)
-        return true;
-    note_add(notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.", error_last()->cause);
-    if (system_disk_load(drive, false) < 0)
-        system_disk_release(drive);
-    return false;
+    const struct world *world = &pair->world;
+    bool is_parked =
+        world->effects[EFFECT_PARKED] == PRESENCE_PRESENT || world->effects[EFFECT_PARKED] == PRESENCE_MOOT;
+    if (pair->disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
+        note_add(pair->notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
+                 pair->failure.cause);
+    if (world->precedence != CARD_FIRST && !is_parked)
+        note_set_remedy(note_add(pair->notes, NOTE_WARNING, "drive-may-win",
+                                 "The board may start the drive whenever that is attached."),
+                        "Start the board without the drive, or run this again with it attached.");
 }
 
-static int roll_back(struct rollback *rollback, bool drive_takes_writes, struct notes *notes)
+int rollback_run(struct rollback *rollback)
 {
-    struct record *record = &rollback->record;
-    /* Again: mounting for writing has replayed what a power cut left in the journals. */
-    TRY(check_card_starts(&rollback->card, &record->card));
-    TRY(rollback_copy_modules(rollback));
-    if (!drive_takes_writes)
-        system_disk_release(&rollback->drive);
-    if (!rollback->runs_from_drive && record->stage != STAGE_CONFIRMED)
-        system_disk_check_unused(&rollback->drive);
-    progress_step("Undoing the boot switch");
-    TRY(switch_undo(&rollback->board, record, &rollback->card, &rollback->drive, notes));
-    progress_step("Recording the rollback");
-    record->stage = STAGE_ROLLED_BACK;
-    record->failure[0] = '\0';
-    TRY(system_disk_write_record(&rollback->card, record, SIDE_CARD));
-    TRY(record_save_state_dir(record));
-    TRY(equipment_remove(&rollback->card));
-    TRY(system_disk_close(&rollback->card));
-    if (rollback->drive.chain.has_system) {
-        TRY(equipment_end_trial(&rollback->drive));
-        TRY(undo_revert(record->trial_undo, rollback->drive.volumes));
-        TRY(system_disk_write_record(&rollback->drive, record, SIDE_DRIVE));
+    struct pair *pair = rollback->pair;
+    /* Mounting for writing replays what a power cut left in the journals, so the checks are made again. */
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        pair_make_writable(pair, side);
+    if (!pair->disks[SIDE_CARD].is_writable)
+        return pair_fail(pair, "the card cannot be written");
+    pair_observe(pair);
+    TRY(check_card_starts(pair, rollback->with_data));
+    if (rollback->with_data) {
+        pair_run(pair, EVENT_BRING_DATA);
+        TRY(catch_up_run(&rollback->catch_up));
+    } else {
+        progress_step("Undoing the boot switch");
+        pair_run(pair, EVENT_ROLL_BACK);
+        TRY(pair_require_done(pair));
+        TRY(follow_stop(pair->disks[SIDE_CARD].medium));
     }
-    return system_disk_close(&rollback->drive);
-}
-
-int rollback_run(struct rollback *rollback, struct notes *notes)
-{
-    if (system_disk_make_writable(&rollback->card) < 0)
-        return ERROR_FAILED;
-    bool drive_takes_writes = open_drive(&rollback->drive, notes);
-    return roll_back(rollback, drive_takes_writes, notes) < 0 ? ERROR_FAILED : 0;
-}
-
-void rollback_free(struct rollback *rollback)
-{
-    system_disk_release(&rollback->card);
-    system_disk_release(&rollback->drive);
-    record_free(&rollback->record);
-    strings_free(&rollback->versions);
+    if (!pair->record.state.behind)
+        note_drive_left(pair);
+    AUTO(record_free) struct record outcome = {0};
+    record_copy(&pair->record, &outcome);
+    TRY(start_hand_over(pair));
+    record_copy(&outcome, &pair->record);
+    progress_step("Recording the rollback");
+    TRY(system_disk_close(&pair->starter));
+    TRY(system_disk_close(&pair->disks[SIDE_CARD]));
+    /* A broken drive is the usual reason to be here. */
+    if (system_disk_close(&pair->disks[SIDE_DRIVE]) < 0)
+        note_add(pair->notes, NOTE_WARNING, "drive-unreadable", "The drive may not know of the rollback: %s.",
+                 error_last()->cause);
+    return 0;
 }

@@ -1,294 +1,264 @@
-#include "bootshift/base/error.h"
+#include "bootshift/migration/switch.h"
+
 #include "bootshift/base/progress.h"
-#include "bootshift/base/settings.h"
+#include "bootshift/base/sysroot.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/level.h"
+#include "bootshift/clone/plan.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/rollback.h"
+#include "bootshift/fs/stamp.h"
+#include "bootshift/migration/explain.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
 #include "bootshift/system/fallback.h"
-#include "bootshift/system/system.h"
-#include "bootshift/system/tuning.h"
-#include "migration/equipment.h"
-#include "migration/switch_state.h"
-#include "migration/undo.h"
 
 #include <stdlib.h>
+#include <time.h>
 
-struct retarget switch_destination(const struct board *board, const struct medium *drive,
-                                   const struct table *table, bool is_running)
+#define MACHINE_ID_LIMIT 256
+
+void switch_release(struct boot_switch *self)
 {
-    return (struct retarget){.table = table,
-                             .bus = board_bus(board, &drive->drive),
-                             .drive_name = is_running && drive->drive.name[0] ? drive->drive.name : NULL};
+    pair_free(&self->pair);
+    succession_free(&self->succession);
+    free(self->rollback_card);
 }
 
-int switch_prepare_firmware(const struct board *board, const struct medium *drive, struct volume *boot,
-                            struct record *record, struct firmware_change **out)
+static int open_source(const struct boot_switch *self, struct system_disk *out)
 {
-    firmware_change_free(out);
-    TRY(firmware_prepare(board, &drive->drive, record->mode, boot, out));
-    if (!firmware_change_is_empty(*out)) {
-        json_release(&record->firmware_undo);
-        record->firmware_undo = firmware_change_undo(*out);
-    }
-    return 0;
+    struct mounted_from root;
+    if (self->source)
+        return system_disk_open(self->source, out);
+    if (!TRY(drive_of_mount("/", &root)))
+        return with_remedy(refuse("the running system's disk cannot be found"), "Name the card with --from.");
+    AUTO_FREE char *node = sys_device(root.disk);
+    return system_disk_open(node, out);
 }
 
-int switch_edit_card(struct record *record, const struct edits *edits, const struct system_disk *card,
-                     const struct system_disk *drive)
+static bool is_running(const struct system_disk *disk)
 {
-    TRY(undo_remember(record->card_undo, edits, card->volumes));
-    TRY(record_save(record, card, drive));
-    if (!edits->count)
+    return !disk->medium->is_image && drive_holds_root(disk->medium->drive.name);
+}
+
+static bool have_one_machine_id(const struct system_disk *a, const struct system_disk *b)
+{
+    AUTO(text_free) struct text first = {0};
+    AUTO(text_free) struct text second = {0};
+    return system_read(&a->chain, "/etc/machine-id", MACHINE_ID_LIMIT, &first) > 0 && first.size >= 32 &&
+           system_read(&b->chain, "/etc/machine-id", MACHINE_ID_LIMIT, &second) > 0 &&
+           text_equal(&first, &second);
+}
+
+static int check_is_this_system(const struct boot_switch *self)
+{
+    const struct system_disk *card = &self->pair->disks[SIDE_CARD], *drive = &self->pair->disks[SIDE_DRIVE];
+    AUTO_FREE struct table *former = xalloc(sizeof(*former));
+    if (streq(card->table->id, drive->table->id))
+        return with_remedy(refuse("%s has the same IDs as %s, so the board could start either",
+                                  drive->medium->path, card->medium->path),
+                           "Put it in the other's place, or copy again without --keep-ids.");
+    recorded_table(&self->succession.earlier.disks[other_side(self->succession.side)], former);
+    if (self->is_same_pair || plan_are_kin(card->table, drive->table) || plan_are_kin(former, drive->table) ||
+        have_one_machine_id(card, drive))
         return 0;
-    AUTO(text_free) struct text ids = {0};
-    AUTO(edits_free) struct edits mark = {0};
-    text_add_string(&ids, "# This card's boot files may name these partitions of a drive.\n");
-    FOR_EACH (partition, drive->table)
-        text_format(&ids, "%u %s %s\n", partition->number, partition->partuuid, partition->fs.uuid);
-    TRY(system_edit(&card->chain, EDIT_WRITE, MOVED_TO_PATH, ids.data, "record", &mark));
-    TRY(edits_apply(&mark, card->volumes));
-    return edits_apply(edits, card->volumes);
+    return with_remedy(refuse("%s does not hold a copy of this system", drive->medium->path),
+                       "To make it one, run 'bootshift migrate'.");
 }
 
-static void record_disk(const struct medium *medium, const struct table *table, unsigned root,
-                        struct recorded_disk *out)
+static int check_drive_starts(const struct boot_switch *self)
 {
-    AUTO_FREE char *path = realpath(medium->path, NULL);
-    const struct partition *partition = table_find(table, root);
-    COPY_STRING(out->id, table->id);
-    COPY_STRING(out->root_uuid, partition ? partition->fs.uuid : "");
-    out->root = root;
-    COPY_STRING(out->path, path ? path : medium->path);
-    COPY_STRING(out->model, medium->drive.model);
-    out->bus = medium->drive.bus;
-}
-
-static struct fallback fallback_of(const struct boot_switch *self, unsigned root)
-{
-    return (struct fallback){table_find(self->request.source_table, root),
-                             table_find(self->request.target_table, root), false};
-}
-
-/* The fallback goes in before any file names the drive. */
-static int card_edits(const struct boot_switch *self, const struct boot_chain *chain, struct edits *edits,
-                      struct notes *notes)
-{
-    const struct switch_request *request = &self->request;
-    struct retarget to = switch_destination(request->board, request->target, request->target_table,
-                                            request->source_is_running);
-    if (self->record.trial == TRIAL_TRYBOOT)
-        return chain_add_tryboot(chain, &to, edits, notes);
-    if (!self->record.card_starts_drive)
-        return 0;
-    struct fallback fallback = fallback_of(self, chain->root);
-    fallback.kernel_may_age = self->record.mode == BOOT_MODE_FULL;
-    if (self->record.trial == TRIAL_INITRAMFS)
-        chain_add_fallback(chain, &fallback, edits);
-    return chain_redirect(chain, &to, edits, notes);
-}
-
-/* A one-shot boot is a trial only while the lasting order still leads to the card. */
-static enum trial choose_one_shot(const struct boot_switch *self, const struct boot_chain *chain,
-                                  struct volume *boot)
-{
-    const struct board *board = self->request.board;
-    bool is_full = self->record.mode == BOOT_MODE_FULL;
-    if (!self->request.source_is_running || self->preference == PREFERS_DRIVE ||
-        (is_full && firmware_change_is_empty(self->firmware)))
-        return TRIAL_NONE;
-    unsigned offered = firmware_one_shots(board);
-    struct firmware_state state = {0};
-    if (offered)
-        firmware_read(board, boot, &state);
-    if (state.staged_order[0]) /* flashing it resets the board, which forgets the one-shot */
-        return TRIAL_NONE;
-    if (is_full && offered & ONE_SHOT_ORDER && !firmware_change_reveals_drive(self->firmware))
-        return TRIAL_ONE_SHOT_ORDER;
-    return offered & ONE_SHOT_TRYBOOT && chain_can_tryboot(chain) ? TRIAL_TRYBOOT : TRIAL_NONE;
-}
-
-static void choose_way(struct boot_switch *self, const struct boot_chain *chain, struct volume *boot)
-{
-    struct record *record = &self->record;
-    if (!equipment_has_systemd(chain))
-        self->no_trial_because = "the system has no systemd to report a good boot";
-    else if ((record->trial = choose_one_shot(self, chain, boot)) != TRIAL_TRYBOOT)
-        self->can_fall_back = chain_can_fall_back(chain);
-    if (record->trial == TRIAL_NONE && self->can_fall_back)
-        record->trial = TRIAL_INITRAMFS;
-    if (record->trial == TRIAL_NONE && !self->no_trial_because)
-        self->no_trial_because =
-            "there is neither a one-shot boot to use nor an initramfs from initramfs-tools";
-
-    bool card_may_win = self->preference == PREFERS_CARD || self->preference == PREFERS_UNKNOWN;
-    bool order_is_left = self->preference == PREFERS_BY_ORDER && firmware_change_is_empty(self->firmware) &&
-                         firmware_change_by_hand(self->firmware)->count;
-    record->drive_may_win = self->preference == PREFERS_DRIVE || self->preference == PREFERS_UNKNOWN;
-    /* In full mode the card must still boot alone, so it may name the drive only with the fallback. */
-    record->card_starts_drive =
-        record->mode == BOOT_MODE_ROOT_ONLY ||
-        (card_may_win && record->trial == TRIAL_INITRAMFS && chain_loader_names_root(chain));
-    record->needs_hand = !record->card_starts_drive && (card_may_win || order_is_left);
-}
-
-int switch_prepare(const struct switch_request *request, const struct boot_chain *chain,
-                   struct boot_switch **out, struct notes *notes)
-{
-    if (!chain->has_system)
-        return with_remedy(refuse("%s holds no Linux system to migrate", request->source->path),
-                           "'bootshift clone' copies any disk.");
-    if (chain->kernel_is_elsewhere)
+    const struct pair *pair = self->pair;
+    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    const struct state *earlier = &self->succession.earlier.state;
+    AUTO(notes_free) struct notes findings = {0};
+    if (!drive->chain.has_system)
         return with_remedy(
-            refuse("%s boots through another disk, so it cannot be migrated again", request->source->path),
-            "Use 'bootshift clone --keep-ids', and put the copy in its place.");
-    if (!migration_settings->dry_run)
-        TRY(claim_check_sysroot(request->source));
-    AUTO(switch_free) struct boot_switch *self = xalloc(sizeof(*self));
-    self->request = *request;
-    self->preference = firmware_preference(request->board, &request->target->drive);
-    struct record *record = &self->record;
-    *record =
-        (struct record){.mode = request->choice.mode,
-                        .may_update_firmware = migration_settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE),
-                        .card_undo = json_object_new_array(),
-                        .trial_undo = json_object_new_array()};
-    COPY_STRING(record->board, request->board->profile.id);
-    current_boot_id(record->boot_id);
-    record_disk(request->source, request->source_table, chain->root, &record->card);
-    record_disk(request->target, request->target_table, chain->root, &record->drive);
+            refuse("%s holds no system to start", drive->medium->path),
+            "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
+    TRY(check_is_this_system(self));
+    if (self->is_same_pair && earlier->torn && !is_running(drive))
+        return with_remedy(refuse("a catch-up between these two disks was cut short"),
+                           "Finish it with 'bootshift catch-up'.");
+    TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));
+    TRY(chain_check(
+        &(struct attached_disk){
+            drive->medium->path, drive->table, drive->volumes, {.root = drive->chain.root}},
+        &(struct attached_disk){card->medium->path, card->table, card->volumes, {.root = card->chain.root}},
+        1, &findings));
+    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    return first ? with_remedy(refuse("the drive would not boot: %s", first->text), "%s",
+                               first->remedy ? first->remedy : "")
+                 : 0;
+}
 
-    struct volume *boot = NULL;
-    TRY(volumes_get(chain_volumes(chain), chain->boot, &boot));
-    TRY(switch_prepare_firmware(request->board, request->target, boot, record, &self->firmware));
-    choose_way(self, chain, boot);
-    AUTO(edits_free) struct edits edits = {0};
-    TRY(card_edits(self, chain, &edits, notes));
-    FOR_EACH (edit, &edits)
-        if (!strings_contain(&self->card_files, edit->path))
-            strings_add(&self->card_files, edit->path);
-    *out = self;
-    self = NULL;
+/* Leaves the two disks in the pair, or else sets `rollback_card`. */
+static int assign_sides(struct boot_switch *self, struct system_disk *source, struct system_disk *target)
+{
+    struct pair *pair = self->pair;
+    struct succession *succession = &self->succession;
+    const struct record *earlier = &succession->earlier;
+    enum side side = succession->side ? record_side_of(earlier, target->table) : SIDE_NEITHER;
+    if (side == SIDE_CARD || table_is(target->table, &earlier->starter)) {
+        self->rollback_card = xstrdup(target->medium->path);
+        return 0;
+    }
+    self->is_same_pair = side == SIDE_DRIVE;
+    if (self->is_same_pair && succession->side == SIDE_DRIVE) {
+        TRY(system_disk_close(source));
+        if (!TRY(system_disk_find(&earlier->disks[SIDE_CARD], source)))
+            return with_remedy(
+                refuse("the card, with the disk ID %s, is not attached", earlier->disks[SIDE_CARD].id),
+                "Put it in, and try again.");
+        succession->side = SIDE_CARD;
+        succession->starter = earlier->starter;
+    } else if (place_overlaps(&source->medium->place, source->medium->size, &target->medium->place,
+                              target->medium->size)) {
+        return with_remedy(refuse("%s is the disk that this system is on, and no other has been switched to",
+                                  target->medium->path),
+                           "Name the disk that is to start instead.");
+    }
+    if (succession->side)
+        system_disk_take_root(source, &earlier->disks[succession->side]);
+    if (self->is_same_pair)
+        system_disk_take_root(target, &earlier->disks[SIDE_DRIVE]);
+    pair->disks[SIDE_CARD] = *source;
+    pair->disks[SIDE_DRIVE] = *target;
+    *source = *target = (struct system_disk){0};
     return 0;
 }
 
-void switch_free(struct boot_switch **boot_switch)
+static int choose_mode(struct boot_switch *self, enum boot_mode *mode)
 {
-    if (!*boot_switch)
-        return;
-    record_free(&(*boot_switch)->record);
-    firmware_change_free(&(*boot_switch)->firmware);
-    strings_free(&(*boot_switch)->card_files);
-    free(*boot_switch);
-    *boot_switch = NULL;
-}
-
-static int undo_earlier(struct boot_switch *self, struct notes *notes)
-{
-    const struct switch_request *request = &self->request;
-    AUTO(system_disk_release)
-    struct system_disk card = {.medium = request->source, .table = request->source_table};
-    AUTO(record_free) struct record earlier = {0};
-    TRY(system_disk_load(&card, false));
-    if (system_disk_read_record(&card, &earlier) <= 0 || !record_is_in_force(&earlier) ||
-        !table_is(card.table, &earlier.card))
+    struct pair *pair = self->pair;
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct boot_target target = {&drive->medium->drive, drive->medium->sector_size, drive->table->kind};
+    struct boot_choice choice;
+    if (self->is_same_pair || drive->chain.kernel_is_elsewhere) {
+        *mode = drive->chain.kernel_is_elsewhere ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL;
         return 0;
-    progress_step("Undoing the card's earlier switch");
-    struct system_disk no_drive = {0};
-    earlier.drive_may_win = false;
-    TRY(system_disk_load(&card, true));
-    TRY(switch_undo(request->board, &earlier, &card, &no_drive, notes));
-    earlier.stage = STAGE_ROLLED_BACK;
-    TRY(record_save(&earlier, &card, &no_drive));
-    /* The order that was just restored is the one to change, and to come back to. */
-    TRY(switch_prepare_firmware(request->board, request->target, system_disk_boot(&card), &self->record,
-                                &self->firmware));
-    return system_disk_close(&card);
-}
-
-int switch_begin(struct boot_switch *boot_switch, struct notes *notes)
-{
-    return undo_earlier(boot_switch, notes) < 0 ? ERROR_FAILED : 0;
-}
-
-static int equip(struct boot_switch *self, struct system_disk *drive)
-{
-    struct record *record = &self->record;
-    AUTO(edits_free) struct edits edits = {0};
-    TRY(system_disk_reload(drive));
-    record_disk(drive->medium, drive->table, drive->chain.root, &record->drive);
-    struct fallback fallback = fallback_of(self, drive->chain.root);
-    if (self->can_fall_back && (record->mode == BOOT_MODE_FULL || record->drive_may_win))
-        chain_add_fallback(&drive->chain, &fallback, &edits);
-    if (record->trial == TRIAL_ONE_SHOT_ORDER)
-        TRY(chain_limit_wait(&drive->chain, &edits));
-    TRY(undo_remember(record->trial_undo, &edits, drive->volumes));
-    TRY(edits_apply(&edits, drive->volumes));
-    TRY(equipment_install(drive, self->request.source_is_running));
-    TRY(record->trial == TRIAL_NONE ? equipment_end_trial(drive) : equipment_start_trial(drive));
-    return system_disk_write_record(drive, record, SIDE_DRIVE);
-}
-
-int switch_equip(struct boot_switch *boot_switch, struct volumes *copy, int64_t snapshot_epoch_seconds)
-{
-    const struct switch_request *request = &boot_switch->request;
-    struct system_disk drive = {.medium = request->target, .table = request->target_table, .volumes = copy};
-    boot_switch->record.snapshot_time = snapshot_epoch_seconds;
-    int status = equip(boot_switch, &drive);
-    chain_free(&drive.chain);
-    return status < 0 ? ERROR_FAILED : 0;
-}
-
-static int throw_switch(struct boot_switch *self, struct system_disk *card, struct system_disk *drive,
-                        struct notes *notes)
-{
-    const struct switch_request *request = &self->request;
-    struct record *record = &self->record;
-    AUTO(edits_free) struct edits edits = {0};
-    AUTO(edits_free) struct edits hiding = {0};
-    TRY(card_edits(self, &card->chain, &edits, notes));
-    TRY(equipment_install(card, request->source_is_running));
-    TRY(switch_edit_card(record, &edits, card, drive));
-    /* Or the firmware would start the drive's copy of the kernel, which no upgrade reaches. */
-    if (record->mode == BOOT_MODE_ROOT_ONLY && self->preference == PREFERS_DRIVE)
-        TRY(chain_hide(&drive->chain, &hiding));
-    TRY(edits_apply(&hiding, drive->volumes));
-    if (record->trial >= TRIAL_TRYBOOT)
-        TRY(firmware_arm(request->board, record->trial == TRIAL_TRYBOOT ? ONE_SHOT_TRYBOOT : ONE_SHOT_ORDER,
-                         &request->target->drive));
-    else
-        TRY(firmware_apply(self->firmware, system_disk_boot(card)));
-    record->stage = STAGE_SWITCHED;
-    return record_save(record, card, drive);
-}
-
-/* Keeps the first error. Whatever this leaves undone, the record on the card still covers. */
-static void take_back(struct boot_switch *self, struct system_disk *card, struct system_disk *drive,
-                      struct notes *notes)
-{
-    struct error cause = *error_last();
-    self->record.stage = STAGE_FAILED;
-    COPY_STRING(self->record.failure, "interrupted");
-    if (switch_undo(self->request.board, &self->record, card, drive, notes) < 0 ||
-        system_disk_write_record(card, &self->record, SIDE_CARD) < 0 ||
-        record_save_state_dir(&self->record) < 0)
-        note_set_remedy(note_add(notes, NOTE_WARNING, "switch-interrupted",
-                                 "The switch could not be taken back: %s.", error_last()->cause),
-                        "Run 'sudo bootshift rollback' before you reboot.");
-    *error_last() = cause;
-}
-
-int switch_commit(struct boot_switch *boot_switch, struct notes *notes)
-{
-    const struct switch_request *request = &boot_switch->request;
-    AUTO(system_disk_release)
-    struct system_disk card = {.medium = request->source, .table = request->source_table};
-    AUTO(system_disk_release)
-    struct system_disk drive = {.medium = request->target, .table = request->target_table};
-    if (system_disk_load(&card, true) < 0 || system_disk_load(&drive, true) < 0)
-        return ERROR_FAILED;
-    drive.is_unused_copy = true;
-    if (throw_switch(boot_switch, &card, &drive, notes) < 0) {
-        take_back(boot_switch, &card, &drive, notes);
-        return ERROR_FAILED;
     }
-    return system_disk_close(&card) < 0 || system_disk_close(&drive) < 0 ? ERROR_FAILED : 0;
+    TRY(board_choose_mode(&pair->board, &target, BOOT_MODE_AUTO, &choice));
+    *mode = choice.mode;
+    board_check_target(&pair->board, &drive->medium->drive, choice.mode, system_disk_boot(drive),
+                       pair->notes);
+    return notes_first(pair->notes, NOTE_FAULT)
+               ? refuse("the board would not boot from %s", drive->medium->path)
+               : 0;
+}
+
+/* What is still in effect of the earlier migration has to be undone by the same lists. */
+static void inherit(struct boot_switch *self)
+{
+    const struct record *earlier = &self->succession.earlier;
+    struct record *record = &self->pair->record;
+    record->card_undo = json_object_get(earlier->card_undo);
+    record->trial_undo = json_object_get(earlier->trial_undo);
+    record->firmware_undo = json_object_get(earlier->firmware_undo);
+    record->snapshot_time = earlier->snapshot_time;
+    self->succession.retires = false;
+    strings_free(&self->succession.plan);
+}
+
+static int read_instants(struct boot_switch *self)
+{
+    struct record *record = &self->pair->record;
+    const struct record *earlier = &self->succession.earlier;
+    const struct system_disk *drive = &self->pair->disks[SIDE_DRIVE];
+    struct volume *root;
+    int64_t stamped = 0;
+    record->disks[SIDE_CARD].instant =
+        self->succession.side ? earlier->disks[self->succession.side].instant : 0;
+    if (TRY(volumes_get(drive->volumes, drive->chain.root, &root)))
+        TRY(stamp_read_instant(root, &stamped));
+    record->disks[SIDE_DRIVE].instant =
+        (int64_t)max_u64((uint64_t)stamped / 1000000000,
+                         self->is_same_pair ? (uint64_t)earlier->disks[SIDE_DRIVE].instant : 0);
+    if (!self->is_same_pair)
+        record->snapshot_time = record->disks[SIDE_DRIVE].instant;
+    return 0;
+}
+
+/* A switch that is in force and in effect is left alone: a second run changes nothing. */
+static int is_in_effect(const struct boot_switch *self)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(self->pair->settings, &unused);
+    const struct state *state = &self->succession.earlier.state;
+    if (!self->is_same_pair || state->behind || !state->settled || state_destination(state) != SIDE_DRIVE)
+        return 0;
+    TRY(pair_open_record(pair, &self->succession.earlier));
+    return route_of(&pair->world).side == SIDE_DRIVE && !decide(&pair->world, EVENT_REVIEW).count;
+}
+
+int switch_prepare(struct boot_switch *self)
+{
+    struct pair *pair = self->pair;
+    AUTO(system_disk_release) struct system_disk source = {0};
+    AUTO(system_disk_release) struct system_disk target = {0};
+    struct settings lenient = *pair->settings;
+    enum boot_mode mode;
+    TRY(require_root("switch the boot"));
+    TRY(system_disk_open(self->target, &target));
+    TRY(open_source(self, &source));
+    /* The card's kernel is to start a drive, which may well have the modules that the card lacks. */
+    lenient.allowed |= GUARD_BIT(GUARD_MISSING_MODULES);
+    TRY(succession_find(&lenient, source.medium->path, &self->succession));
+    TRY(assign_sides(self, &source, &target));
+    if (self->rollback_card || (self->is_done = TRY(is_in_effect(self))))
+        return 0;
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
+        TRY(system_disk_load(&pair->disks[side], false));
+        pair->world.running = is_running(&pair->disks[side]) ? side : pair->world.running;
+    }
+    if (!pair->disks[SIDE_CARD].chain.has_system)
+        return refuse("%s holds no system", pair->disks[SIDE_CARD].medium->path);
+    TRY(check_drive_starts(self));
+    pair->runs_here = pair->world.running != SIDE_NEITHER;
+    TRY(self->succession.side ? board_of_record(pair->settings, &self->succession.earlier, &pair->board)
+                              : board_detect(pair->settings, &pair->board, pair->notes));
+    if (!pair->runs_here)
+        board_mark_not_this_machine(&pair->board, pair->notes);
+    TRY(choose_mode(self, &mode));
+    if (self->is_same_pair)
+        inherit(self);
+    pair->record.is_adoption = true;
+    TRY(start_arrange(pair, &self->succession, mode, false));
+    if (pair->world.running == SIDE_DRIVE) {
+        pair->record.state.goal = GOAL_DRIVE;
+        pair->record.state.proven = true;
+    }
+    TRY(read_instants(self));
+    pair->world.anchor = SIDE_CARD;
+    pair_observe(pair);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        system_disk_take_root(&pair->disks[side], &pair->record.disks[side]);
+        if (pair->world.disks[side].access != ACCESS_WRITABLE)
+            return refuse("%s is read-only", pair->disks[side].medium->path);
+    }
+    return 0;
+}
+
+void switch_describe(const struct boot_switch *self, struct strings *lines)
+{
+    AUTO_FREE char *data = explain_data(&self->pair->record, self->pair->world.running);
+    strings_format(lines, "Nothing is copied. %s", data);
+    FOR_EACH (line, &self->succession.plan)
+        strings_add(lines, *line);
+    start_describe(self->pair, lines);
+}
+
+int switch_run(struct boot_switch *self)
+{
+    struct pair *pair = self->pair;
+    AUTO_FREE char *card = xstrdup(pair->disks[SIDE_CARD].medium->path);
+    for (enum side side = SIDE_CARD; self->succession.retires && side < SIDE_COUNT; side++)
+        TRY(system_disk_unload(&pair->disks[side]));
+    TRY(succession_retire(&self->succession, pair->settings, card, NULL, pair->notes));
+    for (enum side side = SIDE_CARD; self->succession.retires && side < SIDE_COUNT; side++)
+        TRY(system_disk_load(&pair->disks[side], false));
+    progress_step("Switching the boot");
+    TRY(start_run(pair));
+    TRY(follow_stop(pair->disks[SIDE_CARD].medium));
+    return pair_close(pair);
 }

@@ -2,61 +2,26 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/filesystem.h"
+#include "bootshift/fs/mount.h"
 #include "bootshift/fs/stamp.h"
-#include "bootshift/system/system.h"
 
 #include <stdlib.h>
-
-bool table_is(const struct table *table, const struct recorded_disk *recorded)
-{
-    if (!streq(table->id, recorded->id))
-        return false;
-    /* A root whose superblock is damaged has no UUID left. */
-    FOR_EACH (partition, table)
-        if (streq(partition->fs.uuid, recorded->root_uuid) ||
-            (partition->number == recorded->root && !*partition->fs.type))
-            return true;
-    return false;
-}
-
-int system_disk_reload(struct system_disk *disk)
-{
-    chain_free(&disk->chain);
-    TRY(with_context(chain_load(disk->volumes, disk->table, NULL, &disk->chain), "%s", disk->medium->path));
-    /* No record is kept in an empty root, or in one of a kind that bootshift does not open. */
-    struct volume *root;
-    if (disk->chain.has_system)
-        disk->chain.has_system =
-            !disk->chain.root_flaw && TRY(volumes_get(disk->volumes, disk->chain.root, &root));
-    return 0;
-}
-
-int system_disk_load(struct system_disk *disk, bool writable)
-{
-    chain_free(&disk->chain);
-    TRY(volumes_close(&disk->volumes));
-    disk->volumes = volumes_open(disk->medium, disk->table, writable);
-    return system_disk_reload(disk);
-}
-
-int system_disk_make_writable(struct system_disk *disk)
-{
-    if (!disk->medium)
-        return 0;
-    TRY(claim_share(disk->medium, true));
-    return system_disk_load(disk, true);
-}
+#include <string.h>
+#include <sys/stat.h>
 
 int system_disk_open(const char *name, struct system_disk *out)
 {
-    out->own_medium = MEDIUM_CLOSED;
+    out->own_medium = xalloc(sizeof(*out->own_medium));
+    *out->own_medium = MEDIUM_CLOSED;
     out->table = out->own_table = xalloc(sizeof(*out->own_table));
-    TRY(medium_open(name, &out->own_medium));
-    out->medium = &out->own_medium;
-    TRY(table_read(out->medium, out->own_table));
-    return system_disk_load(out, false);
+    TRY(medium_open(name, out->own_medium));
+    out->medium = out->own_medium;
+    return table_read(out->medium, out->own_table);
 }
 
 int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out)
@@ -65,19 +30,63 @@ int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out
     AUTO(drives_free) struct drives drives = {0};
     struct mounted_from root;
     if (drive_of_mount("/", &root) > 0)
-        strings_format(&candidates, "/dev/%s", root.disk);
+        strings_add(&candidates, root.disk);
     if (wanted->path[0] == '/')
         strings_add(&candidates, wanted->path);
     drives_list(&drives);
     FOR_EACH (drive, &drives)
-        strings_format(&candidates, "/dev/%s", drive->name);
-
+        strings_add(&candidates, drive->name);
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    FOR_EACH (candidate, &candidates)
+    FOR_EACH (candidate, &candidates) {
+        AUTO_FREE char *node = sys_device(*candidate);
         if (attached_table(*candidate, table) && table_is(table, wanted)) {
-            TRY(system_disk_open(*candidate, out));
+            TRY(system_disk_open(node, out));
+            system_disk_take_root(out, wanted);
             return 1;
         }
+    }
+    return 0;
+}
+
+void system_disk_take_root(struct system_disk *disk, const struct recorded_disk *recorded)
+{
+    disk->root = recorded->root;
+    FOR_EACH (partition, disk->table)
+        if (!disk->root && streq(partition->fs.uuid, recorded->root_uuid))
+            disk->root = partition->number;
+    disk->knows_subvolume = recorded->knows_subvolume;
+    COPY_STRING(disk->subvolume, recorded->subvolume);
+}
+
+void system_disk_describe(const struct system_disk *disk, struct recorded_disk *out)
+{
+    AUTO_FREE char *path = realpath(disk->medium->path, NULL);
+    out->root = disk->root ? disk->root : disk->chain.root;
+    const struct partition *root = table_find(disk->table, out->root);
+    COPY_STRING(out->id, disk->table->id);
+    COPY_STRING(out->root_uuid, root ? root->fs.uuid : "");
+    COPY_STRING(out->root_partuuid, root ? root->partuuid : "");
+    out->knows_subvolume = disk->chain.has_system;
+    COPY_STRING(out->subvolume, disk->chain.has_system ? chain_subvolume(&disk->chain) : "");
+    COPY_STRING(out->path, path ? path : disk->medium->path);
+    COPY_STRING(out->model, disk->medium->drive.model);
+    out->bus = disk->medium->drive.bus;
+}
+
+int system_disk_reload(struct system_disk *disk)
+{
+    const struct medium *medium = disk->medium;
+    const struct root_hints hints = {
+        .running_name = !medium->is_image && drive_holds_root(medium->drive.name) ? medium->drive.name : NULL,
+        .root = disk->root,
+        .subvolume = disk->knows_subvolume ? disk->subvolume : NULL};
+    struct volume *root;
+    chain_free(&disk->chain);
+    TRY(with_context(chain_load(disk->volumes, disk->table, &hints, &disk->chain), "%s", medium->path));
+    /* No record is kept in an empty root, or in one of a kind that bootshift does not open. */
+    if (disk->chain.has_system)
+        disk->chain.has_system =
+            !disk->chain.root_flaw && TRY(volumes_get(disk->volumes, disk->chain.root, &root));
     return 0;
 }
 
@@ -98,7 +107,7 @@ void system_disk_check_unused(struct system_disk *disk)
 {
     const struct partition *partition;
     struct volume *volume;
-    disk->is_unused_copy = true;
+    disk->is_unused_copy = disk->chain.has_system;
     for (unsigned i = 0; (partition = stamped_partition(disk, i, &volume)); i++) {
         AUTO_FREE char *evidence = NULL;
         disk->is_unused_copy &= stamp_find_later_use(disk->medium, partition, volume, &evidence) == 0;
@@ -114,14 +123,34 @@ static int stamp_anew(const struct system_disk *disk)
     return 0;
 }
 
+int system_disk_unload(struct system_disk *disk)
+{
+    int stamped = disk->is_writable && disk->is_unused_copy ? stamp_anew(disk) : 0;
+    chain_free(&disk->chain);
+    if (disk->borrows_volumes)
+        disk->volumes = NULL;
+    disk->is_writable = disk->borrows_volumes = false;
+    TRY(volumes_close(&disk->volumes));
+    return stamped;
+}
+
+int system_disk_load(struct system_disk *disk, bool writable)
+{
+    if (writable)
+        TRY(claim_share(disk->medium, true));
+    TRY(system_disk_unload(disk));
+    disk->volumes = volumes_open(disk->medium, disk->table, writable);
+    TRY(system_disk_reload(disk));
+    disk->is_writable = writable;
+    return 0;
+}
+
 int system_disk_close(struct system_disk *disk)
 {
-    int status = disk->is_unused_copy ? stamp_anew(disk) : 0;
-    chain_free(&disk->chain);
-    if (volumes_close(&disk->volumes) < 0)
-        status = ERROR_FAILED;
-    if (disk->own_table)
-        medium_close(&disk->own_medium);
+    int status = system_disk_unload(disk);
+    if (disk->own_medium)
+        medium_close(disk->own_medium);
+    free(disk->own_medium);
     free(disk->own_table);
     *disk = (struct system_disk){0};
     return status;
@@ -134,10 +163,42 @@ void system_disk_release(struct system_disk *disk)
     *error_last() = earlier;
 }
 
+bool system_disk_awaits_replay(const struct system_disk *disk)
+{
+    const struct partition *root = table_find(disk->table, disk->root ? disk->root : disk->chain.root);
+    const struct filesystem *filesystem = root ? filesystem_find(root->fs.type) : NULL;
+    AUTO(users_free) struct users mounted = {0};
+    if (!filesystem || disk->is_writable || partition_mount_find(disk->medium, root, &mounted) != 0)
+        return false;
+    struct site site = site_of(disk->medium, root);
+    struct fs_reader reader = site_reader(&site);
+    struct fs_facts facts;
+    if (filesystem->needs_replay)
+        return filesystem->needs_replay(&site) > 0;
+    return filesystem->survey && filesystem->survey(&reader, false, &facts) >= 0 && facts.unclean;
+}
+
 struct volume *system_disk_boot(const struct system_disk *disk)
 {
     struct volume *volume;
     return disk->volumes && volumes_get(disk->volumes, disk->chain.boot, &volume) > 0 ? volume : NULL;
+}
+
+int system_disk_change(const struct system_disk *disk, enum edit_kind kind, const char *path,
+                       const char *content)
+{
+    AUTO(edits_free) struct edits edits = {0};
+    if (kind == EDIT_WRITE && system_disk_holds(disk, path, content))
+        return 0;
+    TRY(system_edit(&disk->chain, kind, path, content, "", &edits));
+    return edits_apply(&edits, disk->volumes);
+}
+
+bool system_disk_holds(const struct system_disk *disk, const char *path, const char *content)
+{
+    AUTO(text_free) struct text found = {0};
+    return system_read(&disk->chain, path, strlen(content), &found) > 0 &&
+           streq(text_string(&found), content);
 }
 
 int system_disk_read_record(const struct system_disk *disk, struct record *out)
@@ -149,26 +210,28 @@ int system_disk_read_record(const struct system_disk *disk, struct record *out)
     return 1;
 }
 
-int system_disk_write_record(const struct system_disk *disk, const struct record *record, enum side side)
+int system_disk_real_path(const struct system_disk *disk, const char *path, char **real)
 {
-    if (!disk->chain.has_system)
-        return 0;
-    AUTO(text_free) struct text document = {0};
-    AUTO(text_free) struct text message = {0};
-    AUTO(edits_free) struct edits edits = {0};
-    record_print(record, side, &document);
-    text_add_string(&message, "bootshift: ");
-    bool is_news = record_explain(record, side, &message) == NOTE_WARNING || side == SIDE_DRIVE;
-    text_add_string(&message, "\n");
-    TRY(system_edit(&disk->chain, EDIT_WRITE, RECORD_PATH, document.data, "record", &edits));
-    TRY(system_edit(&disk->chain, is_news ? EDIT_WRITE : EDIT_REMOVE, MESSAGE_PATH, message.data, "message",
-                    &edits));
-    return edits_apply(&edits, disk->volumes);
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *inside = NULL;
+    struct volume *volume;
+    unsigned partition;
+    TRY(system_locate(&disk->chain, parent, &partition, &inside));
+    if (!TRY(volumes_get(disk->volumes, partition, &volume)) || !volume_directory(volume))
+        return fail("cannot reach %s on %s", path, disk->medium->path);
+    /* system_locate() follows the links of the root filesystem only. */
+    AUTO_FREE char *resolved = NULL;
+    TRY(volume_resolve(volume, inside, &resolved));
+    *real = xformat("%s%s/%s", volume_directory(volume), resolved, path_name(path));
+    return 0;
 }
 
-int record_save(const struct record *record, const struct system_disk *card, const struct system_disk *drive)
+int system_disk_remove_tree(const struct system_disk *disk, const char *path)
 {
-    TRY(system_disk_write_record(drive, record, SIDE_DRIVE));
-    TRY(system_disk_write_record(card, record, SIDE_CARD));
-    return record_save_state_dir(record);
+    AUTO_FREE char *real = NULL;
+    struct stat found;
+    TRY(system_disk_real_path(disk, path, &real));
+    if (lstat(real, &found) < 0)
+        return 0;
+    return run(&(struct run){.argv = ARGV("rm", "-rf", "--one-file-system", real), .uninterruptible = true});
 }

@@ -1,16 +1,19 @@
 #include "bootshift/migration/verify.h"
 
-#include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
-#include "bootshift/disk/unfinished.h"
-#include "bootshift/migration/system_disk.h"
-#include "bootshift/system/fallback.h"
-#include "bootshift/system/system.h"
+#include "bootshift/commands/comparison.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/catch_up.h"
+#include "bootshift/migration/explain.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "bootshift/migration/start.h"
 
-#include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
+
+#define GOOD_NEWS_SECONDS (7 * 24 * 3600)
 
 static int place(const char *mount_point, struct placement *out)
 {
@@ -29,12 +32,12 @@ static bool is_card(const struct drive *drive)
 static bool boot_belongs_on_card(const struct running_system *system)
 {
     if (system->side == SIDE_DRIVE)
-        return system->record.mode == BOOT_MODE_ROOT_ONLY;
+        return system->record.state.way.root_only;
     struct board board;
     struct boot_choice choice;
     const struct boot_target target = {&system->root.drive, system->root.drive.sector_size, TABLE_MBR};
     return sys_exists(ROOT_ONLY_PATH) ||
-           (board_detect(migration_settings, &board, NULL) >= 0 && !board.is_generic &&
+           (board_detect(system->settings, &board, NULL) >= 0 && !board.is_generic &&
             board_choose_mode(&board, &target, BOOT_MODE_AUTO, &choice) >= 0 &&
             choice.mode == BOOT_MODE_ROOT_ONLY);
 }
@@ -60,29 +63,25 @@ static void judge_boot(const struct running_system *system, bool root_is_on_card
                  boot->mount_point, boot->from.device);
 }
 
-int verify_running(struct running_system *out, struct notes *notes)
+static bool root_is_on_card(const struct running_system *system)
 {
-    if (!TRY(place("/", &out->root)))
+    return system->side == SIDE_CARD || (system->side == SIDE_NEITHER && is_card(&system->root.drive));
+}
+
+int verify_running(struct running_system *system, struct notes *notes)
+{
+    if (!TRY(place("/", &system->root)))
         return fail("the list of mounts has no root");
     for (const char *const *usual = ARGV(BOOT_MOUNT_POINTS); *usual; usual++)
-        if (place(*usual, &out->boot) > 0)
+        if (place(*usual, &system->boot) > 0)
             break;
-    int found = record_load_running(&out->record);
+    int found = running_record(system->settings, &system->record);
     if (found < 0)
         note_add(notes, NOTE_WARNING, "bad-record", "The migration's record cannot be read: %s.",
                  error_last()->cause);
     if (found > 0)
-        out->side = record_running_side(&out->record);
-
-    bool root_is_on_card = out->side == SIDE_CARD || (out->side == SIDE_NEITHER && is_card(&out->root.drive));
-    bool card_is_wanted = out->side == SIDE_CARD && out->record.stage == STAGE_ROLLED_BACK;
-    if (root_is_on_card && !card_is_wanted)
-        note_add(notes, NOTE_FAULT, "root-on-card", "/ is on the card (/dev/%s), not on a drive.",
-                 out->root.from.device);
-    /* A stuck switch is no reason for the first-boot unit not to try again. */
-    if (out->side != SIDE_NEITHER && !record_is_stuck(&out->record))
-        record_warn(&out->record, out->side, out->side == SIDE_DRIVE ? NOTE_FAULT : NOTE_WARNING, notes);
-    judge_boot(out, root_is_on_card, notes);
+        system->side = running_side(&system->record);
+    judge_boot(system, root_is_on_card(system), notes);
     return 0;
 }
 
@@ -91,112 +90,142 @@ void running_system_free(struct running_system *system)
     record_free(&system->record);
 }
 
-struct neighbours {
-    struct attached_disk *items;
-    size_t count;
-};
-
-static void neighbours_free(struct neighbours *neighbours)
+static void take_view(struct running_system *system, const struct pair *pair)
 {
-    FOR_EACH (disk, neighbours) {
-        free((void *)disk->name);
-        free((void *)disk->table);
-    }
-    free(neighbours->items);
+    record_copy(&pair->record, &system->record);
+    system->record.state = state_for(&pair->record.state, system->side);
+    system->knows_route = pair->disks[system->side].medium != NULL;
+    system->route = route_of(&pair->world);
 }
 
-/* An image file is attached to nothing, so no disk can be mistaken for it. */
-static void list_neighbours(const struct medium *disk, struct neighbours *out)
+int verify_observe(struct running_system *system, bool measures)
 {
-    AUTO(drives_free) struct drives drives = {0};
-    if (!disk->is_image)
-        drives_list(&drives);
-    FOR_EACH (drive, &drives) {
-        AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
-        AUTO_FREE char *path = sys_device(drive->name);
-        AUTO_FREE struct table *table = xalloc(sizeof(*table));
-        if (medium_open(path, &medium) < 0 ||
-            place_overlaps(&medium.place, medium.size, &disk->place, disk->size) ||
-            table_read(&medium, table) < 0)
-            continue;
-        *LIST_APPEND(out) = (struct attached_disk){.name = path, .table = table};
-        path = NULL;
-        table = NULL;
-    }
-}
-
-static int check_chain(const struct medium *medium, const struct table *table, struct notes *notes)
-{
-    AUTO(neighbours_free) struct neighbours others = {0};
-    AUTO(volumes_release) struct volumes *volumes = volumes_open(medium, table, false);
-    list_neighbours(medium, &others);
-    return chain_check(&(struct attached_disk){medium->path, table, volumes, {0}}, others.items, others.count,
-                       notes);
-}
-
-int verify_next_boot(const struct running_system *system, struct notes *notes)
-{
-    if (system->side == SIDE_DRIVE && record_is_stuck(&system->record))
-        record_warn(&system->record, SIDE_DRIVE, NOTE_FAULT, notes);
-    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
-    AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    AUTO_FREE char *path = sys_device(system->root.from.disk);
-    if (geteuid() != 0 || access(path, F_OK) < 0)
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(system->settings, &unused);
+    if (system->side == SIDE_NEITHER || geteuid() != 0)
         return 0;
-    TRY(medium_open(path, &medium));
-    TRY(table_read(&medium, table));
-    return table->count ? check_chain(&medium, table, notes) : 0;
+    TRY(pair_open_record(pair, &system->record));
+    take_view(system, pair);
+    AUTO(catch_up_release) struct catch_up catch_up = {.pair = pair};
+    system->knows_bytes_due =
+        measures && pair->record.state.behind && pair->disks[SIDE_CARD].chain.has_system &&
+        pair->disks[SIDE_DRIVE].chain.has_system && catch_up_choose_target(pair, &catch_up.target) == 0 &&
+        catch_up_measure(&catch_up, &system->bytes_due) >= 0;
+    return 0;
 }
 
-/* A root-only drive boots only through its card. */
-static void check_card(const struct medium *medium, const struct table *table, struct notes *notes)
+/* Good news is told for a week. */
+static int retire_message(struct pair *pair)
 {
-    AUTO(system_disk_release) struct system_disk drive = {.medium = medium, .table = table};
-    AUTO(system_disk_release) struct system_disk card = {0};
-    AUTO(record_free) struct record record = {0};
-    if (system_disk_load(&drive, false) < 0 || system_disk_read_record(&drive, &record) <= 0 ||
-        record.mode != BOOT_MODE_ROOT_ONLY || !table_is(table, &record.drive))
+    const struct record *record = &pair->record;
+    struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    if (record->state.goal != GOAL_DRIVE || !record->state.settled ||
+        time(NULL) < record->disks[SIDE_DRIVE].instant + GOOD_NEWS_SECONDS ||
+        !system_has(&drive->chain, MESSAGE_PATH))
+        return 0;
+    pair_make_writable(pair, SIDE_DRIVE);
+    return drive->is_writable ? system_disk_change(drive, EDIT_REMOVE, MESSAGE_PATH, NULL) : 0;
+}
+
+/* The other disk may be gone or broken, which must not stop this one's business. */
+static int judge_run(struct pair *pair, enum side side, struct notes *notes)
+{
+    const struct state *state = &pair->record.state;
+    if (side == SIDE_DRIVE && state_phase(state) == PHASE_DRIVE && !state->settled)
+        return pair_fail(pair,
+                         "the card cannot be written, and the board would go on starting its old system");
+    if (pair->world.disks[side].is_failing)
+        return pair_fail(pair, "");
+    if (pair->has_failure)
+        note_add(notes, NOTE_WARNING, "other-disk-unreadable", "Not everything could be done: %s.",
+                 pair->failure.cause);
+    return 0;
+}
+
+static void measure_new_root(const struct running_system *system, const struct board *board,
+                             struct notes *notes)
+{
+    AUTO_FREE char *directory = sys_path(DEFAULT_STATE_DIR);
+    if (comparison_after_boot(board, system->settings->state_dir, directory, notes) < 0)
+        note_add(notes, NOTE_WARNING, "no-benchmark", "The new root was not measured: %s.",
+                 error_last()->cause);
+}
+
+int verify_settle(struct running_system *system, enum event event, struct notes *notes)
+{
+    AUTO(pair_free) struct pair *pair = pair_new(system->settings, notes);
+    if (system->side == SIDE_NEITHER || system->settings->dry_run)
+        return 0;
+    TRY(require_root("settle a migration"));
+    TRY(pair_open_record(pair, &system->record));
+    if (!pair->disks[system->side].chain.has_system)
+        return pair_fail(pair, "the running system's own disk cannot be opened");
+    pair->world.boot_is_good = !notes_first(notes, NOTE_FAULT);
+    pair_run(pair, event);
+    take_view(system, pair);
+    system->should_reboot = pair->decision.should_reboot;
+    TRY(judge_run(pair, system->side, notes));
+    if (event == EVENT_BOOT)
+        TRY(start_hand_over(pair));
+    bool has_arrived =
+        event == EVENT_BOOT && pair->world.running == SIDE_DRIVE && pair->record.state.goal == GOAL_DRIVE;
+    if (has_arrived)
+        TRY(retire_message(pair));
+    if (has_arrived && pair->record.order_is_set && pair->disks[SIDE_CARD].chain.has_system &&
+        pair->disks[SIDE_DRIVE].is_writable) {
+        pair_make_writable(pair, SIDE_CARD);
+        if (pair->disks[SIDE_CARD].is_writable &&
+            firmware_tidy(&pair->board, system_disk_boot(&pair->disks[SIDE_CARD])) < 0)
+            note_add(notes, NOTE_WARNING, "other-disk-unreadable",
+                     "The flashed update stays on the card: %s.", error_last()->cause);
+    }
+    TRY(pair_close(pair));
+    if (has_arrived)
+        measure_new_root(system, &pair->board, notes);
+    return 0;
+}
+
+bool verify_awaits_reboot(const struct running_system *system)
+{
+    const struct state *state = &system->record.state;
+    return system->side == SIDE_CARD && state->goal == GOAL_TRIAL && state->settled;
+}
+
+void verify_judge(const struct running_system *system, struct notes *notes)
+{
+    const struct state *state = &system->record.state;
+    bool card_is_wanted =
+        system->side == SIDE_CARD && state_phase(state) == PHASE_CARD && state->goal != GOAL_GIVEN_UP;
+    if (root_is_on_card(system) && !card_is_wanted)
+        note_add(notes, NOTE_FAULT, "root-on-card", "/ is on the card (/dev/%s), not on a drive.",
+                 system->root.from.device);
+    if (system->side != SIDE_NEITHER)
+        explain_warning(&system->record, system->side, system->side == SIDE_DRIVE ? NOTE_FAULT : NOTE_WARNING,
+                        notes);
+    if (system->side == SIDE_DRIVE && state_phase(state) == PHASE_DRIVE && state->settled &&
+        system->knows_route && system->route.side == SIDE_CARD) {
+        AUTO_FREE char *next = explain_route(system->route);
+        note_set_remedy(note_add(notes, NOTE_FAULT, "next-boot-is-old",
+                                 "The next boot starts %s. That holds older data.", next),
+                        state->way.needs_manual_step ? "Take the card out."
+                                                     : "Run: sudo bootshift switch /dev/%s",
+                        system->root.from.disk);
+    }
+}
+
+void verify_json(const struct running_system *system, json_object *result)
+{
+    if (system->side == SIDE_NEITHER)
         return;
-    if (system_disk_find(&record.card, &card) <= 0)
-        note_add(notes, NOTE_WARNING, "card-unchecked", "%s boots through a card that is not attached.",
-                 medium->path);
-    else if (chain_starts_moved_root(&card.chain))
-        note_add(notes, NOTE_INFO, "boots-through-card", "%s boots through the card, %s.", medium->path,
-                 card.medium->path);
-    else if (record.trial != TRIAL_TRYBOOT || record.stage != STAGE_SWITCHED)
-        note_add(notes, NOTE_FAULT, "card-leads-elsewhere",
-                 "%s boots only through the card %s, whose boot files do not name it.", medium->path,
-                 card.medium->path);
-}
-
-int verify_disk(const char *name, struct notes *notes)
-{
-    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
-    AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    struct unfinished mark;
-    TRY(require_root("look into a disk's filesystems"));
-    TRY(medium_open(name, &medium));
-    if (TRY(unfinished_read(&medium, &mark))) {
-        note_set_remedy(
-            note_add(notes, NOTE_FAULT, "unfinished", "%s holds a copy that was cut short.", medium.path),
-            "Run the same clone or migrate again.");
-        return 0;
-    }
-    TRY(table_read(&medium, table));
-    if (table->kind == TABLE_NONE) {
-        note_add(notes, NOTE_FAULT, "no-table", "%s has no partition table.", medium.path);
-        return 0;
-    }
-    TRY(table_check(&medium, table, notes));
-    int has_system = check_chain(&medium, table, notes);
-    if (has_system < 0)
-        note_add(notes, NOTE_FAULT, "unreadable", "%s: %s.", medium.path, error_last()->cause);
-    if (has_system > 0)
-        check_card(&medium, table, notes);
-    /* For a copy these are its source's business; here they are the question. */
-    FOR_EACH (note, notes)
-        if (streq(note->code, CHAIN_MISSING_KERNEL) || streq(note->code, CHAIN_NO_SYSTEM) ||
-            streq(note->code, CHAIN_MISSING_INIT) || streq(note->code, CHAIN_HIDDEN))
-            note->level = NOTE_FAULT;
-    return has_system > 0;
+    json_object *object = json_set_object(result, "migration");
+    AUTO_FREE char *why = system->knows_route ? explain_route(system->route) : NULL;
+    record_summary(&system->record, system->side, object);
+    json_set_string(object, "running_from", side_name(system->side));
+    json_set_string(object, "next_boot",
+                    system->knows_route && system->route.side ? side_name(system->route.side) : NULL);
+    json_set_string(object, "next_boot_reason", why);
+    if (system->knows_bytes_due)
+        json_set_number(object, "catch_up_bytes", system->bytes_due);
+    else
+        json_set_string(object, "catch_up_bytes", NULL);
 }

@@ -5,7 +5,7 @@
 #include "bootshift/bootfiles/reference.h"
 #include "bootshift/bootfiles/scan.h"
 #include "bootshift/bootfiles/uimage.h"
-#include "bootshift/migration/record.h"
+#include "bootshift/migration/explain.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -184,7 +184,7 @@ static void fuzz_record(enum format format, const struct text *text)
     AUTO(text_free) struct text words = {0};
     if (record_parse(text, &record) < 0)
         return;
-    record_explain(&record, record.kept_on, &words);
+    explain_record(&record, record.kept_on, &words);
     REQUIRE(words.size > 0);
     record_print(&record, record.kept_on, &words);
 }

@@ -23,7 +23,8 @@ test_root_only_trial_confirm_and_rollback() {
     assert_equal "$(state_on "$card") $(state_on "$drive") $(cat sysroot/run/bootshift/watch)" 'confirmed confirmed off'
     assert_no_file "$drive" 2 /etc/bootshift/on-trial
     assert_contains "$(message_on "$drive")" 'trial boot succeeded'
-    cmp <(read_file "$card" 1 /uInitrd) tree/boot/uInitrd
+    read_file "$card" 1 /uInitrd >uInitrd
+    grep -qa bootshift/fallback uInitrd || fail "the card has lost its way back to its own root"
 
     expect 3 on_board wipe -y "$drive"
     assert_said 'rollback, reboot'

@@ -207,13 +207,13 @@ test_rollback_after_a_failed_trial_needs_no_modules() {
     expect 0 on_board rollback -y --from "$card"
 }
 
-# After a good trial boot, whose switch could not be made permanent.
+# After a good trial boot. The card also finishes a switch that could not be made permanent then.
 assert_card_knows_it_is_stale() {
     local boot
     for boot in next later; do
         boot_the_card
         assert_contains "$(message_on "$card")" 'OLD CARD'
-        assert_contains "$(message_on "$card")" "$1"
+        assert_contains "$(message_on "$card")" 'bootshift switch'
         assert_equal "$(state_on "$card")" confirmed "the card's state at the $boot boot"
     done
     expect 3 on_board wipe -n "$drive"
@@ -226,8 +226,7 @@ test_a_stuck_switch_leaves_the_card_marked_as_old() {
     EEPROM_TOOL_FAULT=fails first_boot_with "$drive" /boot/firmware 1
     # The card has been told, so it knows without the drive too.
     assert_equal "$(read_file "$card" 2 /var/lib/bootshift/migration.json | jq -r .failure)" not-permanent
-    assert_card_knows_it_is_stale 'bootshift boot --order'
-    first_boot_with "$drive" /boot/firmware 0
+    assert_card_knows_it_is_stale
     assert_equal "$(state_on "$drive") $(staged_order "$card")" 'confirmed 0xf14'
 }
 
@@ -236,9 +235,8 @@ test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
     write_protect "$card"
     first_boot_with "$card" /boot/firmware 1
     blockdev --setrw "$card"
-    assert_card_knows_it_is_stale '0 tryboot'
     assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=
-    first_boot_with "$card" /boot/firmware 0
+    assert_card_knows_it_is_stale
     assert_names_root "$(loader_root "$card")" "$drive"
 }
 
@@ -276,21 +274,21 @@ test_a_card_that_gave_the_drive_up_learns_of_its_good_boot() {
     confirm_with_the_card_out
     without "$drive" boot_the_card
     assert_equal "$(state_on "$card")" failed
-    assert_card_knows_it_is_stale 'bootshift rollback'
+    assert_card_knows_it_is_stale
 }
 
 test_a_card_that_was_rolled_back_while_out_stays_so() {
     confirm_with_the_card_out
     without "$drive" expect 0 bootshift rollback -y --from "$card"
-    first_boot_with "$drive" /boot/firmware 0
-    assert_equal "$(state_on "$card")" rolled-back
+    first_boot_with "$drive" /boot/firmware 4
+    assert_equal "$(state_on "$card") $(state_on "$drive")" 'rolled-back rolled-back'
 }
 
 test_a_drive_confirms_itself_with_the_card_out() {
     confirm_with_the_card_out
     assert_equal "$(state_on "$drive") $(staged_order "$drive")" 'confirmed 0xf14'
     assert_contains "$(message_on "$drive")" 'If the card is in'
-    assert_card_knows_it_is_stale 'bootshift rollback'
+    assert_card_knows_it_is_stale
     expect 0 on_board rollback -y --from "$card"
     assert_lacks "$(boot_digest "$card")" try
 }
@@ -306,10 +304,9 @@ test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
     sync "$card"
     first_boot_with "$card" /boot/firmware 1
     remove_from "$card" 2 filler1
-    assert_card_knows_it_is_stale '0 tryboot'
     assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=tryline.txt
     assert_contains "$(read_file "$card" 1 /tryline.txt)" "root=PARTUUID=$(disk_id "$drive")-02"
-    first_boot_with "$card" /boot/firmware 0
+    assert_card_knows_it_is_stale
     assert_names_root "$(loader_root "$card")" "$drive"
     assert_no_file "$card" 1 /tryboot.txt /tryline.txt
     expect 0 on_board rollback -Jy --from "$card"

@@ -66,6 +66,9 @@ struct clone {
     bool is_tight[PARTITION_LIMIT]; /* an update that must delete before it copies */
     struct staging *staging;
 
+    /* Changes the copy before its references are rewritten. May be NULL. */
+    int (*prepare_copy)(void *context, struct volumes *copy);
+    void *prepare_context;
     struct services services;
     enum clone_stage stage;
     double started;

@@ -3,21 +3,33 @@
 
 #include "bootshift/clone/clone.h"
 #include "bootshift/commands/comparison.h"
-#include "bootshift/migration/switch.h"
+#include "bootshift/migration/start.h"
+
+enum catch_up_choice {
+    CATCH_UP_AUTO,
+    CATCH_UP_YES,
+    CATCH_UP_NO,
+};
 
 struct migration {
     struct clone *clone;
+    struct pair *pair;
     enum boot_mode asked_mode;
+    enum catch_up_choice asked_catch_up;
     bool benchmarks, reboots;
 
-    struct board board;
     struct boot_choice choice;
-    struct boot_switch *boot_switch;
+    struct succession succession;
+    bool is_arranged;
+    int mount_namespace;
     struct comparison *comparison;
 };
 
+struct migration migration_new(const struct settings *settings, struct notes *notes);
 /* Every refusal comes from here, and nothing is written. */
 int migration_prepare(struct migration *migration);
+/* Appends the plan's sentences on the catch-up and the boot switch. */
+void migration_describe(const struct migration *migration, struct strings *lines);
 int migration_run(struct migration *migration);
 int migration_reboot(void);
 void migration_release(struct migration *migration);

@@ -1,44 +1,59 @@
-/* A card or a drive of a migration, open with its files and its boot chain. */
+/* A card or a drive, open with its files and its boot chain. */
 #pragma once
 
 #include "bootshift/migration/record.h"
-#include "bootshift/system/chain.h"
+#include "bootshift/system/system.h"
 
-#define RECORD_SIZE_LIMIT ((size_t)64 * 1024 * 1024)
-
-/* {0} is closed. It must not be moved while open. */
+/* {0} is closed. */
 struct system_disk {
     const struct medium *medium;
     const struct table *table;
     struct volumes *volumes;
     struct boot_chain chain;
-    struct medium own_medium; /* where it was opened by name */
-    struct table *own_table;
+    bool is_writable;
+    bool borrows_volumes;
     bool is_unused_copy; /* stamped anew on closing, so that our own edits do not pass for its owner's */
+
+    bool knows_subvolume;
+    char subvolume[256];
+    unsigned root; /* from a record or --root; 0 to find it */
+
+    struct medium *own_medium; /* where it was opened by name */
+    struct table *own_table;
 };
 
-/* For reading; `name` as for medium_open(). */
+/* The medium and its table, without the files. `name` is as for medium_open(). */
 int system_disk_open(const char *name, struct system_disk *out);
-/* Looks among the attached disks. Returns 1, or 0 if it is not there. */
+/* The same, among the attached disks. Returns 1, or 0 if it is not there. */
 int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out);
-/* With `medium` and `table` set: opens the files, anew if they were open, and reads the chain. */
+/* Its root is then never guessed. */
+void system_disk_take_root(struct system_disk *disk, const struct recorded_disk *recorded);
+void system_disk_describe(const struct system_disk *disk, struct recorded_disk *out);
+
+/* Opens the files, anew if they were open, and reads the chain. For writing it also takes the lock. */
 int system_disk_load(struct system_disk *disk, bool writable);
 /* Reads the chain again after edits. */
 int system_disk_reload(struct system_disk *disk);
-/* Takes the lock against other bootshifts, and reopens the files for writing. */
-int system_disk_make_writable(struct system_disk *disk);
-/* Before editing a drive: sets is_unused_copy if nothing has booted or changed it since it was cloned. */
-void system_disk_check_unused(struct system_disk *disk);
+/* Closes the files alone. */
+int system_disk_unload(struct system_disk *disk);
 int system_disk_close(struct system_disk *disk);
 void system_disk_release(struct system_disk *disk);
+
+/* While it is open for reading: sets is_unused_copy if nothing has booted or changed it since it was cloned.
+ */
+void system_disk_check_unused(struct system_disk *disk);
+/* Reading does not replay a journal, so what was written just before a power cut does not show. */
+bool system_disk_awaits_replay(const struct system_disk *disk);
 /* NULL where it has no boot partition. */
 struct volume *system_disk_boot(const struct system_disk *disk);
-
+/* One edit of a file of its system, made at once. */
+int system_disk_change(const struct system_disk *disk, enum edit_kind kind, const char *path,
+                       const char *content);
+/* Whether the file holds exactly that. */
+bool system_disk_holds(const struct system_disk *disk, const char *path, const char *content);
 /* Returns 1, or 0 if the disk has no record. */
 int system_disk_read_record(const struct system_disk *disk, struct record *out);
-/* Writes the record, and the login message that goes with it. Does nothing to a closed disk. */
-int system_disk_write_record(const struct system_disk *disk, const struct record *record, enum side side);
-/* To the card, the drive and --state-dir. */
-int record_save(const struct record *record, const struct system_disk *card, const struct system_disk *drive);
-
-bool table_is(const struct table *table, const struct recorded_disk *recorded);
+/* Removes a file or a directory of its system, with all that is in it, and follows no link. */
+int system_disk_remove_tree(const struct system_disk *disk, const char *path);
+/* The path in this process of a file of its system. Free it. */
+int system_disk_real_path(const struct system_disk *disk, const char *path, char **real);

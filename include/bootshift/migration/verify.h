@@ -1,7 +1,7 @@
-/* Checking the running system, or whether a disk would boot. Findings are NOTE_FAULTs. */
+/* Where the running system is, and whether it should be there. Findings are NOTE_FAULTs. */
 #pragma once
 
-#include "bootshift/migration/record.h"
+#include "bootshift/migration/pair.h"
 
 /* Where a mount point's filesystem is. */
 struct placement {
@@ -11,19 +11,29 @@ struct placement {
 };
 
 struct running_system {
+    const struct settings *settings;
     struct placement root, boot;
     enum side side;       /* SIDE_NEITHER without a migration on record */
     struct record record; /* only with a side */
+    bool should_reboot;   /* see struct decision */
+
+    /* Known after verify_observe(). */
+    bool knows_route;
+    struct route route;
+    bool knows_bytes_due;
+    uint64_t bytes_due;
 };
 
-/* Follows --sysroot, and needs no root. */
-int verify_running(struct running_system *out, struct notes *notes);
+/* The mounts and the record. Follows --sysroot, and needs no root. */
+int verify_running(struct running_system *system, struct notes *notes);
+/* As root: merges the other disk's record in, and learns which disk starts next. Writes nothing. */
+int verify_observe(struct running_system *system, bool measures);
+/* What the units and the hooks run: EVENT_BOOT or EVENT_REVIEW. */
+int verify_settle(struct running_system *system, enum event event, struct notes *notes);
+/* Adds what the record has to say, after either of those. */
+void verify_judge(const struct running_system *system, struct notes *notes);
+/* Whether it is on the card only because the reboot is still to come. */
+bool verify_awaits_reboot(const struct running_system *system);
+/* Sets the member "migration" of `result`. */
+void verify_json(const struct running_system *system, json_object *result);
 void running_system_free(struct running_system *system);
-/* As root: follows the chain that the next boot will take. */
-int verify_next_boot(const struct running_system *system, struct notes *notes);
-
-/* Returns 1 if the disk holds a system. */
-int verify_disk(const char *name, struct notes *notes);
-
-/* The first-boot unit's work: confirms the switch on the drive, or notes the return to the card. */
-int first_boot(struct running_system *system, struct notes *notes);

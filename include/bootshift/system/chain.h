@@ -54,6 +54,7 @@ struct retarget {
     const char *drive_name;    /* "sda" where this machine is the board, to learn its controller; or NULL */
     bool root_only;            /* loader and kernel stay on the source, which the copy mounts */
     bool has_own_record;       /* the migration record there is the target's, not a copy of the source's */
+    bool has_card; /* the source boots through a card, whose boot files the caller gives to the copy */
     guard_set allowed;
 };
 

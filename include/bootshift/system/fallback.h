@@ -55,8 +55,8 @@ bool chain_starts_moved_root(const struct boot_chain *chain);
 int chain_bring_home(const struct boot_chain *chain, struct edits *edits);
 
 /*
- * Appends the versions of the kernels that the card's loader starts and whose modules its root lacks.
- * `drive`, which may be NULL, is the system that has been upgrading them.
+ * Appends the versions of the kernels that `loader` starts and whose modules `root` lacks. `other`, which may
+ * be NULL, is the system that has been upgrading them.
  */
-int chain_versions_without_modules(const struct boot_chain *card, const struct boot_chain *drive,
-                                   struct strings *versions);
+int chain_versions_without_modules(const struct boot_chain *loader, const struct boot_chain *root,
+                                   const struct boot_chain *other, struct strings *versions);

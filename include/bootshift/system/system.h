@@ -11,6 +11,8 @@
 /* On both: the record of the migration, and what a login shows about it. */
 #define RECORD_PATH "/var/lib/bootshift/migration.json"
 #define MESSAGE_PATH "/var/lib/bootshift/message"
+/* And one word for scripts: "current", "old", "trial" on a new drive, or "leaving" on its card. */
+#define ROLE_PATH "/etc/bootshift/role"
 
 /* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
 int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,

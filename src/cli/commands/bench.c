@@ -2,7 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/switch.h"
+#include "bootshift/migration/bystander.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 
@@ -66,11 +66,12 @@ static int check_apart(const struct operands *operands, const struct bench_opera
     return 0;
 }
 
-static int check_unneeded(const struct medium *disk)
+static int check_unneeded(struct invocation *call, const struct medium *disk)
 {
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     TRY(table_read(disk, table));
-    return migration_check_unneeded(disk, table, NULL);
+    bystander_note_erasure(&call->settings, disk, table, &call->notes);
+    return bystander_check_unneeded(&call->settings, disk, table, NULL);
 }
 
 static void show_erasure(const struct medium *disk)
@@ -96,9 +97,10 @@ static int agree(struct invocation *call, const struct suite *suite, struct oper
     FOR_EACH (operand, operands) {
         if (will_erase(call, operand)) {
             TRY(check_apart(operands, operand));
-            TRY(check_unneeded(&operand->medium));
+            TRY(check_unneeded(call, &operand->medium));
             plan_begin(call);
             show_erasure(&operand->medium);
+            show_notes(call);
             erases = true;
         } else if (call->settings.dry_run) {
             say_folded("", "%s: suite %s, %s %s", operand->label, suite->name,

@@ -1,5 +1,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/commands/boot_files.h"
+#include "bootshift/migration/bystander.h"
 #include "cli/firmware.h"
 #include "cli/output.h"
 
@@ -41,6 +42,8 @@ static int run_boot(struct invocation *call)
     if (order || update) {
         TRY(firmware_prepare_order(&board, order, update, boot, &change));
         json_set_bool(call->result, "staged", false);
+        if (order && !starts_with(order, "0x"))
+            bystander_note_order(&call->settings, order, &call->notes);
         plan_begin(call);
     }
     show_board_and_firmware(&board, boot, call->result);

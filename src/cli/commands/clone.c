@@ -1,11 +1,12 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/switch.h"
+#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/spare.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
-static int prepare(struct invocation *call, struct clone *clone)
+static int prepare(struct invocation *call, struct clone *clone, struct spare *spare)
 {
     struct board board;
     clone->request.source = call->operands.items[0];
@@ -14,7 +15,10 @@ static int prepare(struct invocation *call, struct clone *clone)
     TRY(board_detect(&call->settings, &board, NULL));
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
-    TRY(migration_check_unneeded(&clone->target, &clone->target_table, NULL));
+    TRY(bystander_check_unneeded(&call->settings, &clone->target, &clone->target_table, NULL));
+    if (!clone->request.update)
+        bystander_note_erasure(&call->settings, &clone->target, &clone->target_table, &call->notes);
+    TRY(spare_prepare(spare));
     struct volume *boot = NULL;
     if (clone->chain.boot)
         TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
@@ -36,7 +40,8 @@ static int judge(const struct clone *clone)
 
 static int ask_and_clone(struct invocation *call, struct clone *clone)
 {
-    TRY(prepare(call, clone));
+    AUTO(spare_release) struct spare spare = {.clone = clone, .settings = &call->settings};
+    TRY(prepare(call, clone, &spare));
     plan_begin(call);
     clone_show_plan(clone, call->result);
     say("Time:   %s %s", clone->request.update ? "at most" : "about",
@@ -54,6 +59,7 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
     TRY(clone_blank(clone));
     TRY(clone_copy(clone));
     TRY(clone_finish(clone, NULL, NULL));
+    TRY(spare_finish(&spare));
     clone_show_outcome(clone);
     /* The source goes on running after a clone, so its services do too. */
     TRY(services_restart(&clone->services));

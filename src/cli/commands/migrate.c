@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "cli/clone_view.h"
+#include "cli/migration_view.h"
 #include "cli/output.h"
 
 static int read_options(const struct invocation *call, struct migration *migration)
@@ -16,6 +17,11 @@ static int read_options(const struct invocation *call, struct migration *migrati
     /* The benchmark would overwrite what --resume is there to keep. */
     migration->benchmarks = !option_given(call, "no-bench") && !request->resume;
     migration->reboots = option_given(call, "reboot");
+    if (option_given(call, "catch-up") && option_given(call, "no-catch-up"))
+        return bad_usage("--catch-up and --no-catch-up do not go together");
+    migration->asked_catch_up = option_given(call, "catch-up")      ? CATCH_UP_YES
+                                : option_given(call, "no-catch-up") ? CATCH_UP_NO
+                                                                    : CATCH_UP_AUTO;
     return 0;
 }
 
@@ -23,11 +29,11 @@ static void show_plan(struct invocation *call, const struct migration *migration
 {
     AUTO(strings_free) struct strings lines = {0};
     plan_begin(call);
-    say_folded("Board:  ", "%s", migration->board.model);
-    json_set_string(call->result, "board", migration->board.profile.id);
+    say_folded("Board:  ", "%s", migration->pair->board.model);
+    json_set_string(call->result, "board", migration->pair->board.profile.id);
     json_set_string(call->result, "mode", boot_mode_name(migration->choice.mode));
     clone_show_plan(migration->clone, call->result);
-    switch_describe(migration->boot_switch, &lines);
+    migration_describe(migration, &lines);
     say_folded("Boot:   ", "%s. %s", boot_mode_name(migration->choice.mode), migration->choice.reason);
     FOR_EACH (line, &lines)
         say_folded("        ", "%s", *line);
@@ -50,13 +56,10 @@ static void show_outcome(struct invocation *call, const struct migration *migrat
     FOR_EACH (row, &rows)
         say("%s", *row);
     show_notes(call);
-    switch_next_steps(migration->boot_switch, &steps);
+    start_next_steps(migration->pair, migration->reboots, &steps);
     if (migration->clone->services.stopped)
         strings_add(&steps, "The stopped services stay down until the reboot.");
-    json_set_strings(call->result, "next_steps", &steps);
-    say("\nNext:");
-    FOR_EACH (step, &steps)
-        say_folded("  - ", "%s", *step);
+    show_next_steps(&steps, call->result);
 }
 
 static int ask_and_migrate(struct invocation *call, struct migration *migration)
@@ -79,10 +82,10 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
 
 static int run_migrate(struct invocation *call)
 {
-    AUTO(migration_release) struct migration migration = {.clone = clone_new(&call->notes)};
+    AUTO(migration_release) struct migration migration = migration_new(&call->settings, &call->notes);
     int status = ask_and_migrate(call, &migration);
-    if (migration.boot_switch)
-        switch_json(migration.boot_switch, call->result);
+    if (migration.is_arranged)
+        start_json(migration.pair, call->result);
     if (migration.comparison)
         comparison_json(migration.comparison, call->result, "benchmark");
     return clone_conclude(call, migration.clone, status);
@@ -100,6 +103,8 @@ const struct command command_migrate = {
             {"mode", "MODE", "full, or root-only to keep booting from the card", 0},
             {"no-bench", NULL, "skip the benchmark", 0},
             {"reboot", NULL, "reboot when done", 0},
+            {"catch-up", NULL, "with --from: leave the switch to 'bootshift catch-up'", 0},
+            {"no-catch-up", NULL, "switch now, and leave later writes on the card", 0},
             CLONE_SHARED_OPTIONS,
             {0},
         },

@@ -1,7 +1,12 @@
 #include "bootshift/base/error.h"
+#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/clone/plan.h"
 #include "bootshift/commands/boot_files.h"
-#include "bootshift/migration/switch.h"
+#include "bootshift/commands/verify_disk.h"
+#include "bootshift/disk/attached.h"
+#include "bootshift/migration/explain.h"
+#include "bootshift/migration/verify.h"
 #include "bootshift/probe/capture.h"
 #include "bootshift/probe/link.h"
 #include "cli/firmware.h"
@@ -90,6 +95,54 @@ static int check_candidate(struct invocation *call, const struct board *board, c
     return 0;
 }
 
+static void show_migration(struct invocation *call)
+{
+    AUTO(running_system_free) struct running_system system = {.settings = &call->settings};
+    AUTO(notes_free) struct notes findings = {0};
+    AUTO(text_free) struct text words = {0};
+    json_set_string(call->result, "migration", NULL);
+    if (verify_running(&system, &findings) >= 0 && verify_observe(&system, true) < 0)
+        note_add(&call->notes, NOTE_WARNING, "other-disk-unreadable",
+                 "Which disk starts next is unknown: %s.", error_last()->cause);
+    FOR_EACH (note, &findings)
+        if (streq(note->code, "bad-record"))
+            note_copy(&call->notes, note);
+    if (system.side == SIDE_NEITHER)
+        return;
+    verify_json(&system, call->result);
+    if (explain_record(&system.record, system.side, &words))
+        say_folded("Migration:   ", "%s; running from the %s", record_stage(&system.record, system.side),
+                   side_name(system.side));
+    else
+        say_folded("Migration:   ", "%s", words.data);
+    explain_warning(&system.record, system.side, NOTE_WARNING, &call->notes);
+    AUTO_FREE char *data = explain_data(&system.record, system.side);
+    AUTO_FREE char *next =
+        system.knows_route ? explain_route(system.route) : xstrdup("run this as root to see");
+    say_folded("Data:        ", "%s", data);
+    if (system.record.state.behind)
+        say_folded("Catch-up:    ", "due at shutdown%s%s, after which the %s starts",
+                   system.knows_bytes_due ? ", about " : "",
+                   system.knows_bytes_due ? format_size(system.bytes_due).text : "",
+                   side_name(other_side(state_destination(&system.record.state))));
+    say_folded("Next boot:   ", "%s%s", system.record.state.behind ? "until then " : "", next);
+}
+
+/* The age of a clone of the running disk. */
+static void show_spare(const struct drive *drive, const char *root_disk, json_object *entry,
+                       struct strings *lines)
+{
+    AUTO_FREE struct table *tables = xalloc(2 * sizeof(*tables));
+    AUTO_FREE char *node = sys_device(drive->name);
+    bool is_kin = *root_disk && !streq(drive->name, root_disk) && attached_table(root_disk, &tables[0]) &&
+                  attached_table(drive->name, &tables[1]) && plan_are_kin(&tables[0], &tables[1]);
+    int64_t instant = is_kin ? spare_instant(node) : 0;
+    json_set_string(entry, "cloned", instant ? format_instant(instant).text : NULL);
+    if (instant)
+        strings_format(lines, "%s was last cloned or updated with the data of %s.", drive->name,
+                       format_instant(instant).text);
+}
+
 static int show_drives(struct invocation *call, const struct board *board, const char *root_disk,
                        struct volume *boot)
 {
@@ -107,6 +160,7 @@ static int show_drives(struct invocation *call, const struct board *board, const
             continue;
         *LIST_APPEND(&shown) = *drive;
         json_object *entry = show_drive(drive, model_room, grid, list);
+        show_spare(drive, root_disk, entry, &lines);
         if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
             status = check_candidate(call, board, drive, boot, entry, &lines);
     }
@@ -139,7 +193,6 @@ static int run_status(struct invocation *call)
     static const char *const root_points[] = {"/", NULL};
     static const char *const boot_points[] = {BOOT_MOUNT_POINTS, "/", NULL};
     AUTO(system_close) struct system system = SYSTEM_CLOSED;
-    AUTO(strings_free) struct strings lines = {0};
     struct mounted_from root, kernel;
     struct volume *boot;
     struct board board;
@@ -149,11 +202,7 @@ static int run_status(struct invocation *call)
     show_board_and_firmware(&board, boot, call->result);
     show_mount(call->result, "boot", "Boot files:  ", boot_points, &kernel);
     show_mount(call->result, "root", "Root:        ", root_points, &root);
-    json_set_string(call->result, "migration", NULL);
-    if (migration_status(call->result, &lines, &call->notes) < 0)
-        note_add(&call->notes, NOTE_WARNING, "bad-record", "%s", error_last()->cause);
-    FOR_EACH (line, &lines)
-        say_folded(line == lines.items ? "Migration:   " : "             ", "%s", *line);
+    show_migration(call);
     TRY(show_drives(call, &board, root.disk, boot));
     board_check_machine(&board, &call->notes);
     /* What would stop a migration is no fault of the running system. */

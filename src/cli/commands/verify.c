@@ -1,6 +1,12 @@
 #include "bootshift/migration/verify.h"
-#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/commands/verify_disk.h"
+#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/explain.h"
+#include "bootshift/migration/migrate.h"
 #include "cli/output.h"
+
+#include <syslog.h>
 
 static void show_placement(const char *key, const struct placement *placement, json_object *result)
 {
@@ -21,47 +27,85 @@ static void show_placement(const char *key, const struct placement *placement, j
                drive->model[0] ? ", " : "", drive->model);
 }
 
-static int verify_this_system(struct invocation *call)
+/* Nobody is logged in, so the journal and the unit's failure have to tell. */
+static void raise_alarm(struct invocation *call, const struct running_system *system)
 {
-    AUTO(running_system_free) struct running_system system = {0};
-    TRY(verify_running(&system, &call->notes));
+    AUTO(text_free) struct text words = {0};
+    AUTO(text_free) struct text safe = {0};
+    if (system->side == SIDE_NEITHER || !explain_record(&system->record, system->side, &words))
+        return;
+    text_add_printable(&safe, words.data);
+    openlog("bootshift", 0, LOG_DAEMON);
+    syslog(LOG_ERR, "%s", safe.data);
+    if (system->should_reboot && migration_reboot() < 0)
+        note_add(&call->notes, NOTE_WARNING, "reboot-pending", "Reboot to return to the card: %s.",
+                 error_last()->cause);
+}
+
+static int examine(struct invocation *call, struct running_system *system, unsigned root)
+{
+    TRY(verify_running(system, &call->notes));
     if (option_given(call, "first-boot")) {
-        TRY(first_boot(&system, &call->notes));
-        /* What was true a moment ago may not be now. */
-        if (system.side == SIDE_CARD)
-            record_warn(&system.record, system.side, NOTE_WARNING, &call->notes);
-    } else {
-        TRY(verify_next_boot(&system, &call->notes));
+        int status = verify_settle(system, EVENT_BOOT, &call->notes);
+        struct error cause = *error_last();
+        raise_alarm(call, system);
+        *error_last() = cause;
+        return status;
     }
+    TRY(verify_observe(system, false));
+    return verify_running_disk(system->root.from.disk, root ? root : system->record.disks[system->side].root,
+                               &call->notes);
+}
+
+static int verify_this_system(struct invocation *call, unsigned root)
+{
+    AUTO(running_system_free) struct running_system system = {.settings = &call->settings};
+    AUTO(text_free) struct text words = {0};
+    if (option_given(call, "settle")) {
+        AUTO(notes_free) struct notes unused = {0};
+        TRY(verify_running(&system, &unused));
+        return verify_settle(&system, EVENT_REVIEW, &call->notes);
+    }
+    TRY(examine(call, &system, root));
+    bool is_only_waiting = verify_awaits_reboot(&system) && !notes_first(&call->notes, NOTE_FAULT);
     show_placement("root", &system.root, call->result);
     show_placement("boot", &system.boot, call->result);
-    if (system.side != SIDE_NEITHER) {
-        json_object *migration = json_set_object(call->result, "migration");
-        record_summary(&system.record, migration);
-        json_set_string(migration, "running_from", side_name(system.side));
-    }
-    if (notes_first(&call->notes, NOTE_FAULT))
-        return fault("the running system is not where it should be");
-    AUTO(text_free) struct text words = {0};
+    show_notes(call);
+    verify_judge(&system, &call->notes);
+    verify_json(&system, call->result);
     if (system.side == SIDE_NEITHER)
         text_add_string(&words, "The system runs from the drive.");
     else
-        record_explain(&system.record, system.side, &words);
+        explain_record(&system.record, system.side, &words);
+    if (is_only_waiting) {
+        pass_over_notes(call);
+        say_folded("", "%s", words.data);
+        return fault("the move is not complete until the board has started from the drive");
+    }
+    if (notes_first(&call->notes, NOTE_FAULT))
+        return fault("the running system is not where it should be");
     say_folded("", "%s", words.data);
     return 0;
 }
 
-static int verify(struct invocation *call)
+static int verify_named_disk(struct invocation *call, const char *name, unsigned root)
 {
-    if (!call->operands.count)
-        return verify_this_system(call);
-    if (option_given(call, "first-boot"))
-        return bad_usage("--first-boot is about the running system, and takes no DISK");
-    const char *name = call->operands.items[0];
+    struct disk_role role;
     json_set_string(call->result, "disk", name);
-    json_set_bool(call->result, "has_system", TRY(verify_disk(name, &call->notes)));
+    TRY(bystander_check_disk(&call->settings, name, &role, &call->notes));
+    json_set_bool(call->result, "has_system", TRY(verify_disk(name, root ? root : role.root, &call->notes)));
+    FOR_EACH (note, &call->notes)
+        if (role.is_waiting && streq(note->code, CHAIN_HIDDEN)) {
+            *note = (struct note){NOTE_INFO, "catch-up-due", note->text, note->remedy};
+            note_set_remedy(note, "The catch-up gives them their names back.");
+        }
+    int64_t instant = (int64_t)max_u64((uint64_t)spare_instant(name), (uint64_t)role.instant);
+    json_set_string(call->result, "data", instant ? format_instant(instant).text : NULL);
     bool is_sound = !notes_first(&call->notes, NOTE_FAULT);
     json_set_bool(call->result, "bootable", is_sound);
+    if (instant)
+        say_folded("", "%s holds the data of %s, and whatever was written to it since.", name,
+                   format_instant(instant).text);
     if (!is_sound)
         return fault("%s would not boot as it should", name);
     show_notes(call);
@@ -74,8 +118,21 @@ static int verify(struct invocation *call)
     return 0;
 }
 
+static int verify(struct invocation *call)
+{
+    unsigned root;
+    TRY(option_root(call, &root));
+    if (!call->operands.count)
+        return verify_this_system(call, root);
+    if (option_given(call, "first-boot") || option_given(call, "settle"))
+        return bad_usage("--first-boot and --settle are about the running system, and take no DISK");
+    return verify_named_disk(call, call->operands.items[0], root);
+}
+
 static const struct option_spec options[] = {
     {"first-boot", NULL, "also settle a trial boot, as the first-boot unit does", 0},
+    {"settle", NULL, "only finish what a migration has left to do, as kernel hooks do", 0},
+    ROOT_OPTION,
     {0},
 };
 

@@ -1,6 +1,6 @@
 #include "bootshift/commands/wipe.h"
 #include "bootshift/base/error.h"
-#include "bootshift/migration/switch.h"
+#include "bootshift/migration/bystander.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
@@ -58,9 +58,12 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     if (wipe->restores + wipe->discards + option_given(call, "backup") > 1)
         return bad_usage("give only one of --backup, --restore and --discard; no backup can undo a discard");
     TRY(wipe_prepare(wipe));
-    if (!wipe->restores)
-        TRY(migration_check_unneeded(&wipe->disk, &wipe->table, NULL));
+    if (!wipe->restores) {
+        TRY(bystander_check_unneeded(&call->settings, &wipe->disk, &wipe->table, NULL));
+        bystander_note_erasure(&call->settings, &wipe->disk, &wipe->table, &call->notes);
+    }
     show_plan(call, wipe);
+    show_notes(call);
     if (!wipe->discards && !wipe->backup.count) {
         say_folded("", "%s",
                    wipe->holds_unfinished_copy

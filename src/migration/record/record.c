@@ -1,28 +1,61 @@
 #include "bootshift/migration/record.h"
 
 #include "bootshift/base/error.h"
-#include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
-#include "bootshift/base/settings.h"
-#include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/disk/attached.h"
-#include "bootshift/migration/system_disk.h"
-#include "bootshift/system/system.h"
 
-const struct settings *migration_settings;
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
 
 #define FORMAT "bootshift-migration"
-#define VERSION 1
+#define VERSION 2
 
 static const char *const stages[] = {"prepared", "switched", "confirmed", "failed", "rolled-back", NULL};
+static const char *const goals[] = {"trial", "given-up", "drive", "rolled-back", "retired", NULL};
 static const char *const trials[] = {"none", "initramfs", "tryboot", "one-shot-order", NULL};
 static const char *const sides[] = {"neither", "card", "drive", NULL};
+static const char *const reasons[] = {"",
+                                      "drive-missing",
+                                      "root-broken",
+                                      "no-good-boot",
+                                      "kernel-outdated",
+                                      "not-started",
+                                      "interrupted",
+                                      "catch-up-missed",
+                                      NULL};
 
-const char *stage_name(enum stage stage)
-{
-    return stages[stage];
-}
+enum stage {
+    STAGE_PREPARED,
+    STAGE_SWITCHED,
+    STAGE_CONFIRMED,
+    STAGE_FAILED,
+    STAGE_ROLLED_BACK,
+};
+
+/* The members that are plain flags, so that reading and writing cannot drift apart. */
+static const struct {
+    const char *key;
+    size_t offset;
+} flags[] = {
+    {"proven", offsetof(struct record, state.proven)},
+    {"behind", offsetof(struct record, state.behind)},
+    {"torn", offsetof(struct record, state.torn)},
+    {"diverged", offsetof(struct record, state.diverged)},
+    {"settled", offsetof(struct record, state.settled)},
+    {"expects_drive", offsetof(struct record, state.expects_drive)},
+    {"card_starts_drive", offsetof(struct record, state.way.card_starts_drive)},
+    {"drive_may_win", offsetof(struct record, state.way.drive_may_win)},
+    {"hides_drive", offsetof(struct record, state.way.hides_drive)},
+    {"sets_order", offsetof(struct record, state.way.sets_order)},
+    {"needs_hand", offsetof(struct record, state.way.needs_manual_step)},
+    {"catches_up", offsetof(struct record, state.way.catches_up)},
+    {"card_is_a_drive", offsetof(struct record, card_is_a_drive)},
+    {"is_adoption", offsetof(struct record, is_adoption)},
+    {"may_update_firmware", offsetof(struct record, may_update_firmware)},
+    {"order_is_set", offsetof(struct record, order_is_set)},
+};
 
 const char *trial_name(enum trial trial)
 {
@@ -34,14 +67,12 @@ const char *side_name(enum side side)
     return sides[side];
 }
 
-bool record_is_in_force(const struct record *record)
+enum reason reason_of_word(const char *word)
 {
-    return record->stage <= STAGE_CONFIRMED;
-}
-
-bool record_is_stuck(const struct record *record)
-{
-    return record->stage == STAGE_SWITCHED && streq(record->failure, FAILURE_NOT_PERMANENT);
+    for (enum reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
+        if (streq(word ? word : "", reasons[reason]))
+            return reason;
+    return streq(word, "behind") ? REASON_CATCH_UP_MISSED : REASON_NOT_STARTED;
 }
 
 void record_free(struct record *record)
@@ -49,7 +80,20 @@ void record_free(struct record *record)
     json_release(&record->card_undo);
     json_release(&record->trial_undo);
     json_release(&record->firmware_undo);
+    strings_free(&record->excludes);
     *record = (struct record){0};
+}
+
+void record_copy(const struct record *from, struct record *out)
+{
+    record_free(out);
+    *out = *from;
+    json_object_get(out->card_undo);
+    json_object_get(out->trial_undo);
+    json_object_get(out->firmware_undo);
+    out->excludes = (struct strings){0};
+    FOR_EACH (pattern, &from->excludes)
+        strings_add(&out->excludes, *pattern);
 }
 
 static int choice(json_object *document, const char *key, const char *const *names)
@@ -60,49 +104,105 @@ static int choice(json_object *document, const char *key, const char *const *nam
     return refuse("the record's \"%s\" is missing or unknown", key);
 }
 
-static int parse_disk(json_object *document, const char *key, struct recorded_disk *disk)
+static void parse_disk(json_object *document, const char *key, struct recorded_disk *disk)
 {
     json_object *object = json_get(document, key, json_type_object);
     COPY_STRING(disk->id, json_get_string(object, "id"));
     COPY_STRING(disk->root_uuid, json_get_string(object, "root_uuid"));
+    COPY_STRING(disk->root_partuuid, json_get_string(object, "root_partuuid"));
     disk->root = (unsigned)json_get_number(object, "root_partition");
+    disk->knows_subvolume = json_get_string(object, "root_subvolume") != NULL;
+    COPY_STRING(disk->subvolume, json_get_string(object, "root_subvolume"));
     COPY_STRING(disk->path, json_get_string(object, "path"));
     COPY_STRING(disk->model, json_get_string(object, "model"));
+    disk->instant = (int64_t)json_get_number(object, "data_epoch");
     for (enum bus bus = BUS_OTHER; bus <= BUS_SATA; bus++)
         if (streq(json_get_string(object, "bus"), bus_name(bus)))
             disk->bus = bus;
-    return disk->id[0] ? 0 : refuse("the record does not say which disk is the %s", key);
+}
+
+static uint64_t parse_id(json_object *document, const char *key)
+{
+    const char *digits = json_get_string(document, key);
+    return digits ? strtoull(digits, NULL, 16) : 0;
+}
+
+static int parse_state(json_object *document, struct record *record)
+{
+    struct state *state = &record->state;
+    state->goal = (enum goal)TRY(choice(document, "goal", goals));
+    state->reason = reason_of_word(json_get_string(document, "reason"));
+    state->id = parse_id(document, "id");
+    state->replaces = parse_id(document, "replaces");
+    state->sequence = (unsigned)json_get_number(document, "sequence");
+    return state->id ? 0 : refuse("the record has no ID");
+}
+
+/* Version 1 had one word for the goal, the good boot and the progress of the switch, and no ID. */
+static int convert_first_format(json_object *document, struct record *record)
+{
+    static const enum goal stage_goals[] = {GOAL_TRIAL, GOAL_TRIAL, GOAL_DRIVE, GOAL_GIVEN_UP,
+                                            GOAL_ROLLED_BACK};
+    struct state *state = &record->state;
+    const struct recorded_disk *drive = &record->disks[SIDE_DRIVE];
+    enum stage stage = (enum stage)TRY(choice(document, "state", stages));
+    const char *failure = json_get_string(document, "failure");
+    bool is_stuck = streq(failure, "not-permanent") && stage <= STAGE_CONFIRMED;
+    AUTO_FREE char *identity = xformat("%s %s", drive->id, drive->root_uuid);
+    state->id = XXH64(identity, strlen(identity), 0) | 1;
+    state->goal = is_stuck ? GOAL_DRIVE : stage_goals[stage];
+    state->reason = is_stuck ? REASON_NONE : reason_of_word(failure);
+    state->proven = state->goal == GOAL_DRIVE;
+    state->settled = stage != STAGE_PREPARED && !is_stuck;
+    state->expects_drive = stage == STAGE_SWITCHED && !is_stuck && !state->way.needs_manual_step;
+    state->way.sets_order = record->firmware_undo != NULL;
+    record->order_is_set = state->goal == GOAL_DRIVE && state->settled;
+    record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
+    if (way_is_one_shot(&state->way) && state->goal == GOAL_TRIAL)
+        COPY_STRING(record->armed_boot, record->boot_id);
+    /* A finished undo was not struck off then. */
+    if (state_phase(state) == PHASE_CARD)
+        json_release(&record->firmware_undo);
+    record->is_first_format = true;
+    return 0;
 }
 
 int record_parse(const struct text *text, struct record *out)
 {
     AUTO(json_release) json_object *document = NULL;
+    AUTO(record_free) struct record record = {0};
     TRY(stored_parse(text, FORMAT, VERSION, &document));
-    struct record record = {
-        .snapshot_time = (int64_t)json_get_number(document, "snapshot_epoch"),
-        .needs_hand = json_get_bool(document, "needs_hand"),
-        .card_starts_drive = json_get_bool(document, "card_starts_drive"),
-        .drive_may_win = json_get_bool(document, "drive_may_win"),
-        .may_update_firmware = json_get_bool(document, "may_update_firmware"),
-        .card_is_unaware = json_get_bool(document, "card_is_unaware"),
-    };
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        *(bool *)((char *)&record + flags[i].offset) = json_get_bool(document, flags[i].key);
     record.kept_on = (enum side)TRY(choice(document, "kept_on", sides));
-    record.stage = (enum stage)TRY(choice(document, "state", stages));
-    record.trial = (enum trial)TRY(choice(document, "trial", trials));
-    record.mode =
-        TRY(choice(document, "mode", ARGV("full", "root-only"))) ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL;
-    COPY_STRING(record.failure, json_get_string(document, "failure"));
+    record.state.way.trial = (enum trial)TRY(choice(document, "trial", trials));
+    record.state.way.root_only = TRY(choice(document, "mode", ARGV("full", "root-only")));
+    record.snapshot_time = (int64_t)json_get_number(document, "snapshot_epoch");
     COPY_STRING(record.board, json_get_string(document, "board"));
     COPY_STRING(record.boot_id, json_get_string(document, "boot_id"));
-    TRY(parse_disk(document, "card", &record.card));
-    TRY(parse_disk(document, "drive", &record.drive));
-    if (!json_get(document, "card_undo", json_type_array) ||
-        !json_get(document, "trial_undo", json_type_array))
-        return refuse("the record lacks its list of changes");
+    COPY_STRING(record.armed_boot, json_get_string(document, "armed_boot"));
+    COPY_STRING(record.catch_up_news, json_get_string(document, "catch_up_news"));
+    parse_disk(document, "starter", &record.starter);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        parse_disk(document, sides[side], &record.disks[side]);
+        if (!record.disks[side].id[0])
+            return refuse("the record does not say which disk is the %s", sides[side]);
+    }
+    json_object *excludes = json_get(document, "excludes", json_type_array);
+    for (size_t i = 0; i < json_length(excludes); i++) {
+        AUTO(text_free) struct text pattern = {0};
+        if (!json_get_bytes(json_object_array_get_idx(excludes, i), "pattern", &pattern))
+            return refuse("the record's list of excluded files is damaged");
+        strings_add(&record.excludes, text_string(&pattern));
+    }
     record.card_undo = json_object_get(json_get(document, "card_undo", json_type_array));
     record.trial_undo = json_object_get(json_get(document, "trial_undo", json_type_array));
     record.firmware_undo = json_object_get(json_get(document, "firmware_undo", json_type_object));
-    *out = record;
+    if (!record.card_undo || !record.trial_undo)
+        return refuse("the record lacks its list of changes");
+    TRY(json_get_number(document, "version") == 1 ? convert_first_format(document, &record)
+                                                  : parse_state(document, &record));
+    record_copy(&record, out);
     return 0;
 }
 
@@ -110,97 +210,113 @@ static void print_disk(const struct recorded_disk *disk, json_object *object)
 {
     json_set_string(object, "id", disk->id);
     json_set_string(object, "root_uuid", disk->root_uuid);
+    json_set_string(object, "root_partuuid", *disk->root_partuuid ? disk->root_partuuid : NULL);
     json_set_number(object, "root_partition", disk->root);
+    json_set_string(object, "root_subvolume", disk->knows_subvolume ? disk->subvolume : NULL);
     json_set_string(object, "path", disk->path);
     json_set_string(object, "model", disk->model);
     json_set_string(object, "bus", bus_name(disk->bus));
+    json_set_string(object, "data", disk->instant ? format_instant(disk->instant).text : NULL);
+    json_set_number(object, "data_epoch", (uint64_t)disk->instant);
 }
 
-void record_summary(const struct record *record, json_object *object)
+const char *record_stage(const struct record *record, enum side side)
 {
-    json_set_string(object, "state", stage_name(record->stage));
-    json_set_string(object, "failure", record->failure[0] ? record->failure : NULL);
-    json_set_string(object, "mode", boot_mode_name(record->mode));
-    json_set_string(object, "trial", trial_name(record->trial));
+    const struct state *state = &record->state;
+    if (state->goal == GOAL_TRIAL)
+        return stages[state->settled ? STAGE_SWITCHED : STAGE_PREPARED];
+    if (state->goal == GOAL_DRIVE)
+        return stages[state->settled || side == SIDE_CARD ? STAGE_CONFIRMED : STAGE_SWITCHED];
+    return stages[state->goal == GOAL_GIVEN_UP ? STAGE_FAILED : STAGE_ROLLED_BACK];
+}
+
+enum side record_newer_side(const struct record *record)
+{
+    const struct state *state = &record->state;
+    if (state_phase(state) == PHASE_DRIVE)
+        return SIDE_DRIVE;
+    return record->disks[SIDE_DRIVE].instant > record->disks[SIDE_CARD].instant ? SIDE_DRIVE : SIDE_CARD;
+}
+
+static void set_id(json_object *object, const char *key, uint64_t id)
+{
+    AUTO_FREE char *digits = xformat("%016" PRIx64, id);
+    json_set_string(object, key, id ? digits : NULL);
+}
+
+void record_summary(const struct record *record, enum side side, json_object *object)
+{
+    const struct state *state = &record->state;
+    const char *failure =
+        state->goal == GOAL_DRIVE && !state->settled ? "not-permanent" : reasons[state->reason];
+    json_set_string(object, "state", record_stage(record, side));
+    json_set_string(object, "failure", *failure ? failure : NULL);
+    json_set_string(object, "mode", state->way.root_only ? "root-only" : "full");
+    json_set_string(object, "trial", trial_name(state->way.trial));
     json_set_string(object, "board", record->board);
     json_set_string(object, "snapshot",
                     record->snapshot_time ? format_instant(record->snapshot_time).text : NULL);
-    json_set_bool(object, "needs_hand", record->needs_hand);
-    json_set_bool(object, "card_starts_drive", record->card_starts_drive);
-    print_disk(&record->card, json_set_object(object, "card"));
-    print_disk(&record->drive, json_set_object(object, "drive"));
+    json_set_bool(object, "needs_hand", state->way.needs_manual_step);
+    json_set_bool(object, "card_starts_drive", state->way.card_starts_drive);
+    set_id(object, "id", state->id);
+    json_set_number(object, "sequence", state->sequence);
+    json_set_string(object, "goal", goals[state->goal]);
+    json_set_bool(object, "proven", state->proven);
+    json_set_bool(object, "catch_up_due", state->behind);
+    json_set_string(object, "newer", side_name(record_newer_side(record)));
+    print_disk(&record->disks[SIDE_CARD], json_set_object(object, "card"));
+    print_disk(&record->disks[SIDE_DRIVE], json_set_object(object, "drive"));
 }
 
 void record_print(const struct record *record, enum side kept_on, struct text *out)
 {
     AUTO(json_release) json_object *document = stored_new(FORMAT, VERSION);
     json_set_string(document, "kept_on", side_name(kept_on));
-    record_summary(record, document);
+    record_summary(record, kept_on, document);
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        json_set_bool(document, flags[i].key, *(const bool *)((const char *)record + flags[i].offset));
+    set_id(document, "replaces", record->state.replaces);
+    json_set_string(document, "reason", reasons[record->state.reason]);
     json_set_number(document, "snapshot_epoch", (uint64_t)record->snapshot_time);
     json_set_string(document, "boot_id", record->boot_id);
-    json_set_bool(document, "drive_may_win", record->drive_may_win);
-    json_set_bool(document, "may_update_firmware", record->may_update_firmware);
-    json_set_bool(document, "card_is_unaware", record->card_is_unaware);
+    json_set_string(document, "armed_boot", record->armed_boot);
+    json_set_string(document, "catch_up_news", record->catch_up_news);
+    if (record->starter.id[0])
+        print_disk(&record->starter, json_set_object(document, "starter"));
+    json_object *excludes = json_set_array(document, "excludes");
+    FOR_EACH (pattern, &record->excludes)
+        json_set_bytes(json_set_object(excludes, NULL), "pattern", *pattern, strlen(*pattern));
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));
     json_object_object_add(document, "trial_undo", json_object_get(record->trial_undo));
     json_object_object_add(document, "firmware_undo", json_object_get(record->firmware_undo));
     json_print(document, out);
 }
 
-static int load_file(const char *path, struct record *out)
+bool table_is(const struct table *table, const struct recorded_disk *recorded)
 {
-    AUTO(text_free) struct text text = {0};
-    if (!TRY(file_read(path, RECORD_SIZE_LIMIT, &text)))
-        return 0;
-    TRY(with_context(record_parse(&text, out), "%s", path));
-    return 1;
+    if (!recorded->id[0] || !streq(table->id, recorded->id))
+        return false;
+    /* A root whose superblock is damaged has no UUID left. */
+    FOR_EACH (partition, table)
+        if (streq(partition->fs.uuid, recorded->root_uuid) ||
+            (partition->number == recorded->root && !*partition->fs.type))
+            return true;
+    return false;
 }
 
-static char *state_dir_copy(void)
+enum side record_side_of(const struct record *record, const struct table *table)
 {
-    return streq(migration_settings->state_dir, DEFAULT_STATE_DIR)
-               ? NULL
-               : xformat("%s/%s", migration_settings->state_dir, path_name(RECORD_PATH));
+    return table_is(table, &record->disks[SIDE_CARD])    ? SIDE_CARD
+           : table_is(table, &record->disks[SIDE_DRIVE]) ? SIDE_DRIVE
+                                                         : SIDE_NEITHER;
 }
 
-int record_load_running(struct record *out)
+void recorded_table(const struct recorded_disk *recorded, struct table *out)
 {
-    AUTO_FREE char *own = sys_path(RECORD_PATH);
-    AUTO_FREE char *copy = state_dir_copy();
-    return TRY(load_file(own, out)) ? 1 : copy ? load_file(copy, out) : 0;
-}
-
-int record_save_state_dir(const struct record *record)
-{
-    AUTO_FREE char *path = state_dir_copy();
-    AUTO(text_free) struct text text = {0};
-    if (!path)
-        return 0;
-    record_print(record, SIDE_NEITHER, &text);
-    TRY(directory_make(migration_settings->state_dir, 0755));
-    return file_replace(path, text.data, text.size, 0644);
-}
-
-enum side record_running_side(const struct record *record)
-{
-    struct mounted_from root;
-    if (drive_of_mount("/", &root) <= 0)
-        return SIDE_NEITHER;
-    AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    if (attached_table(root.disk, table))
-        return table_is(table, &record->card)    ? SIDE_CARD
-               : table_is(table, &record->drive) ? SIDE_DRIVE
-                                                 : SIDE_NEITHER;
-    if (record->kept_on != SIDE_NEITHER)
-        return record->kept_on;
-    /* A captured tree has no IDs to read. */
-    struct drive drive;
-    return drive_describe(root.disk, &drive) && (drive.bus == BUS_SD || drive.bus == BUS_EMMC) ? SIDE_CARD
-                                                                                               : SIDE_DRIVE;
-}
-
-void current_boot_id(char out[40])
-{
-    AUTO_FREE char *id = sys_read("/proc/sys/kernel/random/boot_id");
-    copy_string(out, 40, id);
+    struct partition *root = &out->items[0];
+    *out = (struct table){.count = 1};
+    root->number = recorded->root;
+    COPY_STRING(out->id, recorded->id);
+    COPY_STRING(root->partuuid, recorded->root_partuuid);
+    COPY_STRING(root->fs.uuid, recorded->root_uuid);
 }

@@ -253,13 +253,13 @@ static char *loaded_version(const struct boot_chain *card, const struct boot_cha
     return version ? version : entry_version(drive ? drive : card, entry);
 }
 
-int chain_versions_without_modules(const struct boot_chain *card, const struct boot_chain *drive,
-                                   struct strings *versions)
+int chain_versions_without_modules(const struct boot_chain *loader, const struct boot_chain *root,
+                                   const struct boot_chain *other, struct strings *versions)
 {
     AUTO(strings_free) struct strings present = {0};
-    TRY(system_list(card, "/lib/modules", &present));
-    FOR_EACH (entry, &card->details->entries) {
-        AUTO_FREE char *version = present.count ? loaded_version(card, drive, entry) : NULL;
+    TRY(system_list(root, "/lib/modules", &present));
+    FOR_EACH (entry, &loader->details->entries) {
+        AUTO_FREE char *version = present.count ? loaded_version(loader, other, entry) : NULL;
         if (version && *version != '.' && !strings_contain(&present, version) &&
             !strings_contain(versions, version))
             strings_add(versions, version);

@@ -262,8 +262,8 @@ static int drop_staged_firmware(const struct boot_chain *chain, struct edits *ed
 /* They are about the source, and would mislead the copy. */
 static int drop_records(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
-    for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH); *path;
-         path++)
+    for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH, ROLE_PATH);
+         *path; path++)
         if (system_has(chain, *path) && !(to->has_own_record && streq(*path, RECORD_PATH)))
             TRY(system_edit(chain, EDIT_REMOVE, *path, NULL, "leave out the record of a migration", edits));
     return 0;
@@ -299,7 +299,7 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
         return retarget_appliance(chain, to, edits, notes);
     if (!table_find(to->table, chain->root))
         return fail("the copy lacks the root partition, number %u", chain->root);
-    if (chain->kernel_is_elsewhere) {
+    if (chain->kernel_is_elsewhere && !to->root_only && !to->has_card) {
         TRY(guard(to->allowed, GUARD_ROOT_ONLY_SOURCE,
                   with_remedy(refuse("the source boots through another disk, which holds its loader and "
                                      "kernel, so a copy of it would not boot"),

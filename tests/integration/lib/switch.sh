@@ -31,8 +31,9 @@ start_from() {
     rm -rf mailbox/8* sysroot/run
     sys_put proc/sys/kernel/random/boot_id "boot-$RANDOM"
     board_mounts "$1" "$ROOT_NUMBER" /
-    sys_put var/lib/bootshift/migration.json "$(read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json)"
-    [ "$(wc -c <sysroot/var/lib/bootshift/migration.json)" -gt 1 ] || rm sysroot/var/lib/bootshift/migration.json
+    rm -f sysroot/var/lib/bootshift/migration.json
+    ! has_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json ||
+        sys_put var/lib/bootshift/migration.json "$(read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json)"
 }
 
 # first_boot_with DISK MOUNT_POINT STATUS: on the drive, with that disk's boot partition.

@@ -1,0 +1,28 @@
+/* Bringing the disk that is to take over level with the one that is in use. */
+#pragma once
+
+#include "bootshift/migration/pair.h"
+
+struct catch_up {
+    struct pair *pair;
+    enum side target;
+    bool is_last; /* nothing more will be written to the source, so the boot is switched afterwards */
+
+    /* The outcome. */
+    int64_t instant; /* of the root, in seconds since 1970 */
+    uint64_t bytes_read, bytes_written;
+    double seconds, freeze_seconds;
+    bool followed;
+    struct strings changed_on_target; /* "partition 2: /etc/motd" */
+};
+
+/* Which side a catch-up would write to. Refuses a migration that has none to make. */
+int catch_up_choose_target(const struct pair *pair, enum side *target);
+/* Refuses what it can foresee. Writes nothing. */
+int catch_up_check(struct catch_up *catch_up);
+int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes);
+/* A failure is recorded for the next boot to tell, and the board keeps to the source. */
+int catch_up_run(struct catch_up *catch_up);
+/* For a catch-up that could not even begin: records the present error, and returns it. */
+int catch_up_record_failure(struct catch_up *catch_up, int status);
+void catch_up_release(struct catch_up *catch_up);

@@ -1,0 +1,42 @@
+/* The two disks of a migration, open, with what has been observed of them. */
+#pragma once
+
+#include "bootshift/base/error.h"
+#include "bootshift/board/firmware.h"
+#include "bootshift/migration/system_disk.h"
+
+struct pair {
+    const struct settings *settings;
+    struct notes *notes;
+    const struct medium *left_out; /* counts as absent: a target that is about to be erased */
+
+    struct board board;
+    struct record record;                 /* merged; its state is the last one decided */
+    struct system_disk disks[SIDE_COUNT]; /* closed where absent */
+    struct system_disk starter;           /* see struct record */
+    bool runs_here;                       /* this machine runs from one of them */
+    bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
+    bool has_unsaved[SIDE_COUNT];         /* `record` has changed, apart from its state, since that copy */
+    struct world world;
+
+    /* What the plan of a new migration has worked out. */
+    struct firmware_change *firmware;
+    struct strings card_files;
+    const char *no_trial_because;
+
+    /* Of the last run. */
+    struct decision decision;
+    bool has_failure;
+    struct error failure; /* its first */
+};
+
+struct pair *pair_new(const struct settings *settings, struct notes *notes);
+/* Flushes and closes the disks. */
+int pair_close(struct pair *pair);
+void pair_free(struct pair **pair);
+/* The disk whose boot files may name the drive. */
+struct system_disk *pair_loader(struct pair *pair);
+/* Where those boot files lead, for that side. */
+struct retarget pair_destination(const struct pair *pair, enum side side);
+/* Lets those boot files be understood while they name another disk. */
+int pair_mark_loader(struct pair *pair);

@@ -1,0 +1,122 @@
+#include "bootshift/commands/verify_disk.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/guards.h"
+#include "bootshift/base/sysroot.h"
+#include "bootshift/disk/unfinished.h"
+#include "bootshift/fs/filesystem.h"
+#include "bootshift/fs/stamp.h"
+#include "bootshift/system/chain.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct neighbours {
+    struct attached_disk *items;
+    size_t count;
+};
+
+static void neighbours_free(struct neighbours *neighbours)
+{
+    FOR_EACH (disk, neighbours) {
+        free((void *)disk->name);
+        free((void *)disk->table);
+    }
+    free(neighbours->items);
+}
+
+/* An image file is attached to nothing, so no disk can be mistaken for it. */
+static void list_neighbours(const struct medium *disk, struct neighbours *out)
+{
+    AUTO(drives_free) struct drives drives = {0};
+    if (!disk->is_image)
+        drives_list(&drives);
+    FOR_EACH (drive, &drives) {
+        AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+        AUTO_FREE char *path = sys_device(drive->name);
+        AUTO_FREE struct table *table = xalloc(sizeof(*table));
+        if (medium_open(path, &medium) < 0 ||
+            place_overlaps(&medium.place, medium.size, &disk->place, disk->size) ||
+            table_read(&medium, table) < 0)
+            continue;
+        *LIST_APPEND(out) = (struct attached_disk){.name = path, .table = table};
+        path = NULL;
+        table = NULL;
+    }
+}
+
+static int check_chain(const struct medium *medium, const struct table *table, unsigned root,
+                       struct notes *notes)
+{
+    AUTO(neighbours_free) struct neighbours others = {0};
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(medium, table, false);
+    const char *running =
+        !medium->is_image && drive_holds_root(medium->drive.name) ? medium->drive.name : NULL;
+    list_neighbours(medium, &others);
+    return chain_check(
+        &(struct attached_disk){medium->path, table, volumes, {.running_name = running, .root = root}},
+        others.items, others.count, notes);
+}
+
+int verify_running_disk(const char *name, unsigned root, struct notes *notes)
+{
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO_FREE char *path = sys_device(name);
+    if (geteuid() != 0 || access(path, F_OK) < 0)
+        return 0;
+    TRY(medium_open(path, &medium));
+    TRY(table_read(&medium, table));
+    return table->count ? check_chain(&medium, table, root, notes) : 0;
+}
+
+int verify_disk(const char *name, unsigned root, struct notes *notes)
+{
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    struct unfinished mark;
+    TRY(require_root("look into a disk's filesystems"));
+    TRY(medium_open(name, &medium));
+    if (TRY(unfinished_read(&medium, &mark))) {
+        note_set_remedy(
+            note_add(notes, NOTE_FAULT, "unfinished", "%s holds a copy that was cut short.", medium.path),
+            "Run the same clone or migrate again.");
+        return 0;
+    }
+    TRY(table_read(&medium, table));
+    if (table->kind == TABLE_NONE) {
+        note_add(notes, NOTE_FAULT, "no-table", "%s has no partition table.", medium.path);
+        return 0;
+    }
+    TRY(table_check(&medium, table, notes));
+    int has_system = check_chain(&medium, table, root, notes);
+    if (has_system == ERROR_NO_PROGRAM || has_system == ERROR_REFUSED)
+        return has_system;
+    if (has_system < 0)
+        note_add(notes, NOTE_FAULT, "unreadable", "%s: %s.", medium.path, error_last()->cause);
+    /* clone only warns of these, since the source has them too. verify counts them as faults. */
+    FOR_EACH (note, notes)
+        if (streq(note->code, CHAIN_MISSING_KERNEL) || streq(note->code, CHAIN_NO_SYSTEM) ||
+            streq(note->code, CHAIN_MISSING_INIT) || streq(note->code, CHAIN_HIDDEN))
+            note->level = NOTE_FAULT;
+    return has_system > 0;
+}
+
+int64_t spare_instant(const char *name)
+{
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    int64_t oldest = 0;
+    if (medium_open(name, &medium) < 0 || table_read(&medium, table) < 0)
+        return 0;
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(&medium, table, false);
+    FOR_EACH (partition, table) {
+        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+        struct volume *volume;
+        int64_t instant;
+        if (filesystem && filesystem->holds_tree && volumes_get(volumes, partition->number, &volume) > 0 &&
+            stamp_read_instant(volume, &instant) > 0 && (!oldest || instant < oldest))
+            oldest = instant;
+    }
+    return oldest / 1000000000;
+}

@@ -1,0 +1,165 @@
+#include "bootshift/migration/apply.h"
+
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "migration/effects/effects.h"
+#include "migration/effects/program.h"
+#include "migration/record/store.h"
+
+#include <time.h>
+
+static enum side side_of_step(const struct action_step *step)
+{
+    return step->action == ACTION_SAVE ? step->side : effect_side(step->effect);
+}
+
+static bool writes_to(const struct decision *decision, enum side side)
+{
+    FOR_EACH (step, decision)
+        if (side_of_step(step) == side || side_of_step(step) == SIDE_NEITHER)
+            return true;
+    return false;
+}
+
+/* A disk with nothing to do is not even mounted for writing, unless its journal may hold a newer record. */
+static void open_for_writing(struct pair *pair, enum event event)
+{
+    for (bool has_opened = true; has_opened;) {
+        struct decision decision = decide(&pair->world, event);
+        has_opened = false;
+        for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+            const struct system_disk *disk = &pair->disks[side];
+            const struct observed_disk *seen = &pair->world.disks[side];
+            if (!disk->medium || disk->is_writable || seen->is_failing || seen->access == ACCESS_READ_ONLY ||
+                event == EVENT_EQUIP || !(writes_to(&decision, side) || system_disk_awaits_replay(disk)))
+                continue;
+            pair_make_writable(pair, side);
+            has_opened = true;
+        }
+        if (has_opened)
+            pair_observe(pair);
+    }
+}
+
+/* The time at which the board leaves a disk is the age of that disk's data. */
+static void note_instants(struct pair *pair, enum event event)
+{
+    struct record *record = &pair->record;
+    const struct state *before = &record->state, *after = &pair->decision.intention;
+    enum side running = pair->world.running;
+    if (event == EVENT_START || event == EVENT_CAUGHT_UP)
+        running_boot_id(record->boot_id);
+    if (state_equal(before, after) && event != EVENT_START)
+        return;
+    if (running != SIDE_NEITHER && (running == SIDE_CARD || after->proven))
+        record->disks[running].instant = time(NULL);
+    if (after->proven && !before->proven && !after->way.catches_up && !record->is_adoption &&
+        running == SIDE_DRIVE)
+        record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant - 1;
+}
+
+static int save(struct pair *pair, const struct action_step *step)
+{
+    struct world before = pair->world;
+    /* The first release's program, which runs at each boot, would not read what is written here. */
+    TRY(program_replace_outdated(pair, &pair->disks[step->side]));
+    world_advance(&pair->world, &pair->decision, step);
+    int status = store_record(pair, step->side);
+    pair->world = before;
+    return status;
+}
+
+static int take_step(struct pair *pair, const struct action_step *step)
+{
+    if (step->action == ACTION_SAVE)
+        return save(pair, step);
+    const struct effect_kind *kind = effect_kind(step->effect);
+    enum side side = effect_side(step->effect);
+    progress_detail("%s: %s", step->action == ACTION_APPLY ? "apply" : "revert", kind->name);
+    TRY(step->action == ACTION_APPLY ? kind->apply(pair) : kind->revert(pair));
+    if (!kind->edits_boot_files)
+        return 0;
+    return system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side]);
+}
+
+static void note_failed(struct pair *pair, enum side side)
+{
+    pair_note_failure(pair);
+    if (side == SIDE_NEITHER)
+        pair->world.firmware_failed = true;
+    else
+        pair->world.disks[side].is_failing = true;
+}
+
+/* Returns whether the world went as foreseen. */
+static bool take_steps(struct pair *pair)
+{
+    FOR_EACH (step, &pair->decision) {
+        bool was_stuck = pair->world.order_is_stuck;
+        if (take_step(pair, step) < 0) {
+            note_failed(pair, side_of_step(step));
+            return false;
+        }
+        world_advance(&pair->world, &pair->decision, step);
+        if (was_stuck != pair->world.order_is_stuck)
+            return false;
+    }
+    return true;
+}
+
+void pair_save_details(struct pair *pair)
+{
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        const struct observed_disk *seen = &pair->world.disks[side];
+        if (pair->has_unsaved[side] && pair->disks[side].is_writable && seen->access == ACCESS_WRITABLE &&
+            !seen->is_failing && seen->status == COPY_GOOD && seen->copy.id == pair->record.state.id &&
+            store_record(pair, side) < 0)
+            note_failed(pair, side);
+    }
+}
+
+void pair_run(struct pair *pair, enum event event)
+{
+    open_for_writing(pair, event);
+    do {
+        pair->decision = decide(&pair->world, event);
+        note_instants(pair, event);
+        pair->record.state = pair->decision.intention;
+    } while (!take_steps(pair));
+    pair->record.state = pair->decision.outcome;
+    pair_save_details(pair);
+}
+
+int pair_fail(const struct pair *pair, const char *otherwise)
+{
+    if (!pair->has_failure)
+        return fail("%s", otherwise);
+    *error_last() = pair->failure;
+    return ERROR_FAILED;
+}
+
+int pair_require_done(const struct pair *pair)
+{
+    const struct decision *decision = &pair->decision;
+    bool needs_drive = state_phase(&decision->outcome) != PHASE_CARD;
+    if (decision->is_left_undone[SIDE_CARD])
+        return pair_fail(pair, "the card cannot be written");
+    if (needs_drive && decision->is_left_undone[SIDE_DRIVE])
+        return pair_fail(pair, "the drive cannot be written");
+    if (pair->world.firmware_failed)
+        return pair_fail(pair, "the firmware cannot be changed");
+    if (needs_drive && !decision->outcome.settled)
+        return pair_fail(pair, "the boot switch is incomplete");
+    return 0;
+}
+
+void pair_describe(struct pair *pair, const struct decision *decision, struct strings *lines)
+{
+    FOR_EACH (step, decision) {
+        const struct effect_kind *kind = effect_kind(step->effect);
+        if (step->action != ACTION_SAVE && kind->describe)
+            kind->describe(pair, step->action == ACTION_APPLY, lines);
+    }
+}

@@ -1,0 +1,132 @@
+#include "bootshift/migration/bystander.h"
+
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+
+#include <string.h>
+
+#define SAFE_ORDER "The safe order is: bootshift rollback, reboot, bootshift wipe, bootshift bench."
+
+/* By the disk's own record or, where it has lost that, by the running system's. Returns the disk's side. */
+static int open_pair_of(struct pair *pair, const struct medium *disk, const struct table *table)
+{
+    AUTO(record_free) struct record running = {0};
+    if (disk->fd < 0 || !table->count)
+        return SIDE_NEITHER;
+    int found = pair_open(pair, disk->path);
+    if (found > 0)
+        return (int)pair->world.anchor;
+    struct error cause = *error_last();
+    bool is_damaged = found == ERROR_NO_PROGRAM || (found < 0 && strstr(cause.cause, RECORD_PATH));
+    if (running_record(pair->settings, &running) > 0 && record_side_of(&running, table)) {
+        TRY(pair_open_record(pair, &running));
+        return (int)record_side_of(&running, table);
+    }
+    return is_damaged
+               ? refuse("it cannot be told whether a board still needs %s: %s", disk->path, cause.cause)
+               : SIDE_NEITHER;
+}
+
+static int check_unneeded(struct pair *pair, const struct medium *disk, const struct table *table,
+                          const struct table *card_in_hand)
+{
+    enum side side = (enum side)TRY(open_pair_of(pair, disk, table));
+    const struct system_disk *card = pair_loader(pair);
+    if (!side ||
+        (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD))
+        return 0;
+    if (!disk_is_needed(&pair->world, side))
+        return 0;
+    if (side == SIDE_CARD)
+        return refuse("%s holds the loader and the kernel of %s", disk->path,
+                      pair->world.running == SIDE_DRIVE ? "the running system"
+                                                        : "the drive to which it was migrated");
+    if (!card->medium)
+        return refuse("%s is the root that a card, which is not attached here, starts", disk->path);
+    return refuse("%s still leads to %s, to which %s was migrated",
+                  pair->record.state.way.card_starts_drive ? "the card's boot configuration"
+                                                           : "the boot order",
+                  disk->path, card->medium->path);
+}
+
+int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
+                             const struct table *table, const struct table *card_in_hand)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    return guard(settings->allowed, GUARD_STILL_NEEDED,
+                 with_remedy(check_unneeded(pair, disk, table, card_in_hand), SAFE_ORDER));
+}
+
+void bystander_note_erasure(const struct settings *settings, const struct medium *disk,
+                            const struct table *table, struct notes *notes)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    int side =
+        settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED) ? open_pair_of(pair, disk, table) : SIDE_NEITHER;
+    if (side <= 0 || !disk_is_needed(&pair->world, (enum side)side))
+        return;
+    const struct world *world = &pair->world;
+    bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&
+                                             world->effects[EFFECT_CARD_FALLBACK] != PRESENCE_PRESENT);
+    note_add(notes, NOTE_WARNING, "next-boot-changes", "Without %s, the board %s.", disk->path,
+             is_stranded ? "does not start" : "starts the card, with its older data");
+}
+
+void bystander_note_order(const struct settings *settings, const char *order, struct notes *notes)
+{
+    AUTO(record_free) struct record record = {0};
+    if (running_record(settings, &record) <= 0 || !running_side(&record) ||
+        record.state.way.card_starts_drive)
+        return;
+    const char *drive = strstr(order, bus_name(record.disks[SIDE_DRIVE].bus)), *card = strstr(order, "sd");
+    enum side first = drive && (!card || drive < card) ? SIDE_DRIVE : SIDE_CARD;
+    bool is_goal = first == state_destination(&record.state);
+    note_add(notes, is_goal ? NOTE_INFO : NOTE_WARNING, "next-boot-changes",
+             "With this order the %s starts%s.", side_name(first),
+             is_goal ? "" : ", which is not the disk that the migration has chosen, and may hold older data");
+}
+
+static void check_card(struct pair *pair, struct notes *notes)
+{
+    const char *drive = pair->disks[SIDE_DRIVE].medium->path;
+    const struct system_disk *card = pair_loader(pair);
+    const struct state *state = &pair->record.state;
+    bool is_to_come = state_phase(state) == PHASE_WAITING ||
+                      (state_phase(state) == PHASE_TRIAL && way_is_one_shot(&state->way));
+    if (!card->chain.has_system)
+        note_add(notes, NOTE_WARNING, "card-unchecked", "%s boots through a card that is not attached.",
+                 drive);
+    else if (pair->world.effects[EFFECT_REDIRECT] == PRESENCE_PRESENT || is_to_come)
+        note_add(notes, NOTE_INFO, "boots-through-card", "%s boots through the card, %s.", drive,
+                 card->medium->path);
+    else
+        note_set_remedy(note_add(notes, NOTE_FAULT, "card-leads-elsewhere",
+                                 "%s boots only through the card %s, whose boot files do not name it.", drive,
+                                 card->medium->path),
+                        "Run: sudo bootshift switch %s", drive);
+}
+
+int bystander_check_disk(const struct settings *settings, const char *name, struct disk_role *out,
+                         struct notes *notes)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    *out = (struct disk_role){0};
+    /* Whatever keeps the disk from being read is the caller's own finding. */
+    if (pair_open(pair, name) <= 0)
+        return 0;
+    enum side side = pair->world.anchor;
+    const struct state *state = &pair->record.state;
+    out->root = pair->record.disks[side].root;
+    out->instant = pair->record.disks[side].instant;
+    out->is_waiting = side == SIDE_DRIVE && state_phase(state) == PHASE_WAITING;
+    if (state->torn && side == (state->goal == GOAL_TRIAL ? SIDE_DRIVE : SIDE_CARD))
+        note_set_remedy(
+            note_add(notes, NOTE_FAULT, "unfinished", "%s holds a catch-up that was cut short.", name),
+            "Run 'bootshift catch-up', or shut the board down.");
+    if (side == SIDE_DRIVE && state->way.root_only)
+        check_card(pair, notes);
+    return 0;
+}

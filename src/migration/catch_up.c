@@ -1,0 +1,215 @@
+#include "bootshift/migration/catch_up.h"
+
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "bootshift/clone/level.h"
+#include "bootshift/commands/comparison.h"
+#include "bootshift/disk/claim.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/observe.h"
+#include "migration/level_plan.h"
+
+#include <string.h>
+
+#define FAILURE_NEWS "The last catch-up failed: "
+
+void catch_up_release(struct catch_up *catch_up)
+{
+    strings_free(&catch_up->changed_on_target);
+}
+
+int catch_up_choose_target(const struct pair *pair, enum side *target)
+{
+    const struct state *state = &pair->record.state;
+    *target = state->goal == GOAL_ROLLED_BACK ? SIDE_CARD : SIDE_DRIVE;
+    if (state->behind || (state->goal == GOAL_TRIAL && !pair->record.is_adoption))
+        return 0;
+    if (state_destination(state) == SIDE_DRIVE)
+        return with_remedy(
+            refuse("the drive has taken over, so there is nothing to catch up"),
+            "To bring the card level with it and go back, run: sudo bootshift rollback --with-data");
+    return with_remedy(refuse("the board has gone back to the card, so there is nothing to catch up"),
+                       "To move again, run 'bootshift migrate'.");
+}
+
+int catch_up_check(struct catch_up *catch_up)
+{
+    struct pair *pair = catch_up->pair;
+    AUTO(edits_free) struct edits edits = {0};
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        enum access access = pair->world.disks[side].access;
+        if (access != ACCESS_WRITABLE)
+            return refuse("the %s %s", side_name(side),
+                          access == ACCESS_ABSENT      ? "is not attached"
+                          : access == ACCESS_READ_ONLY ? "takes no writes"
+                                                       : "cannot be read");
+        TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
+    }
+    if (merge(&pair->world).is_superseded)
+        return refuse("the other disk has become part of another migration");
+    if (pair->world.running == catch_up->target)
+        return with_remedy(refuse("the system runs from the %s, which cannot be overwritten meanwhile",
+                                  side_name(catch_up->target)),
+                           "Start the board from the %s first.", side_name(other_side(catch_up->target)));
+    return level_plan_edits(pair, catch_up->target, &edits);
+}
+
+int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes)
+{
+    struct pair *pair = catch_up->pair;
+    AUTO(level_free) struct level level = {0};
+    TRY(level_plan(pair, catch_up->target, &level));
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        TRY(system_disk_unload(&pair->disks[side]));
+    int status = level_measure(&level, bytes);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        TRY(system_disk_load(&pair->disks[side], false));
+    return status;
+}
+
+static void take_outcome(struct catch_up *catch_up, const struct level *level)
+{
+    catch_up->bytes_read = level->totals.bytes_read;
+    catch_up->bytes_written = level->totals.bytes_written;
+    catch_up->freeze_seconds = level->freeze_seconds;
+    FOR_EACH (partition, &level->partitions) {
+        if (partition->number == catch_up->pair->record.disks[catch_up->target].root) {
+            catch_up->instant = partition->instant / 1000000000;
+            catch_up->followed = partition->followed;
+        }
+        FOR_EACH (path, &partition->changed_on_target)
+            strings_format(&catch_up->changed_on_target, "partition %u: %s", partition->number, *path);
+    }
+}
+
+static void set_news(struct pair *pair, const char *news)
+{
+    COPY_STRING(pair->record.catch_up_news, news);
+    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+}
+
+static int copy_changes(struct catch_up *catch_up)
+{
+    struct pair *pair = catch_up->pair;
+    AUTO(level_free) struct level level = {0};
+    TRY(level_plan(pair, catch_up->target, &level));
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        TRY(system_disk_unload(&pair->disks[side]));
+    int status = level_run(&level);
+    take_outcome(catch_up, &level);
+    return status;
+}
+
+static int check_chain(struct pair *pair, enum side side)
+{
+    const struct system_disk *disk = &pair->disks[side], *other = &pair->disks[other_side(side)];
+    AUTO(notes_free) struct notes findings = {0};
+    const struct attached_disk checked = {
+        disk->medium->path, disk->table, disk->volumes, {.root = disk->root}};
+    struct attached_disk others[] = {
+        {other->medium->path, other->table, other->volumes, {.root = other->root}},
+        {"the card", pair->starter.table, NULL, {0}}};
+    TRY(chain_check(&checked, others, pair->starter.medium ? 2 : 1, &findings));
+    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    return first ? fail("the %s would not boot: %s", side_name(side), first->text) : 0;
+}
+
+/* The source is read again: a kernel upgrade may have come since the plan. */
+static int edit_target(struct pair *pair, enum side side)
+{
+    struct system_disk *target = &pair->disks[side];
+    AUTO(edits_free) struct edits edits = {0};
+    TRY(system_disk_load(&pair->disks[other_side(side)], true));
+    TRY(level_plan_edits(pair, side, &edits));
+    target->volumes = volumes_open(target->medium, target->table, true);
+    target->is_writable = true;
+    TRY(edits_apply(&edits, target->volumes));
+    TRY(system_disk_reload(target));
+    TRY(level_plan_finish(pair, side));
+    TRY(level_stamp(target->medium, target->table, target->volumes));
+    target->is_unused_copy = true;
+    return check_chain(pair, side);
+}
+
+static void note_success(struct catch_up *catch_up)
+{
+    struct pair *pair = catch_up->pair;
+    struct record *record = &pair->record;
+    size_t count = catch_up->changed_on_target.count;
+    AUTO_FREE char *aside =
+        xformat("%zu file%s had been changed on the drive before it took over. The card's won, and "
+                "the drive's are in " ASIDE_DIRECTORY " on the same partition.",
+                count, count == 1 ? "" : "s");
+    if (count && catch_up->target == SIDE_DRIVE)
+        set_news(pair, aside);
+    else if (starts_with(record->catch_up_news, FAILURE_NEWS))
+        set_news(pair, "");
+    record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = catch_up->instant;
+    if (catch_up->target == SIDE_DRIVE)
+        record->snapshot_time = catch_up->instant;
+}
+
+static int run_event(struct pair *pair, enum event event)
+{
+    pair->has_failure = false;
+    pair_run(pair, event);
+    return pair_require_done(pair);
+}
+
+static int level_and_switch(struct catch_up *catch_up)
+{
+    struct pair *pair = catch_up->pair;
+    enum side side = catch_up->target;
+    TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
+    if (!pair->record.state.torn)
+        return fail("the drive has been started meanwhile, and may hold newer data");
+    progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
+    TRY(copy_changes(catch_up));
+    progress_step("Editing and checking the boot files");
+    TRY(edit_target(pair, side));
+    pair_observe(pair);
+    note_success(catch_up);
+    if (!catch_up->is_last)
+        return run_event(pair, EVENT_CAUGHT_UP_FOR_NOW);
+    progress_step("Switching the boot");
+    bool was_parked = pair->world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+    int status = run_event(pair, EVENT_CAUGHT_UP);
+    /* A hidden drive's loader files can be followed only now. */
+    if (status >= 0 && was_parked && side == SIDE_DRIVE)
+        status = check_chain(pair, side);
+    return status;
+}
+
+int catch_up_record_failure(struct catch_up *catch_up, int status)
+{
+    struct pair *pair = catch_up->pair;
+    struct error cause = *error_last();
+    AUTO_FREE char *news = xformat(FAILURE_NEWS "%.400s.", cause.cause);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        if (pair->disks[side].medium && !pair->disks[side].chain.has_system &&
+            system_disk_load(&pair->disks[side], false) < 0)
+            system_disk_unload(&pair->disks[side]);
+    pair->world.firmware_failed = false;
+    pair_make_writable(pair, other_side(catch_up->target));
+    pair_observe(pair);
+    /* A switch that is half made goes back to waiting. */
+    pair_run(pair, pair->record.state.behind ? EVENT_REVIEW : EVENT_CAUGHT_UP_FOR_NOW);
+    set_news(pair, news);
+    pair_save_details(pair);
+    *error_last() = cause;
+    return status;
+}
+
+int catch_up_run(struct catch_up *catch_up)
+{
+    struct pair *pair = catch_up->pair;
+    double started = monotonic_seconds();
+    int status = level_and_switch(catch_up);
+    catch_up->seconds = monotonic_seconds() - started;
+    if (status < 0)
+        return catch_up_record_failure(catch_up, status);
+    if (catch_up->is_last && follow_stop(pair->disks[other_side(catch_up->target)].medium) < 0)
+        note_add(pair->notes, NOTE_WARNING, "follower-left", "The follower is still running: %s.",
+                 error_last()->cause);
+    return 0;
+}

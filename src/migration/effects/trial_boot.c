@@ -1,0 +1,132 @@
+/* What a trial needs for its one boot: files on either disk, and the firmware's one-shot flag. */
+#include "bootshift/migration/running.h"
+#include "bootshift/system/fallback.h"
+#include "migration/effects/kind.h"
+#include "migration/effects/undo.h"
+#include "migration/record/store.h"
+#include "migration/trial/kinds.h"
+
+static const struct trial_kind *kind_of(const struct pair *pair)
+{
+    return trial_kind(pair->record.state.way.trial);
+}
+
+static enum presence check_files(struct pair *pair, enum side side, enum part parts, trial_edits *find_edits)
+{
+    AUTO(edits_free) struct edits edits = {0};
+    if (!undo_has(pair, side, parts))
+        return find_edits ? PRESENCE_ABSENT : PRESENCE_MOOT;
+    const struct system_disk *disk = side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side];
+    bool is_made = find_edits && pair->disks[SIDE_DRIVE].medium && find_edits(pair, &edits) >= 0 &&
+                   edits_are_made(&edits, disk->volumes);
+    return is_made ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
+}
+
+static int make_files(struct pair *pair, enum side side, trial_edits *find_edits)
+{
+    AUTO(edits_free) struct edits edits = {0};
+    if (find_edits)
+        TRY(find_edits(pair, &edits));
+    return undo_edit(pair, side, &edits);
+}
+
+static enum presence check_card_files(struct pair *pair)
+{
+    return check_files(pair, SIDE_CARD, PART_TRYBOOT, kind_of(pair)->card_edits);
+}
+
+static int make_card_files(struct pair *pair)
+{
+    return make_files(pair, SIDE_CARD, kind_of(pair)->card_edits);
+}
+
+static int remove_card_files(struct pair *pair)
+{
+    TRY(undo_revert(pair, SIDE_CARD, PART_TRYBOOT));
+    /* While the card names the drive, its drivers and its mark are the redirection's to take away. */
+    if (pair->world.effects[EFFECT_REDIRECT] != PRESENCE_ABSENT || pair->record.starter.id[0])
+        return 0;
+    TRY(undo_revert(pair, SIDE_CARD, PART_DRIVERS));
+    return system_disk_change(pair_loader(pair), EDIT_REMOVE, MOVED_TO_PATH, NULL);
+}
+
+static void describe_card_files(struct pair *pair, bool applies, struct strings *lines)
+{
+    AUTO_FREE char *files = strings_join(&pair->card_files, ", ");
+    if (applies && *files)
+        strings_format(lines, "bootshift will write %s on the card, for one boot of the new root.", files);
+    else if (!applies && !pair->is_new)
+        undo_describe(pair, SIDE_CARD, PART_TRYBOOT, lines);
+}
+
+const struct effect_kind effect_card_trial_files = {"the trial's files on the card",
+                                                    true,
+                                                    check_card_files,
+                                                    make_card_files,
+                                                    remove_card_files,
+                                                    describe_card_files};
+
+static enum presence check_drive_files(struct pair *pair)
+{
+    if (!undo_has(pair, SIDE_DRIVE, PART_ALL) && chain_is_hidden(&pair->disks[SIDE_DRIVE].chain))
+        return PRESENCE_MOOT;
+    return check_files(pair, SIDE_DRIVE, PART_ALL, kind_of(pair)->drive_edits);
+}
+
+static int make_drive_files(struct pair *pair)
+{
+    return make_files(pair, SIDE_DRIVE, kind_of(pair)->drive_edits);
+}
+
+static int remove_drive_files(struct pair *pair)
+{
+    return undo_revert(pair, SIDE_DRIVE, PART_ALL);
+}
+
+const struct effect_kind effect_drive_trial_files = {
+    "the trial's files on the drive", true, check_drive_files, make_drive_files, remove_drive_files, NULL};
+
+static void this_boot(char out[BOOT_ID_SIZE])
+{
+    running_boot_id(out);
+    if (!*out)
+        copy_string(out, BOOT_ID_SIZE, "unknown");
+}
+
+/* The flag cannot be read back later, but it lasts exactly as long as the boot that set it. */
+static enum presence check_armed(struct pair *pair)
+{
+    const struct record *record = &pair->record;
+    char boot_id[BOOT_ID_SIZE];
+    this_boot(boot_id);
+    if (!kind_of(pair)->one_shot)
+        return PRESENCE_MOOT;
+    if (!streq(record->armed_boot, boot_id))
+        return PRESENCE_ABSENT;
+    return record->state.settled && state_phase(&record->state) == PHASE_TRIAL ? PRESENCE_PRESENT
+                                                                               : PRESENCE_PARTIAL;
+}
+
+static int arm(struct pair *pair)
+{
+    this_boot(pair->record.armed_boot);
+    TRY(store_record(pair, SIDE_CARD));
+    return firmware_arm(&pair->board, kind_of(pair)->one_shot, &pair->disks[SIDE_DRIVE].medium->drive);
+}
+
+static int disarm(struct pair *pair)
+{
+    TRY(firmware_disarm(&pair->board, kind_of(pair)->one_shot));
+    pair->record.armed_boot[0] = '\0';
+    pair->has_unsaved[SIDE_CARD] = true;
+    return 0;
+}
+
+static void describe_armed(struct pair *pair, bool applies, struct strings *lines)
+{
+    if (!applies && !pair->is_new)
+        strings_add(lines, "Call off the trial boot.");
+}
+
+const struct effect_kind effect_one_shot = {"the one-shot boot", false, check_armed, arm, disarm,
+                                            describe_armed};

@@ -1,0 +1,249 @@
+/* The units and hooks that call bootshift, and the gates that a trial puts on the drive's root. */
+#include "migration/effects/units.h"
+
+#include "bootshift/base/embedded.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/sysroot.h"
+#include "bootshift/migration/running.h"
+#include "bootshift/system/fallback.h"
+#include "migration/effects/kind.h"
+#include "migration/effects/program.h"
+
+#define UNITS "/etc/systemd/system/"
+#define HOOK HELPER_DIRECTORY "/kernel-hook"
+#define SHUTDOWN_UNIT "../bootshift-shutdown@.service"
+#define WATCH_PATH RUNTIME_DIR "/watch" /* the initramfs's own deadline reads it */
+
+struct item {
+    const char *path;
+    const char *data; /* its name in data/; NULL for a link */
+    const char *link;
+    bool is_refreshed_only; /* the copy's edits put it there, where it is needed */
+};
+
+static const struct item lasting[] = {
+    {"/etc/profile.d/bootshift.sh", .data = "login-message.sh"},
+    {HELPER_DIRECTORY "/run", .data = "run.sh"},
+    {HELPER_DIRECTORY "/first-boot", .data = "first-boot.sh"},
+    {HOOK, .data = "kernel-hook.sh"},
+    {HELPER_DIRECTORY "/mirror-boot", .data = "mirror-boot.sh", .is_refreshed_only = true},
+    {HELPER_DIRECTORY "/keep-boot-ini", .data = "keep-boot-ini.sh", .is_refreshed_only = true},
+    {UNITS "bootshift-first-boot.service", .data = "bootshift-first-boot.service"},
+    {UNITS "multi-user.target.wants/bootshift-first-boot.service", .link = "../bootshift-first-boot.service"},
+    {UNITS "bootshift-shutdown@.service", .data = "bootshift-shutdown@.service"},
+    {UNITS "reboot.target.wants/bootshift-shutdown@reboot.service", .link = SHUTDOWN_UNIT},
+    {UNITS "poweroff.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
+    {UNITS "halt.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
+    {UNITS "kexec.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
+    {"/etc/kernel/postinst.d/zzzz-bootshift", .link = HOOK},
+    {"/etc/kernel/postrm.d/zzzz-bootshift", .link = HOOK},
+    {"/etc/initramfs/post-update.d/zzzz-bootshift", .link = HOOK},
+    {0},
+};
+
+static const struct item deadline[] = {
+    {UNITS "bootshift-deadline.service", .data = "bootshift-deadline.service"},
+    {UNITS "emergency.target.wants/bootshift-deadline.service", .link = "../bootshift-deadline.service"},
+    {UNITS "bootshift-deadline.timer", .data = "bootshift-deadline.timer"},
+    {UNITS "sysinit.target.wants/bootshift-deadline.timer", .link = "../bootshift-deadline.timer"},
+    {0},
+};
+
+bool system_has_systemd(const struct boot_chain *chain)
+{
+    return system_has(chain, "/lib/systemd/systemd") || system_has(chain, "/usr/lib/systemd/systemd");
+}
+
+int units_check_places(const struct boot_chain *chain)
+{
+    for (const char *const *path = ARGV(RECORD_PATH, HELPER_DIRECTORY, UNITS); *path; path++) {
+        const char *type = system_closed_type(chain, *path);
+        if (type)
+            return with_remedy(
+                refuse("a migration needs %s, which is on %s, where bootshift cannot write", *path, type),
+                "Copy the disk with 'bootshift clone', and set the order with 'bootshift boot'.");
+    }
+    return 0;
+}
+
+void units_list_paths(struct strings *paths)
+{
+    STRINGS_ADD(paths, HELPER_DIRECTORY, "/etc/bootshift");
+    for (const struct item *item = lasting; item->path; item++)
+        strings_add(paths, item->path);
+    for (const struct item *item = deadline; item->path; item++)
+        strings_add(paths, item->path);
+}
+
+static bool is_in_place(const struct system_disk *disk, const struct item *item)
+{
+    if (item->is_refreshed_only && !system_has(&disk->chain, item->path))
+        return true;
+    return item->data ? system_disk_holds(disk, item->path, data_file(item->data))
+                      : system_has(&disk->chain, item->path);
+}
+
+static enum presence items_presence(const struct system_disk *disk, const struct item *items)
+{
+    bool has_all = true, has_any = false;
+    for (; items->path; items++) {
+        has_all &= is_in_place(disk, items);
+        has_any |= !items->is_refreshed_only && system_has(&disk->chain, items->path);
+    }
+    return has_all ? PRESENCE_PRESENT : has_any ? PRESENCE_PARTIAL : PRESENCE_ABSENT;
+}
+
+static int install_items(const struct system_disk *disk, const struct item *items)
+{
+    for (; items->path; items++)
+        if (!is_in_place(disk, items))
+            TRY(system_disk_change(disk, items->data ? EDIT_WRITE : EDIT_MAKE_LINK, items->path,
+                                   items->data ? data_file(items->data) : items->link));
+    return 0;
+}
+
+/* Links go before what they lead to, so that none is left dangling. */
+static int remove_items(const struct system_disk *disk, const struct item *items)
+{
+    if (!items->path)
+        return 0;
+    TRY(remove_items(disk, items + 1));
+    return items->is_refreshed_only ? 0 : system_disk_change(disk, EDIT_REMOVE, items->path, NULL);
+}
+
+static bool lacks_program(const struct pair *pair, const struct system_disk *disk)
+{
+    return system_has_systemd(&disk->chain) && !program_is_in_place(pair, disk);
+}
+
+static enum presence check_units(const struct pair *pair, enum side side)
+{
+    const struct system_disk *disk = &pair->disks[side];
+    enum presence presence = items_presence(disk, lasting);
+    if (presence == PRESENCE_ABSENT && system_has(&disk->chain, HELPER_DIRECTORY "/bin"))
+        return PRESENCE_PARTIAL;
+    return presence == PRESENCE_PRESENT && lacks_program(pair, disk) ? PRESENCE_PARTIAL : presence;
+}
+
+static int install_units(const struct pair *pair, enum side side)
+{
+    const struct system_disk *disk = &pair->disks[side];
+    if (lacks_program(pair, disk))
+        TRY(program_install(disk));
+    if (items_presence(disk, lasting) == PRESENCE_PRESENT)
+        return 0;
+    TRY(install_items(disk, lasting));
+    /* systemd has to know the shutdown unit before this boot ends. */
+    if (pair->world.running != side || !running_under_systemd() || sysroot_forbids("reload systemd") < 0)
+        return 0;
+    return run(&(struct run){
+        .argv = ARGV("systemctl", "daemon-reload"), .uninterruptible = true, .timeout_seconds = 300});
+}
+
+static enum presence check_card_units(struct pair *pair)
+{
+    return check_units(pair, SIDE_CARD);
+}
+
+static int install_card_units(struct pair *pair)
+{
+    return install_units(pair, SIDE_CARD);
+}
+
+static int remove_card_units(struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    TRY(remove_items(card, lasting));
+    TRY(program_remove(card));
+    for (const char *const *directory = ARGV(HELPER_DIRECTORY, "/etc/bootshift"); *directory; directory++) {
+        AUTO(strings_free) struct strings left = {0};
+        if (TRY(system_list(&card->chain, *directory, &left)) && !left.count)
+            TRY(system_disk_change(card, EDIT_REMOVE, *directory, NULL));
+    }
+    return 0;
+}
+
+static void describe_card_units(struct pair *pair, bool applies, struct strings *lines)
+{
+    (void)pair;
+    if (!applies)
+        strings_add(lines, "Remove bootshift's units and login message from the card.");
+}
+
+const struct effect_kind effect_card_units = {
+    "the card's units", false, check_card_units, install_card_units, remove_card_units, describe_card_units};
+
+static enum presence check_drive_units(struct pair *pair)
+{
+    return check_units(pair, SIDE_DRIVE);
+}
+
+static int install_drive_units(struct pair *pair)
+{
+    return install_units(pair, SIDE_DRIVE);
+}
+
+const struct effect_kind effect_drive_units = {"the drive's units", false, check_drive_units,
+                                               install_drive_units, NULL,  NULL};
+
+/* The two gates are words in one file. */
+static bool is_behind(const struct system_disk *drive)
+{
+    return system_disk_holds(drive, ON_TRIAL_PATH, "behind\n");
+}
+
+static bool has_trial_word(const struct system_disk *drive)
+{
+    return system_has(&drive->chain, ON_TRIAL_PATH) && !is_behind(drive);
+}
+
+static enum presence check_trial_gate(struct pair *pair)
+{
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    enum presence units = items_presence(drive, deadline);
+    bool has_word = has_trial_word(drive);
+    /* A new trial does not inherit the last one's "started". */
+    if (has_word && pair->is_new && !system_disk_holds(drive, ON_TRIAL_PATH, "pending\n"))
+        return PRESENCE_PARTIAL;
+    return units == (has_word ? PRESENCE_PRESENT : PRESENCE_ABSENT) ? units : PRESENCE_PARTIAL;
+}
+
+static int start_trial(struct pair *pair)
+{
+    TRY(install_items(&pair->disks[SIDE_DRIVE], deadline));
+    return system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "pending\n");
+}
+
+static int end_trial(struct pair *pair)
+{
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    AUTO_FREE char *watch = sys_path(WATCH_PATH);
+    if (pair->world.running == SIDE_DRIVE && sys_exists(WATCH_PATH))
+        TRY(file_poke(watch, "off\n"));
+    if (has_trial_word(drive))
+        TRY(system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL));
+    return remove_items(drive, deadline);
+}
+
+const struct effect_kind effect_trial_gate = {"the trial's gate", false,     check_trial_gate,
+                                              start_trial,        end_trial, NULL};
+
+static enum presence check_behind_gate(struct pair *pair)
+{
+    return is_behind(&pair->disks[SIDE_DRIVE]) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
+}
+
+static int close_gate(struct pair *pair)
+{
+    return system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "behind\n");
+}
+
+static int open_gate(struct pair *pair)
+{
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    return is_behind(drive) ? system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL) : 0;
+}
+
+const struct effect_kind effect_behind_gate = {
+    "the catch-up's gate", false, check_behind_gate, close_gate, open_gate, NULL};

@@ -1,0 +1,176 @@
+#include "migration/level_plan.h"
+
+#include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/commands/comparison.h"
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/shared_boot.h"
+#include "migration/effects/undo.h"
+#include "migration/effects/units.h"
+
+#include <string.h>
+
+/* Each disk's own part of the migration. */
+static const char *const own_files[] = {RECORD_PATH,
+                                        MESSAGE_PATH,
+                                        ROLE_PATH,
+                                        ON_TRIAL_PATH,
+                                        MOVED_TO_PATH,
+                                        DEFAULT_STATE_DIR "/copied-modules",
+                                        DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE};
+
+/* While the card's boot files start the board, they are not overwritten. The drive's upgrades are in them. */
+static bool spares_boot(const struct pair *pair, enum side target)
+{
+    return target == SIDE_CARD && pair->record.state.way.card_starts_drive && !pair->record.starter.id[0];
+}
+
+/* A drive that the firmware may prefer stays hidden while it is a mixture of old and new. */
+static bool stays_hidden(const struct pair *pair, enum side target)
+{
+    return target == SIDE_DRIVE && pair->world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+}
+
+/* The path of a file itself, whether or not it is a link. */
+static int locate(const struct boot_chain *chain, const char *path, unsigned partition, struct strings *out)
+{
+    AUTO(edits_free) struct edits located = {0};
+    TRY(system_edit(chain, EDIT_REMOVE, path, NULL, "", &located));
+    if (located.items[0].partition == partition)
+        strings_add(out, located.items[0].path);
+    return 0;
+}
+
+static int list_spared(const struct pair *pair, enum side target, unsigned partition, struct strings *out)
+{
+    const struct boot_chain *source = &pair->disks[other_side(target)].chain;
+    for (size_t i = 0; i < COUNT_OF(own_files); i++)
+        TRY(locate(source, own_files[i], partition, out));
+    if (spares_boot(pair, target) && partition == source->boot)
+        strings_format(out, "%s%s", source->boot == source->root ? chain_subvolume(source) : "",
+                       source->boot == source->root ? "/boot" : "/");
+    return 0;
+}
+
+static bool lies_in(const struct strings *places, const char *path)
+{
+    FOR_EACH (place, places)
+        if (streq(*place, "/") || streq(*place, path) ||
+            (starts_with(path, *place) && path[strlen(*place)] == '/'))
+            return true;
+    return false;
+}
+
+static int drop_spared(const struct pair *pair, enum side target, struct edits *all, struct edits *out)
+{
+    FOR_EACH (edit, all) {
+        AUTO(strings_free) struct strings spared = {0};
+        TRY(list_spared(pair, target, edit->partition, &spared));
+        if (!lies_in(&spared, edit->path)) {
+            *LIST_APPEND(out) = *edit;
+            *edit = (struct edit){0};
+        }
+    }
+    return 0;
+}
+
+/* The source's file, or what the edits make of it, goes to the hidden name. */
+static int write_hidden(const struct system_disk *source, const struct edit *rename, struct edits *edits)
+{
+    struct volume *volume;
+    FOR_EACH (edit, edits)
+        if (edit->kind == EDIT_WRITE && edit->partition == rename->partition &&
+            streq(edit->path, rename->path)) {
+            free_pointer(&edit->path);
+            edit->path = xstrdup(rename->content.data);
+            return 0;
+        }
+    TRY(volumes_get(source->volumes, rename->partition, &volume));
+    struct edit *edit =
+        edits_add(edits, EDIT_WRITE, rename->partition, rename->content.data, "copy it, hidden");
+    return volume_read(volume, rename->path, INITRAMFS_LIMIT, &edit->content);
+}
+
+int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
+{
+    const struct system_disk *source = &pair->disks[other_side(target)];
+    AUTO(edits_free) struct edits all = {0};
+    AUTO(edits_free) struct edits renames = {0};
+    AUTO(notes_free) struct notes told_before = {0};
+    struct retarget to = pair_destination(pair, target);
+    to.root_only = pair->record.state.way.root_only && (target == SIDE_DRIVE || pair->record.starter.id[0]);
+    to.has_card = true;
+    TRY(chain_retarget(&source->chain, &to, &all, &told_before));
+    TRY(drop_spared(pair, target, &all, out));
+    if (stays_hidden(pair, target))
+        TRY(chain_hide(&source->chain, &renames));
+    FOR_EACH (rename, &renames)
+        if (rename->kind == EDIT_RENAME)
+            TRY(write_hidden(source, rename, out));
+    return 0;
+}
+
+static int list_ignored(struct pair *pair, enum side target, struct level_partition *partition)
+{
+    AUTO(strings_free) struct strings units = {0};
+    units_list_paths(&units);
+    FOR_EACH (path, &units)
+        TRY(locate(&pair->disks[other_side(target)].chain, *path, partition->number, &partition->ignored));
+    undo_list_paths(pair, target, partition->number, &partition->ignored);
+    return 0;
+}
+
+static int add_partition(struct pair *pair, enum side target, unsigned number, const struct edits *renames,
+                         struct level *level)
+{
+    AUTO(strings_free) struct strings spared = {0};
+    TRY(list_spared(pair, target, number, &spared));
+    if (strings_contain(&spared, "/"))
+        return 0;
+    FOR_EACH (rename, renames)
+        if (rename->kind == EDIT_RENAME && rename->partition == number)
+            STRINGS_ADD(&spared, rename->path, rename->content.data);
+    struct level_partition *partition = level_add(level, number);
+    partition->spared = spared;
+    spared = (struct strings){0};
+    if (target == SIDE_DRIVE && number == pair->record.disks[target].root)
+        partition->excludes = &pair->record.excludes;
+    return list_ignored(pair, target, partition);
+}
+
+int level_plan(struct pair *pair, enum side target, struct level *out)
+{
+    const struct system_disk *from = &pair->disks[other_side(target)], *to = &pair->disks[target];
+    AUTO(edits_free) struct edits renames = {0};
+    *out = (struct level){.source = from->medium,
+                          .target = to->medium,
+                          .source_table = from->table,
+                          .target_table = to->table,
+                          .aside = target == SIDE_DRIVE ? ASIDE_DIRECTORY : NULL,
+                          .tolerate_outrun = true,
+                          .notes = pair->notes};
+    if (stays_hidden(pair, target))
+        TRY(chain_hide(&from->chain, &renames));
+    FOR_EACH (partition, from->table) {
+        const struct partition *twin = table_find(to->table, partition->number);
+        if (twin && streq(twin->fs.type, partition->fs.type) && !partition->extended)
+            TRY(add_partition(pair, target, partition->number, &renames, out));
+        else if (!partition->extended)
+            note_add(pair->notes, NOTE_WARNING, "partition-left",
+                     "Partition %u of the %s has no counterpart on the %s, and is not copied.",
+                     partition->number, side_name(other_side(target)), side_name(target));
+    }
+    return 0;
+}
+
+int level_plan_finish(struct pair *pair, enum side target)
+{
+    struct system_disk *card = &pair->disks[SIDE_CARD];
+    AUTO(edits_free) struct edits edits = {0};
+    if (!spares_boot(pair, target) || !pair->record.state.way.root_only)
+        return 0;
+    TRY(chain_leave_root_only(&card->chain, card->table, &edits));
+    TRY(edits_apply(&edits, card->volumes));
+    return system_disk_reload(card);
+}

@@ -1,0 +1,14 @@
+/* What a catch-up copies, what it leaves alone, and how it edits its target afterwards. */
+#pragma once
+
+#include "bootshift/clone/level.h"
+#include "bootshift/migration/pair.h"
+
+#define ASIDE_DIRECTORY "/bootshift-set-aside"
+
+/* With both disks loaded. */
+int level_plan(struct pair *pair, enum side target, struct level *out);
+/* From the source's files alone: the edits that make their copies name the target. */
+int level_plan_edits(struct pair *pair, enum side target, struct edits *out);
+/* After those, with the target loaded again: a card that got a root-only drive's files stands alone again. */
+int level_plan_finish(struct pair *pair, enum side target);

@@ -1,0 +1,54 @@
+#include "migration/record/store.h"
+
+#include "bootshift/base/file.h"
+#include "bootshift/migration/explain.h"
+#include "bootshift/migration/running.h"
+
+/* NULL on a card that has been rolled back, which is an ordinary card again. */
+static const char *role_of(const struct state *state, enum side side)
+{
+    enum phase phase = state_phase(state);
+    if (side == SIDE_DRIVE)
+        return phase == PHASE_DRIVE ? ROLE_CURRENT : phase == PHASE_TRIAL ? "trial\n" : "old\n";
+    if (phase == PHASE_CARD)
+        return state->goal == GOAL_ROLLED_BACK ? NULL : ROLE_CURRENT;
+    return phase == PHASE_DRIVE ? "old\n" : "leaving\n";
+}
+
+int store_write(const struct system_disk *disk, const struct record *record, enum side side)
+{
+    AUTO(text_free) struct text document = {0};
+    AUTO(text_free) struct text message = {0};
+    const char *role = role_of(&record->state, side);
+    record_print(record, side, &document);
+    text_add_string(&message, "bootshift: ");
+    bool is_news = explain_record(record, side, &message) || side == SIDE_DRIVE;
+    text_add_string(&message, "\n");
+    TRY(system_disk_change(disk, EDIT_WRITE, RECORD_PATH, document.data));
+    TRY(system_disk_change(disk, role ? EDIT_WRITE : EDIT_REMOVE, ROLE_PATH, role));
+    return system_disk_change(disk, is_news ? EDIT_WRITE : EDIT_REMOVE, MESSAGE_PATH, message.data);
+}
+
+static int store_in_state_dir(const struct pair *pair, const struct record *record)
+{
+    AUTO_FREE char *path = state_dir_record_path(pair->settings);
+    AUTO(text_free) struct text text = {0};
+    if (!path)
+        return 0;
+    record_print(record, SIDE_NEITHER, &text);
+    TRY(directory_make(pair->settings->state_dir, 0755));
+    return file_replace(path, text.data, text.size, 0644);
+}
+
+int store_record(struct pair *pair, enum side side)
+{
+    struct record record = pair->record;
+    record.state = pair->world.disks[side].copy;
+    TRY(store_write(&pair->disks[side], &record, side));
+    pair->has_unsaved[side] = false;
+    /* The disks' copies are the ones that count. */
+    if (store_in_state_dir(pair, &record) < 0)
+        note_add(pair->notes, NOTE_WARNING, "bad-record", "The record in --state-dir is out of date: %s.",
+                 error_last()->cause);
+    return 0;
+}

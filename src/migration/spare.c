@@ -1,0 +1,106 @@
+#include "bootshift/migration/spare.h"
+
+#include "bootshift/base/progress.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/shared_boot.h"
+
+void spare_release(struct spare *spare)
+{
+    edits_free(&spare->reunion);
+}
+
+static int reunite(void *context, struct volumes *copy)
+{
+    const struct spare *spare = context;
+    return edits_apply(&spare->reunion, copy);
+}
+
+/* The copy first becomes what the drive would be if it booted alone. The usual edits then follow. */
+static int plan_reunion(struct spare *spare, struct pair *pair)
+{
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE], *card = pair_loader(pair);
+    AUTO(text_free) struct text mark = {0};
+    TRY(chain_reveal(&drive->chain, &spare->reunion));
+    if (!chain_keeps_own_boot(&drive->chain))
+        TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));
+    TRY(chain_leave_root_only(&drive->chain, card->table, &spare->reunion));
+    /* After a rollback the card's files name the card. */
+    moved_to_add(card->table, &mark);
+    TRY(system_edit(&drive->chain, EDIT_WRITE, MOVED_TO_PATH, mark.data, "", &spare->reunion));
+    spare->clone->prepare_copy = reunite;
+    spare->clone->prepare_context = spare;
+    spare->clone->retarget.has_card = true;
+    note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
+             "The copy gets the kernel and boot files of the card, %s, and so boots alone.",
+             card->medium->path);
+    return 0;
+}
+
+static void note_update(const struct pair *pair, enum side target, struct notes *notes)
+{
+    const struct state *state = &pair->record.state;
+    enum side next = state_destination(state);
+    if (target == SIDE_CARD && next == SIDE_DRIVE && state->way.needs_manual_step &&
+        route_of(&pair->world).side != SIDE_DRIVE)
+        note_set_remedy(note_add(notes, NOTE_WARNING, "next-boot-changes",
+                                 "The board starts this card, and not the drive, whenever it is in."),
+                        "Take it out before the next boot.");
+    else
+        note_add(notes, NOTE_INFO, "next-boot", "The board goes on starting the %s.", side_name(next));
+}
+
+int spare_prepare(struct spare *spare)
+{
+    struct clone *clone = spare->clone;
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(spare->settings, &unused);
+    if (!clone->chain.has_system || !system_has(&clone->chain, RECORD_PATH) ||
+        clone->input.options.keep_ids || pair_open(pair, clone->source.path) <= 0)
+        return 0;
+    const struct record *record = &pair->record;
+    enum side source = pair->world.anchor, target = record_side_of(record, &clone->target_table);
+    spare->updates_own_pair = clone->request.update && target == other_side(source);
+    if (spare->updates_own_pair)
+        note_update(pair, target, clone->notes);
+    if (source != SIDE_DRIVE)
+        return 0;
+    if (!spare->updates_own_pair && record->state.way.card_starts_drive &&
+        state_destination(&record->state) == SIDE_DRIVE)
+        note_set_remedy(note_add(clone->notes, NOTE_INFO, "card-names-source",
+                                 "The card's boot files name %s, not this copy. If you swap the drives and "
+                                 "leave the card in, the card's old system starts.",
+                                 clone->source.path),
+                        "To start the copy from now on, run 'sudo bootshift switch %s' afterwards.",
+                        clone->target.path);
+    return clone->chain.kernel_is_elsewhere && pair_loader(pair)->chain.has_system ? plan_reunion(spare, pair)
+                                                                                   : 0;
+}
+
+int spare_finish(struct spare *spare)
+{
+    struct clone *clone = spare->clone;
+    AUTO(pair_free) struct pair *pair = pair_new(spare->settings, clone->notes);
+    AUTO_FREE char *target = xstrdup(clone->target.path);
+    if (!spare->updates_own_pair)
+        return 0;
+    /* The claim would keep the migration off the target too. */
+    medium_close(&clone->target);
+    TRY(medium_open(target, &clone->target));
+    if (!TRY(pair_open(pair, clone->source.path)))
+        return 0;
+    enum side side = other_side(pair->world.anchor);
+    progress_step("Keeping the board on the %s", side_name(state_destination(&pair->record.state)));
+    if (!pair->disks[side].chain.has_system)
+        return fail("%s cannot be read after the update", target);
+    pair->disks[side].is_unused_copy = true;
+    for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)
+        pair_make_writable(pair, each);
+    pair_observe(pair);
+    pair->record.disks[side].instant = clone->outcome.instant / 1000000000;
+    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+    pair_run(pair, side == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_REVIEW);
+    TRY(pair_require_done(pair));
+    return pair_close(pair);
+}

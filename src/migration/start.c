@@ -1,0 +1,186 @@
+/* Choosing how a board gets to its drive, and setting out. */
+#include "bootshift/migration/start.h"
+
+#include "bootshift/base/file.h"
+#include "bootshift/base/units.h"
+#include "bootshift/disk/claim.h"
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/shared_boot.h"
+#include "migration/effects/units.h"
+#include "migration/trial/kinds.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/statvfs.h>
+
+#define RECORD_ROOM (256 * KIB)
+
+/* A one-shot boot is a trial only while the lasting order still leads to the card. */
+static unsigned usable_one_shots(struct pair *pair, enum preference preference)
+{
+    const struct record *record = &pair->record;
+    struct firmware_state firmware = {0};
+    if (pair->world.running != SIDE_CARD || preference == PREFERS_DRIVE ||
+        (record->card_is_a_drive && !(record->starter.id[0] && record->state.way.root_only)) ||
+        (!record->state.way.root_only && firmware_change_is_empty(pair->firmware)))
+        return 0;
+    unsigned offered = firmware_one_shots(&pair->board);
+    if (offered)
+        firmware_read(&pair->board, system_disk_boot(pair_loader(pair)), &firmware);
+    /* Flashing a staged update resets the board, which forgets the one-shot. */
+    return firmware.staged_order[0] ? 0 : offered;
+}
+
+static void choose_way(struct pair *pair, enum preference preference)
+{
+    struct record *record = &pair->record;
+    struct way *way = &record->state.way;
+    const struct boot_chain *loader = &pair_loader(pair)->chain;
+    if (!system_has_systemd(&pair->disks[SIDE_CARD].chain))
+        pair->no_trial_because = "the system has no systemd to report a good boot";
+    else if ((way->trial = trial_choose(pair, usable_one_shots(pair, preference))) == TRIAL_NONE)
+        pair->no_trial_because =
+            "there is neither a one-shot boot to use nor an initramfs that bootshift can add to";
+    /* Between two drives the firmware's choice is not known, whatever it thinks of cards. */
+    if (record->card_is_a_drive && !record->starter.id[0])
+        preference = PREFERS_UNKNOWN;
+    bool card_may_win = preference == PREFERS_CARD || preference == PREFERS_UNKNOWN;
+    bool order_is_left = preference == PREFERS_BY_ORDER && firmware_change_is_empty(pair->firmware) &&
+                         firmware_change_by_hand(pair->firmware)->count;
+    way->drive_may_win = preference == PREFERS_DRIVE || preference == PREFERS_UNKNOWN;
+    way->sets_order = !firmware_change_is_empty(pair->firmware) || record->firmware_undo;
+    /* In full mode the card must still boot alone, so it may name the drive only with the fallback. */
+    way->card_starts_drive = way->root_only || record->starter.id[0] ||
+                             (card_may_win && way->trial != TRIAL_NONE && !way_is_one_shot(way) &&
+                              chain_loader_names_root(loader));
+    way->needs_manual_step = !way->card_starts_drive && (card_may_win || order_is_left);
+    /* With u-boot-menu the drive's own kernel is kept current, so it does no harm if that one starts. */
+    bool may_start_frozen_kernel =
+        preference == PREFERS_UNKNOWN && !pair->board.is_generic && !chain_would_keep_own_boot(loader);
+    way->hides_drive = way->root_only && (preference == PREFERS_DRIVE || may_start_frozen_kernel);
+}
+
+/* Working the card's edits out now brings their refusals before the first write. */
+static int foresee_card_edits(struct pair *pair)
+{
+    const struct way *way = &pair->record.state.way;
+    const struct trial_kind *kind = trial_kind(way->trial);
+    const struct boot_chain *loader = &pair_loader(pair)->chain;
+    struct retarget to = pair_destination(pair, SIDE_DRIVE);
+    AUTO(edits_free) struct edits edits = {0};
+    if (kind->card_edits) {
+        TRY(kind->card_edits(pair, &edits));
+    } else if (way->card_starts_drive) {
+        if (way->trial != TRIAL_NONE)
+            fallback_edits(pair, loader, true, &edits);
+        TRY(chain_redirect(loader, &to, &edits, pair->notes));
+    }
+    FOR_EACH (edit, &edits)
+        if (!strings_contain(&pair->card_files, edit->path))
+            strings_add(&pair->card_files, edit->path);
+    return 0;
+}
+
+static int check_card_takes_writes(const struct pair *pair, const struct system_disk *card)
+{
+    struct volume *root;
+    struct statvfs usage;
+    int is_protected = 0;
+    if (!pair->settings->dry_run)
+        TRY(claim_check_sysroot(card->medium));
+    if (!card->medium->is_image && ioctl(card->medium->fd, BLKROGET, &is_protected) == 0 && is_protected)
+        return with_remedy(
+            refuse("%s is read-only, and the boot switch has to be written to it", card->medium->path),
+            "Slide its lock back, or copy it with 'bootshift clone'.");
+    if (TRY(volumes_get(card->volumes, card->chain.root, &root)) && volume_directory(root) &&
+        statvfs(volume_directory(root), &usage) == 0 &&
+        (uint64_t)usage.f_bfree * usage.f_frsize < RECORD_ROOM)
+        return with_remedy(
+            refuse("the root of %s is full, and the migration's record has to go there", card->medium->path),
+            "Remove a few files from it.");
+    return 0;
+}
+
+static int open_starter(struct pair *pair, const struct recorded_disk *starter)
+{
+    pair->record.starter = *starter;
+    if (!starter->id[0])
+        return 0;
+    if (!TRY(system_disk_find(starter, &pair->starter)))
+        return with_remedy(
+            refuse("the card that starts this system, with the disk ID %s, is not attached", starter->id),
+            "Put it in, and try again.");
+    TRY(system_disk_load(&pair->starter, false));
+    return check_card_takes_writes(pair, &pair->starter);
+}
+
+static int make_record(struct pair *pair, const struct succession *succession, enum boot_mode mode)
+{
+    struct record *record = &pair->record;
+    enum bus bus = pair->disks[SIDE_CARD].medium->drive.bus;
+    pair->is_new = true;
+    do
+        TRY(random_fill(&record->state.id, sizeof(record->state.id)));
+    while (!record->state.id);
+    record->state.replaces = succession->earlier.state.id;
+    record->state.way.root_only = mode == BOOT_MODE_ROOT_ONLY;
+    record->may_update_firmware = pair->settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE);
+    record->card_is_a_drive = succession->side == SIDE_DRIVE ||
+                              (succession->side && succession->earlier.card_is_a_drive) ||
+                              (pair->world.running == SIDE_CARD && bus >= BUS_USB);
+    record->card_undo = record->card_undo ? record->card_undo : json_object_new_array();
+    record->trial_undo = record->trial_undo ? record->trial_undo : json_object_new_array();
+    COPY_STRING(record->board, pair->board.profile.id);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        system_disk_describe(&pair->disks[side], &record->disks[side]);
+    return open_starter(pair, &succession->starter);
+}
+
+int start_arrange(struct pair *pair, const struct succession *succession, enum boot_mode mode,
+                  bool catches_up)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    const struct drive *drive = &pair->disks[SIDE_DRIVE].medium->drive;
+    if (card->chain.kernel_is_elsewhere && !succession->starter.id[0])
+        return with_remedy(
+            refuse("%s boots through another disk, of which bootshift has no record", card->medium->path),
+            "Use 'bootshift clone --keep-ids', and put the copy in its place.");
+    TRY(units_check_places(&card->chain));
+    TRY(check_card_takes_writes(pair, card));
+    TRY(make_record(pair, succession, mode));
+    pair->board.boot_bus = card->medium->drive.bus;
+    TRY(firmware_prepare(&pair->board, drive, pair->record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
+                         system_disk_boot(card), &pair->firmware));
+    choose_way(pair, firmware_preference(&pair->board, drive));
+    pair->record.state.behind = catches_up;
+    pair->record.state.way.catches_up = catches_up && pair->world.running == SIDE_CARD;
+    return foresee_card_edits(pair);
+}
+
+int start_run(struct pair *pair)
+{
+    pair->world.anchor = SIDE_CARD;
+    pair->has_failure = false;
+    pair_observe(pair);
+    pair_run(pair, EVENT_START);
+    if (pair_require_done(pair) >= 0)
+        return 0;
+    struct error cause = *error_last();
+    pair->world.firmware_failed = pair->world.disks[SIDE_CARD].is_failing = false;
+    pair_observe(pair);
+    pair_run(pair, EVENT_GIVE_UP);
+    if (pair_require_done(pair) < 0)
+        note_set_remedy(
+            note_add(pair->notes, NOTE_WARNING, "switch-interrupted", "The switch could not be taken back."),
+            "Run 'sudo bootshift rollback' before you reboot.");
+    *error_last() = cause;
+    return ERROR_FAILED;
+}
+
+bool start_takes_reboot(const struct pair *pair)
+{
+    return pair->runs_here && !pair->record.state.way.needs_manual_step;
+}

@@ -1,0 +1,101 @@
+/* A new migration in words and in JSON. */
+#include "bootshift/migration/apply.h"
+#include "bootshift/migration/start.h"
+#include "migration/trial/kinds.h"
+
+/* The state machine says what will be done, from a world in which nothing has been done yet. */
+static void describe_steps(struct pair *pair, struct strings *lines)
+{
+    const struct way *way = &pair->record.state.way;
+    AUTO(strings_free) struct strings later = {0};
+    struct world world = {.anchor = SIDE_CARD, .running = SIDE_CARD, .boot_is_good = true};
+    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
+        world.effects[effect] = pair->world.effects[effect] ? pair->world.effects[effect] : PRESENCE_ABSENT;
+    world.disks[SIDE_DRIVE].access = ACCESS_WRITABLE;
+    world.disks[SIDE_CARD] =
+        (struct observed_disk){.access = ACCESS_WRITABLE, .status = COPY_GOOD, .copy = pair->record.state};
+    world.disks[SIDE_CARD].copy.behind = false;
+    struct decision decision = decide(&world, EVENT_START);
+    pair_describe(pair, &decision, lines);
+    FOR_EACH (step, &decision)
+        world_advance(&world, &decision, step);
+    world.running = SIDE_DRIVE;
+    decision = decide(&world, EVENT_BOOT);
+    if (way_is_one_shot(way))
+        pair_describe(pair, &decision, &later);
+    FOR_EACH (line, &later)
+        strings_format(lines, "After the first good boot, %s", *line);
+    if (way->needs_manual_step)
+        strings_add(lines,
+                    "The card's boot files and the firmware stay as they are; the last step is yours.");
+    else if (!way->card_starts_drive && !way->sets_order)
+        strings_add(lines, "The firmware already tries the drive first.");
+}
+
+void start_describe(struct pair *pair, struct strings *lines)
+{
+    const struct state *state = &pair->record.state;
+    const char *promise = trial_kind(state->way.trial)->promise;
+    describe_steps(pair, lines);
+    if (state->proven)
+        strings_add(lines, "The board runs from the drive now, so there is no trial.");
+    else if (promise)
+        strings_add(lines, promise);
+    else
+        strings_format(lines, "No trial boot is possible: %s. If the board does not come up, %s.",
+                       pair->no_trial_because,
+                       state->way.card_starts_drive
+                           ? "put the card into another computer and run 'bootshift rollback --from CARD'"
+                           : "unplug the drive and start it from the card");
+    if (!state->way.needs_manual_step)
+        strings_format(lines, "The next boot%s starts the drive.",
+                       state->behind ? " after the catch-up" : "");
+}
+
+void start_next_steps(const struct pair *pair, bool reboots, struct strings *lines)
+{
+    const struct state *state = &pair->record.state;
+    const struct way *way = &state->way;
+    const struct strings *by_hand = firmware_change_by_hand(pair->firmware);
+    if (state->behind && !way->catches_up)
+        strings_add(
+            lines,
+            "Stop whatever writes to the card, and run 'sudo bootshift catch-up --from CARD'. That copies "
+            "the latest changes and makes the switch.");
+    if (way->needs_manual_step && !by_hand->count)
+        strings_format(
+            lines,
+            "Shut the board down, take the %s out and start it with the new drive alone: while both are "
+            "in, the board may start either.",
+            pair->record.card_is_a_drive ? "old drive" : "card");
+    else if (!pair->runs_here)
+        strings_add(lines, "Start the board with both the card and the drive attached.");
+    else if (!way->needs_manual_step && !reboots && !state->proven)
+        strings_format(
+            lines, "%s: sudo reboot%s",
+            way->catches_up ? "Reboot whenever you like; nothing written until then is lost" : "Reboot now",
+            way_is_one_shot(way) ? " (a power-off would forget the trial, and start the card)" : "");
+    FOR_EACH (step, by_hand)
+        strings_add(lines, *step);
+    strings_add(lines,
+                "Then 'bootshift verify' confirms the new root; 'bootshift rollback' is the way back.");
+    if (way->root_only)
+        strings_add(lines, "The card must stay in: it holds the loader and the kernel.");
+    else if (way->card_starts_drive && !pair->runs_here)
+        strings_add(
+            lines,
+            "Once the drive has proved itself, take the card out, or install bootshift on the board: "
+            "without that, kernel upgrades do not reach the card, whose kernel is the one that starts.");
+}
+
+void start_json(const struct pair *pair, json_object *result)
+{
+    json_object *object = json_set_object(result, "switch");
+    AUTO(strings_free) struct strings steps = {0};
+    record_summary(&pair->record, SIDE_NEITHER, object);
+    json_set_string(object, "no_trial_because", pair->no_trial_because);
+    json_set_string(object, "firmware", firmware_change_summary(pair->firmware));
+    json_set_strings(object, "card_files", &pair->card_files);
+    start_next_steps(pair, false, &steps);
+    json_set_strings(object, "next_steps", &steps);
+}

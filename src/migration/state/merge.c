@@ -1,0 +1,58 @@
+/* Two copies of a record become one state. */
+#include "bootshift/migration/state.h"
+
+static struct state combine(const struct state *card, const struct state *drive)
+{
+    bool is_level = card->goal == drive->goal && card->sequence == drive->sequence;
+    bool drive_leads =
+        card->goal != drive->goal ? drive->goal > card->goal : drive->sequence > card->sequence;
+    struct state state = drive_leads ? *drive : *card;
+    state.sequence = card->sequence > drive->sequence ? card->sequence : drive->sequence;
+    state.proven = card->proven || drive->proven;
+    bool card_went_on = card->goal == GOAL_GIVEN_UP || (card->behind && card->sequence >= drive->sequence);
+    state.diverged =
+        card->diverged || drive->diverged || (drive_leads && drive->goal == GOAL_DRIVE && card_went_on);
+    if (is_level) {
+        /* A crash between the two last saves leaves the run unfinished. */
+        state.settled = card->settled && drive->settled;
+        state.expects_drive = card->expects_drive && drive->expects_drive;
+    }
+    return state;
+}
+
+/* The other disk's migration is not this one's to overrule, so this one ends. */
+static void supersede(struct state *state, enum side anchor)
+{
+    enum goal goal = anchor == SIDE_DRIVE ? GOAL_RETIRED : GOAL_DRIVE;
+    if (state->goal >= goal)
+        return;
+    state->goal = goal;
+    state->proven |= anchor == SIDE_CARD; /* a drive that has been moved on from was in use */
+    state->behind = state->torn = state->expects_drive = false;
+    state->sequence++;
+}
+
+struct merged merge(const struct world *world)
+{
+    enum side anchor = world->anchor, other = other_side(anchor);
+    const struct state *own = &world->disks[anchor].copy, *theirs = &world->disks[other].copy;
+    struct merged merged = {.state = *own, .is_ours = {[SIDE_CARD] = true, [SIDE_DRIVE] = true}};
+    if (world->disks[other].access < ACCESS_READ_ONLY)
+        return merged;
+    if (world->disks[other].status != COPY_GOOD) {
+        /* Only a switch that was cut short explains a missing copy. A card may have been flashed anew. */
+        merged.is_ours[other] = world->disks[other].status == COPY_NONE && !own->settled;
+    } else if (theirs->id == own->id) {
+        merged.state = combine(&world->disks[SIDE_CARD].copy, &world->disks[SIDE_DRIVE].copy);
+    } else if (own->replaces == theirs->id) {
+        return merged;
+    } else if (world->copies_are_of_one_pair) {
+        /* A new migration of the same two disks reaches the card first. */
+        merged.state = theirs->replaces == own->id ? *theirs : world->disks[SIDE_CARD].copy;
+    } else {
+        merged.is_ours[other] = false;
+        merged.is_superseded = true;
+        supersede(&merged.state, anchor);
+    }
+    return merged;
+}
