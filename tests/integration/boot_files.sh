@@ -146,3 +146,14 @@ test_verify_of_the_running_system() {
     expect 0 on_board verify -J
     assert_json '.root.device == "/dev/sda2" and .boot.device == "/dev/sda1" and .root.bus == "usb"'
 }
+
+# As with Debian 11's klibc, where only kmod, under the name modprobe, can load a module.
+test_added_drivers_load_without_insmod() {
+    mkdir -p system/{bootshift,tools,usr/lib}
+    ln -s usr/lib system/lib
+    ln -s /usr/bin/ln system/tools/ln
+    cp "$(readlink -f "$(command -v modprobe)")" system/tools/modprobe
+    { cat "$ROOT/data/initramfs-drivers.sh" && echo 'bootshift_load /bootshift/absent.ko'; } >system/script
+    expect 1 in_system "$WORK/system" /usr/bin/env PATH=/tools /bin/sh /script
+    assert_said 'insmod: ERROR: could not load module /bootshift/absent.ko'
+}
