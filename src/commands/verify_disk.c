@@ -7,6 +7,7 @@
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/system/chain.h"
+#include "bootshift/system/system.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -53,9 +54,12 @@ static int check_chain(const struct medium *medium, const struct table *table, u
     const char *running =
         !medium->is_image && drive_holds_root(medium->drive.name) ? medium->drive.name : NULL;
     list_neighbours(medium, &others);
-    return chain_check(
-        &(struct attached_disk){medium->path, table, volumes, {.running_name = running, .root = root}},
-        others.items, others.count, notes);
+    const struct attached_disk disk = {medium->path, table, volumes, {.running_name = running, .root = root}};
+    AUTO(chain_free) struct boot_chain chain = {0};
+    int has_system = TRY(chain_check(&disk, others.items, others.count, notes));
+    if (has_system && !notes_first(notes, NOTE_FAULT) && chain_load(volumes, table, &disk.hints, &chain) >= 0)
+        chain_check_initramfs(&chain, medium->path, notes);
+    return has_system;
 }
 
 int verify_running_disk(const char *name, unsigned root, struct notes *notes)
@@ -96,8 +100,7 @@ int verify_disk(const char *name, unsigned root, struct notes *notes)
         note_add(notes, NOTE_FAULT, "unreadable", "%s: %s.", medium.path, error_last()->cause);
     /* clone only warns of these, since the source has them too. verify counts them as faults. */
     FOR_EACH (note, notes)
-        if (streq(note->code, CHAIN_MISSING_KERNEL) || streq(note->code, CHAIN_NO_SYSTEM) ||
-            streq(note->code, CHAIN_MISSING_INIT) || streq(note->code, CHAIN_HIDDEN))
+        if (note_verdict(note) == VERDICT_WILL_NOT_BOOT)
             note->level = NOTE_FAULT;
     return has_system > 0;
 }

@@ -16,7 +16,7 @@ static const char *const reasons[REASON_COUNT] = {
 static const char *explain_waiting(const struct record *record, struct text *out)
 {
     const struct state *state = &record->state;
-    if (state->reason == REASON_NOT_STARTED && way_is_one_shot(&state->way))
+    if (state->reason == REASON_NOT_STARTED && way_is_lost_with_power(&state->way))
         text_add_string(
             out, "The card has started again, with all of its data: a power-off forgets the trial boot, "
                  "so use 'sudo reboot'. ");
@@ -167,7 +167,7 @@ char *explain_route(struct route route)
 {
     static const char *const because[] = {
         [ROUTE_ONLY_DISK] = "the other disk is not attached",
-        [ROUTE_ONE_SHOT] = "the firmware has been asked for one trial boot",
+        [ROUTE_ONE_SHOT] = "it is due one trial boot",
         [ROUTE_FIRMWARE] = "the firmware tries it first",
         [ROUTE_DRIVE_HIDDEN] = "the drive's boot files are hidden",
         [ROUTE_CARD_FILES] = "the card's boot files name it",

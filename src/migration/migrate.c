@@ -12,6 +12,7 @@
 #include "bootshift/migration/bystander.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
+#include "migration/appliance.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -80,12 +81,25 @@ static int run_benchmark(struct migration *migration, const struct comparison_re
     return comparison_save(migration->comparison, migration->pair->settings->state_dir);
 }
 
+/* Returns 1 for an appliance. */
 static int check_system(const struct clone *clone)
 {
-    if (!clone->chain.has_system || clone->chain.root_flaw)
-        return with_remedy(refuse("%s holds no system to migrate", clone->source.path),
+    const char *source = clone->source.path, *target = clone->target.path;
+    AUTO_FREE char *fixed = chain_fixed_ids_reason(&clone->chain);
+    if (fixed)
+        return with_remedy(refuse("the system cannot be migrated: %s", fixed),
+                           "Run 'sudo bootshift clone --keep-ids %s %s', and take the card out.", source,
+                           target);
+    if ((!clone->chain.has_system && !clone->chain.is_appliance) || clone->chain.root_flaw)
+        return with_remedy(refuse("%s holds no system to migrate", source),
                            "Copy it with 'bootshift clone'.");
-    TRY(units_check_places(&clone->chain));
+    if (TRY(chain_is_known_appliance(&clone->chain)))
+        return 1;
+    int status = clone->chain.is_appliance ? refuse("how the system on %s starts is not understood", source)
+                 : system_has(&clone->chain, "/ostree/deploy")
+                     ? refuse("an ostree system takes no units for a trial")
+                     : units_check_places(&clone->chain);
+    TRY(with_remedy(status, "Run 'sudo bootshift clone %s %s', and take the card out.", source, target));
     return chain_require_init(&clone->chain, clone->source.path, clone->request.options.allowed);
 }
 
@@ -167,13 +181,17 @@ int migration_prepare(struct migration *migration)
     if (!clone->request.root && succession->side)
         clone->request.root = succession->earlier.disks[succession->side].root;
     TRY(clone_prepare(clone, true));
-    TRY(check_system(clone));
+    migration->is_appliance = TRY(check_system(clone));
     TRY(bystander_check_unneeded(settings, &clone->target, &clone->target_table, &clone->source_table));
     if (migration->benchmarks || !streq(settings->state_dir, DEFAULT_STATE_DIR))
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->source_is_running)
         board_mark_not_this_machine(&pair->board, clone->notes);
     TRY(choose_mode(migration));
+    if (migration->is_appliance) {
+        TRY(appliance_arrange(migration));
+        return clone_prepare_edits(clone);
+    }
     TRY(clone_prepare_edits(clone));
     clone->request.will_level = clone->request.tolerate_outrun = wants_catch_up(migration);
     if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
@@ -188,6 +206,10 @@ int migration_prepare(struct migration *migration)
 void migration_describe(const struct migration *migration, struct strings *lines)
 {
     const struct state *state = &migration->pair->record.state;
+    if (migration->is_appliance) {
+        appliance_describe(migration, lines);
+        return;
+    }
     FOR_EACH (line, &migration->succession.plan)
         strings_add(lines, *line);
     if (state->way.catches_up)
@@ -200,6 +222,14 @@ void migration_describe(const struct migration *migration, struct strings *lines
         strings_format(lines, "There is no catch-up%s: what is written after the snapshot stays on the card.",
                        migration->asked_catch_up == CATCH_UP_NO ? "" : ", which needs systemd");
     start_describe(migration->pair, lines);
+}
+
+void migration_next_steps(const struct migration *migration, struct strings *lines)
+{
+    if (migration->is_appliance)
+        appliance_next_steps(migration, lines);
+    else
+        start_next_steps(migration->pair, migration->reboots, lines);
 }
 
 /* The copy's `report` needs the card's run, wherever --state-dir put it here. */
@@ -262,10 +292,10 @@ static int copy_and_switch(struct migration *migration)
         note_add(clone->notes, NOTE_WARNING, "no-follower",
                  "The catch-up will have to compare the disks, which is slower: %s.", error_last()->cause);
     TRY(clone_copy(clone));
-    TRY(clone_finish(clone, equip, migration));
+    TRY(clone_finish(clone, migration->is_appliance ? NULL : equip, migration));
     progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
     TRY(interrupt_check());
-    return commit(pair);
+    return migration->is_appliance ? appliance_switch(migration) : commit(pair);
 }
 
 int migration_run(struct migration *migration)

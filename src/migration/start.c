@@ -31,7 +31,7 @@ static unsigned usable_one_shots(struct pair *pair, enum preference preference)
     if (offered)
         firmware_read(&pair->board, system_disk_boot(pair_loader(pair)), &firmware);
     /* Flashing a staged update resets the board, which forgets the one-shot. */
-    return firmware.staged_order[0] ? 0 : offered;
+    return firmware.staged_order[0] ? 0 : offered | ONE_SHOT_WOULD_SERVE;
 }
 
 static void choose_way(struct pair *pair, enum preference preference)
@@ -71,7 +71,9 @@ static int foresee_card_edits(struct pair *pair)
     const struct boot_chain *loader = &pair_loader(pair)->chain;
     struct retarget to = pair_destination(pair, SIDE_DRIVE);
     AUTO(edits_free) struct edits edits = {0};
-    if (kind->card_edits) {
+    if (kind->arming_edits) {
+        TRY(kind->arming_edits(pair, &edits));
+    } else if (kind->card_edits) {
         TRY(kind->card_edits(pair, &edits));
     } else if (way->card_starts_drive) {
         if (way->trial != TRIAL_NONE)

@@ -47,6 +47,8 @@ void start_describe(struct pair *pair, struct strings *lines)
                        state->way.card_starts_drive
                            ? "put the card into another computer and run 'bootshift rollback --from CARD'"
                            : "unplug the drive and start it from the card");
+    FOR_EACH (step, firmware_change_by_hand(pair->firmware))
+        strings_add(lines, *step);
     if (!state->way.needs_manual_step)
         strings_format(lines, "The next boot%s starts the drive.",
                        state->behind ? " after the catch-up" : "");
@@ -74,7 +76,7 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
         strings_format(
             lines, "%s: sudo reboot%s",
             way->catches_up ? "Reboot whenever you like; nothing written until then is lost" : "Reboot now",
-            way_is_one_shot(way) ? " (a power-off would forget the trial, and start the card)" : "");
+            way_is_lost_with_power(way) ? " (a power-off would forget the trial, and start the card)" : "");
     FOR_EACH (step, by_hand)
         strings_add(lines, *step);
     strings_add(lines,

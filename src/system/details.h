@@ -103,8 +103,6 @@ bool chain_root_is_an_image(const struct boot_chain *chain);
 unsigned chain_partition_in_role(const struct boot_chain *chain, enum role role); /* 0 if none is named */
 /* Returns 1 where an appliance's system image lies where its loader says. */
 int chain_finds_its_image(const struct boot_chain *chain);
-/* Why the system must keep its IDs, whatever its files say; NULL if it need not. Free it. */
-char *chain_fixed_ids_reason(const struct boot_chain *chain);
 
 /* verdict.c, drivers.c */
 int chain_has_a_kernel(const struct boot_chain *chain);

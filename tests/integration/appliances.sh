@@ -151,3 +151,47 @@ test_an_empty_command_line_gets_one_verdict() {
     cloned unchecked
     assert_json '.verdict_reasons == ["root-not-named"]'
 }
+
+migrated() { expect "$1" on_board migrate -y --from card.img copy.img; }
+
+test_migrate_moves_the_appliances_that_it_knows() {
+    make_board rpi4
+    appliance "boot=UUID=$FAT_SERIAL disk=UUID=$DATA_UUID"
+    format
+    migrated 3
+    assert_said 'bootshift clone card.img copy.img'
+    tree_put boot /SYSTEM hsqs
+    format
+    migrated 0
+    assert_equal "$(staged_order card.img)" 0xf14
+    assert_contains "$(read_file copy.img 1 /cmdline.txt)" "$(fs_tag copy.img 2 UUID)"
+    assert_contains "$(read_file card.img 1 /cmdline.txt)" $DATA_UUID
+    make_board odroid-xu4
+    migrated 3
+
+    make_board rpi4
+    slots hassos-data
+    migrated 3
+    assert_said 'bootshift clone --keep-ids card.img copy.img'
+}
+
+test_openwrt_is_moved_and_stays_unchecked() {
+    make_board rpi4
+    appliance ''
+    tree_put boot /cmdline.txt "root=PARTUUID=$(disk_id card.img)-02 rootfstype=squashfs,ext4 rootwait"
+    tree_put boot /partuuid.txt "$(disk_id card.img)"
+    make_fat card.img 1 tree/boot
+    printf 'hsqs%024d\4\0\0\0' 0 | dd of=card.img seek="$(partition_start card.img 2)" oflag=seek_bytes conv=notrunc status=none
+    migrated 0
+    assert_equal "$(read_file copy.img 1 /partuuid.txt)" "$(disk_id copy.img)"
+    expect 0 bootshift verify -J copy.img
+    assert_json '.verdict == "unchecked" and .verdict_reasons == ["system-unchecked"]'
+}
+
+test_verify_fails_an_empty_boot_directory() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { rm -r tree/root/boot/*; }
+    make_distro armbian card.img
+    expect 4 bootshift verify -J card.img
+    assert_json '.verdict == "will-not-boot" and .verdict_reasons == ["missing-kernel"]'
+}

@@ -157,3 +157,11 @@ test_added_drivers_load_without_insmod() {
     expect 1 in_system "$WORK/system" /usr/bin/env PATH=/tools /bin/sh /script
     assert_said 'insmod: ERROR: could not load module /bootshift/absent.ko'
 }
+
+test_a_missing_program_is_no_verdict_on_the_disk() {
+    make_distro raspios_bookworm card.img
+    # shellcheck disable=SC2016 # for the inner shell
+    expect 3 unshare -m sh -c 'mount --bind /dev/null "$(readlink -f "$(command -v mdir)")" && exec "$@"' sh "$BOOTSHIFT" verify card.img
+    assert_said mtools
+    assert_lacks "$(cat out err)" 'not boot'
+}

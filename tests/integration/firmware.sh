@@ -146,3 +146,20 @@ test_a_target_keeps_its_own_address_and_keys() {
     assert_said "at sector 8192, and gets the source's"
     assert_equal "$(sector copy.img 7168) $(sector copy.img 8192)" 'DVKR-target SSKR-card'
 }
+
+test_a_system_without_an_initramfs_has_a_trial() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { mkdir tree/root/tmp && touch tree/root/usr/sbin/{sh,blkid,init,mount,mountpoint,pivot_root,umount}; }
+    set_up rpi3 raspios_bullseye
+    remove_mailbox
+    start_from "$card"
+    migrate
+    assert_json '.switch.trial == "early-switch"'
+    assert_contains "$(read_file "$card" 1 /cmdline.txt)" init=/usr/local/lib/bootshift/early-switch
+    assert_names_root "$(loader_root "$card")" "$card"
+    first_boot_with "$card" /boot 0
+    assert_lacks "$(read_file "$card" 1 /cmdline.txt)" init=
+    assert_names_root "$(loader_root "$card")" "$drive"
+    expect 0 on_board rollback -y
+    assert_card_restored
+}

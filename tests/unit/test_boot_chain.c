@@ -278,6 +278,7 @@ static void root_only_keeps_the_cards_boot_partition(void **state)
                         "PARTUUID=" CARD_BOOT " /boot vfat rw\nPARTUUID=" COPY_ROOT " / ext4 rw\n");
     disk->card = disk->copy;
     COPY_STRING(disk->copy.id, "00000003");
+    disk->to.root_only = false;
     assert_refused(disk, "boots through another disk");
 }
 

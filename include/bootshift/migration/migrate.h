@@ -20,7 +20,7 @@ struct migration {
 
     struct boot_choice choice;
     struct succession succession;
-    bool is_arranged;
+    bool is_arranged, is_appliance;
     int mount_namespace;
     struct comparison *comparison;
 };
@@ -30,6 +30,7 @@ struct migration migration_new(const struct settings *settings, struct notes *no
 int migration_prepare(struct migration *migration);
 /* Appends the plan's sentences on the catch-up and the boot switch. */
 void migration_describe(const struct migration *migration, struct strings *lines);
+void migration_next_steps(const struct migration *migration, struct strings *lines);
 int migration_run(struct migration *migration);
 int migration_reboot(void);
 void migration_release(struct migration *migration);

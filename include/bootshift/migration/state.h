@@ -22,6 +22,7 @@ enum trial {
     TRIAL_INITRAMFS,
     TRIAL_TRYBOOT,
     TRIAL_ONE_SHOT_ORDER,
+    TRIAL_EARLY_SWITCH,
     TRIAL_COUNT,
 };
 
@@ -44,8 +45,9 @@ struct way {
     bool catches_up;        /* at each shutdown, until the drive has started */
 };
 
-/* The firmware starts the drive once, and the lasting switch waits for the good boot. */
+/* The drive is started once, and the lasting switch waits for the good boot. */
 bool way_is_one_shot(const struct way *way);
+bool way_is_lost_with_power(const struct way *way); /* only the firmware remembers that one boot */
 
 /* Within one migration the goal only rises, so of two copies the greater is the true one. */
 enum goal {

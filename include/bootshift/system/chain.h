@@ -39,6 +39,12 @@ int chain_survey(struct volumes *volumes, const struct table *table, const struc
 void chain_free(struct boot_chain *chain);
 const char *chain_subvolume(const struct boot_chain *chain); /* the root's: "/@", or "" */
 
+/* Why the system must keep its IDs, whatever its files say; NULL if it need not. Free it. */
+char *chain_fixed_ids_reason(const struct boot_chain *chain);
+/* Returns 1 for an appliance whose way of starting is known: LibreELEC, Volumio, Batocera, OpenWrt and their
+ * like. */
+int chain_is_known_appliance(const struct boot_chain *chain);
+
 /* Whether the system boots or mounts by that partition's LABEL, UUID or PARTLABEL. */
 bool chain_uses_label(const struct boot_chain *chain, unsigned partition);
 bool chain_uses_uuid(const struct boot_chain *chain, unsigned partition);

@@ -56,7 +56,7 @@ static void show_outcome(struct invocation *call, const struct migration *migrat
     FOR_EACH (row, &rows)
         say("%s", *row);
     show_notes(call);
-    start_next_steps(migration->pair, migration->reboots, &steps);
+    migration_next_steps(migration, &steps);
     if (migration->clone->services.stopped)
         strings_add(&steps, "The stopped services stay down until the reboot.");
     show_next_steps(&steps, call->result);

@@ -4,6 +4,7 @@
 #include "bootshift/migration/bystander.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/migrate.h"
+#include "bootshift/system/chain.h"
 #include "cli/output.h"
 
 #include <syslog.h>
@@ -103,17 +104,21 @@ static int verify_named_disk(struct invocation *call, const char *name, unsigned
     json_set_string(call->result, "data", instant ? format_instant(instant).text : NULL);
     bool is_sound = !notes_first(&call->notes, NOTE_FAULT);
     json_set_bool(call->result, "bootable", is_sound);
+    AUTO(strings_free) struct strings reasons = {0};
+    enum verdict verdict = notes_verdict(&call->notes, &reasons);
+    json_set_string(call->result, "verdict", verdict_name(verdict));
+    json_set_strings(call->result, "verdict_reasons", &reasons);
     if (instant)
         say_folded("", "%s holds the data of %s, and whatever was written to it since.", name,
                    format_instant(instant).text);
     if (!is_sound)
-        return fault("%s would not boot as it should", name);
+        return fault("%s will not boot as it should", name);
     show_notes(call);
     say_folded(
         "",
-        notes_first(&call->notes, NOTE_WARNING)
-            ? "No fault was found on %s."
-            : "%s would boot: its table is sound, and every reference leads to the intended partition.",
+        verdict == VERDICT_UNCHECKED
+            ? "Whether %s boots is unchecked: no fault was found, but not all was understood."
+            : "%s should boot: its table is sound, and every reference leads to the intended partition.",
         name);
     return 0;
 }

@@ -18,3 +18,6 @@ extern const struct effect_kind effect_card_modules, effect_drive_modules, effec
     effect_drive_units, effect_shared_boot, effect_trial_gate, effect_behind_gate, effect_parked,
     effect_hidden, effect_card_kernel, effect_card_fallback, effect_redirect, effect_order,
     effect_card_trial_files, effect_drive_trial_files, effect_one_shot;
+
+/* Takes an early switch off the card's command line, so that no later edit of that remembers it. */
+int disarm_card(struct pair *pair);

@@ -41,6 +41,7 @@ static int point_at(struct pair *pair, enum side side, struct edits *edits)
 static int redirect(struct pair *pair)
 {
     AUTO(edits_free) struct edits edits = {0};
+    TRY(disarm_card(pair));
     TRY(pair_mark_loader(pair));
     TRY(point_at(pair, SIDE_DRIVE, &edits));
     return undo_edit(pair, SIDE_CARD, &edits);

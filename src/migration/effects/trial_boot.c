@@ -93,12 +93,43 @@ static void this_boot(char out[BOOT_ID_SIZE])
         copy_string(out, BOOT_ID_SIZE, "unknown");
 }
 
+static enum presence check_armed_by_files(struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    if (pair->world.disks[SIDE_CARD].access < ACCESS_READ_ONLY)
+        return PRESENCE_MOOT;
+    if (chain_switches_early(&card->chain))
+        return PRESENCE_PRESENT;
+    return system_has(&card->chain, EARLY_SWITCH_PATH ".d") ? PRESENCE_PARTIAL : PRESENCE_ABSENT;
+}
+
+static int change_card(struct pair *pair, trial_edits *find_edits)
+{
+    struct system_disk *card = &pair->disks[SIDE_CARD];
+    AUTO(edits_free) struct edits edits = {0};
+    TRY(find_edits(pair, &edits));
+    TRY(edits_apply(&edits, card->volumes));
+    return system_disk_reload(card);
+}
+
+static int disarming_edits(struct pair *pair, struct edits *edits)
+{
+    return chain_remove_early_switch(&pair->disks[SIDE_CARD].chain, edits);
+}
+
+int disarm_card(struct pair *pair)
+{
+    return kind_of(pair)->arming_edits ? change_card(pair, disarming_edits) : 0;
+}
+
 /* The flag cannot be read back later, but it lasts exactly as long as the boot that set it. */
 static enum presence check_armed(struct pair *pair)
 {
     const struct record *record = &pair->record;
     char boot_id[BOOT_ID_SIZE];
     this_boot(boot_id);
+    if (kind_of(pair)->arming_edits)
+        return check_armed_by_files(pair);
     if (!kind_of(pair)->one_shot)
         return PRESENCE_MOOT;
     if (!streq(record->armed_boot, boot_id))
@@ -109,6 +140,8 @@ static enum presence check_armed(struct pair *pair)
 
 static int arm(struct pair *pair)
 {
+    if (kind_of(pair)->arming_edits)
+        return change_card(pair, kind_of(pair)->arming_edits);
     this_boot(pair->record.armed_boot);
     TRY(store_record(pair, SIDE_CARD));
     return firmware_arm(&pair->board, kind_of(pair)->one_shot, &pair->disks[SIDE_DRIVE].medium->drive);
@@ -116,6 +149,8 @@ static int arm(struct pair *pair)
 
 static int disarm(struct pair *pair)
 {
+    if (kind_of(pair)->arming_edits)
+        return disarm_card(pair);
     TRY(firmware_disarm(&pair->board, kind_of(pair)->one_shot));
     pair->record.armed_boot[0] = '\0';
     pair->has_unsaved[SIDE_CARD] = true;
@@ -124,6 +159,9 @@ static int disarm(struct pair *pair)
 
 static void describe_armed(struct pair *pair, bool applies, struct strings *lines)
 {
+    if (applies && kind_of(pair)->arming_edits)
+        strings_add(lines, "bootshift will add init=" EARLY_SWITCH_PATH
+                           " to the card's command line, until the trial is over.");
     if (!applies && !pair->is_new)
         strings_add(lines, "Call off the trial boot.");
 }

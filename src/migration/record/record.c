@@ -14,7 +14,7 @@
 
 static const char *const stages[] = {"prepared", "switched", "confirmed", "failed", "rolled-back", NULL};
 static const char *const goals[] = {"trial", "given-up", "drive", "rolled-back", "retired", NULL};
-static const char *const trials[] = {"none", "initramfs", "tryboot", "one-shot-order", NULL};
+static const char *const trials[] = {"none", "initramfs", "tryboot", "one-shot-order", "early-switch", NULL};
 static const char *const sides[] = {"neither", "card", "drive", NULL};
 static const char *const reasons[] = {"",
                                       "drive-missing",

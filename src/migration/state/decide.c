@@ -120,7 +120,7 @@ static enum want wanted(const struct world *world, const struct state *state, en
         return on_or_either(phase == PHASE_DRIVE && way->card_starts_drive);
     case EFFECT_DRIVE_MODULES:
         return on_or_either(is_leaving &&
-                            (way->card_starts_drive || (is_one_shot && way->trial == TRIAL_TRYBOOT)));
+                            (way->card_starts_drive || (is_one_shot && way->trial != TRIAL_ONE_SHOT_ORDER)));
     case EFFECT_CARD_FALLBACK:
         return on_or_off(is_lasting && way->card_starts_drive && has_trial);
     case EFFECT_REDIRECT:

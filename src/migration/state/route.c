@@ -23,7 +23,8 @@ struct route route_of(const struct world *world)
         return (struct route){SIDE_DRIVE, ROUTE_ONLY_DISK};
     if (world->disks[SIDE_DRIVE].access < ACCESS_READ_ONLY)
         return (struct route){SIDE_NEITHER, ROUTE_UNKNOWN};
-    if (has(world, EFFECT_ONE_SHOT) && !world->will_power_off)
+    const struct way way = merge(world).state.way;
+    if (has(world, EFFECT_ONE_SHOT) && !(world->will_power_off && way_is_lost_with_power(&way)))
         return (struct route){SIDE_DRIVE, ROUTE_ONE_SHOT};
     struct route by_card = card_files_route(world);
     if (world->precedence == CARD_FIRST || has(world, EFFECT_PARKED))

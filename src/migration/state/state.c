@@ -7,7 +7,13 @@ enum side other_side(enum side side)
 
 bool way_is_one_shot(const struct way *way)
 {
-    return way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_ONE_SHOT_ORDER;
+    return way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_ONE_SHOT_ORDER ||
+           way->trial == TRIAL_EARLY_SWITCH;
+}
+
+bool way_is_lost_with_power(const struct way *way)
+{
+    return way_is_one_shot(way) && way->trial != TRIAL_EARLY_SWITCH;
 }
 
 bool state_equal(const struct state *a, const struct state *b)

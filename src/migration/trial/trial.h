@@ -3,6 +3,9 @@
 
 #include "bootshift/migration/pair.h"
 
+/* Beside enum one_shot's bits: a single boot of the drive would be a trial, whoever makes it. */
+#define ONE_SHOT_WOULD_SERVE 0x100u
+
 /* Appends edits, and writes nothing. */
 typedef int trial_edits(struct pair *pair, struct edits *edits);
 
@@ -13,9 +16,12 @@ struct trial_kind {
     bool (*is_possible)(struct pair *pair, unsigned one_shots);
     /* What only the trial needs. Either may be NULL. */
     trial_edits *card_edits, *drive_edits;
+    /* For a one-shot boot that the card's files make, and not the firmware. */
+    trial_edits *arming_edits;
 };
 
-extern const struct trial_kind trial_none, trial_initramfs, trial_tryboot, trial_one_shot_order;
+extern const struct trial_kind trial_none, trial_initramfs, trial_tryboot, trial_one_shot_order,
+    trial_early_switch;
 
 /* Makes that chain's initramfs, if it can, start the card's root where the drive's cannot be started. */
 void fallback_edits(const struct pair *pair, const struct boot_chain *chain, bool is_on_card,

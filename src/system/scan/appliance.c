@@ -1,6 +1,7 @@
 /* Systems that start from a read-only image and keep their data apart, and systems with two slots. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/system/tuning.h"
 #include "system/details.h"
 #include "system/scan/candidates.h"
 
@@ -96,9 +97,21 @@ int chain_finds_its_image(const struct boot_chain *chain)
     return 0;
 }
 
+int chain_is_known_appliance(const struct boot_chain *chain)
+{
+    if (chain->is_appliance)
+        return chain_finds_its_image(chain);
+    /* OpenWrt finds all else from the root that the loader names. */
+    AUTO_FREE char *type = chain_argument(chain, "rootfstype");
+    return chain_root_is_an_image(chain) && type && strstr(type, "squashfs") &&
+           chain_loader_names_root(chain);
+}
+
 char *chain_fixed_ids_reason(const struct boot_chain *chain)
 {
     size_t images = 0;
+    if (!chain->details)
+        return NULL;
     FOR_EACH (partition, chain->details->table) {
         if (starts_with(partition->name, "hassos-") || starts_with(partition->fs.label, "hassos-"))
             return xstrdup("Home Assistant OS has its partitions' IDs and labels built into its updater "
