@@ -189,7 +189,10 @@ int migration_prepare(struct migration *migration)
         board_mark_not_this_machine(&pair->board, clone->notes);
     TRY(choose_mode(migration));
     if (migration->is_appliance) {
-        TRY(appliance_arrange(migration));
+        if (migration->asked_catch_up == CATCH_UP_YES)
+            return with_remedy(refuse("an appliance has no catch-up"), "Drop --catch-up.");
+        migration->benchmarks = false;
+        TRY(appliance_arrange(clone, pair, &migration->choice, migration->reboots));
         return clone_prepare_edits(clone);
     }
     TRY(clone_prepare_edits(clone));
@@ -207,7 +210,7 @@ void migration_describe(const struct migration *migration, struct strings *lines
 {
     const struct state *state = &migration->pair->record.state;
     if (migration->is_appliance) {
-        appliance_describe(migration, lines);
+        appliance_describe(migration->clone, migration->pair, lines);
         return;
     }
     FOR_EACH (line, &migration->succession.plan)
@@ -227,7 +230,7 @@ void migration_describe(const struct migration *migration, struct strings *lines
 void migration_next_steps(const struct migration *migration, struct strings *lines)
 {
     if (migration->is_appliance)
-        appliance_next_steps(migration, lines);
+        appliance_next_steps(migration->clone, migration->pair, lines);
     else
         start_next_steps(migration->pair, migration->reboots, lines);
 }
@@ -295,7 +298,7 @@ static int copy_and_switch(struct migration *migration)
     TRY(clone_finish(clone, migration->is_appliance ? NULL : equip, migration));
     progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
     TRY(interrupt_check());
-    return migration->is_appliance ? appliance_switch(migration) : commit(pair);
+    return migration->is_appliance ? appliance_switch(migration->clone, migration->pair) : commit(pair);
 }
 
 int migration_run(struct migration *migration)
