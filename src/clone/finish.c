@@ -106,7 +106,7 @@ static int check_boot_chain_alone(struct clone *clone)
     return first ? fault("the copy would not boot: %s", first->text) : 0;
 }
 
-int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
+int clone_complete(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     if (!clone->plan.exact) {
         TRY(edit_copy(clone, equip, context));
@@ -116,8 +116,19 @@ int clone_finish(struct clone *clone, int (*equip)(void *, struct volumes *), vo
     if (!clone->input.options.keep_ids)
         TRY(tolerate(clone,
                      clone->source.path ? clone_check_boot_chain(clone) : check_boot_chain_alone(clone)));
+    return 0;
+}
+
+int clone_publish(struct clone *clone)
+{
     TRY(publish(clone));
     clone->outcome.verified = true;
     clone->outcome.seconds = monotonic_seconds() - clone->started;
     return 0;
+}
+
+int clone_finish(struct clone *clone)
+{
+    TRY(clone_complete(clone, NULL, NULL));
+    return clone_publish(clone);
 }

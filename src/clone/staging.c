@@ -351,7 +351,7 @@ int clone_finish_staged(struct clone *clone)
 {
     clone->started = monotonic_seconds();
     TRY(put_in_place(clone));
-    return clone_finish(clone, NULL, NULL);
+    return clone_finish(clone);
 }
 
 static char *undo_path(const struct staging *staging, unsigned index)

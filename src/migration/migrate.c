@@ -236,8 +236,9 @@ void migration_next_steps(const struct migration *migration, struct strings *lin
 }
 
 /* The copy's `report` needs the card's run, wherever --state-dir put it here. */
-static int carry_benchmark(const struct migration *migration, struct volumes *copy)
+static int carry_benchmark(void *context, struct volumes *copy)
 {
+    const struct migration *migration = context;
     AUTO(text_free) struct text before = {0};
     struct volume *root;
     if (!migration->comparison || !TRY(volumes_get(copy, migration->clone->input.root, &root)) ||
@@ -248,37 +249,39 @@ static int carry_benchmark(const struct migration *migration, struct volumes *co
     return volume_write(root, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, before.size, 0644);
 }
 
-/* The drive knows of the migration before it has a table, and so before it can start. */
-static int equip(void *context, struct volumes *copy)
-{
-    struct migration *migration = context;
-    struct pair *pair = migration->pair;
-    struct record *record = &pair->record;
-    struct system_disk *drive = &pair->disks[SIDE_DRIVE];
-    TRY(carry_benchmark(migration, copy));
-    drive->volumes = copy;
-    drive->borrows_volumes = drive->is_writable = true;
-    int status = system_disk_reload(drive);
-    if (status >= 0) {
-        system_disk_describe(drive, &record->disks[SIDE_DRIVE]);
-        record->snapshot_time = migration->clone->outcome.instant / 1000000000;
-        record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
-        pair->world.anchor = SIDE_DRIVE;
-        pair_observe(pair);
-        pair_run(pair, EVENT_EQUIP);
-        status = pair->has_failure ? pair_fail(pair, "") : 0;
-    }
-    system_disk_unload(drive);
-    return status;
-}
-
-static int commit(struct pair *pair)
+static int load_disks(struct pair *pair)
 {
     pair->disks[SIDE_DRIVE].is_unused_copy = true;
     if (pair->starter.medium)
         TRY(system_disk_load(&pair->starter, true));
     TRY(system_disk_load(&pair->disks[SIDE_CARD], true));
-    TRY(system_disk_load(&pair->disks[SIDE_DRIVE], true));
+    return system_disk_load(&pair->disks[SIDE_DRIVE], true);
+}
+
+/* Both disks know of the migration before the drive has a table, and so before it can start. */
+static int equip(struct migration *migration)
+{
+    struct pair *pair = migration->pair;
+    struct record *record = &pair->record;
+    system_disk_describe(&pair->disks[SIDE_DRIVE], &record->disks[SIDE_DRIVE]);
+    record->snapshot_time = migration->clone->outcome.instant / 1000000000;
+    record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
+    pair->world.anchor = SIDE_CARD;
+    pair_observe(pair);
+    pair_run(pair, EVENT_EQUIP);
+    if (pair->has_failure)
+        return pair_fail(pair, "");
+    return system_disk_unload(&pair->disks[SIDE_DRIVE]);
+}
+
+static int publish_and_start(struct migration *migration)
+{
+    struct pair *pair = migration->pair;
+    TRY(load_disks(pair));
+    if (equip(migration) < 0 || clone_publish(migration->clone) < 0 ||
+        system_disk_load(&pair->disks[SIDE_DRIVE], true) < 0)
+        return start_give_up(pair);
+    progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
     TRY(start_run(pair));
     return pair_close(pair);
 }
@@ -286,7 +289,6 @@ static int commit(struct pair *pair)
 static int copy_and_switch(struct migration *migration)
 {
     struct clone *clone = migration->clone;
-    struct pair *pair = migration->pair;
     TRY(clone_blank(clone));
     if (migration->benchmarks)
         TRY(with_benchmark_request(migration, run_benchmark));
@@ -295,10 +297,13 @@ static int copy_and_switch(struct migration *migration)
         note_add(clone->notes, NOTE_WARNING, "no-follower",
                  "The catch-up will have to compare the disks, which is slower: %s.", error_last()->cause);
     TRY(clone_copy(clone));
-    TRY(clone_finish(clone, migration->is_appliance ? NULL : equip, migration));
-    progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
+    TRY(clone_complete(clone, carry_benchmark, migration));
     TRY(interrupt_check());
-    return migration->is_appliance ? appliance_switch(migration->clone, migration->pair) : commit(pair);
+    if (!migration->is_appliance)
+        return publish_and_start(migration);
+    TRY(clone_publish(clone));
+    progress_step("Switching the boot");
+    return appliance_switch(clone, migration->pair);
 }
 
 int migration_run(struct migration *migration)

@@ -127,7 +127,9 @@ static int make_record(struct pair *pair, const struct succession *succession, e
     do
         TRY(random_fill(&record->state.id, sizeof(record->state.id)));
     while (!record->state.id);
-    record->state.replaces = succession->earlier.state.id;
+    AUTO(record_free) struct record on_card = {0};
+    record->state.replaces =
+        system_disk_read_record(&pair->disks[SIDE_CARD], &on_card) > 0 ? on_card.state.id : 0;
     record->state.way.root_only = mode == BOOT_MODE_ROOT_ONLY;
     record->may_update_firmware = pair->settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE);
     record->card_is_a_drive = succession->side == SIDE_DRIVE ||
@@ -168,8 +170,11 @@ int start_run(struct pair *pair)
     pair->has_failure = false;
     pair_observe(pair);
     pair_run(pair, EVENT_START);
-    if (pair_require_done(pair) >= 0)
-        return 0;
+    return pair_require_done(pair) < 0 ? start_give_up(pair) : 0;
+}
+
+int start_give_up(struct pair *pair)
+{
     struct error cause = *error_last();
     pair->world.firmware_failed = pair->world.disks[SIDE_CARD].is_failing = false;
     pair_observe(pair);

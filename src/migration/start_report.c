@@ -38,7 +38,7 @@ void start_describe(struct pair *pair, struct strings *lines)
     const char *promise = trial_kind(state->way.trial)->promise;
     describe_steps(pair, lines);
     if (state->proven)
-        strings_add(lines, "The board runs from the drive now, so there is no trial.");
+        strings_add(lines, "The drive has had its good boot already, so there is no trial.");
     else if (promise)
         strings_add(lines, promise);
     else
@@ -72,11 +72,13 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
             pair->record.card_is_a_drive ? "old drive" : "card");
     else if (!pair->runs_here)
         strings_add(lines, "Start the board with both the card and the drive attached.");
-    else if (!way->needs_manual_step && !reboots && !state->proven)
-        strings_format(
-            lines, "%s: sudo reboot%s",
-            way->catches_up ? "Reboot whenever you like; nothing written until then is lost" : "Reboot now",
-            way_is_lost_with_power(way) ? " (a power-off would forget the trial, and start the card)" : "");
+    else if (!way->needs_manual_step && !reboots && pair->world.running != SIDE_DRIVE)
+        strings_format(lines, "%s: sudo reboot%s",
+                       way->catches_up ? "Reboot whenever you like; nothing written until then is lost"
+                                       : "Reboot now",
+                       way_is_lost_with_power(way) && !state->proven
+                           ? " (a power-off would forget the trial, and start the card)"
+                           : "");
     FOR_EACH (step, by_hand)
         strings_add(lines, *step);
     strings_add(lines,

@@ -203,6 +203,7 @@ int switch_prepare(struct boot_switch *self)
     /* The card's kernel is to start a drive, which may well have the modules that the card lacks. */
     lenient.allowed |= GUARD_BIT(GUARD_MISSING_MODULES);
     TRY(succession_find(&lenient, source.medium->path, &self->succession));
+
     TRY(assign_sides(self, &source, &target));
     if (self->rollback_card || (self->is_done = TRY(is_in_effect(self))))
         return 0;
@@ -224,7 +225,9 @@ int switch_prepare(struct boot_switch *self)
         inherit(self);
     pair->record.is_adoption = true;
     TRY(start_arrange(pair, &self->succession, mode, false));
-    if (pair->world.running == SIDE_DRIVE) {
+    /* A drive that has the newer data is not put on a trial that could send the board back for good. */
+    if (pair->world.running == SIDE_DRIVE ||
+        (self->is_same_pair && self->succession.earlier.state.goal == GOAL_DRIVE)) {
         pair->record.state.goal = GOAL_DRIVE;
         pair->record.state.proven = true;
     }

@@ -75,7 +75,7 @@ static int clone_for_levelling(const char *source, const char *target)
     TRY(clone_claim(clone));
     TRY(clone_blank(clone));
     TRY(clone_copy(clone));
-    TRY(clone_finish(clone, NULL, NULL));
+    TRY(clone_finish(clone));
     printf("held-ms %.0f\n", clone->outcome.freeze_seconds * 1000);
     return 0;
 }

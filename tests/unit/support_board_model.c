@@ -43,7 +43,7 @@ struct model_boot model_power_on(const struct model_board *board, struct model *
     bool has_drive = model->drive_exists && is_readable(attached, SIDE_DRIVE);
     bool drive_boots = has_drive && !model->has[EFFECT_PARKED];
     struct model_boot boot = {0};
-    model->has[EFFECT_ONE_SHOT] = false;
+    model->has[EFFECT_ONE_SHOT] &= board->way.trial == TRIAL_EARLY_SWITCH;
     model->has_rebooted = true;
     if (board->firmware == FIRMWARE_BY_ORDER || model->has[EFFECT_ORDER])
         model->order_flashed = model->has[EFFECT_ORDER];
@@ -60,6 +60,16 @@ struct model_boot model_power_on(const struct model_board *board, struct model *
     bool is_tryboot = is_one_shot && board->way.trial == TRIAL_TRYBOOT && model->has[EFFECT_CARD_TRIAL_FILES];
     boot.kernel = model->kernel[loader];
     boot.root = loader == SIDE_DRIVE || is_tryboot || model->has[EFFECT_REDIRECT] ? SIDE_DRIVE : SIDE_CARD;
+    if (boot.root == SIDE_CARD && model->has[EFFECT_ONE_SHOT]) {
+        /* As data/early-switch.sh does: it hands over only for a trial. */
+        boot.root = SIDE_DRIVE;
+        run_fallback(model, attached, true, root_is_broken, &boot);
+        if (!model->has[EFFECT_TRIAL_GATE])
+            boot.root = SIDE_CARD;
+        else if (boot.resets)
+            boot.root = SIDE_NEITHER;
+        return boot;
+    }
     if (boot.root == SIDE_CARD)
         return boot;
     if (model->has[loader == SIDE_CARD ? EFFECT_CARD_FALLBACK : EFFECT_DRIVE_TRIAL_FILES])
@@ -121,7 +131,7 @@ static void observe_effects(const struct model_board *board, const struct model 
                                       : PRESENCE_MOOT;
     if (way->trial != TRIAL_TRYBOOT)
         effects[EFFECT_CARD_TRIAL_FILES] = PRESENCE_MOOT;
-    if (way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_NONE ||
+    if (way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_EARLY_SWITCH || way->trial == TRIAL_NONE ||
         (model->has[EFFECT_PARKED] && !model->has[EFFECT_DRIVE_TRIAL_FILES]))
         effects[EFFECT_DRIVE_TRIAL_FILES] = PRESENCE_MOOT;
     if (!way->sets_order)
@@ -180,6 +190,7 @@ void model_take_step(const struct model_board *board, struct model *model, const
         struct state state =
             state_for(step->is_last_save ? &decision->outcome : &decision->intention, step->side);
         save(&model->records[step->side], &state);
+
     } else if (step->effect == EFFECT_CARD_MODULES || step->effect == EFFECT_DRIVE_MODULES) {
         model->modules[effect_side(step->effect)] |= modules_due(board, model, effect_side(step->effect));
     } else if (step->effect == EFFECT_CARD_KERNEL) {
@@ -189,7 +200,9 @@ void model_take_step(const struct model_board *board, struct model *model, const
         model->has[EFFECT_REDIRECT] = true;
         model->has[EFFECT_CARD_FALLBACK] = false;
     } else if (step->effect == EFFECT_DRIVE_TRIAL_FILES) {
-        model->has[step->effect] = applies && !model->has[EFFECT_PARKED] && board->way.trial != TRIAL_TRYBOOT;
+        model->has[step->effect] = applies && !model->has[EFFECT_PARKED] &&
+                                   board->way.trial != TRIAL_TRYBOOT &&
+                                   board->way.trial != TRIAL_EARLY_SWITCH;
     } else {
         model->has[step->effect == EFFECT_HIDDEN ? EFFECT_PARKED : step->effect] = applies;
     }

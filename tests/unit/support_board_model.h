@@ -28,6 +28,7 @@ struct model {
     uint8_t wanted;         /* the disk with the newer data, or the one that the owner asked for */
     uint8_t may_also_start; /* the other is as good: they are level, or the owner gave its writes up */
     uint8_t is_mixture[SIDE_COUNT];
+    uint8_t upgrade_is_open; /* no run has had both disks since a kernel upgrade */
     uint8_t is_shaken; /* a run was cut short or could not reach a disk, and no whole one has followed */
 };
 

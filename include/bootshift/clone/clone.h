@@ -91,8 +91,12 @@ int clone_claim(struct clone *clone);
 /* Takes the target's table away; an update that stages its changes does so in clone_copy(). */
 int clone_blank(struct clone *clone);
 int clone_copy(struct clone *clone);
-/* Edits and checks the copy, and writes its table. `equip`, which may be NULL, makes further edits. */
-int clone_finish(struct clone *clone, int (*equip)(void *context, struct volumes *copy), void *context);
+/* Edits and checks the copy. `equip`, which may be NULL, makes further edits. */
+int clone_complete(struct clone *clone, int (*equip)(void *context, struct volumes *copy), void *context);
+/* Writes the table, which makes the copy a disk that can start. */
+int clone_publish(struct clone *clone);
+/* clone_complete(), then clone_publish(). */
+int clone_finish(struct clone *clone);
 
 /* For an update that was cut short once it had all that it needed: the first reads, and the second finishes
  * it without the source. */

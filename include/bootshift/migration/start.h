@@ -29,6 +29,8 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
 void start_describe(struct pair *pair, struct strings *lines);
 /* With both disks loaded: makes the switch, or takes back what was made of it. */
 int start_run(struct pair *pair);
+/* Takes back what a failed start has done, and returns that failure. */
+int start_give_up(struct pair *pair);
 /* Appends what the user does next, as sentences. */
 void start_next_steps(const struct pair *pair, bool reboots, struct strings *lines);
 /* Sets the member "switch" of `result`. */

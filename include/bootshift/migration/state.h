@@ -181,7 +181,7 @@ struct merged merge(const struct world *world);
 enum event {
     EVENT_REVIEW, /* finish what is left: after a kernel upgrade, an update, or at shutdown */
     EVENT_BOOT,
-    EVENT_EQUIP, /* a new migration, while its drive has no table yet */
+    EVENT_EQUIP, /* a new migration, which both disks learn of before the drive gets its table */
     EVENT_START, /* a new migration, which the anchor's copy describes */
     EVENT_GIVE_UP,
     EVENT_ROLL_BACK,

@@ -58,7 +58,7 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
     TRY(clone_claim(clone));
     TRY(clone_blank(clone));
     TRY(clone_copy(clone));
-    TRY(clone_finish(clone, NULL, NULL));
+    TRY(clone_finish(clone));
     TRY(spare_finish(&spare));
     clone_show_outcome(clone);
     /* The source goes on running after a clone, so its services do too. */

@@ -144,7 +144,8 @@ static enum presence check(struct pair *pair, enum side side)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
     const struct way *way = &pair->record.state.way;
-    if ((!way->card_starts_drive && way->trial != TRIAL_TRYBOOT) || !pair_loader(pair)->chain.has_system)
+    bool is_on_trial = pair->record.state.goal == GOAL_TRIAL && way->trial != TRIAL_NONE;
+    if ((!way->card_starts_drive && !is_on_trial) || !pair_loader(pair)->chain.has_system)
         return PRESENCE_MOOT;
     if (find_shortage(pair, side, &shortage) < 0)
         return PRESENCE_UNKNOWN;

@@ -59,7 +59,7 @@ static struct state transition(const struct world *world, enum event event, cons
         state.behind = event == EVENT_BRING_DATA && state.goal == GOAL_ROLLED_BACK;
         state.torn = state.behind && before->torn;
     }
-    if (event == EVENT_RETIRE && state_phase(&state) != PHASE_CARD)
+    if (event == EVENT_RETIRE && (state.goal != GOAL_ROLLED_BACK || state.behind))
         set_goal(&state, GOAL_RETIRED, REASON_NONE);
     if (event >= EVENT_CATCH_UP_BEGUN && takes_catch_up) {
         state.behind = event != EVENT_CAUGHT_UP;
@@ -98,7 +98,8 @@ static enum want wanted(const struct world *world, const struct state *state, en
     bool is_one_shot = phase == PHASE_TRIAL && way_is_one_shot(way);
     switch (effect) {
     case EFFECT_CARD_MODULES:
-        return on_or_either(way->card_starts_drive);
+        /* On trial, the drive's own kernel may fall back to the card's root too. */
+        return on_or_either(way->card_starts_drive || (phase == PHASE_TRIAL && has_trial));
     case EFFECT_DRIVE_UNITS:
         return WANT_ON;
     case EFFECT_CARD_UNITS:
@@ -132,6 +133,9 @@ static enum want wanted(const struct world *world, const struct state *state, en
     case EFFECT_CARD_TRIAL_FILES:
         return on_or_off(is_one_shot);
     case EFFECT_ONE_SHOT:
+        /* A drive that is out of reach may have missed the modules of a new kernel. */
+        if (world->disks[SIDE_DRIVE].access < ACCESS_WRITABLE)
+            return WANT_OFF;
         return is_one_shot && world->running != SIDE_CARD ? WANT_EITHER : on_or_off(is_one_shot);
     default:
         return WANT_EITHER;
@@ -141,7 +145,7 @@ static enum want wanted(const struct world *world, const struct state *state, en
 /* These decide which disk starts. The others make that safe, so these wait for them. */
 static bool steers(enum effect effect)
 {
-    return effect == EFFECT_PARKED || effect >= EFFECT_REDIRECT;
+    return effect == EFFECT_PARKED || effect == EFFECT_CARD_KERNEL || effect >= EFFECT_REDIRECT;
 }
 
 struct planner {
@@ -156,12 +160,11 @@ struct planner {
 static bool may_write(const struct planner *planner, enum side side)
 {
     enum event event = planner->event;
-    bool is_asked = event == EVENT_START || event == EVENT_ROLL_BACK || event == EVENT_RETIRE ||
-                    event == EVENT_BRING_DATA;
+    bool is_asked = event == EVENT_EQUIP || event == EVENT_START || event == EVENT_ROLL_BACK ||
+                    event == EVENT_RETIRE || event == EVENT_BRING_DATA;
     if (planner->world.disks[side].is_failing)
         return false;
-    if (event == EVENT_EQUIP)
-        return side == SIDE_DRIVE;
+
     return planner->world.disks[side].access == ACCESS_WRITABLE &&
            (planner->merged.is_ours[side] || (is_asked && !planner->merged.is_superseded));
 }
@@ -174,9 +177,12 @@ static bool is_within_reach(const struct planner *planner, enum effect effect, e
     bool drive_is_usable = drive->access >= ACCESS_READ_ONLY && !planner->merged.is_superseded;
     enum side side = effect_side(effect);
     if (planner->event == EVENT_EQUIP)
-        return side == SIDE_DRIVE && !steers(effect);
+        return (side == SIDE_DRIVE || effect == EFFECT_CARD_UNITS) && !steers(effect) &&
+               may_write(planner, side);
     if (effect == EFFECT_CARD_MODULES)
         return may_write(planner, SIDE_CARD);
+    if (effect == EFFECT_ONE_SHOT && want == WANT_OFF)
+        return !world->firmware_failed;
     if (steers(effect) && planner->is_stalled)
         return false;
     /* A drive is hidden only beside a card that can start instead. */
@@ -231,12 +237,14 @@ static void consider(struct planner *planner, enum effect effect)
                  (struct action_step){want == WANT_ON ? ACTION_APPLY : ACTION_REVERT, effect, 0, false});
 }
 
-/* A good boot is the drive's to tell first. Everything else is the card's. */
+/* The drive is the first to tell of its good boot, and of a new migration between the same two disks. */
 static void add_saves(struct planner *planner, bool is_last)
 {
     const struct state *state = is_last ? &planner->decision->outcome : &planner->decision->intention;
-    enum side side =
-        planner->event == EVENT_BOOT && planner->world.running == SIDE_DRIVE ? SIDE_DRIVE : SIDE_CARD;
+    enum side side = (planner->event == EVENT_BOOT && planner->world.running == SIDE_DRIVE) ||
+                             (planner->event == EVENT_START && planner->world.copies_are_of_one_pair)
+                         ? SIDE_DRIVE
+                         : SIDE_CARD;
     for (int turn = 0; turn < 2; turn++, side = other_side(side)) {
         const struct observed_disk *disk = &planner->world.disks[side];
         struct state copy = state_for(state, side);
@@ -292,10 +300,16 @@ struct decision decide(const struct world *world, enum event event)
     struct planner planner = {.world = *world, .merged = merge(world), .event = event, .decision = &decision};
     decision.intention = transition(world, event, &planner.merged.state);
     decision.intention.expects_drive &= state_phase(&decision.intention) == PHASE_TRIAL;
-    /* The modules go before the goal: a card that has been chosen can always start. */
+    /* These go before the goal: a card that has been chosen can start, and one that has been left says so. */
     consider(&planner, EFFECT_CARD_MODULES);
+    if (event == EVENT_EQUIP || event == EVENT_START)
+        consider(&planner, EFFECT_CARD_UNITS);
     add_saves(&planner, false);
     add_effects(&planner);
+    /* The table alone must not make the firmware start it. */
+    if (event == EVENT_EQUIP && world->precedence != CARD_FIRST &&
+        world->effects[EFFECT_PARKED] == PRESENCE_ABSENT && may_write(&planner, SIDE_DRIVE))
+        add_step(&planner, (struct action_step){ACTION_APPLY, EFFECT_PARKED, 0, false});
     conclude(&planner);
     add_saves(&planner, true);
     return decision;

@@ -44,12 +44,13 @@ struct merged merge(const struct world *world)
         merged.is_ours[other] = world->disks[other].status == COPY_NONE && !own->settled;
     } else if (theirs->id == own->id) {
         merged.state = combine(&world->disks[SIDE_CARD].copy, &world->disks[SIDE_DRIVE].copy);
-    } else if (own->replaces == theirs->id) {
-        return merged;
     } else if (world->copies_are_of_one_pair) {
-        /* A new migration of the same two disks reaches the card first. */
-        merged.state = theirs->replaces == own->id ? *theirs : world->disks[SIDE_CARD].copy;
-    } else {
+        /* A switch that never reached the card counts only once the drive has been used, and never against a
+         * rollback. */
+        const struct state *card = &world->disks[SIDE_CARD].copy, *drive = &world->disks[SIDE_DRIVE].copy;
+        merged.state =
+            drive->proven && card->goal < GOAL_ROLLED_BACK && card->replaces != drive->id ? *drive : *card;
+    } else if (own->replaces != theirs->id) {
         merged.is_ours[other] = false;
         merged.is_superseded = true;
         supersede(&merged.state, anchor);
