@@ -2,6 +2,9 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/packed.h"
+#include "bootshift/system/second_board.h"
+#include "cli/exclude_file.h"
 #include "cli/output.h"
 
 #define DAMAGED_FILES_SHOWN 200
@@ -10,12 +13,29 @@
 static int check_combination(const struct invocation *call)
 {
     static const char *const conflicts[][2] = {
-        {"update", "resume"},    {"update", "raw"},  {"update", "keep-ids"},   {"update", "root-size"},
-        {"update", "boot-size"}, {"raw", "exclude"}, {"no-grow", "root-size"},
+        {"update", "resume"},     {"update", "raw"},     {"update", "keep-ids"},   {"update", "root-size"},
+        {"update", "boot-size"},  {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"},
+        {"shrink", "raw"},        {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},
+        {"keep-ids", "hostname"}, {"keep-ids", "label"},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (option_given(call, conflicts[i][0]) && option_given(call, conflicts[i][1]))
             return bad_usage("--%s and --%s do not go together", conflicts[i][0], conflicts[i][1]);
+    return 0;
+}
+
+static int check_names(const struct clone_request *request)
+{
+    if (streq(request->target, "-") || streq(request->source, "-"))
+        return with_remedy(bad_usage("'-' is not a disk: bootshift cannot copy to or from a pipe"),
+                           "For a compressed image, name a file that ends in .gz, .xz or .zst.");
+    if (is_packed_name(request->target) && (request->update || request->resume))
+        return with_remedy(
+            bad_usage("--%s cannot change a compressed image", request->update ? "update" : "resume"),
+            "Leave it out. The earlier file is replaced only once the new one is whole.");
+    if (request->hostname && !hostname_is_valid(request->hostname))
+        return bad_usage("'%s' is no host name: use up to 63 letters, digits and inner dashes",
+                         request->hostname);
     return 0;
 }
 
@@ -24,11 +44,19 @@ int clone_read_options(const struct invocation *call, struct clone_request *requ
     request->options = (struct plan_options){.raw = option_given(call, "raw"),
                                              .keep_ids = option_given(call, "keep-ids"),
                                              .no_grow = option_given(call, "no-grow"),
+                                             .shrink = option_given(call, "shrink"),
+                                             .label = option_value(call, "label"),
                                              .allowed = call->settings.allowed};
     request->update = option_given(call, "update");
     request->resume = option_given(call, "resume");
     request->rescue = option_given(call, "rescue");
     option_values(call, "exclude", &request->excludes);
+    AUTO(strings_free) struct strings files = {0};
+    option_values(call, "exclude-from", &files);
+    FOR_EACH (file, &files)
+        TRY(exclude_file_read(*file, &request->excludes));
+    request->hostname = option_value(call, "hostname");
+    TRY(check_names(request));
     option_values(call, "stop", &request->stop_units);
     TRY(option_root(call, &request->root));
     TRY(option_size(call, "root-size", &request->options.root_size));
@@ -74,6 +102,8 @@ void medium_json(json_object *parent, const char *key, const struct medium *medi
 
 static char *describe_target_content(const struct clone *clone)
 {
+    if (clone->image.is_packed)
+        return xstrdup("an earlier file, which stays until the new one is whole");
     if (clone->found_mark)
         return xformat("an interrupted %s", clone->mark.is_update ? "update" : "clone");
     if (*clone->target_content.type)
@@ -225,6 +255,8 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
 
     if (clone->stage == STAGE_UNTOUCHED)
         call->state = "The target was not written to.";
+    else if (clone->image.is_made_aside)
+        call->state = "No image was made. The source, and any earlier file of that name, are unchanged.";
     else if (clone->stage == STAGE_COMPLETE)
         call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
     else if (clone->stage == STAGE_STAGING)

@@ -9,6 +9,8 @@
         {"root-size", "SIZE", "make root this large, and leave the rest free", 0},                           \
         {"boot-size", "SIZE", "make the boot partition this large", 0},                                      \
         {"exclude", "PATTERN", "leave these files of root out, as rsync would", 0},                          \
+        {"exclude-from", "FILE", "the same, for each line of this file", 0},                                 \
+        {"label", "LABEL", "give the copy's root filesystem this label", 0},                                 \
         {"stop", "UNIT", "stop this service before the snapshot is taken", 0},                               \
     {                                                                                                        \
         "resume", NULL, "finish an interrupted copy, keeping what is right", 0                               \

@@ -2,6 +2,8 @@
 #include "clone/steps.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/system/growth.h"
+#include "bootshift/system/second_board.h"
 
 int clone_survey_boot_chain(struct clone *clone)
 {
@@ -27,6 +29,21 @@ int clone_survey_boot_chain(struct clone *clone)
     return 0;
 }
 
+int clone_personalise(const struct clone *clone, const struct boot_chain *chain, bool only_foresee,
+                      struct edits *edits)
+{
+    const struct plan *plan = &clone->plan;
+    const struct plan_options *options = &clone->request.options;
+    if (clone->request.hostname)
+        TRY(second_board_edits(chain, clone->request.hostname, only_foresee, edits, clone->notes));
+    if (clone->image.grows_itself)
+        return growth_add(chain, &plan->table, plan->elastic, edits, clone->notes);
+    /* A shrunk image that is only unpacked or copied goes on waiting for its disk. */
+    bool has_its_size = !clone->target.is_image || options->no_grow || options->root_size ||
+                        plan->table.disk_size > clone->source_table.disk_size;
+    return has_its_size ? growth_remove(chain, edits) : 0;
+}
+
 /* From the copy's own files: the source's may have changed between the plan and the snapshot. */
 int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
 {
@@ -40,6 +57,7 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
         return with_remedy(fault("the copy holds no system, though the source does"),
                            "Check what --exclude leaves out.");
     TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
+    TRY(clone_personalise(clone, &chain, false, &edits));
     return edits_apply(&edits, copy);
 }
 

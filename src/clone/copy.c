@@ -27,7 +27,7 @@ int clone_claim(struct clone *clone)
     if (difference)
         return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
                       difference);
-    return claim_take(&clone->target);
+    return clone->image.is_made_aside ? image_claim_aside(clone) : claim_take(&clone->target);
 }
 
 int clone_mark_unfinished(const struct clone *clone)
@@ -75,6 +75,8 @@ static int finish_earlier_update(struct clone *clone)
 
 int clone_blank(struct clone *clone)
 {
+    if (clone->image.is_outgrown)
+        TRY(enlarge_image(clone));
     if (clone->request.update && clone->found_mark) {
         clone->stage = STAGE_BLANK;
         TRY(finish_earlier_update(clone));

@@ -22,7 +22,8 @@ static int check_not_excluded(const struct clone *clone, struct volume *root, co
     for (const char *const *form = ARGV(name, streq(real, name) ? NULL : real); *form; form++)
         if (patterns_hide(&clone->request.excludes, *form, streq(*form, real) && kind == FILE_DIRECTORY))
             return with_remedy(refuse("--exclude leaves out %s, without which the copy would not boot", path),
-                               "To empty a directory and keep it, write the pattern as '/directory/*'.");
+                               "Use a narrower pattern, which keeps %s%s.", path,
+                               kind == FILE_DIRECTORY ? " itself, even if empty" : "");
     return 0;
 }
 

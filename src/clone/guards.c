@@ -98,6 +98,8 @@ int clone_check_target(struct clone *clone)
     TRY(check_apart(&clone->source, &clone->target));
     TRY(claim_check(&clone->target));
     TRY(check_reachable(&clone->target));
+    if (clone->image.is_packed)
+        return 0;
     TRY(read_target(clone));
     if (request->resume)
         return check_resumable(clone);

@@ -11,8 +11,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #define FINISHING_SECONDS 3
 #define SECONDS_A_FROZEN_FILE 20e-6 /* a guess for a small board, at five times what a PC takes */
@@ -21,7 +19,7 @@ struct clone *clone_new(struct notes *notes)
 {
     struct clone *clone = xalloc(sizeof(*clone));
     clone->notes = notes;
-    clone->source = clone->target = MEDIUM_CLOSED;
+    clone->source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
     clone->services.units = &clone->request.stop_units;
     return clone;
 }
@@ -35,6 +33,7 @@ void clone_free(struct clone **freed)
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
     medium_close(&clone->target);
+    image_release(&clone->image);
     extents_free(&clone->input.loader_sectors);
     extents_free(&clone->input.source_keys);
     extents_free(&clone->input.target_keys);
@@ -73,7 +72,7 @@ static int read_source_table(struct clone *clone)
     if (!table->count)
         return with_remedy(refuse("%s has no %s", path,
                                   table->kind == TABLE_NONE ? "MBR or GPT partition table" : "partitions"),
-                           "Name a whole disk or an uncompressed image of one.");
+                           "Name a whole disk or an image of one: plain, .gz, .xz or .zst.");
     AUTO(notes_free) struct notes findings = {0};
     table_check_geometry(table, &findings);
     if (findings.count)
@@ -99,14 +98,10 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     struct medium *source = &clone->source;
     TRY(require_root("copy a disk"));
     TRY(loop_require());
-    TRY(request->source ? medium_open(request->source, source) : medium_open_root(source));
+    TRY(request->source ? image_open_source(clone, will_edit_source) : medium_open_root(source));
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
     clone->source_is_running = !source->is_image && drive_holds_root(source->drive.name);
-    if (request->update)
-        TRY(medium_open(request->target, &clone->target));
-    else
-        TRY(medium_open_or_plan(request->target, source->size,
-                                request->options.raw ? source->sector_size : 512, &clone->target));
+    TRY(image_open_target(clone));
     TRY(read_source_table(clone));
     TRY(clone_check_target(clone));
     /* Two freezes of one filesystem would collide, so even a clone has a mounted source to itself. */
@@ -137,46 +132,33 @@ int clone_prepare_table_sectors(struct clone *clone)
     return 0;
 }
 
-/* An image is sparse, so its size says nothing of the room under it. */
-static int check_room_for_image(const struct clone *clone)
-{
-    const struct medium *target = &clone->target;
-    AUTO_FREE char *parent = path_parent(target->path);
-    struct statvfs host;
-    struct stat image = {0};
-    if (!target->is_image || clone->request.options.raw ||
-        (target->fd >= 0 && fstat(target->fd, &image) < 0) ||
-        (target->fd >= 0 ? fstatvfs(target->fd, &host) : statvfs(parent, &host)) < 0 || host.f_blocks == 0)
-        return 0;
-    uint64_t room = (uint64_t)host.f_bfree * host.f_frsize + (uint64_t)image.st_blocks * 512, needed = 0;
-    FOR_EACH (partition, &clone->source_table)
-        needed += facts_of(&clone->input, partition->number)->fs.data;
-    if (needed > room)
-        return refuse("the filesystem under %s is too small by %s", target->path,
-                      format_size(needed - room).text);
-    return 0;
-}
-
 static int make_plan(struct clone *clone)
 {
     struct plan_input *input = &clone->input;
     input->options = clone->request.options;
     input->options.excludes = clone->request.excludes.count > 0;
-    input->target_size = clone->target.size;
+    input->target_size = clone->image.is_made_aside ? clone->source.size : clone->target.size;
+    if (clone->image.is_made_aside)
+        clone->target.sector_size = input->options.raw ? clone->source.sector_size : 512;
     input->target_sector_size = clone->target.sector_size;
     if (clone->request.update) {
         input->earlier = &clone->target_table;
         input->options.keep_ids = streq(clone->target_table.id, clone->source_table.id);
+        TRY(enlarge_plan(clone));
     }
     input->seed = clone->mark.seed;
     if (!clone->request.resume || !clone->found_mark)
         TRY(random_fill(&input->seed, sizeof(input->seed)));
     TRY(plan_clone(input, &clone->plan, clone->notes));
+    if (clone->image.is_made_aside && clone->target.fd < 0)
+        clone->target.size = clone->plan.table.disk_size;
     TRY(clone_check_files(clone));
+    TRY(image_check_room(clone));
+    if (clone->image.is_outgrown)
+        return 0;
     if (clone->request.update)
         TRY(staging_plan(clone));
-    TRY(clone_prepare_table_sectors(clone));
-    return check_room_for_image(clone);
+    return clone_prepare_table_sectors(clone);
 }
 
 /* With that filesystem gone, both the source and the copy would stop in emergency mode. */
@@ -224,7 +206,8 @@ int clone_prepare_edits(struct clone *clone)
 {
     if (!clone->chain.details || clone->plan.exact)
         return 0;
-    return chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes);
+    TRY(chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes));
+    return clone_personalise(clone, &clone->chain, true, &clone->edits);
 }
 
 double clone_expected_seconds(const struct clone *clone)

@@ -20,6 +20,20 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
 int clone_prepare_table_sectors(struct clone *clone);
 int clone_hide_table(struct clone *clone);
 
+/* The edits that are asked for beside the new references. `chain` is the source's, or the copy's. */
+int clone_personalise(const struct clone *clone, const struct boot_chain *chain, bool only_foresee,
+                      struct edits *edits);
+
+int image_open_source(struct clone *clone, bool will_edit);
+int image_open_target(struct clone *clone);
+int image_check_room(const struct clone *clone);
+int image_claim_aside(struct clone *clone);
+void image_release(struct image *image);
+/* Gives the planner a larger table where the image is outgrown. enlarge_image() then also plans the staging.
+ */
+int enlarge_plan(struct clone *clone);
+int enlarge_image(struct clone *clone);
+
 /* Decides whether an update is staged, and refuses one that does not fit. */
 int staging_plan(struct clone *clone);
 void staging_free(struct staging **staging);

@@ -144,10 +144,9 @@ int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, s
     AUTO_FREE char *parent = path_parent(name);
     if (access(parent, W_OK | X_OK) < 0)
         return refuse_errno("cannot create %s", name);
-    if (ends_with(name, ".gz") || ends_with(name, ".xz") || ends_with(name, ".zst") ||
-        ends_with(name, ".zip"))
-        return with_remedy(refuse("%s would not be compressed: bootshift writes plain, sparse images", name),
-                           "Compress the image afterwards.");
+    if (ends_with(name, ".zip") || ends_with(name, ".bz2") || ends_with(name, ".7z"))
+        return with_remedy(refuse("%s would not be what its name says", name),
+                           "For a compressed image, end the name in .gz, .xz or .zst.");
     *out = (struct medium){.path = xstrdup(name),
                            .fd = -1,
                            .is_image = true,

@@ -11,7 +11,8 @@
 struct clone_request {
     const char *source; /* NULL for the disk that holds / */
     const char *target;
-    unsigned root; /* --root; 0 to find it */
+    unsigned root;        /* --root; 0 to find it */
+    const char *hostname; /* of a second board; NULL for the same one */
     struct plan_options options;
     bool update, resume, rescue;
     bool will_level;      /* level_run() will follow: the copy also gets level_stamp() */
@@ -41,11 +42,23 @@ struct clone_outcome {
     bool verified;
 };
 
+/* What is particular to a target that is an image. */
+struct image {
+    bool is_packed;
+    bool is_made_aside; /* in a scratch file, and has not yet taken the target's name */
+    bool grows_itself;
+    bool is_outgrown;
+    struct table enlarged; /* what its table then becomes */
+    char *path, *scratch;
+    struct medium earlier; /* the file that is to be replaced */
+};
+
 struct clone {
     struct clone_request request;
     struct notes *notes;
 
     struct medium source, target;
+    struct image image;
     bool source_is_running;
     struct table source_table;
     struct table target_table;         /* as found, or as an interrupted update hides it */
@@ -97,6 +110,9 @@ int clone_complete(struct clone *clone, int (*equip)(void *context, struct volum
 int clone_publish(struct clone *clone);
 /* clone_complete(), then clone_publish(). */
 int clone_finish(struct clone *clone);
+
+/* After clone_finish(): compresses an image that was made aside, and gives it its name. */
+int clone_deliver_image(struct clone *clone);
 
 /* For an update that was cut short once it had all that it needed: the first reads, and the second finishes
  * it without the source. */

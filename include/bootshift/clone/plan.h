@@ -6,6 +6,8 @@
 
 struct plan_options {
     bool raw, keep_ids, no_grow;
+    bool shrink;                   /* the target is an image, whose size follows from the plan */
+    const char *label;             /* root's; NULL to keep it */
     bool excludes;                 /* some of root's files are to be left out */
     uint64_t root_size, boot_size; /* 0: automatic */
     guard_set allowed;
@@ -69,6 +71,11 @@ void plan_free(struct plan *plan);
 /* Whether bootshift made one disk as a clone of the other, in either direction. Their IDs alone tell. */
 bool plan_are_kin(const struct table *source, const struct table *target);
 bool plan_is_clone_of(const struct table *clone, const struct table *original);
+
+/* The number of the partition that takes up the slack; 0 if none can. */
+unsigned plan_choose_elastic(const struct plan_input *input);
+/* The size of that partition in a shrunk image: its files, and room to boot in. */
+uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition *from);
 
 /* For the files of src/clone/plan. */
 const struct partition_facts *facts_of(const struct plan_input *input, unsigned number);

@@ -60,9 +60,13 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
     TRY(clone_copy(clone));
     TRY(clone_finish(clone));
     TRY(spare_finish(&spare));
+    /* The source goes on running after a clone, so its services do too, and need not wait for compression. */
+    int restarted = services_restart(&clone->services);
+    struct error cause = *error_last();
+    TRY(clone_deliver_image(clone));
     clone_show_outcome(clone);
-    /* The source goes on running after a clone, so its services do too. */
-    TRY(services_restart(&clone->services));
+    *error_last() = cause;
+    TRY(restarted);
     return judge(clone);
 }
 
@@ -107,6 +111,8 @@ const struct command command_clone = {
     .options =
         (const struct option_spec[]){
             CLONE_SHARED_OPTIONS,
+            {"shrink", NULL, "make a small image, which grows to fill its disk", 0},
+            {"hostname", "NAME", "for a second board: new name, machine ID, SSH keys", 0},
             {"update", NULL, "refresh an earlier clone; with no SOURCE, finish doing so", 0},
             {"rescue", NULL, "carry on past sectors that cannot be read", 0},
             {"raw", NULL, "read every sector, used or not", 0},

@@ -1,6 +1,7 @@
 #include "bootshift/migration/migrate.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/packed.h"
 #include "cli/clone_view.h"
 #include "cli/migration_view.h"
 #include "cli/output.h"
@@ -12,6 +13,8 @@ static int read_options(const struct invocation *call, struct migration *migrati
     request->source = option_value(call, "from");
     request->target = call->operands.items[0];
     TRY(clone_read_options(call, request));
+    if (is_packed_name(request->target))
+        return bad_usage("a board cannot boot from a compressed image; 'bootshift clone' makes one");
     if (mode && !boot_mode_parse(mode, &migration->asked_mode))
         return bad_usage("--mode is full or root-only, not '%s'", mode);
     /* The benchmark would overwrite what --resume is there to keep. */

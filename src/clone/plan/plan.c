@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#define BREATHING_ROOM (32 * MIB)
 #define LOADER_GAP_LIMIT (64 * MIB) /* a larger gap between partitions is just free space */
 
 const char *copy_method_name(enum copy_method method)
@@ -45,7 +46,7 @@ static int check_content(const struct plan_input *input, const struct plan *plan
 }
 
 /* The data partition or root; on a disk without a system the largest filesystem that can change size. */
-static unsigned choose_elastic(const struct plan_input *input)
+unsigned plan_choose_elastic(const struct plan_input *input)
 {
     const struct partition *chosen = NULL;
     unsigned wanted = input->data && !(input->root && input->options.excludes) ? input->data : input->root;
@@ -193,7 +194,7 @@ static void choose_loader_area(const struct plan_input *input, struct plan *plan
     table_add_own_sectors(input->source, &taken);
     table_add_own_sectors(&plan->table, &taken);
     extents_subtract(&plan->loader, &taken);
-    extents_clip(&plan->loader, 0, input->target_size);
+    extents_clip(&plan->loader, 0, plan->table.disk_size);
 }
 
 static void keep_targets_keys(const struct plan_input *input, struct plan *plan, struct notes *notes)
@@ -217,20 +218,70 @@ static void keep_targets_keys(const struct plan_input *input, struct plan *plan,
                      (unsigned)(store->start / 512));
 }
 
+uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition *from)
+{
+    const struct fs_facts *facts = &facts_of(input, from->number)->fs;
+    uint64_t least = filesystem_room_for(filesystem_find(from->fs.type), facts);
+    return round_up(least + least / 16 + BREATHING_ROOM, MIB);
+}
+
+/* Laid out once with room to spare, to learn where the partitions end. */
+static int shrink_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes)
+{
+    AUTO_FREE struct plan_input *small = xalloc(sizeof(*small));
+    const struct partition *elastic = table_find(input->source, plan->elastic);
+    *small = *input;
+    small->options.no_grow = true;
+    if (!input->options.root_size && plan_shrunk_size(input, elastic) < elastic->size)
+        small->options.root_size = plan_shrunk_size(input, elastic);
+    small->target_size += small->options.root_size + small->options.boot_size + GIB;
+    TRY(plan_geometry(small, plan, notes));
+    uint64_t end = 0;
+    FOR_EACH (partition, &plan->table)
+        if (!partition->extended)
+            end = max_u64(end, partition->start + partition->size);
+    small->target_size = round_up(end, MIB) + (plan->table.kind == TABLE_GPT ? MIB : 0);
+    return plan_geometry(small, plan, notes);
+}
+
+static int relabel(const struct plan_input *input, struct plan *plan)
+{
+    const char *label = input->options.label;
+    const struct partition *from = table_find(input->source, input->root ? input->root : plan->elastic);
+    const struct filesystem *filesystem = from ? filesystem_find(from->fs.type) : NULL;
+    if (!filesystem)
+        return refuse("the source has no root filesystem for --label to act on");
+    if (strlen(label) > filesystem->label_limit)
+        return refuse("'%s' is too long: a label on %s has %zu bytes at most", label, from->fs.type,
+                      filesystem->label_limit);
+    if (facts_of(input, from->number)->label_in_use &&
+        (streq(label, from->fs.label) || strpbrk(label, " \t\"'\\$#;")))
+        return with_remedy(refuse("the system finds its root by label, and '%s' will not do for that", label),
+                           "Choose one that differs from the source's, of letters, digits and dashes.");
+    COPY_STRING(plan->table.items[table_find(&plan->table, from->number) - plan->table.items].fs.label,
+                label);
+    return 0;
+}
+
 int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes)
 {
     const struct plan_options *options = &input->options;
     out->exact = options->raw && options->keep_ids;
-    out->elastic = choose_elastic(input);
+    out->elastic = plan_choose_elastic(input);
     FOR_EACH (from, input->source)
         TRY(check_content(input, out, from));
-    if ((options->root_size || options->excludes) && !out->elastic)
-        return refuse("the source has no root filesystem for --%s to act on",
-                      options->root_size ? "root-size" : "exclude");
+    if ((options->root_size || options->excludes || options->shrink) && !out->elastic)
+        return refuse("the source has no root filesystem for --%s to act on", options->root_size ? "root-size"
+                                                                              : options->shrink  ? "shrink"
+                                                                                                 : "exclude");
     if (options->boot_size && (!input->boot || input->boot == input->root))
         return refuse("the source has no separate boot partition for --boot-size to act on");
-    TRY(input->earlier ? keep_geometry(input, out) : plan_geometry(input, out, notes));
+    TRY(input->earlier    ? keep_geometry(input, out)
+        : options->shrink ? shrink_geometry(input, out, notes)
+                          : plan_geometry(input, out, notes));
     TRY(plan_identities(input, out));
+    if (options->label)
+        TRY(relabel(input, out));
     for (size_t i = 0; i < out->table.count; i++) {
         TRY(choose_method(input, out, &out->table.items[i], &out->steps[i]));
         out->bytes += out->steps[i].bytes;

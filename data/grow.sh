@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: grow NUMBER. Grows that partition of the root's disk into the free space behind it, and removes itself.
+# Every step can be repeated, so after a failure the next boot tries again.
+set -eu
+number=$1
+disk=/dev/$(lsblk -ndo PKNAME "$(findmnt -nvo SOURCE /)")
+case $disk in
+*[0-9]) prefix=${disk}p ;;
+*) prefix=$disk ;;
+esac
+node=$prefix$number
+
+extend() { echo ', +' | sfdisk -q --force --no-reread --no-tell-kernel -N "$1" "$disk"; }
+
+extended=$(sfdisk -d "$disk" | sed -nE "s#^$prefix([1-4]) :.*type=(5|f|85)(,.*)?\$#\\1#p")
+if [ "$extended" ] && [ "$number" -gt 4 ]; then extend "$extended"; fi
+extend "$number"
+partx --update --nr "$number" "$disk"
+
+top=$(findmnt -nfo TARGET --source "$node") || top=
+case $(blkid -p -o value -s TYPE "$node") in
+btrfs) btrfs filesystem resize max "$top" ;;
+xfs) xfs_growfs "$top" ;;
+*) resize2fs "$node" ;;
+esac
+rm -f /etc/systemd/system/sysinit.target.wants/bootshift-grow.service /etc/systemd/system/bootshift-grow.service "$0"

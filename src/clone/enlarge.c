@@ -1,0 +1,97 @@
+/* Updating a shrunk image: it stays self-growing, and is enlarged once the data has outgrown it. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/mount.h"
+#include "bootshift/system/growth.h"
+#include "bootshift/system/system.h"
+#include "clone/steps.h"
+
+#include <unistd.h>
+
+static bool target_grows_itself(const struct clone *clone)
+{
+    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
+    AUTO(chain_free) struct boot_chain chain = {0};
+    return chain_load(files, &clone->target_table, &(struct root_hints){.root = clone->input.root}, &chain) >=
+               0 &&
+           growth_is_pending(&chain);
+}
+
+int enlarge_plan(struct clone *clone)
+{
+    struct table *table = &clone->image.enlarged;
+    *table = clone->target_table;
+    const struct partition *from = table_find(&clone->source_table, plan_choose_elastic(&clone->input));
+    const struct partition *to = from ? table_find(table, from->number) : NULL;
+    if (!clone->target.is_image || !to || !streq(to->fs.type, from->fs.type))
+        return 0;
+    clone->image.grows_itself |= target_grows_itself(clone);
+    struct partition *last = &table->items[to - table->items];
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    struct site site = site_of(&clone->target, last);
+    struct fs_reader reader = site_reader(&site);
+    struct fs_facts present = {0};
+    /* An image of a whole card keeps its size, so that it still fits that card. */
+    bool is_shrunk = clone->image.grows_itself || clone->request.options.shrink || last->size < from->size;
+    if (!is_shrunk || clone->found_mark || last->start + last->size + 2 * MIB < clone->target.size)
+        return 0;
+    /* By the filesystem's size: an earlier run may have been cut short after it enlarged the partition. */
+    TRY(filesystem->describe(&reader, &present));
+    const struct fs_facts *facts = &facts_of(&clone->input, from->number)->fs;
+    uint64_t least = filesystem_room_for(filesystem, facts), wanted = plan_shrunk_size(&clone->input, from);
+    if (present.size >= min_u64(least + (wanted - min_u64(least, wanted)) / 2, round_down(from->size, MIB)))
+        return 0;
+    uint64_t more = round_up(wanted - min_u64(wanted, last->size), MIB);
+    FOR_EACH (partition, table)
+        if (partition == last || (partition->extended && partition_is_logical(table, last)))
+            partition->size += more;
+    table->disk_size += more;
+    clone->image.is_outgrown = true;
+    clone->input.earlier = table;
+    note_add(clone->notes, NOTE_INFO, "image-enlarged", "The data has outgrown %s, which is enlarged to %s.",
+             clone->target.path, format_size(table->disk_size).text);
+    return 0;
+}
+
+static int grow_filesystem(struct clone *clone, const struct partition *to)
+{
+    const struct filesystem *filesystem = filesystem_find(to->fs.type);
+    struct site site = site_of(&clone->target, to);
+    AUTO(strings_free) struct strings argv = {0};
+    AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
+    if (filesystem->finish)
+        return filesystem->finish(&(struct fs_finish){.site = site,
+                                                      .was = &to->fs,
+                                                      .wanted = &to->fs,
+                                                      .grow_to = round_down(to->size, 4096),
+                                                      .notes = clone->notes});
+    if (filesystem == &filesystem_f2fs) {
+        strings_add(&argv, "resize.f2fs");
+        return site_run(&site, true, &argv);
+    }
+    TRY(private_mount_open(&clone->target, to, true, NULL, &mount));
+    TRY(filesystem == &filesystem_xfs ? RUN("xfs_growfs", mount.path)
+                                      : RUN("btrfs", "filesystem", "resize", "max", mount.path));
+    return private_mount_close(&mount);
+}
+
+int enlarge_image(struct clone *clone)
+{
+    struct medium *target = &clone->target;
+    const struct table *table = &clone->plan.table;
+    AUTO(patches_free) struct patches sectors = {0};
+    progress_step("Enlarging %s", target->path);
+    TRY(table_render(table, &sectors));
+    writing_begins();
+    clone->stage = STAGE_STAGING;
+    if (ftruncate(target->fd, (off_t)table->disk_size) < 0)
+        return fail_errno("cannot enlarge %s", target->path);
+    target->size = table->disk_size;
+    TRY(table_write(target, &sectors));
+    TRY(grow_filesystem(clone, table_find(table, clone->plan.elastic)));
+    TRY(table_read(target, &clone->target_table));
+    TRY(staging_plan(clone));
+    return clone_prepare_table_sectors(clone);
+}

@@ -1,0 +1,145 @@
+#include "disk/codec.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+
+#include <lzma.h>
+#include <string.h>
+#include <zstd.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define GZIP_WINDOW (15 + 16)
+#define THREAD_LIMIT 4
+#define XZ_PRESET 1 /* a board takes hours over the default */
+#define XZ_MEMORY_LIMIT GIB
+
+enum format {
+    GZIP,
+    XZ,
+    ZSTD,
+    UNKNOWN
+};
+
+struct codec {
+    enum format format;
+    bool compresses;
+    bool is_between_streams;
+    z_stream gzip;
+    lzma_stream xz;
+    ZSTD_CCtx *zstd_packer;
+    ZSTD_DCtx *zstd_unpacker;
+};
+
+static enum format format_of(const char *path)
+{
+    static const char *const endings[] = {".gz", ".xz", ".zst"};
+    const char *ending = strrchr(path, '.');
+    for (enum format format = GZIP; ending && format < UNKNOWN; format++)
+        if (strcasecmp(ending, endings[format]) == 0)
+            return format;
+    return UNKNOWN;
+}
+
+bool codec_knows(const char *path)
+{
+    return format_of(path) != UNKNOWN;
+}
+
+static bool start(struct codec *codec)
+{
+    uint32_t threads = (uint32_t)min_u64(max_u64(lzma_cputhreads(), 1), THREAD_LIMIT);
+    const lzma_mt xz = {.threads = threads, .preset = XZ_PRESET, .check = LZMA_CHECK_CRC64};
+    if (codec->format == GZIP)
+        return (codec->compresses
+                    ? deflateInit2(&codec->gzip, 3, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY)
+                    : inflateInit2(&codec->gzip, GZIP_WINDOW)) == Z_OK;
+    if (codec->format == XZ)
+        return (codec->compresses
+                    ? lzma_stream_encoder_mt(&codec->xz, &xz)
+                    : lzma_stream_decoder(&codec->xz, XZ_MEMORY_LIMIT, LZMA_CONCATENATED)) == LZMA_OK;
+    if (!codec->compresses)
+        return (codec->zstd_unpacker = ZSTD_createDCtx());
+    if (!(codec->zstd_packer = ZSTD_createCCtx()))
+        return false;
+    /* A libzstd without threads declines this, and works alone. */
+    ZSTD_CCtx_setParameter(codec->zstd_packer, ZSTD_c_nbWorkers, (int)threads);
+    return !ZSTD_isError(ZSTD_CCtx_setParameter(codec->zstd_packer, ZSTD_c_checksumFlag, 1));
+}
+
+int codec_open(const char *path, bool compresses, struct codec **out)
+{
+    *out = xalloc(sizeof(**out));
+    **out = (struct codec){.format = format_of(path), .compresses = compresses};
+    return start(*out) ? 0 : fail("there is not enough memory for the compression of %s", path);
+}
+
+static bool is_used_up(const struct codec_buffers *buffers)
+{
+    return buffers->is_last && buffers->in_position == buffers->in_size;
+}
+
+static int step_gzip(struct codec *codec, struct codec_buffers *buffers)
+{
+    z_stream *stream = &codec->gzip;
+    stream->next_in = buffers->in + buffers->in_position;
+    stream->avail_in = (uInt)(buffers->in_size - buffers->in_position);
+    stream->next_out = buffers->out + buffers->out_position;
+    stream->avail_out = (uInt)(buffers->out_size - buffers->out_position);
+    if (codec->is_between_streams && inflateReset(stream) != Z_OK)
+        return fail("zlib cannot go on");
+    int result = codec->compresses ? deflate(stream, buffers->is_last ? Z_FINISH : Z_NO_FLUSH)
+                                   : inflate(stream, Z_NO_FLUSH);
+    buffers->in_position = buffers->in_size - stream->avail_in;
+    buffers->out_position = buffers->out_size - stream->avail_out;
+    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
+        return fail("%s", stream->msg ? stream->msg : zError(result));
+    codec->is_between_streams = result == Z_STREAM_END;
+    return codec->is_between_streams && is_used_up(buffers);
+}
+
+static int step_xz(struct codec *codec, struct codec_buffers *buffers)
+{
+    lzma_stream *stream = &codec->xz;
+    stream->next_in = buffers->in + buffers->in_position;
+    stream->avail_in = buffers->in_size - buffers->in_position;
+    stream->next_out = buffers->out + buffers->out_position;
+    stream->avail_out = buffers->out_size - buffers->out_position;
+    lzma_ret result = lzma_code(stream, buffers->is_last ? LZMA_FINISH : LZMA_RUN);
+    buffers->in_position = buffers->in_size - stream->avail_in;
+    buffers->out_position = buffers->out_size - stream->avail_out;
+    if (result == LZMA_OK || result == LZMA_BUF_ERROR || result == LZMA_STREAM_END)
+        return result == LZMA_STREAM_END;
+    return fail("%s", result == LZMA_FORMAT_ERROR                                 ? "it is not an xz file"
+                      : result == LZMA_MEM_ERROR || result == LZMA_MEMLIMIT_ERROR ? "it needs too much memory"
+                                                                                  : "its data is corrupt");
+}
+
+static int step_zstd(struct codec *codec, struct codec_buffers *buffers)
+{
+    ZSTD_inBuffer in = {buffers->in, buffers->in_size, buffers->in_position};
+    ZSTD_outBuffer out = {buffers->out, buffers->out_size, buffers->out_position};
+    size_t left = codec->compresses ? ZSTD_compressStream2(codec->zstd_packer, &out, &in,
+                                                           buffers->is_last ? ZSTD_e_end : ZSTD_e_continue)
+                                    : ZSTD_decompressStream(codec->zstd_unpacker, &out, &in);
+    buffers->in_position = in.pos;
+    buffers->out_position = out.pos;
+    return ZSTD_isError(left) ? fail("%s", ZSTD_getErrorName(left)) : left == 0 && is_used_up(buffers);
+}
+
+int codec_step(struct codec *codec, struct codec_buffers *buffers)
+{
+    return (codec->format == GZIP ? step_gzip : codec->format == XZ ? step_xz : step_zstd)(codec, buffers);
+}
+
+void codec_close(struct codec **closed)
+{
+    struct codec *codec = *closed;
+    if (!codec)
+        return;
+    (codec->compresses ? deflateEnd : inflateEnd)(&codec->gzip);
+    lzma_end(&codec->xz);
+    ZSTD_freeCCtx(codec->zstd_packer);
+    ZSTD_freeDCtx(codec->zstd_unpacker);
+    free_pointer(closed);
+}
