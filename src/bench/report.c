@@ -2,6 +2,7 @@
 #include "bootshift/bench/report.h"
 
 #include <math.h>
+#include <time.h>
 
 static struct phrase phrase_of(const char *format, ...) PRINTF(1);
 static struct phrase phrase_of(const char *format, ...)
@@ -34,6 +35,42 @@ struct phrase format_repeats(const struct bench_result *result)
                      result->spread * 100);
 }
 
+static struct phrase format_time(uint64_t seconds, size_t start, int length)
+{
+    char whole[40] = {0};
+    struct tm local;
+    time_t time = (time_t)seconds;
+    if (seconds && localtime_r(&time, &local))
+        strftime(whole, sizeof(whole), "%Y-%m-%d %H:%M:%S", &local);
+    return phrase_of("%.*s", length, whole + start);
+}
+
+#define TRAIT_COUNT 6
+
+static struct phrase trait_of(const struct bench_run *run, int which)
+{
+    const char *const words[] = {run->link_kind, run->suite, run->board_id};
+    return which < 3    ? phrase_of("%s", words[which])
+           : which == 3 ? format_time(run->time, 0, 10)
+           : which == 4 ? format_time(run->time, 11, 5)
+                        : format_time(run->time, 11, 8);
+}
+
+/* Empty if no one fact differs from that of each run with the same label. */
+static struct phrase distinction(const struct bench_runs *runs, const struct strings *labels, size_t index)
+{
+    for (int which = 0; which < TRAIT_COUNT; which++) {
+        struct phrase trait = trait_of(&runs->items[index], which);
+        size_t alike = 0;
+        for (size_t i = 0; i < runs->count; i++)
+            alike += streq(labels->items[i], labels->items[index]) &&
+                     streq(trait_of(&runs->items[i], which).text, trait.text);
+        if (alike == 1 && *trait.text)
+            return trait;
+    }
+    return (struct phrase){""};
+}
+
 void report_name_runs(struct bench_runs *runs)
 {
     AUTO(strings_free) struct strings labels = {0};
@@ -43,9 +80,12 @@ void report_name_runs(struct bench_runs *runs)
         size_t uses = 0;
         FOR_EACH (label, &labels)
             uses += streq(*label, labels.items[i]);
-        AUTO_FREE char *numbered = xformat("%zu %s", i + 1, labels.items[i]);
+        /* The fact goes first: the terminal's table cuts a label short. */
+        struct phrase fact = distinction(runs, &labels, i);
+        AUTO_FREE char *named =
+            xformat("%zu %s%s%s", i + 1, fact.text, *fact.text ? " " : "", labels.items[i]);
         if (uses > 1 || !*labels.items[i])
-            COPY_STRING(runs->items[i].label, trim(numbered));
+            COPY_STRING(runs->items[i].label, trim(named));
     }
 }
 
@@ -79,13 +119,23 @@ void report_test_names(const struct bench_runs *runs, struct strings *names)
                 strings_add(names, test->name);
 }
 
-double report_fastest(const struct bench_runs *runs, const char *test)
+bool report_is_access_time(const char *test)
 {
-    double fastest = 1;
+    return streq(test, "access-time");
+}
+
+static double headline(const struct bench_result *result)
+{
+    return report_is_access_time(result->name) ? result->mean_us : result->bytes_per_second;
+}
+
+double report_share(const struct bench_runs *runs, const struct bench_result *result)
+{
+    double largest = 1;
     FOR_EACH (run, runs)
-        if (run_result(run, test))
-            fastest = fmax(fastest, run_result(run, test)->bytes_per_second);
-    return fastest;
+        if (run_result(run, result->name))
+            largest = fmax(largest, headline(run_result(run, result->name)));
+    return headline(result) / largest;
 }
 
 static struct phrase format_ratio(double better, double worse)
@@ -101,7 +151,8 @@ struct phrase report_speedup(const struct bench_runs *runs, const struct bench_r
     const struct bench_result *first = run_result(runs->items, test), *result = run_result(run, test);
     if (!first || !result || first == result)
         return (struct phrase){""};
-    return format_ratio(result->bytes_per_second, first->bytes_per_second);
+    return report_is_access_time(test) ? format_ratio(first->mean_us, result->mean_us)
+                                       : format_ratio(result->bytes_per_second, first->bytes_per_second);
 }
 
 struct phrase report_boot_speedup(const struct bench_runs *runs, const struct bench_run *run)

@@ -78,13 +78,16 @@ static void add_bar(struct text *out, const struct bench_runs *runs, const struc
 
 static void add_bars(struct text *out, const struct bench_runs *runs, const char *test)
 {
-    add_html(out, "<section><h3>", test, "</h3>\n");
+    add_html(out, "<section><h3>", test,
+             report_is_access_time(test) ? " <span class=\"soft\">shorter is better</span></h3>\n"
+                                         : "</h3>\n");
     FOR_EACH (run, runs) {
         const struct bench_result *result = run_result(run, test);
         if (result)
-            add_bar(out, runs, run, format_speed(result->bytes_per_second).text,
-                    report_speedup(runs, run, test).text,
-                    result->bytes_per_second / report_fastest(runs, test));
+            add_bar(out, runs, run,
+                    report_is_access_time(test) ? format_latency(result->mean_us).text
+                                                : format_speed(result->bytes_per_second).text,
+                    report_speedup(runs, run, test).text, report_share(runs, result));
     }
     text_add_string(out, "</section>\n");
 }

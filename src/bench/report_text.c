@@ -82,19 +82,20 @@ void report_terminal(const struct bench_runs *runs, bool unicode, struct strings
                 "P99", runs->count > 1 ? "SPEED-UP" : "");
     end_row(&row, lines);
     FOR_EACH (name, &names) {
-        add_fitted(&row, *name, TEST_NAME_SIZE);
+        bool is_time = report_is_access_time(*name);
+        add_fitted(&row, is_time ? "access-time (shorter is better)" : *name, TEST_NAME_SIZE);
         end_row(&row, lines);
         FOR_EACH (run, runs) {
             const struct bench_result *result = run_result(run, *name);
             if (!result)
                 continue;
-            start_row(&row, run->label, result->bytes_per_second / report_fastest(runs, *name), unicode);
-            text_format(&row, FIGURES, format_figure(result->bytes_per_second / 1e6).text,
-                        format_figure(result->iops).text, format_latency(result->mean_us).text,
+            start_row(&row, run->label, report_share(runs, result), unicode);
+            text_format(&row, FIGURES, is_time ? "" : format_figure(result->bytes_per_second / 1e6).text,
+                        is_time ? "" : format_figure(result->iops).text, format_latency(result->mean_us).text,
                         format_latency(result->p50_us).text, format_latency(result->p99_us).text,
                         report_speedup(runs, run, *name).text);
             end_row(&row, lines);
-            if (result->repeats > 1)
+            if (result->repeats > 1 && !is_time)
                 strings_format(lines, "%*smedian; %s", 3 + LABEL_COLUMNS, "", format_repeats(result).text);
         }
     }
@@ -134,8 +135,9 @@ void report_markdown(const struct bench_runs *runs, struct text *out)
             if (!result)
                 continue;
             start_markdown_row(out, *name, run);
-            text_format(out, " | %s", format_figure(result->bytes_per_second / 1e6).text);
-            if (result->repeats > 1)
+            bool is_time = report_is_access_time(*name);
+            text_format(out, " | %s", is_time ? "" : format_figure(result->bytes_per_second / 1e6).text);
+            if (result->repeats > 1 && !is_time)
                 text_format(out, " (%s)", format_repeats(result).text);
             text_format(out, " | %s | %s | %s | %s | %s |\n", format_figure(result->iops).text,
                         format_latency(result->mean_us).text, format_latency(result->p50_us).text,

@@ -28,7 +28,7 @@ static enum reach firmware_reaches(const struct board *board, const struct boot_
         text_add_string(why, "nothing is known about this board's loader");
         return REACH_UNSEEN;
     }
-    if (!(profile->full_buses & BUS_BIT(bus))) {
+    if (bus != BUS_EMMC && !(profile->full_buses & BUS_BIT(bus))) {
         text_format(why, "the %s is not known to load a kernel from %s", profile->name, bus_title(bus));
         return CANNOT_REACH;
     }
@@ -36,7 +36,8 @@ static enum reach firmware_reaches(const struct board *board, const struct boot_
         text_format(why, "the %s cannot boot from a GPT, which this target needs", profile->name);
         return CANNOT_REACH;
     }
-    return method_find(profile->method)->reaches(board, target, why);
+    return bus == BUS_EMMC ? emmc_reaches(board, target->drive, why)
+                           : method_find(profile->method)->reaches(board, target, why);
 }
 
 static int choose(struct boot_choice *out, enum boot_mode mode, const char *format, ...) PRINTF(3);

@@ -41,6 +41,7 @@ static const struct key {
     KEY("board", "tunings", WORDS, tunings),
     KEY("boot", "method", WORDS, method),
     KEY("boot", "full", BUSES, full_buses),
+    KEY("boot", "emmc", FLAG, starts_from_emmc),
     KEY("boot", "gpt", FLAG, boots_gpt),
     KEY("boot", "usb_needs_otp", FLAG, usb_needs_otp),
     KEY("boot", "help", WORDS, loader_help),

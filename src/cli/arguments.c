@@ -159,6 +159,41 @@ static int check_operands(const struct invocation *call)
     return 0;
 }
 
+/* How many letters must be added, dropped, changed or swapped. */
+static uint64_t distance(const char *a, const char *b, uint64_t limit)
+{
+    for (; *a && (*a | 0x20) == *b; a++, b++)
+        continue;
+    if (!*a || !*b)
+        return strlen(a) + strlen(b);
+    if (!limit)
+        return 1;
+    uint64_t least = min_u64(distance(a + 1, b + 1, limit - 1),
+                             min_u64(distance(a + 1, b, limit - 1), distance(a, b + 1, limit - 1)));
+    return 1 + (a[0] == b[1] && a[1] == b[0] ? min_u64(least, distance(a + 2, b + 2, limit - 1)) : least);
+}
+
+static int unknown_command(const char *name)
+{
+    static const char *const synonyms[][2] = {{"copy", "clone"},    {"backup", "clone"}, {"restore", "clone"},
+                                              {"move", "migrate"},  {"list", "status"},  {"info", "status"},
+                                              {"undo", "rollback"}, {"erase", "wipe"},   {"check", "verify"}};
+    const char *meant = NULL;
+    uint64_t nearest = 3;
+    for (size_t i = 0; commands[i]; i++) {
+        const char *known = commands[i]->name;
+        bool is_part = starts_with(name, known) || (strlen(name) > 2 && starts_with(known, name));
+        uint64_t apart = min_u64(distance(name, known, 2), is_part ? 2 : 3);
+        if (apart < nearest)
+            nearest = apart, meant = known;
+    }
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (streq(name, synonyms[i][0]))
+            meant = synonyms[i][1];
+    int status = bad_usage("unknown command '%s'", name);
+    return meant ? with_remedy(status, "Did you mean 'bootshift %s'?", meant) : status;
+}
+
 int arguments_parse(int argc, char **argv, struct invocation *call)
 {
     int status = read_options(argc, argv, "+:", call);
@@ -174,7 +209,7 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
         if (status < 0)
             *error_last() = earlier;
         else
-            status = call->command || streq(name, "help") ? later : bad_usage("unknown command '%s'", name);
+            status = call->command || streq(name, "help") ? later : unknown_command(name);
     }
     output_mode = (struct output_mode){.json = option_given(call, "json"),
                                        .quiet = option_given(call, "quiet"),
@@ -192,7 +227,11 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
         return 1;
     }
     if (!call->command)
-        return bad_usage("no command given");
+        return with_remedy(
+            bad_usage("no command given"),
+            "bootshift moves this board's Linux from its SD card to a faster drive. As root, run:\n"
+            "  bootshift status     to see the board and its drives; changes nothing\n"
+            "  bootshift migrate    to pick a drive and move; asks before it writes");
     TRY(apply_common_options(call));
     return check_operands(call);
 }

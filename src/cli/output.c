@@ -158,7 +158,7 @@ void show_notes(const struct invocation *call)
     }
 }
 
-static bool can_ask(void)
+bool can_ask(void)
 {
     return !output_mode.yes && isatty(STDIN_FILENO);
 }
@@ -168,17 +168,22 @@ void plan_begin(const struct invocation *call)
     showing_plan = can_ask() && !call->settings.dry_run;
 }
 
+char *ask(const char *prompt)
+{
+    AUTO(text_free) struct text safe = {0};
+    char answer[64];
+    text_add_printable(&safe, prompt);
+    put(stderr, safe.data, safe.size);
+    return xstrdup(fgets(answer, sizeof(answer), stdin) ? trim(answer) : "");
+}
+
 int confirm(const char *question)
 {
     showing_plan = false;
     if (can_ask()) {
-        AUTO(text_free) struct text prompt = {0};
-        char answer[64];
-        text_add_printable(&prompt, question);
-        text_add_string(&prompt, " [y/N] ");
-        put(stderr, prompt.data, prompt.size);
-        if (!fgets(answer, sizeof(answer), stdin) ||
-            (strcasecmp(trim(answer), "y") != 0 && strcasecmp(answer, "yes") != 0))
+        AUTO_FREE char *prompt = xformat("%s [y/N] ", question);
+        AUTO_FREE char *answer = ask(prompt);
+        if (strcasecmp(answer, "y") != 0 && strcasecmp(answer, "yes") != 0)
             return refuse("declined");
     } else if (!output_mode.yes) {
         return with_remedy(refuse("there is no terminal to ask on"),

@@ -40,6 +40,11 @@ void plan_begin(const struct invocation *call);
  */
 int confirm(const char *question);
 
+/* Whether there is a terminal, and no --yes. */
+bool can_ask(void);
+/* The line that was typed, trimmed; empty at the end of input. Free it. */
+char *ask(const char *prompt);
+
 void meter_start(void);
 void meter_clear(void);
 /* Whether everything reached standard output. */

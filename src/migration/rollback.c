@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/level.h"
+#include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
@@ -159,6 +160,17 @@ static void note_drive_left(const struct pair *pair)
                         "Start the board without the drive, or run this again with it attached.");
 }
 
+/* So that `report` on the card still has the drive's figures. They are not worth failing for. */
+static void keep_after_run(struct pair *pair)
+{
+    const char *path = DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE;
+    const struct boot_chain *drive = &pair->disks[SIDE_DRIVE].chain;
+    AUTO(text_free) struct text run = {0};
+    if (drive->has_system && system_read(drive, path, (size_t)MIB, &run) > 0 &&
+        system_disk_change(&pair->disks[SIDE_CARD], EDIT_WRITE, path, text_string(&run)) < 0)
+        progress_detail("%s", error_last()->cause);
+}
+
 int rollback_run(struct rollback *rollback)
 {
     struct pair *pair = rollback->pair;
@@ -177,6 +189,7 @@ int rollback_run(struct rollback *rollback)
         pair_run(pair, EVENT_ROLL_BACK);
         TRY(pair_require_done(pair));
         TRY(follow_stop(pair->disks[SIDE_CARD].medium));
+        keep_after_run(pair);
     }
     if (!pair->record.state.behind)
         note_drive_left(pair);

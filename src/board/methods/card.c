@@ -15,4 +15,12 @@ static enum reach reaches(const struct board *board, const struct boot_target *t
     return CANNOT_REACH;
 }
 
-const struct boot_method method_card = {.name = "card", .read = read_state, .reaches = reaches};
+/* A switch or the ROM may put the eMMC first, once that has a loader. */
+static enum preference preference(const struct board *board, const struct drive *target)
+{
+    (void)board;
+    return target->bus == BUS_EMMC ? PREFERS_UNKNOWN : PREFERS_CARD;
+}
+
+const struct boot_method method_card = {
+    .name = "card", .read = read_state, .reaches = reaches, .preference = preference};

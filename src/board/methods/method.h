@@ -52,3 +52,6 @@ struct boot_method {
 extern const struct boot_method method_card, method_u_boot, method_rpi_rom, method_rpi_eeprom;
 
 const struct boot_method *method_find(const char *name); /* NULL if there is none */
+
+/* In place of a method's reaches(), for a target that is eMMC. */
+enum reach emmc_reaches(const struct board *board, const struct drive *emmc, struct text *why);

@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/packed.h"
+#include "cli/choose_drive.h"
 #include "cli/clone_view.h"
 #include "cli/migration_view.h"
 #include "cli/output.h"
@@ -67,6 +68,8 @@ static void show_outcome(struct invocation *call, const struct migration *migrat
 
 static int ask_and_migrate(struct invocation *call, struct migration *migration)
 {
+    if (!call->operands.count)
+        TRY(choose_drive(call, option_value(call, "from")));
     TRY(read_options(call, migration));
     TRY(migration_prepare(migration));
     show_plan(call, migration);
@@ -96,9 +99,8 @@ static int run_migrate(struct invocation *call)
 
 const struct command command_migrate = {
     .name = "migrate",
-    .operands = "TARGET",
+    .operands = "[TARGET]",
     .summary = "move the running system to a drive and boot from it",
-    .fewest_operands = 1,
     .most_operands = 1,
     .options =
         (const struct option_spec[]){
