@@ -8,7 +8,7 @@ install_here() {
     PATH=$PREFIX/sbin:$PATH
 }
 
-command_names() { sed -n 's/^const struct command command_\([a-z]*\) .*/\1/p' "$ROOT"/src/cli/commands/*.c | sort; }
+command_names() { sed -n 's/^const struct command command_\([a-z_]*\) .*/\1/p' "$ROOT"/src/cli/commands/*.c | tr _ - | sort; }
 options_of() { command bootshift "$@" --help | grep -oP '^ {2}(-., | {4})\K--[a-z-]+' | sort; }
 
 test_install_and_uninstall() {
