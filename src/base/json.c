@@ -11,6 +11,9 @@
 
 #define STORED_SIZE_LIMIT (64 * MIB)
 #define STORED_DEPTH_LIMIT 32
+/* json-c takes some 800 bytes of memory for an object, and 100 for a value. */
+#define STORED_CONTAINER_LIMIT 30000
+#define STORED_VALUE_LIMIT 700000
 
 static const char hex_digits[] = "0123456789abcdef";
 
@@ -141,11 +144,28 @@ json_object *stored_new(const char *format, unsigned version)
     return document;
 }
 
+static bool has_too_many_values(const char *json)
+{
+    size_t containers = 0, values = 0;
+    for (bool in_string = false; *json; json++) {
+        if (*json == '\\' && json[1])
+            json++;
+        else if (*json == '"')
+            in_string = !in_string;
+        containers += !in_string && (*json == '{' || *json == '[');
+        values += !in_string && (*json == ',' || *json == ':');
+    }
+    return containers > STORED_CONTAINER_LIMIT || values > STORED_VALUE_LIMIT;
+}
+
 int stored_parse(const struct text *text, const char *format, unsigned newest_version, json_object **out)
 {
     const char *start = text_string(text);
     if (starts_with(start, "\xef\xbb\xbf"))
         start += 3;
+    if (has_too_many_values(start))
+        return refuse("too large for a %s file: the limits are %d objects and lists, and %d values", format,
+                      STORED_CONTAINER_LIMIT, STORED_VALUE_LIMIT);
     json_tokener *tokener = json_tokener_new_ex(STORED_DEPTH_LIMIT);
     AUTO(json_release) json_object *document = json_tokener_parse_ex(tokener, start, -1);
     enum json_tokener_error problem = json_tokener_get_error(tokener);

@@ -120,6 +120,20 @@ static void stored_documents_are_checked(void **state)
     assert_non_null(strstr(error_last()->cause, "newer"));
     assert_int_equal(parse_stored(deep), ERROR_REFUSED);
     assert_non_null(strstr(error_last()->cause, "too deep"));
+
+    AUTO(text_free) struct text many = {0};
+    AUTO(text_free) struct text quoted = {0};
+    text_add_string(&many, "{\"format\": \"sample\", \"version\": 1, \"runs\": [");
+    text_add_string(&quoted, "{\"format\": \"sample\", \"version\": 1, \"label\": \"\\\"");
+    for (int i = 0; i < 40000; i++) {
+        text_add_string(&many, "{},");
+        text_add_string(&quoted, "{},");
+    }
+    text_add_string(&many, "{}]}");
+    text_add_string(&quoted, "\"}");
+    assert_int_equal(parse_stored(many.data), ERROR_REFUSED);
+    assert_non_null(strstr(error_last()->cause, "too large"));
+    assert_int_equal(parse_stored(quoted.data), 0);
 }
 
 static void programs_get_their_words_and_report_failure(void **state)

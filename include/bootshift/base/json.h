@@ -30,7 +30,7 @@ void json_print(json_object *object, struct text *out);
 
 /* A stored document starts {"format": name, "version": n}. */
 json_object *stored_new(const char *format, unsigned version);
-/* Refuses other formats, versions past `newest_version` and nesting past 32 levels. */
+/* Refuses other formats, versions past `newest_version`, nesting past 32 levels and far too many values. */
 int stored_parse(const struct text *text, const char *format, unsigned newest_version, json_object **out);
 /* Returns 1, or 0 for a missing file. Refuses a file over 64 MiB. */
 int stored_load(const char *path, const char *format, unsigned newest_version, json_object **out);
