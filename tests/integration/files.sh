@@ -108,6 +108,24 @@ test_a_feature_that_bars_writing_is_refused() {
     refused 'cannot mount it for writing' drive.img clone -y card.img drive.img
 }
 
+test_a_trial_mount_decides_on_rare_features() {
+    local feature
+    # Whether a kernel can write to these depends on how it was built.
+    for feature in bigalloc quota; do
+        rm -f card.img drive.img probe.img
+        card_with -O "$feature"
+        truncate -s 256M drive.img probe.img
+        mkfs.ext4 -q -O "$feature" probe.img
+        mkdir -p probe
+        if mount -o loop probe.img probe 2>/dev/null; then
+            umount probe
+            expect 0 bootshift clone -y card.img drive.img
+        else
+            refused 'cannot mount it for writing' drive.img clone -y card.img drive.img
+        fi
+    done
+}
+
 test_inodes_past_a_wrong_count_are_not_lost() {
     make_pi_card card.img
     mkdir many
@@ -217,6 +235,23 @@ test_a_busy_database_is_patched() {
     assert_pi_copy card.img drive.img
     assert_same_files card.img drive.img 1
     assert_same_files card.img drive.img 2
+}
+
+test_holes_that_fill_while_a_file_is_read() {
+    make_pi_card card.img 400M
+    mount_partition card.img 2 root
+    truncate -s 100M root/sparse
+    "$BUILD/tests/tools/pager" root/sparse 1e6 3000 >/dev/null
+    "$BUILD/tests/tools/pager" root/sparse 1000 >/dev/null &
+    local pager=$!
+    defer sh -c "kill $pager 2>/dev/null || true"
+    # --stop ends the writer after the first round.
+    mkdir bin
+    printf '%s\n' '#!/bin/sh' "[ \"\$1\" != stop ] || kill $pager" >bin/systemctl
+    chmod +x bin/systemctl
+    PATH=$WORK/bin:$PATH expect 0 bootshift clone -y --stop pager --root-size 300M card.img drive.img
+    mount_partition drive.img 2 copy ro
+    cmp {root,copy}/sparse
 }
 
 test_update_campaign() { update_campaign "${CAMPAIGN_SEED:-1}" "${CAMPAIGN_FORM:-quick}" "$((${CAMPAIGN_POINTS:-25} / 5))"; }

@@ -4,6 +4,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "copy/blocks/source_read.h"
+#include "copy/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #define CHUNK ((size_t)MIB)
 #define LARGE_BUFFERS 10
@@ -53,6 +53,8 @@ struct pump {
     struct buffer buffers[LARGE_BUFFERS + SMALL_BUFFERS];
     pthread_t threads[2];
     size_t thread_count;
+    pump_watcher *watch;
+    void *watch_context;
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;
@@ -133,7 +135,7 @@ static int write_part(struct pump *pump, const char *data, struct written *part)
         part->size = 0;
         return journal_add(pump->options.divert, &change, data);
     }
-    part->hash = XXH3_64bits(data, part->size);
+    part->hash = hash_data(data, part->size);
     if (target->is_image && is_all_zero(data, part->size) &&
         fallocate(target->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)part->offset,
                   (off_t)part->size) == 0)
@@ -206,7 +208,7 @@ static int verify_batch(struct pump *pump, const struct batch *batch)
     FOR_EACH (part, batch) {
         TRY(interrupt_check());
         TRY(medium_read(target, pump->read_back, part->size, part->offset));
-        if (XXH3_64bits(pump->read_back, part->size) != part->hash)
+        if (hash_data(pump->read_back, part->size) != part->hash)
             return with_remedy(
                 fault("%s does not hold what was written to the %s at byte %" PRIu64, target->path,
                       format_size(part->size).text, part->offset),
@@ -305,6 +307,8 @@ static int complete_read(struct pump *pump, const struct site *from, struct buff
     if (!succeeded)
         TRY(source_reread(from, buffer->data, buffer->size, buffer->from, pump->options.unreadable,
                           buffer->to));
+    if (pump->watch)
+        pump->watch(pump->watch_context, buffer->data, buffer->size, buffer->from);
     totals->bytes_read += buffer->size;
     hand_over(pump, buffer);
     progress_advance(totals->bytes_read, totals->expected);
@@ -345,6 +349,14 @@ static int start_read(struct pump *pump, const struct site *from, uint64_t offse
 
 int pump_copy(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges)
 {
+    return pump_copy_watched(pump, from, to, ranges, NULL, NULL);
+}
+
+int pump_copy_watched(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges,
+                      pump_watcher *watch, void *context)
+{
+    pump->watch = watch;
+    pump->watch_context = context;
     extents_tidy(ranges);
     FOR_EACH (range, ranges)
         for (uint64_t offset = range->start; offset < range->end; offset += CHUNK)

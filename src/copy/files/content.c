@@ -6,6 +6,7 @@
 #include "copy/files/layout.h"
 #include "copy/files/swap_file.h"
 #include "copy/files/sync.h"
+#include "copy/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +15,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #define BUFFER ((size_t)MIB)
 #define PAGE 4096
@@ -102,6 +102,19 @@ static void compare_with_copy(const struct content *content, const char *data, u
     }
 }
 
+/* What was a hole when the file was examined is not sent, though it may have been written to since. A hash
+ * that included those bytes would make the next round believe that the copy has them. */
+static void blank_holes(struct content *content, char *data, uint64_t start, size_t size)
+{
+    uint64_t at = start, end = start + size;
+    for (size_t i = extents_first_past(&content->data, start); at < end; i++) {
+        struct extent next = i < content->data.count ? content->data.items[i] : (struct extent){end, end};
+        if (next.start > at)
+            memset(data + (at - start), 0, (size_t)(min_u64(next.start, end) - at));
+        at = next.end;
+    }
+}
+
 /* From a chunk's start, and at most a buffer. */
 static int copy_range(struct content *content, uint64_t start, size_t size)
 {
@@ -112,12 +125,13 @@ static int copy_range(struct content *content, uint64_t start, size_t size)
     uint64_t chunk = large ? large->chunk : BUFFER;
     TRY(interrupt_check());
     TRY(read_source(content, data, size, start));
+    blank_holes(content, data, start, size);
     for (uint64_t at = start; at < start + size; at += chunk) {
         size_t length = (size_t)min_u64(chunk, start + size - at);
         uint64_t before = 0, hash = 1;
         if (large && at / chunk < large->hash_count) {
             before = large->hashes[at / chunk];
-            hash = XXH3_64bits(data + (at - start), length) | 1;
+            hash = hash_data(data + (at - start), length) | 1;
             large->hashes[at / chunk] = extents_touch(&content->lost, at, length) ? 0 : hash;
         }
         if (before != hash)

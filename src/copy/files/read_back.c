@@ -3,10 +3,10 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
+#include "copy/hash.h"
 
 #include <fcntl.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #define BYTES_A_BATCH (32 * MIB)
 #define PIECES_A_BATCH 8192
@@ -15,7 +15,7 @@ static int check_piece(const struct tree *tree, int fd, const struct written_pie
 {
     AUTO_FREE char *data = xrealloc(NULL, (size_t)piece->size);
     ssize_t got = fd < 0 ? -1 : pread(fd, data, (size_t)piece->size, (off_t)piece->offset);
-    if (got == (ssize_t)piece->size && XXH3_64bits(data, (size_t)got) == piece->hash)
+    if (got == (ssize_t)piece->size && hash_data(data, (size_t)got) == piece->hash)
         return 0;
     AUTO_FREE char *path = inode_name(tree, piece->file.id);
     if (got < 0)
@@ -56,7 +56,7 @@ static int start_batch(struct read_back *check)
 
 int read_back_add(struct read_back *check, struct handle file, uint64_t offset, const void *data, size_t size)
 {
-    *LIST_APPEND(&check->waiting) = (struct written_piece){file, offset, size, XXH3_64bits(data, size)};
+    *LIST_APPEND(&check->waiting) = (struct written_piece){file, offset, size, hash_data(data, size)};
     check->waiting.bytes += size;
     bool is_full = check->waiting.bytes >= BYTES_A_BATCH || check->waiting.count >= PIECES_A_BATCH;
     return is_full && !check->must_not_wait ? start_batch(check) : 0;
