@@ -130,6 +130,7 @@ static int finish(const struct fs_finish *request)
     const struct site *site = &request->site;
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     TRY(loop_open_unseen(site->medium, site->start, site->size, true, &loop));
+    ext_warm(loop.node); /* only for speed */
     TRY(check_copy(request, loop.node));
     TRY(mark_checked(request, loop.node));
     if (!streq(request->wanted->label, request->was->label))
@@ -182,7 +183,13 @@ static int make(const struct fs_make *request)
 
 static int check(const struct site *site)
 {
-    return site_check(site, ARGV("e2fsck", "-fn"));
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    ext_warm(loop.node); /* only for speed; a new loop device has nothing cached, so it comes from the disk */
+    if (RUN("e2fsck", "-fn", loop.node) == 0)
+        return 0;
+    TRY(interrupt_check());
+    return ERROR_FAULT;
 }
 
 /* Asks debugfs about each word, and appends the second column of its answers. */
@@ -249,6 +256,8 @@ const struct filesystem filesystem_ext = {
     .survey = ext_survey,
     .describe = ext_describe,
     .map = ext_map,
+    .spot_large_files = ext_spot_large_files,
+    .find_idle = ext_find_idle,
     .finish = finish,
     .make = make,
     .check = check,

@@ -19,6 +19,11 @@ int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);
 int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
+void ext_spot_large_files(const struct fs_map *map, const char *table, size_t size, uint64_t offset,
+                          struct extents *inodes);
+void ext_find_idle(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
+/* The idle blocks of swap files with the usual names, which a plan can find without reading every inode. */
+void ext_find_usual_swap(ext2_filsys fs, struct extents *idle);
 int ext_read_use(const struct fs_reader *reader, struct fs_use *out);
 int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
 int ext_are_twins(const struct site *a, const struct site *b);

@@ -168,6 +168,10 @@ static int map_filesystem(ext2_filsys fs, struct fs_map *out)
                         "find the ext filesystem's journal"));
     add_used_blocks(fs, &out->needed);
     add_idle_metadata(fs, &idle);
+    out->inode_size = EXT2_INODE_SIZE(fs->super);
+    for (dgrp_t group = 0; group < fs->group_desc_count; group++)
+        add_blocks(fs, &out->inode_tables, ext2fs_inode_table_loc(fs, group),
+                   fs->inode_blocks_per_group - proven_unused_blocks(fs, group));
     extents_unite(&idle, &out->zeroed);
     extents_subtract(&out->needed, &idle);
     return 0;
@@ -194,6 +198,7 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
 {
     AUTO(ext_release) ext2_filsys fs = NULL;
     AUTO(fs_map_free) struct fs_map map = {0};
+    AUTO(extents_free) struct extents swap = {0};
     TRY(ext_open(reader, live ? EXT2_FLAG_IGNORE_CSUM_ERRORS : 0, &fs));
     struct ext2_super_block *super = fs->super;
     if (ext2fs_has_feature_journal(super) && !super->s_journal_inum)
@@ -217,7 +222,11 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
     if (out->size > reader->size)
         return with_remedy(refuse("its filesystem is larger than the partition"), "Check it with e2fsck -f.");
     out->unclean |= map_filesystem(fs, &map) < 0;
-    out->needed = out->data = extents_size(&map.needed);
+    out->data = extents_size(&map.needed);
+    if (!out->unclean)
+        ext_find_usual_swap(fs, &swap);
+    extents_subtract(&map.needed, &swap);
+    out->needed = extents_size(&map.needed);
     if (out->unclean)
         out->data = (ext2fs_blocks_count(super) - ext2fs_free_blocks_count(super)) * fs->blocksize;
     return 0;

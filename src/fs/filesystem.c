@@ -57,6 +57,7 @@ void fs_map_free(struct fs_map *map)
 {
     extents_free(&map->needed);
     extents_free(&map->zeroed);
+    extents_free(&map->inode_tables);
 }
 
 int site_run(const struct site *site, bool writes, const struct strings *argv)

@@ -37,6 +37,26 @@ test_skipped_areas_hold_no_old_data() {
     assert_equal "$(debugfs -R 'cat <8>' "$name" 2>/dev/null | tail -c 2M | tr -d '\0' | wc -c)" 0 "old bytes in the journal"
 }
 
+test_what_was_never_written_is_not_read() {
+    make_pi_card card.img 400M
+    mount_partition card.img 2 root
+    fallocate -l 100M root/reserved
+    # Enough pieces for a tree of extents.
+    "$BUILD/tests/tools/pager" root/reserved 10000 30 >/dev/null
+    head -c 60M /dev/urandom >root/var/swap
+    chmod 600 root/var/swap
+    mkswap -q root/var/swap
+    cp root/reserved expected
+    umount root
+    make_used_image drive.img 400M
+    expect 0 bootshift clone -yJ card.img drive.img
+    assert_json '.bytes_read < 30e6'
+    mount_partition drive.img 2 copy
+    cmp expected copy/reserved
+    swapon copy/var/swap
+    swapoff copy/var/swap
+}
+
 test_old_signatures_do_not_survive() {
     make_pi_card card.img
     make_disk drive.img 512M <<<$'label: gpt\nstart=8192, size=200M\n,'

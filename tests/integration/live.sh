@@ -83,6 +83,37 @@ test_deleted_open_files_discards_and_swap() {
     swapoff copy/swap
 }
 
+test_preallocated_space_that_is_written_to() {
+    make_pi_card card.img 400M
+    make_used_image drive.img 400M
+    mount_partition card.img 2 root
+    fallocate -l 200M root/reserved
+    umount root
+    mount_partition card.img 2 root commit=600
+    # The journal knows of these pages, but the inode on the disk does not until the freeze.
+    "$BUILD/tests/tools/pager" root/reserved 10000 200 >/dev/null
+    sync -f root
+    expect 0 bootshift clone -yJ card.img drive.img
+    assert_json '.bytes_read < 40e6 and .consistency == "snapshot"'
+    mount_partition drive.img 2 copy ro
+    cmp {root,copy}/reserved
+}
+
+test_scattered_dirty_pages_put_the_freeze_off() {
+    busy_card
+    head -c 100M /dev/zero >root/database
+    sync -f root
+    # --stop runs this just before the last round. The card needs 6 s to write what it leaves in memory.
+    mkdir bin
+    printf '%s\n' '#!/bin/sh' "[ \"\$1\" != stop ] || '$BUILD/tests/tools/pager' '$WORK/root/database' 1e6 6000 >'$WORK/dirtied'" >bin/systemctl
+    chmod +x bin/systemctl
+    PATH=$WORK/bin:$PATH expect 0 bootshift clone -yJ --stop database "$CARD" "$DRIVE"
+    [ -s dirtied ] || fail 'no page was dirtied'
+    assert_json '.consistency == "snapshot" and .freeze_ms < 3000'
+    assert_copy_of_busy_card
+    read_file "$DRIVE" 2 /database | cmp - root/database
+}
+
 test_files_beneath_memory_mounts() {
     make_pi_card card.img
     mount_partition card.img 2 root

@@ -101,10 +101,13 @@ int copy_outrun(const struct partition_copy *copy, const struct source_access *a
 int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, bool settled,
              struct fs_map *out);
 int copy_open_pump(struct partition_copy *copy, struct pump **out);
-/* Reads `ranges`, and the small gaps between them, which it adds. `first`: also zero what must not hold old
- * data. */
+/* Reads `ranges`, and the small gaps between them, which it adds. */
 int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
-                struct fs_map *map, struct extents *ranges, bool first);
+                struct fs_map *map, struct extents *ranges);
+/* The same for the first round, which also zeroes what must not hold old data. It leaves the idle blocks of
+ * large files out of `ranges`, and notes those files for find_idle(). */
+int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+                      struct fs_map *map, struct extents *ranges, struct extents *idle_files);
 
 int copy_live_blocks(struct partition_copy *copy, const struct source_access *access);
 int copy_fat_files(struct partition_copy *copy, const struct site *from);

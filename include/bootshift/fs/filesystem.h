@@ -8,6 +8,8 @@
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
 
+#define SWAP_HEADER_SIZE 65536U /* the largest page */
+
 #define RESCUE_REMEDY "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
 
 /* A partition's bytes, on whichever medium reaches them. */
@@ -30,7 +32,9 @@ struct fs_reader site_reader(const struct site *site);
 
 struct fs_map {
     struct extents needed;
-    struct extents zeroed; /* in use, but empty: not read, and zeroed on the copy */
+    struct extents zeroed;       /* in use, but empty: not read, and zeroed on the copy */
+    struct extents inode_tables; /* their used parts; empty for a kind without find_idle() */
+    size_t inode_size;
 };
 
 void fs_map_free(struct fs_map *map);
@@ -89,6 +93,11 @@ struct filesystem {
     int (*needs_replay)(const struct site *site);
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
     int (*map)(const struct fs_reader *reader, bool settled, struct fs_map *out);
+    /* Adds where the inodes of large files lie in this piece of an inode table, which came from `offset`. */
+    void (*spot_large_files)(const struct fs_map *map, const char *table, size_t size, uint64_t offset,
+                             struct extents *inodes);
+    /* Adds the blocks of those files that nothing will ever read, and drops the files that have none. */
+    void (*find_idle)(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
     int (*finish)(const struct fs_finish *request);
     int (*make)(const struct fs_make *request);
     /* Writes nothing. Faults where the filesystem's own checker objects. */

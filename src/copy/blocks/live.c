@@ -32,7 +32,8 @@ struct live {
     struct fs_map map;
     struct extents current; /* the target has these as the source does */
     struct extents todo;
-    char *held; /* what `todo` covered during the freeze */
+    struct extents idle_files; /* the inodes of files with blocks that need no copying */
+    char *held;                /* what `todo` covered during the freeze */
     double bytes_per_second;
     bool trace_was_lost;
 };
@@ -47,6 +48,7 @@ static void live_close(struct live *live)
     fs_map_free(&live->map);
     extents_free(&live->current);
     extents_free(&live->todo);
+    extents_free(&live->idle_files);
     free(live->held);
 }
 
@@ -56,6 +58,7 @@ static int find_todo(struct live *live, bool frozen)
     AUTO(extents_free) struct extents changed = {0};
     AUTO(extents_free) struct extents written = {0};
     AUTO(extents_free) struct extents swap = {0};
+    AUTO(extents_free) struct extents idle = {0};
     tracker_take(live->tracker, &changed, &written);
     extents_subtract(&live->current, &changed);
     block_cache_forget(&live->cache, &changed);
@@ -65,6 +68,10 @@ static int find_todo(struct live *live, bool frozen)
     extents_free(&live->todo);
     TRY(copy_map(live->copy, &reader, frozen, &live->map));
     extents_unite(&live->todo, &live->map.needed);
+    /* Asked anew each round: only in the freeze is it certain that a block has not been written to. */
+    if (live->idle_files.count)
+        filesystem_find(live->copy->from->fs.type)->find_idle(&reader, &live->idle_files, &idle);
+    extents_subtract(&live->todo, &idle);
     /* Until the freeze, the bitmaps may lag behind the data. */
     if (!frozen)
         extents_unite(&live->todo, &written);
@@ -127,7 +134,9 @@ static int copy_round(struct live *live, bool first)
     double started = monotonic_seconds();
     progress_detail("copying %s in %zu pieces", format_size(extents_size(&live->todo)).text,
                     live->todo.count);
-    TRY(copy_ranges(live->copy, live->pump, &live->access->site, &live->map, &live->todo, first));
+    const struct site *from = &live->access->site;
+    TRY(first ? copy_first_ranges(live->copy, live->pump, from, &live->map, &live->todo, &live->idle_files)
+              : copy_ranges(live->copy, live->pump, from, &live->map, &live->todo));
     extents_unite(&live->current, &live->todo);
     /* The best so far: in a freeze the card serves nobody else. */
     double speed = (double)extents_size(&live->todo) / (monotonic_seconds() - started);

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "bootshift/base/extents.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/probe/place.h"
 
 #include <sys/stat.h>
-
-#define SWAP_HEADER_SIZE 65536U /* the largest page */
 
 bool swap_file_is(int fd, const struct stat *found);
 /* Adds the device's ranges under the bodies of its active swap files. Swapping goes on during a freeze. */
