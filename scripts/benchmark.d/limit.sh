@@ -1,42 +1,46 @@
 #!/bin/bash
-# A whole verified clone against its limit: the needed bytes at the source's sequential speed.
+# A whole verified clone against its limit: the time of the card or of the drive, whichever is longer.
 # shellcheck source=scripts/lib/race.sh
 . "$(dirname "$0")/../lib/race.sh"
 
-declare -A ratio
-printf '| source | needed MB | MB/s by fio | limit s | holes | holes cost s | clone s | MB read | clone ÷ limit |\n'
-printf '|-|-:|-:|-:|-:|-:|-:|-:|-:|\n'
-
-# holes LATENCY_US MBPS: how many there are among root's used blocks, and what they cost the best possible
-# reader, who either reads across each or pays for another request.
-holes() {
+# holes_cost LATENCY_US MBPS: what those among root's used blocks cost the best possible reader, who either
+# reads across each or pays for another request.
+holes_cost() {
     dumpe2fs "card.img?offset=$(partition_start card.img 2)" 2>/dev/null | sed -n 's/^  Free blocks: //p' | tr , '\n' |
-        awk -F- -v latency="$1" -v speed="$2" 'NF { across = ($NF - $1 + 1) * 4096 / speed; count++; cost += across < latency ? across : latency }
-            END { printf "%d | %.2f", count, cost / 1e6 }'
+        awk -F- -v latency="$1" -v speed="$2" 'NF { across = ($NF - $1 + 1) * 4096 / speed; cost += across < latency ? across : latency }
+            END { printf "%.2f", cost / 1e6 }'
 }
 
-# measure NAME card|emmc LATENCY_US MBPS
+# measure NAME TARGET SOURCE_MEDIUM LATENCY_US MBPS [TARGET_MEDIUM]
 measure() {
-    local needed speed limit
-    plug_in "$2"
+    local needed plain card drive ratio
+    plug_in "$3" "${6:-ssd}"
     needed=$(needed_bytes)
-    speed=$(sequential_speed)
-    limit=$(calculate "$needed / $speed")
+    plain=$(calculate "$needed / $(sequential_speed "$CARD" read)")
+    card=$(calculate "$plain + $(holes_cost "$4" "$5")")
+    drive=$(calculate "$needed / $(sequential_speed "$DRIVE" write) + $needed / $(sequential_speed "$DRIVE" read)")
     timed_bootshift "$CARD" "$DRIVE"
-    ratio[$1]=$(calculate "$TOOK / $limit")
-    echo "| $1 | $((needed / 1000000)) | $(calculate "$speed / 1e6" 1) | $limit | $(holes "$3" "$4") | $TOOK | $READ | ${ratio[$1]} |"
+    ratio=$(calculate "$TOOK / ($card > $drive ? $card : $drive)")
+    echo "| $1 | $((needed / 1000000)) | $card | $drive | $TOOK | $(result '.plan.expected_seconds | round') | $ratio |" \
+        "$(calculate "$TOOK / $plain") |"
+    verdicts+=("$1 ÷ limit|$ratio|$2" "$1: the plan's error, %|$(plan_error)|30")
     unplug
 }
 
+verdicts=()
+printf '| source | needed MB | card, s | drive, s | clone, s | plan, s | ÷ limit | ÷ plain |\n|-|-:|-:|-:|-:|-:|-:|-:|\n'
 sample_card 8G "$ENTRIES"
-measure 'fresh card' card 230 45
-measure 'eMMC' emmc 150 155
+measure 'fresh card' 1.03 card 230 45
+measure 'eMMC' 1.15 emmc 150 155
+measure 'fast card to NVMe' 1.15 fast-card 150 90 nvme
 sample_card 8G "$ENTRIES" aged
-measure 'aged card' card 230 45
+measure 'aged card' 1.03 card 230 45
 sample_card 8G "$ENTRIES" riddled
-measure 'riddled card' card 230 45
+measure 'riddled card' 1.03 card 230 45
 
 verdict_heading
-verdict 'fresh card ÷ limit' "${ratio[fresh card]}" 1.10
-verdict 'aged card ÷ limit' "${ratio[aged card]}" 1.10
+for line in "${verdicts[@]}"; do
+    IFS='|' read -r name value most <<<"$line"
+    verdict "$name" "$value" "$most"
+done
 finish

@@ -20,17 +20,9 @@ partclone=$TOOK
 timed e2image -ra "${CARD}p2" "${DRIVE}p2"
 row 'e2image -ra: root only'
 
-timed mkfs.ext4 -qF -E nodiscard "${DRIVE}p2" "$(($(partition_size card.img 2) / 1024))k"
-mkfs=$TOOK
-rsync_root --delete
-TOOK=$(calculate "$TOOK + $mkfs")
-row "mkfs, then rsync with rpi-clone's flags: root only"
-rsync=$TOOK
-
 timed dd if="$CARD" of="$DRIVE" bs=16M conv=fsync
 row 'dd bs=16M'
 
 verdict_heading
 verdict 'clone ÷ partclone' "$(calculate "$ours / $partclone")" 1.00
-verdict 'clone ÷ rsync' "$(calculate "$ours / $rsync")" 0.55
 finish

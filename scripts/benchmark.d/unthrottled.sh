@@ -18,8 +18,14 @@ row() {
 printf '| tool | seconds | CPU seconds | CPU seconds per needed GB |\n|-|-:|-:|-:|\n'
 timed_bootshift card.img copy.img
 row 'bootshift clone, with its e2fsck and tune2fs'
+ours=$CPU
 truncate -s "$root_size" copy.img
 timed partclone.ext4 -b -q -L partclone.log -s "${card}p2" -O copy.img
 row 'partclone.ext4 -b: root only'
+partclone=$CPU
 timed dd if=card.img of=copy.img bs=16M conv=fsync
 row 'dd bs=16M'
+
+verdict_heading
+verdict "CPU seconds ÷ partclone's" "$(calculate "$ours / $partclone")" 1.00
+finish

@@ -23,13 +23,13 @@ sample_card() {
     sync card.img
 }
 
-# plug_in card|emmc: sets $CARD and $DRIVE, a blank SSD.
+# plug_in SOURCE_MEDIUM [TARGET_MEDIUM]: sets $CARD and $DRIVE, which is blank, and an SSD unless named.
 plug_in() {
     rm -f drive.img
     truncate -s "$SSD_SIZE" drive.img
     sim_start card=card.img drive=drive.img
     CARD=$(sim_attach card "$1")
-    DRIVE=$(sim_attach drive ssd)
+    DRIVE=$(sim_attach drive "${2:-ssd}")
 }
 
 unplug() { run_deferred; }
@@ -48,10 +48,16 @@ needed_bytes() {
     echo $((ext + fat + $(partition_start card.img 1)))
 }
 
+# sequential_speed DEVICE read|write: with two requests waiting, so that the medium never idles.
 sequential_speed() {
-    fio --output-format=json --name=seq-read --filename="$CARD" --readonly --rw=read --bs=1m --ioengine=libaio \
-        --direct=1 --iodepth=1 --time_based --runtime=5 | jq '.jobs[0].read.bw_bytes'
+    fio --output-format=json --name=sequential --filename="$1" --rw="$2" --bs=1m --size=256m --ioengine=libaio \
+        --direct=1 --iodepth=2 --zero_buffers --time_based --runtime=2 | jq ".jobs[0].$2.bw_bytes"
 }
+
+median() { printf '%s\n' "$@" | sort -g | sed -n "$((($# + 1) / 2))p"; }
+
+# How far the last clone's plan was from the time that it took, in percent.
+plan_error() { result ".plan.expected_seconds / $TOOK * 100 - 100 | fabs | round"; }
 
 # timed COMMAND...: from cold caches. Sets $TOOK and $CPU in seconds, $PEAK in KiB and $READ in MB.
 timed() {
@@ -108,4 +114,12 @@ rsync_root() {
     # shellcheck disable=SC2016 # for the inner shell
     timed sh -ec 'mount -o ro "$1" from; mount -o noinit_itable "$2" to; shift 2; rsync "$@" from/ to/; umount from to' \
         - "${CARD}p2" "${DRIVE}p2" "${RPI_CLONE_FLAGS[@]}" "$@"
+}
+
+# mkfs_and_rsync_root SIZE: a first copy, as rpi-clone makes it.
+mkfs_and_rsync_root() {
+    timed mkfs.ext4 -qF -E nodiscard "${DRIVE}p2" "$1"
+    local mkfs=$TOOK
+    rsync_root --delete
+    TOOK=$(calculate "$TOOK + $mkfs")
 }

@@ -22,12 +22,14 @@ sim_stop() {
 sim() { echo "$*" >"$WORK/sim/control"; }
 sim_stat() { awk -v name="$1" '$1 == name { print $2 }' "$WORK/sim/stats"; }
 
-# sim_time NAME card|emmc|ssd|instant
+# sim_time NAME card|fast-card|emmc|ssd|nvme|instant
 sim_time() {
     case $2 in
     card) sim timing "$1" 230 45 850 23 ;;
+    fast-card) sim timing "$1" 150 90 600 45 ;;
     emmc) sim timing "$1" 150 155 300 46 ;;
     ssd) sim timing "$1" 120 320 100 260 ;;
+    nvme) sim timing "$1" 30 800 30 800 ;;
     instant) sim timing "$1" 0 0 0 0 ;;
     *) fail "no such medium: $2" ;;
     esac
