@@ -240,14 +240,6 @@ test_a_card_that_took_no_writes_learns_of_a_stuck_switch_from_the_drive() {
     assert_names_root "$(loader_root "$card")" "$drive"
 }
 
-# without DISK COMMAND...: without its table, nothing finds that disk.
-without() {
-    dd if="$1" of=table count=1 status=none
-    dd if=/dev/zero of="$1" count=1 conv=fsync status=none
-    "${@:2}"
-    dd if=table of="$1" conv=fsync status=none
-}
-
 confirm_with_the_card_out() {
     set_up rpi4 raspios_bookworm
     start_from "$card"

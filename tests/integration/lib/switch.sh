@@ -75,3 +75,11 @@ cut_power() {
     assert_contains "$(dumpe2fs -h "$old" 2>/dev/null)" needs_recovery
     dd if="$old" of="$1" bs=1M oflag=seek_bytes seek="$(partition_start "$1" 2)" conv=fsync status=none
 }
+
+# without DISK COMMAND...: without its table, nothing finds that disk.
+without() {
+    dd if="$1" of=table count=1 status=none
+    dd if=/dev/zero of="$1" count=1 conv=fsync status=none
+    "${@:2}"
+    dd if=table of="$1" conv=fsync status=none
+}

@@ -1,0 +1,357 @@
+# shellcheck shell=bash
+# The catch-up: what is written to the card after migrate is on the drive before that starts.
+. "$ROOT/tests/integration/lib/switch.sh"
+
+# The card is mounted at root/, as $card.
+mount_card() {
+    mount_at "${card}p$ROOT_NUMBER" root
+    defer level stop "$card"
+    head -c 3M /dev/urandom >root/unchanged
+    # Short of copying that file again. Each disk has its own copy of the program, which counts as a change.
+    LITTLE=$(($(stat -c %s "$BOOTSHIFT") + 2000000))
+}
+
+flush_disks() {
+    ! mountpoint -q root || sync -f root
+    blockdev --flushbufs "$card" "$drive"
+}
+
+run_from() {
+    flush_disks
+    start_from "$1"
+    mkdir -p sysroot/run/systemd/system
+}
+
+# waiting_board BOARD DISTRO [migrate options]: it runs from its card, and has been migrated.
+waiting_board() {
+    set_up "$1" "$2" "${ADD_DRIVE:-}"
+    mount_card
+    migrate_running "${@:3}"
+}
+
+migrate_running() {
+    run_from "$card"
+    expect 0 on_board migrate -Jy --no-bench --from "$card" "$drive" "$@"
+    assert_json 'all(.notes[]; .code != "no-follower")'
+}
+
+work() {
+    mkdir -p root/srv
+    head -c 300K /dev/urandom >root/srv/readings
+    echo "# $RANDOM" >>root/etc/fstab
+    [ "$BOOT_NUMBER" = "$ROOT_NUMBER" ] || [ "$(fs_tag "$card" 1 TYPE)" != vfat ] ||
+        mcopy -oi "$card@@$(partition_start "$card" 1)" root/srv/readings ::readings
+    sync "$card"
+}
+
+# shut_down STATUS [reboot|poweroff]
+shut_down() {
+    expect "$1" on_board catch-up -Jy --from "$card" --at-shutdown "${2:-reboot}"
+    flush_disks
+}
+
+assert_caught_up() {
+    flush_disks
+    read_file "$drive" "$ROOT_NUMBER" /srv/readings | cmp - root/srv/readings
+    assert_contains "$(read_file "$drive" "$ROOT_NUMBER" /etc/fstab)" "$(tail -n 1 root/etc/fstab)"
+    assert_clean "$drive" "$ROOT_NUMBER"
+    expect 0 on_board verify "$drive"
+}
+
+assert_pi_caught_up() {
+    assert_caught_up
+    assert_pi_copy "$card" "$drive"
+    read_file "$drive" 1 /readings | cmp - root/srv/readings
+}
+
+assert_pi_keeps_to_the_card() {
+    assert_equal "$(armed_tryboot) $(staged_order "$card")" '0 ' "the one-shot boot and the staged order"
+    assert_names_root "$(loader_root "$card")" "$card"
+}
+
+reboot_to_the_card() {
+    ! has_follower || level stop "$card"
+    run_from "$card"
+    expect 4 on_board verify --first-boot
+    flush_disks
+}
+
+# Its child, which has the same name, clears the tracker away after it.
+has_follower() { pgrep -ofx "$BOOTSHIFT catch-up --follow --from $card" >follower.pid; }
+has_no_follower() { ! has_follower; }
+
+test_a_mounted_card_is_caught_up_by_hand() {
+    set_up rpi4 raspios_bookworm
+    mount_card
+    touch root/obsolete
+    expect 0 on_board migrate -Jy --no-bench --catch-up --from "$card" "$drive"
+    has_follower
+    expect 0 on_board verify "$drive"
+    mount_partition "$drive" 2 copy
+    cmp {root,copy}/unchanged
+    umount copy
+    assert_pi_keeps_to_the_card
+    work
+    rm root/obsolete
+    local before
+    before=$(digest "$drive")
+    expect 0 on_board catch-up -nJ --from "$card"
+    assert_json '.bytes > 600000 and .bytes < 2000000'
+    expect 3 on_board catch-up --from "$card"
+    assert_equal "$(digest "$drive")" "$before" "the drive, before anyone has said yes"
+
+    expect 0 on_board catch-up -Jy --from "$card"
+    assert_json '.catch_up | .followed and .switched and .changed_on_target == [] and .bytes_written < 2000000'
+    assert_pi_caught_up
+    assert_no_file "$drive" 2 /obsolete
+    assert_equal "$(staged_order "$card")" 0xf14
+    wait_until 10 has_no_follower
+
+    # As on another computer: no follower, and nothing mounted.
+    work
+    umount root
+    expect 0 bootshift catch-up -Jy --from "$card"
+    assert_json '.catch_up | (.followed | not) and .changed_on_target == []'
+    mount_at "${card}p2" root
+    assert_pi_caught_up
+}
+
+test_without_a_catch_up_the_plan_says_so_and_the_switch_is_made_at_once() {
+    set_up rpi4 raspios_bookworm
+    mount_card
+    start_from "$card"
+    expect 0 on_board migrate -n --no-bench --from "$card" "$drive"
+    assert_said 'There is no catch-up, which needs systemd'
+    expect 3 on_board migrate -y --no-bench --catch-up --from "$card" "$drive"
+    run_from "$card"
+    expect 0 on_board migrate -y --no-bench --no-catch-up --from "$card" "$drive"
+    assert_said 'There is no catch-up: what is written'
+    has_no_follower
+    assert_equal "$(armed_tryboot)" 1
+    work
+    shut_down 0
+    assert_equal "$(armed_tryboot)" 1
+    assert_no_file "$drive" 2 /srv/readings
+}
+
+test_a_writer_that_outruns_the_card() {
+    make_board rpi4
+    make_distro raspios_bookworm card.img
+    truncate -s 160M drive.img
+    sim_start card=card.img
+    card=$(sim_attach card)
+    drive=$(attach drive.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+    mount_at "${card}p2" root
+    defer level stop "$card"
+    head -c 20M /dev/zero >root/hot
+    fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --refill_buffers --time_based --runtime=300 \
+        --thread >/dev/null &
+    local writer=$!
+    defer kill "$writer"
+    sim timing card 230 15 100 2000
+    run_from "$card"
+    expect 0 on_board migrate -y --no-bench --from "$card" "$drive"
+    assert_said 'changes faster than it is copied'
+    kill "$writer"
+    wait "$writer" || true
+    sim_time card instant
+    work
+    shut_down 0
+    assert_pi_caught_up
+    read_file "$drive" 2 /hot | cmp - root/hot
+}
+
+test_a_newer_bootshift_takes_over_from_the_follower() {
+    local built=$BOOTSHIFT
+    BOOTSHIFT=$WORK/bootshift
+    cp "$built" "$BOOTSHIFT"
+    waiting_board rpi4 raspios_bookworm
+    rm "$BOOTSHIFT"
+    cat "$built" - <<<newer >"$BOOTSHIFT"
+    chmod +x "$BOOTSHIFT"
+    work
+    shut_down 0
+    assert_json '.catch_up | .followed and .switched and .changed_on_target == []'
+    assert_pi_caught_up
+    read_file "$drive" 2 /usr/local/lib/bootshift/bin/bootshift | cmp - "$BOOTSHIFT"
+}
+
+test_shutdown_catches_up_and_only_then_arms_the_trial() {
+    waiting_board rpi4 raspios_bookworm
+    work
+    expect 0 on_board status -J
+    assert_json ".migration | .next_boot == \"card\" and .catch_up_bytes > 600000 and .catch_up_bytes < $LITTLE"
+    expect 0 on_board status
+    assert_said 'due at shutdown, about'
+    expect 0 on_board catch-up -Jy --from "$card"
+    assert_json '.catch_up | .followed and (.switched | not) and .changed_on_target == []'
+    assert_pi_caught_up
+    assert_pi_keeps_to_the_card
+
+    work
+    shut_down 0
+    assert_json '.catch_up | .followed and .switched and .changed_on_target == []'
+    assert_equal "$(armed_tryboot) $(trial_on "$drive")" '1 pending'
+    assert_pi_caught_up
+    umount root
+    first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$drive") $(staged_order "$card")" 'confirmed 0xf14'
+    assert_lacks "$(message_on "$drive")" 'only on the card'
+    expect 3 on_board catch-up -y --from "$card"
+    assert_said 'has taken over'
+}
+
+test_without_the_follower_it_compares() {
+    waiting_board rpi4 raspios_bookworm
+    has_follower
+    kill -KILL "$(cat follower.pid)"
+    work
+    shut_down 0
+    assert_json ".catch_up | (.followed | not) and .switched and .bytes_written < $LITTLE"
+    assert_pi_caught_up
+}
+
+test_a_power_cut_before_it_leaves_the_card_in_charge() {
+    waiting_board rpi4 raspios_bookworm
+    work
+    reboot_to_the_card
+    assert_contains "$(message_on "$card")" 'did not finish'
+    assert_pi_keeps_to_the_card
+    work
+    shut_down 0
+    assert_json ".catch_up | .switched and .changed_on_target == [] and .bytes_written < $LITTLE"
+    assert_equal "$(armed_tryboot)" 1
+    assert_pi_caught_up
+}
+
+test_an_unplugged_drive_is_told_at_the_next_boot() {
+    waiting_board rpi4 raspios_bookworm
+    work
+    without "$drive" shut_down 1
+    assert_pi_keeps_to_the_card
+    reboot_to_the_card
+    assert_contains "$(message_on "$card")" 'the drive is not attached'
+    shut_down 0
+    assert_pi_caught_up
+    assert_lacks "$(message_on "$drive") $(message_on "$card")" 'failed'
+}
+
+test_a_full_drive_is_told_at_the_next_boot() {
+    waiting_board rpi4 raspios_bookworm --root-size 48M
+    head -c 45M /dev/urandom >root/bulk
+    work
+    shut_down 1
+    assert_pi_keeps_to_the_card
+    reboot_to_the_card
+    assert_contains "$(message_on "$card")" 'too small'
+    rm root/bulk
+    shut_down 0
+    assert_pi_caught_up
+}
+
+test_the_owners_edits_on_the_drive_are_kept_and_told() {
+    waiting_board rpi4 raspios_bookworm
+    mount_partition "$drive" 2 copy
+    echo mine >copy/etc/notes
+    umount copy
+    echo overclock | mcopy -oi "$drive@@$(partition_start "$drive" 1)" - ::config.txt
+    work
+    shut_down 0
+    assert_json '.catch_up.changed_on_target == ["partition 1: /config.txt", "partition 2: /etc/notes"]'
+    assert_pi_caught_up
+    umount root
+    first_boot_with "$drive" /boot/firmware 0
+    local aside
+    aside=$(message_on "$drive" | tr '\n' ' ' | grep -oP "2 files had been changed.* are in \K\S+")
+    assert_equal "$(read_file "$drive" 2 "$aside/etc/notes") $(read_file "$drive" 1 "$aside/config.txt")" 'mine overclock'
+}
+
+test_a_poweroff_leaves_a_drive_that_starts_alone_or_a_card_that_waits_again() {
+    waiting_board rpi4 raspios_bookworm
+    work
+    shut_down 0 poweroff
+    assert_pi_caught_up
+    reboot_to_the_card
+    assert_contains "$(message_on "$card" | tr '\n' ' ')" 'power-off forgets'
+    assert_equal "$(trial_on "$drive")" behind
+    work
+    shut_down 0 poweroff
+    assert_json '.catch_up.changed_on_target == []'
+    assert_pi_caught_up
+    umount root
+    without "$card" first_boot_with "$drive" /boot/firmware 0
+    assert_equal "$(state_on "$drive")" confirmed
+}
+
+test_rollback_before_the_reboot_calls_it_off() {
+    waiting_board rpi4 raspios_bookworm
+    expect 0 on_board rollback -y --from "$card"
+    wait_until 10 has_no_follower
+    work
+    shut_down 0
+    assert_no_file "$drive" 2 /srv/readings
+    assert_pi_keeps_to_the_card
+    expect 3 on_board catch-up -y --from "$card"
+    assert_said 'gone back to the card'
+}
+
+test_root_only_mode_redirects_the_card_last() {
+    waiting_board odroid-xu4 hardkernel
+    assert_json '.switch.mode == "root-only"'
+    flush_disks
+    assert_card_restored
+    work
+    shut_down 0
+    assert_json '.catch_up.changed_on_target == []'
+    assert_names_root "$(loader_root "$card")" "$drive"
+    assert_contains "$(read_file "$drive" 2 /etc/fstab)" 'LABEL=boot /media/boot'
+    assert_caught_up
+    umount root
+    first_boot_with "$card" /media/boot 0
+    assert_equal "$(state_on "$card") $(state_on "$drive")" 'confirmed confirmed'
+}
+
+upgrade_the_cards_kernel() {
+    cp -a "root/usr/lib/modules/$DISTRO_KERNEL" root/usr/lib/modules/6.2.0
+    DISTRO_KERNEL=6.2.0 sample_kernel root/boot vmlinuz-6.2.0 initrd.img-6.2.0
+    sed -i "s/$DISTRO_KERNEL/6.2.0/" "root$BOOT_FILE"
+    rm -r "root/usr/lib/modules/$DISTRO_KERNEL" root/boot/*"$DISTRO_KERNEL"
+    expect 0 on_board verify --settle
+    work
+}
+
+# assert_starts_new_kernel DISK: with the drive's root, and the way back to the card.
+assert_starts_new_kernel() {
+    assert_json '.catch_up.changed_on_target == []'
+    assert_caught_up
+    assert_names_root "$(loader_root "$1")" "$drive"
+    assert_contains "$(read_file "$1" 2 "$BOOT_FILE")" vmlinuz-6.2.0
+    has_file "$drive" 2 /usr/lib/modules/6.2.0/modules.dep
+    read_file "$1" 2 /boot/initrd.img-6.2.0 | grep -ac bootshift/fallback >/dev/null
+}
+
+test_a_kernel_upgrade_meanwhile_in_root_only_mode() {
+    ADD_DRIVE=add_nvme_drive waiting_board rockpi4 radxa_os
+    upgrade_the_cards_kernel
+    shut_down 0
+    assert_starts_new_kernel "$card"
+}
+
+test_a_drive_that_the_loader_prefers_is_hidden_until_it_is_level() {
+    set_up rockpi4 radxa_os add_nvme_drive
+    add_spi_flash 'nvme mmc1 mmc0'
+    mount_card
+    migrate_running
+    expect 0 on_board verify "$drive"
+    upgrade_the_cards_kernel
+    expect 0 on_board catch-up -Jy --from "$card"
+    assert_json '.catch_up.changed_on_target == []'
+    assert_caught_up
+    assert_no_file "$drive" 2 "$BOOT_FILE"
+    work
+    shut_down 0
+    assert_starts_new_kernel "$drive"
+    assert_no_file "$drive" 2 "$BOOT_FILE.bootshift-off"
+}
