@@ -33,6 +33,8 @@ static int note_origins(struct clone *clone, struct volumes *copy)
             !TRY(volumes_get(copy, partition->number, &volume)))
             continue;
         clone->outcome.origins[i].sealed = epoch_nanoseconds();
+        COPY_STRING(clone->outcome.origins[i].source,
+                    table_find(&clone->source_table, partition->number)->fs.uuid);
         TRY(origin_write(volume_directory(volume), &clone->outcome.origins[i]));
     }
     return 0;

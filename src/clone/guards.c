@@ -60,6 +60,18 @@ static int check_updatable(const struct clone *clone)
                : 0;
 }
 
+/* The card after a migration, and the drive after a rollback with its data, were in use but are not newer. */
+static int source_has_it_all(const struct clone *clone, const struct partition *partition,
+                             struct volume *volume)
+{
+    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->source, &clone->source_table, false);
+    struct volume *heir;
+    if (!table_find(&clone->source_table, partition->number) ||
+        volumes_get(files, partition->number, &heir) <= 0)
+        return 0;
+    return stamp_is_superseded(partition, volume, heir);
+}
+
 static int check_not_newer(const struct clone *clone)
 {
     AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
@@ -72,11 +84,14 @@ static int check_not_newer(const struct clone *clone)
             (clone->request.update && !table_find(&clone->source_table, partition->number)) ||
             volumes_get(files, partition->number, &volume) <= 0)
             continue;
-        if (TRY(stamp_find_later_use(&clone->target, partition, volume, &evidence)))
+        if (TRY(stamp_find_later_use(&clone->target, partition, volume, &evidence)) &&
+            !TRY(source_has_it_all(clone, partition, volume)))
             return with_remedy(
                 refuse("%s has been booted or written to since it was cloned (partition %u: %s)",
                        clone->target.path, partition->number, evidence),
-                "It may hold newer data than %s, and that would be lost.", clone->source.path);
+                "It may hold newer data than %s, and that would be lost. To start it as it is, run "
+                "'bootshift switch %s'.",
+                clone->source.path, clone->target.path);
     }
     return 0;
 }

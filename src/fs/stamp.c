@@ -1,6 +1,7 @@
 #include "bootshift/fs/stamp.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
@@ -19,7 +20,7 @@
 /* "1 NANOSECONDS MOUNT-COUNT", where 1 is the version. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
-/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE" */
+/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID" */
 #define ORIGIN "trusted.bootshift.origin"
 
 /* Returns how many words follow the version, which must be 1. */
@@ -38,7 +39,7 @@ int origin_read(const char *top, struct origin *out)
 {
     AUTO(strings_free) struct strings words = {0};
     *out = (struct origin){0};
-    if (TRY(read_words(top, ORIGIN, &words)) != 7)
+    if (TRY(read_words(top, ORIGIN, &words)) != 8)
         return 0;
     *out = (struct origin){.instant = strtoll(words.items[0], NULL, 10),
                            .uptime = strtoll(words.items[1], NULL, 10),
@@ -47,14 +48,16 @@ int origin_read(const char *top, struct origin *out)
                            .unfinished = streq(words.items[4], "1"),
                            .was_live = streq(words.items[6], "1")};
     COPY_STRING(out->boot, words.items[5]);
+    COPY_STRING(out->source, words.items[7]);
     return 1;
 }
 
 int origin_write(const char *top, const struct origin *origin)
 {
-    AUTO_FREE char *value = xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d",
-                                    origin->instant, origin->uptime, origin->sealed, origin->manifest,
-                                    origin->unfinished, *origin->boot ? origin->boot : "-", origin->was_live);
+    AUTO_FREE char *value =
+        xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s", origin->instant,
+                origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
+                *origin->boot ? origin->boot : "-", origin->was_live, *origin->source ? origin->source : "-");
     if (setxattr(top, ORIGIN, value, strlen(value), 0) < 0 && errno != ENOTSUP)
         return fail_errno("cannot stamp the copy");
     return 0;
@@ -187,4 +190,34 @@ int stamp_find_later_use(const struct medium *medium, const struct partition *pa
     return TRY(stamp_is_untouched(medium, partition, volume))
                ? 0
                : stamp_walk_later(volume_directory(volume), since, take_evidence, evidence);
+}
+
+/* What the end of a shutdown writes, and what a migration keeps current on the disk that it has left. */
+static bool is_housekeeping(const char *path)
+{
+    for (const char *const *place = ARGV("/boot/", "/lib/modules/", "/usr/lib/modules/", "/var/log/",
+                                         "/var/lib/systemd/", "/etc/fake-hwclock.data");
+         *place; place++)
+        if (starts_with(path, *place))
+            return true;
+    return strstr(path, "bootshift") && (starts_with(path, "/etc/") || starts_with(path, "/usr/"));
+}
+
+static int stop_at_owners_file(void *found_one, const char *path, const struct stat *found)
+{
+    if (S_ISDIR(found->st_mode) || is_housekeeping(path))
+        return TREE_GO_ON;
+    *(bool *)found_one = true;
+    return TREE_STOP;
+}
+
+int stamp_is_superseded(const struct partition *partition, struct volume *volume, struct volume *heir)
+{
+    struct origin origin;
+    bool has_newer = false;
+    if (!volume_directory(heir) || !TRY(origin_read(volume_directory(heir), &origin)) ||
+        !streq(origin.source, partition->fs.uuid))
+        return 0;
+    TRY(stamp_walk_later(volume_directory(volume), origin.instant, stop_at_owners_file, &has_newer));
+    return !has_newer;
 }

@@ -27,6 +27,14 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
                : SIDE_NEITHER;
 }
 
+/* In a move between two drives the kernel is on a third disk, which has a record of its own. */
+static bool is_needed(const struct pair *pair, enum side side)
+{
+    if (side == SIDE_CARD && pair->record.starter.id[0])
+        return pair->record.state.goal != GOAL_DRIVE && disk_is_needed(&pair->world, side);
+    return disk_is_needed(&pair->world, side);
+}
+
 static int check_unneeded(struct pair *pair, const struct medium *disk, const struct table *table,
                           const struct table *card_in_hand)
 {
@@ -35,8 +43,11 @@ static int check_unneeded(struct pair *pair, const struct medium *disk, const st
     if (!side ||
         (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD))
         return 0;
-    if (!disk_is_needed(&pair->world, side))
+    if (!is_needed(pair, side))
         return 0;
+    if (side == SIDE_CARD && pair->record.starter.id[0])
+        return refuse("%s is what the board falls back to, until the new drive has had a good boot",
+                      disk->path);
     if (side == SIDE_CARD)
         return refuse("%s holds the loader and the kernel of %s", disk->path,
                       pair->world.running == SIDE_DRIVE ? "the running system"
@@ -65,7 +76,7 @@ void bystander_note_erasure(const struct settings *settings, const struct medium
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int side =
         settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED) ? open_pair_of(pair, disk, table) : SIDE_NEITHER;
-    if (side <= 0 || !disk_is_needed(&pair->world, (enum side)side))
+    if (side <= 0 || !is_needed(pair, (enum side)side))
         return;
     const struct world *world = &pair->world;
     bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&

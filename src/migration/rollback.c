@@ -114,7 +114,9 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
     rollback->catch_up = (struct catch_up){
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
     TRY(catch_up_check(&rollback->catch_up));
-    return check_data_is_newer(rollback);
+    TRY(check_data_is_newer(rollback));
+    uint64_t bytes;
+    return catch_up_measure(&rollback->catch_up, &bytes);
 }
 
 void rollback_describe(const struct rollback *rollback, struct strings *lines)

@@ -47,13 +47,13 @@ sample_system() {
     ln -s usr/lib "$root/lib"
     ln -s usr/sbin "$root/sbin"
     tree_put root /usr/lib/systemd/systemd ''
-    tree_put root "$modules/modules.builtin" kernel/sd_mod.ko
+    tree_put root "$modules/modules.builtin" kernel/{mmc_block,sd_mod}.ko
     tree_put root "$modules/modules.dep" 'kernel/uas.ko.xz: kernel/usb-storage.ko.xz' kernel/{usb-storage,nvme}.ko.xz:
     mkdir "$root$modules/kernel"
     for module in uas usb-storage nvme; do
         echo "code of $module" | xz >"$root$modules/kernel/$module.ko.xz"
     done
-    [ -z "${1:-}" ] || tree_put root "$modules/modules.builtin" kernel/{sd_mod,uas,usb-storage,nvme}.ko
+    [ -z "${1:-}" ] || tree_put root "$modules/modules.builtin" kernel/{mmc_block,sd_mod,uas,usb-storage,nvme}.ko
 }
 
 # two_partitions IMAGE

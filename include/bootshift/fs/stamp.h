@@ -12,6 +12,11 @@ int stamp_set(const struct medium *medium, const struct partition *partition, st
 /* Returns 1, and what shows it, if the filesystem has been booted or changed since its stamp, or has none. */
 int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
                          struct volume *volume, char **evidence);
+/*
+ * For a filesystem that `heir` was last copied from: returns 1 if nothing of its owner's has changed on it
+ * since that instant, so that `heir` has it all.
+ */
+int stamp_is_superseded(const struct partition *partition, struct volume *volume, struct volume *heir);
 /* Returns 1 if it has a stamp, and has not been mounted for writing since; 0 if so, or if its kind keeps no
  * count. */
 int stamp_is_untouched(const struct medium *medium, const struct partition *partition, struct volume *volume);
@@ -26,7 +31,8 @@ int stamp_read_instant(struct volume *volume, int64_t *epoch_ns);
 /* What a copy holds. Times are in nanoseconds. */
 struct origin {
     int64_t instant;
-    char boot[40]; /* the instant again, on a clock that nobody sets: which boot, and how long after it */
+    char source[48]; /* the UUID of the filesystem that it was copied from */
+    char boot[40];   /* the instant again, on a clock that nobody sets: which boot, and how long after it */
     int64_t uptime;
     int64_t sealed;    /* when the copying ended, and the editing began */
     uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */

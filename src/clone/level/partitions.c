@@ -244,7 +244,8 @@ static int measure(struct level *level, struct level_partition *partition, uint6
     TRY(check_source_is_clean(level, table_find(level->source_table, partition->number)));
     TRY(describe_job(level, partition, &job));
     TRY(copy_files_measure(&job.copy, wanted_spare, room));
-    return copy_files_check_room(&job.copy, room);
+    return with_remedy(copy_files_check_room(&job.copy, room), "Delete files from %s, until they fit on %s.",
+                       level->source->path, level->target->path);
 }
 
 int level_measure(struct level *level, uint64_t *bytes)

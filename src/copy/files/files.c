@@ -151,6 +151,7 @@ static int seal(struct job *job)
     if (rename(path, final_path) < 0)
         return fail_errno("cannot save the manifest on %s", sync->target.tree.name);
     origin->sealed = epoch_nanoseconds();
+    COPY_STRING(origin->source, sync->copy->from->fs.uuid);
     TRY(origin_write(job->target.path, origin));
     return tree_flush(&sync->target.tree);
 }
