@@ -15,14 +15,33 @@ partition_field() {
 }
 
 sector_size() { sfdisk -d "$1" 2>/dev/null | sed -n 's/^sector-size: //p'; }
-partition_start() { echo $(($(partition_field "$1" "$2" start) * $(sector_size "$1"))); }
-partition_size() { echo $(($(partition_field "$1" "$2" size) * $(sector_size "$1"))); }
+
+# locate_partition DISK NUMBER: sets the caller's $start and $size, in bytes. It runs often, so it starts one process.
+locate_partition() {
+    local pattern="sector-size: ([0-9]+).*[^0-9]$2 : start= *([0-9]+), size= *([0-9]+)"
+    [[ $(sfdisk -d "$1" 2>/dev/null) =~ $pattern ]] || { echo "$1 has no partition $2" >&2 && return 1; }
+    start=$((BASH_REMATCH[1] * BASH_REMATCH[2])) size=$((BASH_REMATCH[1] * BASH_REMATCH[3]))
+}
+
+partition_start() {
+    local start size
+    locate_partition "$1" "$2" && echo "$start"
+}
+
+partition_size() {
+    local start size
+    locate_partition "$1" "$2" && echo "$size"
+}
+
 disk_id() { blkid -p -o value -s PTUUID "$1"; }
 
 # fs_tag DISK NUMBER TAG: UUID, LABEL or TYPE.
 fs_tag() {
-    blkid -p -O "$(partition_start "$1" "$2")" -S "$(partition_size "$1" "$2")" -o value -s "$3" "$1"
+    local start size
+    locate_partition "$1" "$2" && located_tag "$1" "$3"
 }
+
+located_tag() { blkid -p -O "$start" -S "$size" -o value -s "$2" "$1"; }
 
 # make_disk IMAGE SIZE <sfdisk-script
 make_disk() {
@@ -53,9 +72,9 @@ make_fat() {
 
 # read_file DISK NUMBER PATH: from ext4 or FAT, without mounting.
 read_file() {
-    local start
-    start=$(partition_start "$1" "$2")
-    if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
+    local start size
+    locate_partition "$1" "$2" || return
+    if [ "$(located_tag "$1" TYPE)" = vfat ]; then
         mtype -i "$1@@$start" "::$3" 2> >(sed 's/Could not get geometry[^)]*)//' >&2)
     else
         has_file "$@" && debugfs -R "cat \"$3\"" "$1?offset=$start" 2>/dev/null
@@ -64,9 +83,9 @@ read_file() {
 
 # has_file DISK NUMBER PATH: ends the test, rather than say no, if the filesystem cannot be read.
 has_file() {
-    local start said
-    start=$(partition_start "$1" "$2")
-    if [ "$(fs_tag "$1" "$2" TYPE)" = vfat ]; then
+    local start size said
+    locate_partition "$1" "$2" || fail "cannot read $1"
+    if [ "$(located_tag "$1" TYPE)" = vfat ]; then
         said=$(mdir -b/ -i "$1@@$start" :: 2>&1) || fail "cannot list partition $2 of $1: $said"
         grep -qixF -e "::$3" -e "::$3/" <<<"$said"
     else
