@@ -187,8 +187,9 @@ test_every_released_record_is_read() {
         install -D "$sample" sysroot/var/lib/bootshift/migration.json
         expect 0 on_board verify -J
         assert_json '.migration | .state == "switched" and .mode == "root-only" and .running_from == "drive"'
+        assert_json ".migration | .goal == \"trial\" and .drive.id == $(jq .drive.id "$sample")"
     done
-    sed -i 's/"version": *1/"version": 999/' sysroot/var/lib/bootshift/migration.json
+    sed -i 's/"version": *[0-9]*/"version": 999/' sysroot/var/lib/bootshift/migration.json
     expect 3 on_board rollback -y
     assert_said newer
 }
