@@ -3,24 +3,59 @@
 
 CAMPAIGN_FAULTS=(kill cut pull full flush)
 
-# campaign_prepare SCENARIO: migrate-full, migrate-root-only, rollback-full, rollback-root-only or wipe.
-campaign_prepare() {
-    SCENARIO=$1
+# The board is the scenario's last words. A Pi in full mode has no trial, since it is migrated on another computer.
+campaign_make_board() {
     # shellcheck disable=SC2317 # called by make_distro
-    tweak_tree() { head -c 3M /dev/urandom | tee "$WORK/payload" >"$WORK/tree/root/payload"; }
+    tweak_tree() {
+        head -c 3M /dev/urandom | tee "$WORK/payload" >"$WORK/tree/root/payload"
+        [[ $SCENARIO != *-one-shot-order ]] || echo dtparam=pciex1 >>"$WORK/tree/boot/config.txt"
+    }
+    local board=rpi4 distro=raspios_bullseye add_drive=add_usb_drive
+    export KERNEL=kernel8.img INITRAMFS=''
     case $SCENARIO in
-    *-root-only) make_board odroid-xu4 && make_distro hardkernel card.img ;;
-    *) make_board rpi4 && make_distro raspios_bullseye card.img ;;
+    *-root-only) board=odroid-xu4 distro=hardkernel KERNEL=zImage INITRAMFS=uInitrd ;;
+    *-one-shot-order) board=rpi5 distro=raspios_bookworm INITRAMFS=initramfs8 add_drive=add_nvme_drive ;;
     esac
+    make_board "$board"
+    [ "$board" != rpi5 ] || echo PCIE_PROBE=1 >>"$(eeprom_settings)"
+    make_distro "$distro" card.img
     truncate -s 160M drive.img
     sim_start card=card.img drive=drive.img
     CARD=$(sim_attach card)
     DRIVE=$(sim_attach drive)
     add_card "$CARD"
-    add_usb_drive "$DRIVE"
+    "$add_drive" "$DRIVE"
     BOOT_FILES=$(boot_digest card.img)
-    COMMAND=(migrate -y --no-bench --from "$CARD" "$DRIVE")
     case $SCENARIO in
+    catch-up-* | *-tryboot | *-one-shot-order) board_start ;;
+    esac
+}
+
+# campaign_prepare SCENARIO: wipe, or one of migrate, catch-up, first-boot and rollback with one of -full,
+# -root-only, -tryboot and -one-shot-order.
+campaign_prepare() {
+    SCENARIO=$1
+    campaign_make_board
+    mkdir -p state golden root mailbox
+    COMMAND=(migrate -y --no-bench --no-catch-up --from "$CARD" "$DRIVE")
+    case $SCENARIO in
+    catch-up-*)
+        defer level stop "$CARD"
+        expect 0 on_board migrate -y --no-bench --from "$CARD" "$DRIVE"
+        level stop "$CARD"
+        mount_partition card.img 2 root
+        head -c 1M /dev/urandom | tee -a payload >>root/payload
+        echo '# today' >>root/etc/fstab
+        umount root
+        echo today | mcopy -i card.img@@4M - ::/today
+        COMMAND=(catch-up -y --from "$CARD" --at-shutdown reboot)
+        ;;
+    first-boot-*)
+        expect 0 on_board "${COMMAND[@]}"
+        board_start
+        assert_equal "$STARTED" drive
+        COMMAND=(verify --first-boot)
+        ;;
     rollback-*)
         expect 0 on_board "${COMMAND[@]}"
         COMMAND=(rollback -y --from "$CARD")
@@ -31,9 +66,8 @@ campaign_prepare() {
         ;;
     *) expect 0 bootshift clone -y --no-grow "$CARD" "$DRIVE" ;; # so that there is an old table to lose
     esac
-    mkdir -p state golden root
     defer campaign_release_card
-    cp -a card.img drive.img state golden
+    campaign_save golden
     sim volatile card
     sim volatile drive
 
@@ -46,18 +80,26 @@ campaign_prepare() {
     campaign_release_card
 }
 
-campaign_reset() {
-    local disk
+# campaign_save DIRECTORY: the disks and the board.
+campaign_save() {
+    rm -rf "$1"
+    mkdir "$1"
+    cp -a --sparse=always card.img drive.img state sysroot mailbox "$1"
+}
+
+campaign_restore() {
     sim heal
-    for disk in card drive; do
-        cp --sparse=always "golden/$disk.img" "$disk.img"
-    done
-    rm -rf state mailbox
-    cp -a golden/state state
+    cp --sparse=always "$1"/{card,drive}.img .
+    rm -rf state sysroot mailbox
+    cp -a "$1"/{state,sysroot,mailbox} .
     partx -u "$DRIVE" 2>/dev/null || true
-    if [[ $SCENARIO == migrate-* ]]; then
-        mount "${CARD}p2" root
-    fi
+}
+
+card_is_in_use() { [[ $SCENARIO == migrate-* || $SCENARIO == catch-up-* ]]; }
+
+campaign_reset() {
+    campaign_restore golden
+    ! card_is_in_use || mount "${CARD}p2" root
     sim heal
 }
 
@@ -83,6 +125,8 @@ assert_root_intact() {
     extract_root "$1" replayed
     e2fsck -fp replayed >fsck.log 2>&1 || status=$?
     [ "$status" -le 1 ] || fail "the root of $1 is damaged: $(cat fsck.log)"
+    # A drive that waits for its catch-up is older, and the boot shows that it does not start.
+    [[ $SCENARIO != catch-up-* || $1 == card.img ]] || return 0
     debugfs -R 'cat /payload' replayed 2>/dev/null | cmp - payload
     debugfs -R 'cat /etc/fstab' replayed 2>/dev/null >fstab
     grep -qE "^(PARTUUID=$(partuuid "$1" 2)|UUID=$(fs_tag "$1" 2 UUID))[[:space:]]+/[[:space:]]" fstab || fail "$1 does not mount its own root"
@@ -90,44 +134,46 @@ assert_root_intact() {
 
 has_table() { [ -n "$(blkid -p -o value -s PTTYPE "$1" || true)" ]; }
 
+names_the_card() { [[ $1 == "PARTUUID=$(partuuid card.img 2)" || $1 == "UUID=$(fs_tag card.img 2 UUID)" ]]; }
+
 # A drive with a table is complete, and whichever root the card names is there.
 assert_something_boots() {
-    local named file
+    local named
     assert_root_intact card.img
     if has_table drive.img; then
         assert_root_intact drive.img
-        [[ $SCENARIO == *-root-only ]] || assert_names_root "$(loader_root drive.img)" drive.img
+        [[ $SCENARIO == *-root-only || $SCENARIO == catch-up-* ]] || assert_names_root "$(loader_root drive.img)" drive.img
     fi
     named=$(loader_root card.img)
-    if [ "$named" != "PARTUUID=$(partuuid card.img 2)" ] && [ "$named" != "UUID=$(fs_tag card.img 2 UUID)" ]; then
+    if ! names_the_card "$named"; then
         has_table drive.img || fail "the card names $named, and the drive is blank"
         assert_names_root "$named" drive.img
     fi
     if [[ $SCENARIO == *-root-only ]]; then
         read_file card.img 1 /uInitrd >uInitrd
         mkimage -T ramdisk -l uInitrd >/dev/null
-        file=zImage
-    else
+    elif has_file card.img 1 /recovery.bin; then
         # The ROM flashes what is staged once recovery.bin is there, so by then the image must be whole.
-        if has_file card.img 1 /recovery.bin; then
-            assert_equal "$(read_file card.img 1 /pieeprom.upd | sha256sum | cut -c-64)" "$(read_file card.img 1 /pieeprom.sig | head -n 1)" "the staged firmware"
-        fi
-        file=kernel8.img
+        assert_equal "$(read_file card.img 1 /pieeprom.upd | sha256sum | cut -c-64)" "$(read_file card.img 1 /pieeprom.sig | head -n 1)" "the staged firmware"
     fi
-    read_file card.img 1 "/$file" | cmp - "tree/boot/$file"
+    read_file card.img 1 "/$KERNEL" | cmp - "tree/boot/$KERNEL"
 }
 
 assert_job_done() {
     case $SCENARIO in
-    migrate-full) assert_equal "$(staged_order card.img)" 0xf14 ;;
-    migrate-root-only) assert_names_root "$(loader_root card.img)" drive.img ;;
     rollback-*) assert_equal "$(boot_digest card.img)" "$BOOT_FILES" "the card's boot files" ;;
+    migrate-full | first-boot-tryboot) assert_equal "$(staged_order card.img)" 0xf14 ;;
+    first-boot-one-shot-order) assert_equal "$(staged_order card.img)" 0xf416 ;;
+    *-root-only) assert_names_root "$(loader_root card.img)" drive.img ;;
+    *-tryboot) assert_equal "$(armed_tryboot)" 1 ;;
+    *-one-shot-order) assert_equal "$(armed_order)" 0xf16 ;;
     wipe)
         assert_no_table drive.img
         expect 0 bootshift wipe -y "$DRIVE" --restore state/backup.json
         cmp drive.img golden/drive.img
         ;;
     esac
+    [[ $SCENARIO != catch-up-* ]] || read_file drive.img 2 /payload | cmp - payload
 }
 
 has_only_its_own_loops() { has_no_loop_on "$CARD" && has_no_loop_on "$DRIVE"; }
@@ -158,7 +204,7 @@ campaign_trial() {
     campaign_reset
     campaign_run "after-$2 $3 $action"
     wait_until 60 has_only_its_own_loops
-    if [[ $SCENARIO == migrate-* && $1 != cut ]] && { [ "$1" = kill ] || [ "$victim" = drive ]; }; then
+    if card_is_in_use && [ "$1" != cut ] && { [ "$1" = kill ] || [ "$victim" = drive ]; }; then
         assert_thawed root
     fi
     fired=$(sim_stat fired)
@@ -172,27 +218,31 @@ campaign_trial() {
     esac
     assert_something_boots
 
+    # The owner may reboot, or run the command again: both are tried from the same wreck.
+    campaign_save wreck
+    [ "$1" != cut ] || rm -f mailbox/8*
+    assert_board_goes_on
+    [[ $SCENARIO != catch-up-* || $STARTED == drive ]] || fail "the move was not taken up again"
+    campaign_restore wreck
     run_again
     assert_something_boots
     assert_job_done
     echo "$SCENARIO $1 $2 $fired $STATUS" >>"${CAMPAIGN_LOG:-/dev/null}"
 }
 
-# campaign SCENARIO SEED quick|long RANDOM_POINTS: the long form tries every fault at every step, the quick one
-# a single fault at each.
+# campaign SCENARIO SEED EVERY RANDOM_POINTS: of all pairs of a step and a fault, one in EVERY is tried.
 campaign() {
     local seed=$2 step fault point turn=$2 announced
     campaign_prepare "$1"
-    announced=$(grep -vn '^  ' sim.log | cut -d: -f1)
+    announced=$(grep -nE '^([^ ]|  (apply|revert): )' sim.log | cut -d: -f1)
     [ -n "$announced" ] || fail "$1 announces no steps"
     for step in $announced; do
         for fault in "${CAMPAIGN_FAULTS[@]}"; do
-            [ "$3" = long ] || [ "$fault" = "${CAMPAIGN_FAULTS[(step + seed) % 5]}" ] || continue
-            campaign_trial "$fault" lines "$step" $((turn++))
+            ((++turn % $3)) || campaign_trial "$fault" lines "$step" $((turn / $3))
         done
     done
     for ((point = 0; point < $4; point++)); do
         RANDOM=$((seed * 1000 + point))
-        campaign_trial "${CAMPAIGN_FAULTS[point % 5]}" requests $((RANDOM % REQUESTS + 1)) "$RANDOM"
+        campaign_trial "${CAMPAIGN_FAULTS[(point + turn) % 5]}" requests $((RANDOM % REQUESTS + 1)) "$RANDOM"
     done
 }

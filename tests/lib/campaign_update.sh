@@ -64,18 +64,16 @@ update_campaign_trial() {
     echo "update $1 $2 $fired $STATUS" >>"${CAMPAIGN_LOG:-/dev/null}"
 }
 
-# update_campaign SEED quick|long RANDOM_POINTS: the long form tries every fault at every step, the quick one a
-# single fault at every other.
+# update_campaign SEED EVERY RANDOM_POINTS: as for campaign.
 update_campaign() {
-    local step steps requests fault point
+    local step steps requests fault point turn=$1
     update_campaign_prepare
     update_campaign_run heal
     assert_equal "$STATUS" 0 "the status without a fault"
     steps=$(wc -l <sim.log) requests=$(sim_stat requests)
     for ((step = 1; step <= steps; step++)); do
         for fault in "${UPDATE_FAULTS[@]}"; do
-            [[ $2 == long || ($fault == "${UPDATE_FAULTS[(step + $1) % 5]}" && $((step % 2)) == 0) ]] || continue
-            update_campaign_trial "$fault" lines "$step"
+            ((++turn % $2)) || update_campaign_trial "$fault" lines "$step"
         done
     done
     for ((point = 0; point < $3; point++)); do
