@@ -9,10 +9,6 @@
 #include "bootshift/migration/observe.h"
 #include "migration/level_plan.h"
 
-#include <string.h>
-
-#define FAILURE_NEWS "The last catch-up failed: "
-
 void catch_up_release(struct catch_up *catch_up)
 {
     strings_free(&catch_up->changed_on_target);
@@ -131,19 +127,38 @@ static int edit_target(struct pair *pair, enum side side)
     return check_chain(pair, side);
 }
 
+static bool has_aside(const struct system_disk *disk, unsigned number)
+{
+    struct volume *volume;
+    return table_find(disk->table, number) && volumes_get(disk->volumes, number, &volume) > 0 &&
+           volume_kind(volume, ASIDE_DIRECTORY) == FILE_DIRECTORY;
+}
+
+/* The run that set files aside may have been cut short before it could say so. */
+static bool has_set_files_aside(const struct pair *pair)
+{
+    FOR_EACH (partition, pair->disks[SIDE_DRIVE].table)
+        if (has_aside(&pair->disks[SIDE_DRIVE], partition->number) &&
+            !has_aside(&pair->disks[SIDE_CARD], partition->number))
+            return true;
+    return false;
+}
+
+/* At shutdown nobody reads the console, so the login message tells what the target did not get or keep. */
 static void note_success(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     struct record *record = &pair->record;
-    size_t count = catch_up->changed_on_target.count;
-    AUTO_FREE char *aside =
-        xformat("%zu file%s had been changed on the drive before it took over. The card's won, and "
-                "the drive's are in " ASIDE_DIRECTORY " on the same partition.",
-                count, count == 1 ? "" : "s");
-    if (count && catch_up->target == SIDE_DRIVE)
-        set_news(pair, aside);
-    else if (starts_with(record->catch_up_news, FAILURE_NEWS))
-        set_news(pair, "");
+    AUTO(strings_free) struct strings sentences = {0};
+    if (catch_up->target == SIDE_DRIVE && (catch_up->changed_on_target.count || has_set_files_aside(pair)))
+        strings_add(&sentences,
+                    "Files had been changed on the drive before it took over. The card's won, and "
+                    "the drive's are in " ASIDE_DIRECTORY " on the same partition.");
+    FOR_EACH (note, pair->notes)
+        if (streq(note->code, "partition-left") || streq(note->code, "not-levelled"))
+            strings_add(&sentences, note->text);
+    AUTO_FREE char *news = strings_join(&sentences, " ");
+    set_news(pair, news);
     record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = catch_up->instant;
     if (catch_up->target == SIDE_DRIVE)
         record->snapshot_time = catch_up->instant;
@@ -184,7 +199,7 @@ int catch_up_record_failure(struct catch_up *catch_up, int status)
 {
     struct pair *pair = catch_up->pair;
     struct error cause = *error_last();
-    AUTO_FREE char *news = xformat(FAILURE_NEWS "%.400s.", cause.cause);
+    AUTO_FREE char *news = xformat("The last catch-up failed: %.400s.", cause.cause);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         if (pair->disks[side].medium && !pair->disks[side].chain.has_system &&
             system_disk_load(&pair->disks[side], false) < 0)

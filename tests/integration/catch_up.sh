@@ -258,13 +258,16 @@ test_the_owners_edits_on_the_drive_are_kept_and_told() {
     umount copy
     echo overclock | mcopy -oi "$drive@@$(partition_start "$drive" 1)" - ::config.txt
     work
-    shut_down 0
+    expect 0 on_board catch-up -Jy --from "$card"
     assert_json '.catch_up.changed_on_target == ["partition 1: /config.txt", "partition 2: /etc/notes"]'
+    without "$drive" shut_down 1
+    reboot_to_the_card
+    shut_down 0
     assert_pi_caught_up
     umount root
     first_boot_with "$drive" /boot/firmware 0
     local aside
-    aside=$(message_on "$drive" | tr '\n' ' ' | grep -oP "2 files had been changed.* are in \K\S+")
+    aside=$(message_on "$drive" | tr '\n' ' ' | grep -oP "Files had been changed.* are in \K\S+")
     assert_equal "$(read_file "$drive" 2 "$aside/etc/notes") $(read_file "$drive" 1 "$aside/config.txt")" 'mine overclock'
 }
 
@@ -354,4 +357,27 @@ test_a_drive_that_the_loader_prefers_is_hidden_until_it_is_level() {
     shut_down 0
     assert_starts_new_kernel "$drive"
     assert_no_file "$drive" 2 "$BOOT_FILE.bootshift-off"
+}
+
+test_every_partition_is_caught_up_or_named() {
+    make_board rpi4
+    distro_raspios_bookworm card.img
+    make_disk card.img 160M <<<"label-id: 0x$(disk_id card.img)"$'\n4M,34M,c\n38M,70M\n108M,30M\n138M,+'
+    echo "PARTUUID=$(partuuid card.img 3) /var ext4 defaults 0 2" >>tree/root/etc/fstab
+    mv tree/root/var tree/var
+    mkdir tree/root/var
+    make_fat card.img 1 tree/boot
+    make_ext4 card.img 2 tree/root
+    make_ext4 card.img 3 tree/var
+    attach_pair
+    mount_card
+    mount_at "${card}p3" root/var
+    migrate_running
+    echo logged >root/var/log
+    work
+    umount root/var
+    shut_down 0
+    assert_caught_up
+    assert_equal "$(read_file "$drive" 3 /log)" logged
+    assert_contains "$(read_file "$drive" 3 /lib/bootshift/message)" 'Partition 4 holds no filesystem that bootshift knows'
 }
