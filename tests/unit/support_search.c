@@ -1,63 +1,12 @@
 #include "support_search.h"
 
 #include "bootshift/base/memory.h"
+#include "support_states.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #define NEW_ID 9 /* until model_normalise() */
-#define SLOT_COUNT ((size_t)1 << 21)
-
-/* Each disk present, absent, unreadable or read-only. The first has both. */
-static const struct attachment attachments[] = {
-    {{0, ACCESS_WRITABLE, ACCESS_WRITABLE}},   {{0, ACCESS_WRITABLE, ACCESS_ABSENT}},
-    {{0, ACCESS_ABSENT, ACCESS_WRITABLE}},     {{0, ACCESS_WRITABLE, ACCESS_UNREADABLE}},
-    {{0, ACCESS_UNREADABLE, ACCESS_WRITABLE}}, {{0, ACCESS_WRITABLE, ACCESS_READ_ONLY}},
-    {{0, ACCESS_READ_ONLY, ACCESS_WRITABLE}},
-};
 #define BOTH attachments[0]
-
-struct node {
-    struct model model;
-    uint32_t parent;
-    const char *event;
-    uint8_t attachment;
-};
-
-struct search {
-    const struct model_board *board;
-    decider *decide;
-    struct node *items;
-    size_t count;
-    uint32_t *slots;  /* indexes from 1, by hash */
-    struct node from; /* how the state at hand is being left */
-    bool is_probing;  /* trying a command, without following its crashes */
-    const char *broken_promise;
-};
-
-static void require(struct search *search, bool holds, const char *promise)
-{
-    if (!holds && !search->broken_promise)
-        search->broken_promise = promise;
-}
-
-static void reach(struct search *search, struct model model)
-{
-    if (search->is_probing)
-        return;
-    model_normalise(&model);
-    size_t slot = XXH3_64bits(&model, sizeof(model)) % SLOT_COUNT;
-    for (; search->slots[slot]; slot = (slot + 1) % SLOT_COUNT)
-        if (memcmp(&search->items[search->slots[slot] - 1].model, &model, sizeof(model)) == 0)
-            return;
-    require(search, search->count < SLOT_COUNT / 2, "the states are finite");
-    struct node *node = LIST_APPEND(search);
-    *node = search->from;
-    node->model = model;
-    search->slots[slot] = (uint32_t)search->count;
-}
 
 static void erase_drive(struct model *model)
 {
@@ -518,37 +467,9 @@ static void leave(struct search *search, const struct model *state)
     EVENT("one command", check_reach(search, &model));
 }
 
-static void tell_event(const struct node *node)
-{
-    static const char *const words[] = {"absent", "unreadable", "without a system", "read-only", "in"};
-    const enum access *access = attachments[node->attachment].access;
-    printf("#   %s (card %s, drive %s)\n", node->event, words[access[SIDE_CARD]], words[access[SIDE_DRIVE]]);
-}
-
-static void tell_story(const struct search *search, const struct node *node)
-{
-    const struct model *model = &node->model;
-    if (!node->event)
-        return;
-    tell_story(search, &search->items[node->parent]);
-    tell_event(node);
-    printf("#     running %d, wanted %d%s, shaken %d, kernels %d/%d, modules %d/%d, effects ", model->running,
-           model->wanted, model->may_also_start ? " or the other" : "", model->is_shaken, model->kernel[1],
-           model->kernel[2], model->modules[1], model->modules[2]);
-    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        if (model->has[effect])
-            printf("%d ", effect);
-    for (const struct model_record *record = model->records + 1; record < model->records + SIDE_COUNT;
-         record++)
-        printf("| id %d goal %d%s%s%s ", record->id, record->goal, record->behind ? " behind" : "",
-               record->settled ? " settled" : "", record->expects_drive ? " expecting" : "");
-    printf("\n");
-}
-
 struct search_result search_states(const struct model_board *board, decider *decide_with, bool tells_story)
 {
-    struct search search = {
-        .board = board, .decide = decide_with, .slots = xalloc(SLOT_COUNT * sizeof(uint32_t))};
+    struct search search = search_new(board, decide_with);
     reach(&search, (struct model){
                        .running = SIDE_CARD, .wanted = SIDE_CARD, .kernel = {0, 1, 1}, .modules = {0, 1, 0}});
     for (size_t next = 0; next < search.count && !search.broken_promise; next++) {
@@ -556,12 +477,8 @@ struct search_result search_states(const struct model_board *board, decider *dec
         search.from.parent = (uint32_t)next;
         leave(&search, &state);
     }
-    if (search.broken_promise && tells_story) {
-        printf("# %s: not true that %s, after:\n", board->name, search.broken_promise);
-        tell_story(&search, &search.items[search.from.parent]);
-        tell_event(&search.from);
-    }
-    free(search.items);
-    free(search.slots);
+    if (search.broken_promise && tells_story)
+        tell_broken_promise(&search);
+    search_free(&search);
     return (struct search_result){search.count, search.broken_promise};
 }
