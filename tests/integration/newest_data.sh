@@ -204,3 +204,32 @@ test_a_state_directory_that_takes_nothing_is_refused_first() {
         umount state
     done
 }
+
+test_a_switch_that_was_killed_is_undone_though_the_drive_is_preferred() {
+    local line
+    make_board rockpi4
+    make_distro radxa_os card.img
+    add_spi_flash 'nvme mmc1 mmc0'
+    truncate -s 160M drive.img
+    sim_start card=card.img drive=drive.img
+    CARD=$(sim_attach card) DRIVE=$(sim_attach drive)
+    add_card "$CARD"
+    add_nvme_drive "$DRIVE"
+    mkdir -p state mailbox
+    COMMAND=(migrate -y --no-bench --mode root-only --from "$CARD" "$DRIVE")
+    campaign_save golden
+    campaign_run heal
+    line=$(grep -n '^Switching the boot' sim.log | cut -d: -f1)
+    campaign_restore golden
+    campaign_run "after-lines $line kill PID"
+    assert_equal "$STATUS" 137
+    wait_until 60 has_only_its_own_loops
+    assert_names_root "$(loader_root "$CARD")" "$CARD"
+    assert_no_file "$DRIVE" 2 "$BOOT_FILE"
+
+    start_from "$CARD"
+    expect 4 on_board verify --first-boot
+    assert_equal "$(state_on "$CARD")" failed
+    assert_contains "$(message_on "$CARD")" 'cut short'
+    assert_no_file "$DRIVE" 2 "$BOOT_FILE"
+}
