@@ -291,7 +291,7 @@ static void a_redirected_card_is_known_and_comes_home(void **state)
     disk_put(disk, 2, MOVED_TO_PATH, "2 " COPY_ROOT " " COPY_ROOT_UUID "\n");
     assert_int_equal(disk_survey(disk), 0);
     assert_true(chain_starts_moved_root(&disk->chain));
-    assert_int_equal(chain_bring_home(&disk->chain, &edits), 0);
+    assert_int_equal(chain_point_root_at_card(&disk->chain, &edits), 0);
     assert_int_equal(edits_apply(&edits, disk->volumes), 0);
     assert_string_equal(disk_get(disk, 1, "/cmdline.txt"), CMDLINE("UUID=" CARD_ROOT_UUID));
 }

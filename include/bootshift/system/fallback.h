@@ -52,7 +52,7 @@ bool chain_has_hidden_files(const struct boot_chain *chain);
 /* Whether an ordinary boot of this card starts the root of the drive in MOVED_TO_PATH. */
 bool chain_starts_moved_root(const struct boot_chain *chain);
 /* Points whatever on a card still names the drive of MOVED_TO_PATH at the card's own partitions. */
-int chain_bring_home(const struct boot_chain *chain, struct edits *edits);
+int chain_point_root_at_card(const struct boot_chain *chain, struct edits *edits);
 
 /*
  * Appends the versions of the kernels that `loader` starts and whose modules `root` lacks. `other`, which may

@@ -57,7 +57,8 @@ static int point_home(struct pair *pair)
     if (roots_named(pair).other && !system_has(&loader->chain, MOVED_TO_PATH) &&
         pair->disks[SIDE_DRIVE].medium)
         TRY(pair_mark_loader(pair));
-    TRY(has_starter(pair) ? point_at(pair, SIDE_CARD, &edits) : chain_bring_home(&loader->chain, &edits));
+    TRY(has_starter(pair) ? point_at(pair, SIDE_CARD, &edits)
+                          : chain_point_root_at_card(&loader->chain, &edits));
     TRY(edits_apply(&edits, loader->volumes));
     return has_starter(pair) ? 0 : system_disk_change(loader, EDIT_REMOVE, MOVED_TO_PATH, NULL);
 }

@@ -336,7 +336,7 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
     return rewrite_files(&(struct rewriting){.chain = chain, .to = to, .is_for_card = true}, edits);
 }
 
-int chain_bring_home(const struct boot_chain *chain, struct edits *edits)
+int chain_point_root_at_card(const struct boot_chain *chain, struct edits *edits)
 {
     const struct retarget home = {.table = chain->details->table};
     const struct rewriting rewriting = {
