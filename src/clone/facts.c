@@ -75,15 +75,21 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
     return live || !filesystem->survey ? measure_mounted(clone, partition, facts) : 0;
 }
 
-static void note_what_stays_behind(const struct clone *clone, const struct user *root)
+static void note_what_is_in_memory(const struct clone *clone, const struct user *root)
 {
     AUTO(strings_free) struct strings in_memory = {0};
-    AUTO(strings_free) struct strings running = {0};
-    AUTO(text_free) struct text flags = {0};
     ram_mounts_below(root->mount_point, &in_memory);
     FOR_EACH (path, &in_memory)
         note_add(clone->notes, NOTE_INFO, "in-memory",
                  "%s is in memory: the copy gets the files beneath it, not those in it now.", *path);
+}
+
+void clone_note_running_services(const struct clone *clone)
+{
+    AUTO(strings_free) struct strings running = {0};
+    AUTO(text_free) struct text flags = {0};
+    if (!clone->copies_live_root || clone->request.will_level)
+        return;
     writers_list_services(&running);
     FOR_EACH (unit, &running) {
         AUTO_FREE char *short_name = xstrndup(*unit, strlen(*unit) - strlen(".service"));
@@ -112,8 +118,10 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
         facts->uuid_in_use = chain_uses_uuid(&clone->chain, partition->number);
         facts->name_in_use = chain_uses_partition_name(&clone->chain, partition->number);
     }
-    if (facts->live && partition->number == clone->chain.root)
-        note_what_stays_behind(clone, access.mount);
+    if (facts->live && partition->number == clone->chain.root) {
+        clone->copies_live_root = true;
+        note_what_is_in_memory(clone, access.mount);
+    }
     if (!filesystem)
         return 0;
     TRY(filesystem_require_programs(filesystem));

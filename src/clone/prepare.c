@@ -204,6 +204,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
 
 int clone_prepare_edits(struct clone *clone)
 {
+    clone_note_running_services(clone);
     if (!clone->chain.details || clone->plan.exact)
         return 0;
     TRY(chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes));

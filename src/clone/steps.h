@@ -18,6 +18,7 @@ int clone_check_files(struct clone *clone);
 /* What is known of that partition's copy before it begins. */
 struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to);
 int clone_prepare_table_sectors(struct clone *clone);
+void clone_note_running_services(const struct clone *clone);
 int clone_hide_table(struct clone *clone);
 
 /* The edits that are asked for beside the new references. `chain` is the source's, or the copy's. */

@@ -195,8 +195,8 @@ int migration_prepare(struct migration *migration)
         TRY(appliance_arrange(clone, pair, &migration->choice, migration->reboots));
         return clone_prepare_edits(clone);
     }
-    TRY(clone_prepare_edits(clone));
     clone->request.will_level = clone->request.tolerate_outrun = wants_catch_up(migration);
+    TRY(clone_prepare_edits(clone));
     if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
         return with_remedy(refuse("the catch-up at shutdown needs systemd"),
                            "Drop --catch-up, and use --stop and --reboot.");

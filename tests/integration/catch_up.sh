@@ -381,3 +381,15 @@ test_every_partition_is_caught_up_or_named() {
     assert_equal "$(read_file "$drive" 3 /log)" logged
     assert_contains "$(read_file "$drive" 3 /lib/bootshift/message)" 'Partition 4 holds no filesystem that bootshift knows'
 }
+
+test_a_database_is_warned_of_only_without_a_catch_up() {
+    set_up rpi4 raspios_bookworm
+    mount_card
+    run_from "$card"
+    sys_put proc/77/comm postgres
+    sys_put proc/77/cgroup 0::/system.slice/postgresql.service
+    expect 0 on_board migrate -Jn --no-bench --from "$card" "$drive"
+    assert_json 'all(.notes[]; .code != "running-services")'
+    expect 0 on_board migrate -Jn --no-bench --no-catch-up --from "$card" "$drive"
+    assert_json 'any(.notes[]; .code == "running-services" and (.remedy | contains("--stop postgresql.service")))'
+}

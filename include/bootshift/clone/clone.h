@@ -60,6 +60,7 @@ struct clone {
     struct medium source, target;
     struct image image;
     bool source_is_running;
+    bool copies_live_root; /* it is mounted for writing */
     struct table source_table;
     struct table target_table;         /* as found, or as an interrupted update hides it */
     struct fs_identity target_content; /* of a target without a table */
@@ -93,7 +94,8 @@ void clone_free(struct clone **clone);
 
 /* Opens both disks, applies every guard and makes the plan. Writes nothing. */
 int clone_prepare(struct clone *clone, bool will_edit_source);
-/* Works out the edits to the boot files, by clone->retarget, which the caller may have changed. */
+/* Works out the edits to the boot files, by clone->retarget, and what stays behind, by clone->request. The
+ * caller may have changed both. */
 int clone_prepare_edits(struct clone *clone);
 double clone_expected_seconds(const struct clone *clone);
 /* For how long writers to the source will be held; 0 if they will not. */
