@@ -50,6 +50,8 @@ static int open_target(struct job *job, bool writable)
     TRY(private_mount_open(copy->target, copy->to, writable, writable ? copy->compression : NULL,
                            &job->target));
     TRY(target_open(job->target.path, copy->target->path, &job->sync.target));
+    if (job->sync.target.tree.is_ext || job->sync.target.tree.is_xfs)
+        job->sync.target.read_back.disk = site_of(copy->target, copy->to);
     return origin_read(job->target.path, &job->sync.origin);
 }
 

@@ -16,7 +16,9 @@
 
 #define SECOND INT64_C(1000000000)
 #define QUEUE_LIMIT 65536
-#define WINDOW ((size_t)MIB)
+#define PAGE 4096
+#define WINDOW ((size_t)(512 * KIB))
+#define WINDOW_COUNT 6             /* enough that the card never idles */
 #define ON_DISK_AGE (120 * SECOND) /* with data=journal, newer data may be in the journal alone */
 
 int source_trouble(struct sync *sync, uint64_t id)
@@ -117,7 +119,8 @@ static void locate(const struct sync *sync, int fd, const struct stat *found, st
     if (layout_read(&sync->source, fd, found, &layout) < 0 || !layout.pieces.count)
         return;
     file->address = layout.pieces.items[0].address;
-    if (layout.pieces.items[0].size == (uint64_t)found->st_size && (uint64_t)found->st_size <= WINDOW / 2 &&
+    if (layout.pieces.items[0].size == (uint64_t)found->st_size &&
+        (uint64_t)found->st_size <= WINDOW - PAGE &&
         (!sync->is_live || change_time(found) < sync->round_began - ON_DISK_AGE))
         file->size = (uint32_t)found->st_size;
 }
@@ -159,17 +162,33 @@ static int read_window(void *context)
     return reader.read(reader.context, window->data, (size_t)window->size, window->start);
 }
 
-static void start_window(const struct sync *sync, size_t first, struct window *window)
+/* Has the kernel start on a new file that no window covers. */
+static void read_ahead(struct sync *sync, const struct queued_file *file)
+{
+    const struct node *node = node_find(&sync->manifest.files, file->source.id);
+    struct stat found;
+    if (!file->address || !node || !(node->state & NODE_EMPTY))
+        return;
+    AUTO_CLOSE int fd = handle_open_as_fits(&sync->source, file->source, &found);
+    if (fd >= 0)
+        posix_fadvise(fd, 0, 2 * WINDOW, POSIX_FADV_WILLNEED);
+}
+
+static void start_window(struct sync *sync, size_t first, struct window *window)
 {
     const struct queued_file *files = sync->queue.items;
     window->size = 0;
     window->end = first + 1;
-    if (first >= sync->queue.count || !files[first].size)
+    if (first >= sync->queue.count)
         return;
-    window->start = round_down(files[first].address, 4096);
+    if (!files[first].size) {
+        read_ahead(sync, &files[first]);
+        return;
+    }
+    window->start = round_down(files[first].address, PAGE);
     for (window->end = first; window->end < sync->queue.count && files[window->end].size; window->end++) {
         const struct queued_file *file = &files[window->end];
-        uint64_t size = round_up(file->address + file->size, 4096) - window->start;
+        uint64_t size = round_up(file->address + file->size, PAGE) - window->start;
         if (size > WINDOW || file->address > window->start + window->size + 2 * CHEAP_GAP)
             break;
         window->size = max_u64(window->size, size);
@@ -185,18 +204,21 @@ static int compare_addresses(const void *a, const void *b)
     return (first->source.id > second->source.id) - (first->source.id < second->source.id);
 }
 
-static int fill_queued(struct sync *sync, struct window windows[2])
+static int fill_queued(struct sync *sync, struct window *windows)
 {
-    start_window(sync, 0, &windows[0]);
-    for (size_t next = 0, turn = 0; next < sync->queue.count; turn ^= 1) {
-        struct window *window = &windows[turn];
+    size_t unread = 0;
+    for (struct window *window = windows; window < windows + WINDOW_COUNT; unread = window++->end)
+        start_window(sync, unread, window);
+    for (size_t next = 0, turn = 0; next < sync->queue.count; turn++) {
+        struct window *window = &windows[turn % WINDOW_COUNT];
         /* If it fails, each file is read by itself, and the bad one named. */
         bool is_read = window->size && task_finish(&window->task) == 0;
-        start_window(sync, window->end, &windows[turn ^ 1]);
         for (; next < window->end; next++) {
             const struct queued_file *file = &sync->queue.items[next];
             TRY(fill(sync, file, is_read ? window->data + (file->address - window->start) : NULL));
         }
+        start_window(sync, unread, window);
+        unread = window->end;
     }
     return 0;
 }
@@ -205,13 +227,14 @@ int sync_queued(struct sync *sync)
 {
     if (!sync->queue.count)
         return 0;
-    AUTO_FREE char *memory = xalloc_aligned(2 * WINDOW);
-    struct window windows[2] = {{.disk = sync->disk, .data = memory},
-                                {.disk = sync->disk, .data = memory + WINDOW}};
+    AUTO_FREE char *memory = xalloc_aligned(WINDOW_COUNT * WINDOW);
+    struct window windows[WINDOW_COUNT];
+    for (size_t i = 0; i < WINDOW_COUNT; i++)
+        windows[i] = (struct window){.disk = sync->disk, .data = memory + i * WINDOW};
     qsort(sync->queue.items, sync->queue.count, sizeof(*sync->queue.items), compare_addresses);
     int status = fill_queued(sync, windows);
-    task_release(&windows[0].task);
-    task_release(&windows[1].task);
+    for (size_t i = 0; i < WINDOW_COUNT; i++)
+        task_release(&windows[i].task);
     free_pointer(&sync->queue.items);
     sync->queue.count = 0;
     return status;

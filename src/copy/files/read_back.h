@@ -2,11 +2,13 @@
 #pragma once
 
 #include "bootshift/base/task.h"
+#include "bootshift/fs/filesystem.h"
 #include "copy/files/inode.h"
 
 struct written_piece {
     struct handle file;
     uint64_t offset, size, hash;
+    uint64_t address; /* on the disk, while it waits to be read from there; else 0 */
 };
 
 struct written_pieces {
@@ -17,6 +19,7 @@ struct written_pieces {
 
 struct read_back {
     const struct tree *tree;
+    struct site disk;   /* under the tree; without a medium, everything is read through its file */
     bool must_not_wait; /* the source is frozen */
     struct written_pieces waiting, being_read;
     struct task task;
