@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/selection.h"
 
@@ -218,15 +219,23 @@ static int bring_over(struct fat_job *job, const struct fat_file *file)
     return 1;
 }
 
+static int read_present(void *context)
+{
+    struct fat_job *job = context;
+    return read_tree(job->target, "", &job->present);
+}
+
 static int open_job(struct fat_job *job, bool writable)
 {
+    AUTO(task_release) struct task meanwhile = {0};
     const struct level *level = job->level;
     job->source_files = volumes_open(level->source, level->source_table, false);
     job->target_files = volumes_open(level->target, level->target_table, writable);
     TRY(volumes_get(job->source_files, job->partition->number, &job->source));
     TRY(volumes_get(job->target_files, job->partition->number, &job->target));
+    task_start(&meanwhile, read_present, job);
     TRY(read_tree(job->source, "", &job->wanted));
-    return read_tree(job->target, "", &job->present);
+    return task_finish(&meanwhile);
 }
 
 static int check_room(const struct fat_job *job, uint64_t *due)
