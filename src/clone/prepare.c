@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define FINISHING_SECONDS 3
+#define CHECKED_A_SECOND 5e11       /* bytes of an ext filesystem, however empty */
 #define SECONDS_A_FROZEN_FILE 20e-6 /* a guess for a small board, at five times what a PC takes */
 
 struct clone *clone_new(struct notes *notes)
@@ -217,9 +218,13 @@ double clone_expected_seconds(const struct clone *clone)
     double writing = bus == BUS_SD ? 15e6 : bus == BUS_EMMC ? 35e6 : 150e6; /* with the read-back */
     double reading = clone->source_bytes_per_second > 0 ? clone->source_bytes_per_second : 10e6;
     double seconds = FINISHING_SECONDS + (double)clone->plan.bytes / (reading < writing ? reading : writing);
-    for (size_t i = 0; i < clone->plan.table.count; i++)
+    for (size_t i = 0; i < clone->plan.table.count; i++) {
+        const struct partition *to = &clone->plan.table.items[i];
         if (clone->plan.steps[i].method == METHOD_FILES)
-            seconds += (double)clone->plan.steps[i].bytes / reading / 3; /* files come more slowly */
+            seconds += (double)clone->plan.steps[i].bytes / reading / 4; /* files come more slowly */
+        if (filesystem_find(to->fs.type) == &filesystem_ext)
+            seconds += (double)to->size / CHECKED_A_SECOND;
+    }
     return seconds;
 }
 

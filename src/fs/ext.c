@@ -2,9 +2,12 @@
 #include "fs/ext.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/mount.h"
 
 #include <e2p/e2p.h>
 #include <inttypes.h>
@@ -17,6 +20,7 @@
 #define ORPHAN_FILE_FEATURE 0x1000 /* older headers lack it */
 #define NAMED_BLOCK_LIMIT 20000
 #define WORDS_A_COMMAND 400
+#define LARGE_FILESYSTEM (512 * GIB)
 
 static int fsck(const char *const *argv, int highest_success, struct text *report)
 {
@@ -181,12 +185,35 @@ static int make(const struct fs_make *request)
     return site_run(&request->site, true, &argv);
 }
 
+/* e2fsck's link counts take a third of a byte for each inode, used or not, unless they are kept in files. */
+static int bound_fsck_memory(const struct site *site, struct strings *environment)
+{
+    AUTO_FREE char *directory = NULL;
+    if (site->size < LARGE_FILESYSTEM)
+        return 0;
+    TRY(scratch_directory(&directory));
+    AUTO_FREE char *path = xformat("%s/e2fsck.conf", directory);
+    AUTO_FREE char *settings = xformat("[scratch_files]\ndirectory = %s\ndirinfo = false\n", directory);
+    strings_format(environment, "E2FSCK_CONFIG=%s", path);
+    return file_replace(path, settings, strlen(settings), 0600);
+}
+
+static int warm(void *node)
+{
+    return ext_warm(node);
+}
+
 static int check(const struct site *site)
 {
+    AUTO(strings_free) struct strings environment = {0};
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     TRY(loop_open(site->medium, site->start, site->size, false, &loop));
-    ext_warm(loop.node); /* only for speed; a new loop device has nothing cached, so it comes from the disk */
-    if (RUN("e2fsck", "-fn", loop.node) == 0)
+    /* A new loop device has nothing cached, so this comes from the disk, while e2fsck sets up its maps. */
+    AUTO(task_release) struct task warming = {0};
+    task_start(&warming, warm, loop.node);
+    TRY(bound_fsck_memory(site, &environment));
+    if (run(&(struct run){.argv = ARGV("e2fsck", "-fn", loop.node),
+                          .environment = (const char *const *)environment.items}) == 0)
         return 0;
     TRY(interrupt_check());
     return ERROR_FAULT;
