@@ -3,8 +3,6 @@
 #include "bootshift/base/units.h"
 #include "fs/ext.h"
 
-#include <string.h>
-
 /* A closer look costs a card two requests, which is under 1% of reading a file of this size. */
 #define LARGE_FILE (4 * MIB)
 
@@ -22,16 +20,12 @@ void ext_spot_large_files(const struct fs_map *map, const char *table, size_t si
 static bool is_swap_file(ext2_filsys fs, ext2_ino_t number, struct ext2_inode *inode)
 {
     ext2_file_t file;
-    bool found = false;
-    if (inode_uid(*inode) != 0 || EXT2_I_SIZE(inode) < MIB || EXT2_I_SIZE(inode) % 4096 ||
+    if (!swap_may_be_file(inode_uid(*inode), EXT2_I_SIZE(inode)) ||
         ext2fs_file_open2(fs, number, inode, 0, &file) != 0)
         return false;
-    for (uint64_t page = 4096; page <= SWAP_HEADER_SIZE && !found; page *= 4) {
-        char signature[10] = {0};
-        found = ext2fs_file_llseek(file, page - sizeof(signature), EXT2_SEEK_SET, NULL) == 0 &&
-                ext2fs_file_read(file, signature, sizeof(signature), NULL) == 0 &&
-                memcmp(signature, "SWAPSPACE2", sizeof(signature)) == 0;
-    }
+    AUTO_FREE char *header = xalloc(SWAP_HEADER_SIZE);
+    bool found = ext2fs_file_read(file, header, SWAP_HEADER_SIZE, NULL) == 0 &&
+                 swap_fills_file(header, EXT2_I_SIZE(inode));
     ext2fs_file_close(file);
     return found;
 }

@@ -1,10 +1,29 @@
 /* A swap partition holds nothing worth copying, so it is made anew. */
+#include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+#define BOOT_BYTES 1024 /* then come the version and the last page's number */
+
+bool swap_may_be_file(uint64_t owner, uint64_t size)
+{
+    return owner == 0 && size >= MIB && size % 4096 == 0;
+}
+
+/* A signature alone may be left over in a virtual machine's disk, which has held other things since. */
+bool swap_fills_file(const char *header, uint64_t size)
+{
+    if (!is_all_zero(header, BOOT_BYTES) || get_le(header + BOOT_BYTES, 4) != 1)
+        return false;
+    for (uint32_t page = 4096; page <= SWAP_HEADER_SIZE; page *= 4)
+        if (memcmp(header + page - 10, "SWAPSPACE2", 10) == 0)
+            return get_le(header + BOOT_BYTES + 4, 4) + 1 == size / page;
+    return false;
+}
 
 static int survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
 {

@@ -47,12 +47,15 @@ test_what_was_never_written_is_not_read() {
     chmod 600 root/var/swap
     mkswap -q root/var/swap
     cp root/reserved expected
+    # A disk image that was once swap, and has grown since.
+    { head -c 4K root/var/swap && head -c 5M /dev/urandom; } | tee disk >root/disk
     umount root
     make_used_image drive.img 400M
     expect 0 bootshift clone -yJ card.img drive.img
     assert_json '.bytes_read < 30e6'
     mount_partition drive.img 2 copy
     cmp expected copy/reserved
+    cmp disk copy/disk
     swapon copy/var/swap
     swapoff copy/var/swap
 }

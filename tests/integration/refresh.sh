@@ -235,6 +235,21 @@ test_flipped_bit_in_a_file_level_copy() {
     assert_no_table "$DRIVE"
 }
 
+test_flipped_bit_in_a_small_file() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    head -c 60M /dev/urandom | split -b 64K -d -a 3 - root/home/pi/note
+    umount root
+    truncate -s 220M drive.img
+    sim_pair
+    expect 0 bootshift clone -y "$CARD" "$DRIVE"
+    local start
+    start=$(partition_start drive.img 2)
+    sim flip drive $((start + $(debugfs -R 'bmap /home/pi/note480 9' "drive.img?offset=$start") * 4096 + 9))
+    expect 4 bootshift clone -y "$CARD" "$DRIVE"
+    assert_said 'does not hold what was written to /home/pi/note'
+}
+
 test_immutable_files_are_kept_and_updated() {
     make_pi_card card.img
     mount_partition card.img 2 root

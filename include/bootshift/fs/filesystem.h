@@ -9,6 +9,9 @@
 #define CHEAP_GAP 8192
 
 #define SWAP_HEADER_SIZE 65536U /* the largest page */
+bool swap_may_be_file(uint64_t owner, uint64_t size);
+/* Whether a file that starts with these SWAP_HEADER_SIZE bytes is swap from end to end. */
+bool swap_fills_file(const char *header, uint64_t size);
 
 #define RESCUE_REMEDY "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
 

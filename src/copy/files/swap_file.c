@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -14,15 +13,11 @@
 
 bool swap_file_is(int fd, const struct stat *found)
 {
-    if (found->st_uid != 0 || (uint64_t)found->st_size < MIB || found->st_size % 4096)
+    if (!swap_may_be_file(found->st_uid, (uint64_t)found->st_size))
         return false;
-    for (size_t page = 4096; page <= SWAP_HEADER_SIZE; page *= 4) {
-        char signature[10];
-        if (pread(fd, signature, sizeof(signature), (off_t)(page - sizeof(signature))) == sizeof(signature) &&
-            memcmp(signature, "SWAPSPACE2", sizeof(signature)) == 0)
-            return true;
-    }
-    return false;
+    AUTO_FREE char *header = xalloc(SWAP_HEADER_SIZE);
+    return pread(fd, header, SWAP_HEADER_SIZE, 0) == SWAP_HEADER_SIZE &&
+           swap_fills_file(header, (uint64_t)found->st_size);
 }
 
 static int add_body(int fd, const char *path, struct extents *out)
