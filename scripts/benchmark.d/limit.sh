@@ -3,32 +3,24 @@
 # shellcheck source=scripts/lib/race.sh
 . "$(dirname "$0")/../lib/race.sh"
 
-# holes_cost LATENCY_US MBPS: what those among root's used blocks cost the best possible reader, who either
-# reads across each or pays for another request.
-holes_cost() {
-    dumpe2fs "card.img?offset=$(partition_start card.img 2)" 2>/dev/null | sed -n 's/^  Free blocks: //p' | tr , '\n' |
-        awk -F- -v latency="$1" -v speed="$2" 'NF { across = ($NF - $1 + 1) * 4096 / speed; cost += across < latency ? across : latency }
-            END { printf "%.2f", cost / 1e6 }'
-}
-
 # measure NAME TARGET SOURCE_MEDIUM LATENCY_US MBPS [TARGET_MEDIUM]
 measure() {
-    local needed plain card drive ratio
+    local turn times=() errors=() took
     plug_in "$3" "${6:-ssd}"
-    needed=$(needed_bytes)
-    plain=$(calculate "$needed / $(sequential_speed "$CARD" read)")
-    card=$(calculate "$plain + $(holes_cost "$4" "$5")")
-    drive=$(calculate "$needed / $(sequential_speed "$DRIVE" write) + $needed / $(sequential_speed "$DRIVE" read)")
-    timed_bootshift "$CARD" "$DRIVE"
-    ratio=$(calculate "$TOOK / ($card > $drive ? $card : $drive)")
-    echo "| $1 | $((needed / 1000000)) | $card | $drive | $TOOK | $(result '.plan.expected_seconds | round') | $ratio |" \
-        "$(calculate "$TOOK / $plain") |"
-    verdicts+=("$1 ÷ limit|$ratio|$2" "$1: the plan's error, %|$(plan_error)|30")
+    work_out_limit "$4" "$5"
+    for ((turn = 0; turn < TURNS; turn++)); do
+        timed_bootshift "$CARD" "$DRIVE"
+        times+=("$TOOK") errors+=("$(plan_error)")
+    done
+    took=$(median "${times[@]}")
+    echo "| $1 | $((NEEDED / 1000000)) | $CARD_TIME | $DRIVE_TIME | $took | ${times[*]} |" \
+        "$(calculate "$took / $LIMIT") | $(calculate "$took / $PLAIN_TIME") |"
+    verdicts+=("$1 ÷ limit|$(calculate "$took / $LIMIT")|$2" "$1: the plan's error, %|$(median "${errors[@]}")|30")
     unplug
 }
 
 verdicts=()
-printf '| source | needed MB | card, s | drive, s | clone, s | plan, s | ÷ limit | ÷ plain |\n|-|-:|-:|-:|-:|-:|-:|-:|\n'
+printf '| source | needed MB | card, s | drive, s | clone, s | each turn | ÷ limit | ÷ plain |\n|-|-:|-:|-:|-:|-:|-:|-:|\n'
 sample_card 8G "$ENTRIES"
 measure 'fresh card' 1.03 card 230 45
 measure 'eMMC' 1.15 emmc 150 155

@@ -6,7 +6,7 @@
 sample_card 8G "$ENTRIES"
 plug_in card
 blocks=() files=() rsyncs=() errors=()
-for ((turn = 0; turn < ${TURNS:-3}; turn++)); do
+for ((turn = 0; turn < TURNS; turn++)); do
     timed_bootshift "$CARD" "$DRIVE"
     blocks+=("$TOOK")
     timed_bootshift --root-size 4G "$CARD" "$DRIVE"

@@ -10,22 +10,24 @@ card=$(attach card.img)
 needed=$(CARD=$card needed_bytes)
 root_size=$(partition_size card.img 2)
 
-row() {
-    echo "| $1 | $TOOK | $CPU | $(calculate "$CPU / ($needed / 1e9)") |"
-    rm copy.img
-}
+row() { echo "| $1 | $(median "${@:2}") | ${*:2} |"; }
+per_gigabyte() { calculate "$CPU / ($needed / 1e9)"; }
 
-printf '| tool | seconds | CPU seconds | CPU seconds per needed GB |\n|-|-:|-:|-:|\n'
-timed_bootshift card.img copy.img
-row 'bootshift clone, with its e2fsck and tune2fs'
-ours=$CPU
-truncate -s "$root_size" copy.img
-timed partclone.ext4 -b -q -L partclone.log -s "${card}p2" -O copy.img
-row 'partclone.ext4 -b: root only'
-partclone=$CPU
-timed dd if=card.img of=copy.img bs=16M conv=fsync
-row 'dd bs=16M'
+ours=() partclone=()
+for ((turn = 0; turn < 2 * TURNS + 1; turn++)); do
+    timed_bootshift card.img copy.img
+    ours+=("$(per_gigabyte)")
+    rm copy.img
+    truncate -s "$root_size" copy.img
+    timed partclone.ext4 -b -q -L partclone.log -s "${card}p2" -O copy.img
+    partclone+=("$(per_gigabyte)")
+    rm copy.img
+done
+
+printf '| tool | CPU seconds per needed GB | each turn |\n|-|-:|-|\n'
+row 'bootshift clone, with its helpers' "${ours[@]}"
+row 'partclone.ext4 -b: root only' "${partclone[@]}"
 
 verdict_heading
-verdict "CPU seconds ÷ partclone's" "$(calculate "$ours / $partclone")" 1.00
+verdict "CPU seconds ÷ partclone's" "$(calculate "$(median "${ours[@]}") / $(median "${partclone[@]}")")" 1.00
 finish

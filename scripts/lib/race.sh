@@ -4,7 +4,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/workbench.sh"
 
 MISSED=0
-export ENTRIES=75800
+export ENTRIES=75800 TURNS=${TURNS:-3}
 SSD_SIZE=480103981056
 RPI_CLONE_FLAGS=(--force -rltWDEHXAgopx)
 
@@ -52,6 +52,24 @@ needed_bytes() {
 sequential_speed() {
     fio --output-format=json --name=sequential --filename="$1" --rw="$2" --bs=1m --size=256m --ioengine=libaio \
         --direct=1 --iodepth=2 --zero_buffers --time_based --runtime=2 | jq ".jobs[0].$2.bw_bytes"
+}
+
+# holes_cost LATENCY_US MBPS: what those among root's used blocks cost the best possible reader, who either
+# reads across each or pays for another request.
+holes_cost() {
+    dumpe2fs "card.img?offset=$(partition_start card.img 2)" 2>/dev/null | sed -n 's/^  Free blocks: //p' | tr , '\n' |
+        awk -F- -v latency="$1" -v speed="$2" 'NF { across = ($NF - $1 + 1) * 4096 / speed; cost += across < latency ? across : latency }
+            END { printf "%.2f", cost / 1e6 }'
+}
+
+# work_out_limit LATENCY_US MBPS: sets $NEEDED in bytes, and $PLAIN_TIME, $CARD_TIME, $DRIVE_TIME and $LIMIT in seconds.
+work_out_limit() {
+    NEEDED=$(needed_bytes)
+    PLAIN_TIME=$(calculate "$NEEDED / $(sequential_speed "$CARD" read)")
+    CARD_TIME=$(calculate "$PLAIN_TIME + $(holes_cost "$1" "$2")")
+    DRIVE_TIME=$(calculate "$NEEDED / $(sequential_speed "$DRIVE" write) + $NEEDED / $(sequential_speed "$DRIVE" read)")
+    LIMIT=$(calculate "($CARD_TIME > $DRIVE_TIME ? $CARD_TIME : $DRIVE_TIME)")
+    export LIMIT
 }
 
 median() { printf '%s\n' "$@" | sort -g | sed -n "$((($# + 1) / 2))p"; }
