@@ -185,6 +185,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(open_disks(clone, will_edit_source));
     clone->input.source = &clone->source_table;
     TRY(clone_gather_facts(clone));
+    TRY(clone_check_update_source(clone));
     TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));
     clone->retarget = (struct retarget){

@@ -72,6 +72,28 @@ test_update_refuses_strangers_and_newer_targets() {
     refused 'last mounted as /' drive.img clone -y --update card.img drive.img
 }
 
+test_update_keeps_what_a_broken_source_has_lost() {
+    make_pi_card sound.img
+    expect 0 bootshift clone -y sound.img drive.img
+    local number
+    cp sound.img card.img
+    mdel -i card.img@@4M ::/kernel8.img
+    refused 'holds no kernel' drive.img clone -qy --update card.img drive.img
+    for number in 1 2; do
+        cp sound.img card.img
+        dd if=/dev/zero of=card.img bs=4K count=1 seek=$(($(partition_start card.img $number) / 4096)) conv=notrunc status=none
+        refused "Partition $number has lost" drive.img clone -qy --update card.img drive.img
+    done
+    cp sound.img card.img
+    mount_partition card.img 2 top
+    rm top/usr/lib/systemd/systemd
+    refused 'has lost /sbin/init' drive.img clone -qy --update card.img drive.img
+    rm -r top/etc top/usr
+    refused 'holds no system' drive.img clone -qy --update card.img drive.img
+    expect 0 bootshift clone -qy --update --allow broken-source card.img drive.img
+    expect 0 bootshift clone -qy --update card.img drive.img
+}
+
 test_update_from_the_drive_back_to_the_card() {
     make_pi_card card.img
     truncate -s 1G drive.img

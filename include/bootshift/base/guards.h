@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+/* A staged update stores these as bits, so new ones go last. */
 enum guard {
     GUARD_FIRMWARE_UPDATE,
     GUARD_MISSING_INIT,
@@ -14,6 +15,7 @@ enum guard {
     GUARD_STILL_NEEDED,
     GUARD_UNCHECKED_TRIM,
     GUARD_UNSEEN_LOADER,
+    GUARD_BROKEN_SOURCE,
     GUARD_COUNT,
 };
 
