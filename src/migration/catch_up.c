@@ -47,6 +47,11 @@ int catch_up_check(struct catch_up *catch_up)
         return with_remedy(refuse("the system runs from the %s, which cannot be overwritten meanwhile",
                                   side_name(catch_up->target)),
                            "Start the board from the %s first.", side_name(other_side(catch_up->target)));
+    if (catch_up->target == SIDE_CARD && pair->record.state.behind && pair->record.state.reason)
+        TRY(guard(pair->settings->allowed, GUARD_NEWER_TARGET,
+                  with_remedy(refuse("the card has been started since 'rollback --with-data', and may hold "
+                                     "newer data than the drive"),
+                              "Going on would overwrite that. To keep it, roll back without --with-data.")));
     return level_plan_edits(pair, catch_up->target, &edits);
 }
 

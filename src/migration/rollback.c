@@ -5,6 +5,7 @@
 #include "bootshift/clone/level.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/stamp.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
@@ -81,17 +82,37 @@ static int check_card_starts(struct pair *pair, bool with_data)
     return state_phase(state) == PHASE_CARD ? 0 : modules_require(pair);
 }
 
+/* A card that has been rolled back runs no unit, so only its files show whether it was used. */
+static int card_has_later_work(const struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    FOR_EACH (partition, card->table) {
+        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+        AUTO_FREE char *evidence = NULL;
+        struct volume *own, *heir;
+        if (!filesystem || !filesystem->holds_tree || !table_find(drive->table, partition->number) ||
+            !TRY(volumes_get(card->volumes, partition->number, &own)) ||
+            !TRY(volumes_get(drive->volumes, partition->number, &heir)))
+            continue;
+        if (TRY(stamp_find_later_use(card->medium, partition, own, &evidence)) &&
+            !TRY(stamp_is_superseded(partition, own, heir)))
+            return 1;
+    }
+    return 0;
+}
+
 static int check_data_is_newer(const struct rollback *rollback)
 {
     const struct pair *pair = rollback->pair;
     const struct state *state = &pair->record.state;
-    if (rollback->runs_from_drive && state->proven)
-        return 0;
     if (state_phase(state) == PHASE_DRIVE && !state->diverged && !state->reason)
+        return 0;
+    /* Whoever has just agreed to overwrite the card is not asked again. */
+    if (rollback->runs_from_drive && state->proven && (state->behind || !TRY(card_has_later_work(pair))))
         return 0;
     return guard(pair->settings->allowed, GUARD_NEWER_TARGET,
                  with_remedy(refuse("the card %s, and may hold newer data than the drive",
-                                    state->proven ? "has been started since the move" : "was in use last"),
+                                    state->proven ? "has been used since the move" : "was in use last"),
                              "--with-data would overwrite that. To keep it, roll back without --with-data."));
 }
 

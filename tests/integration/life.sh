@@ -165,6 +165,45 @@ test_rollback_with_data_refuses_a_card_that_is_too_small() {
     assert_equal "$(digest "$card")" "$before" 'the card after a refusal'
 }
 
+test_rollback_with_data_from_a_drive_that_was_left_spares_the_card() {
+    set_up_rock 'nvme mmc1 mmc0'
+    migrate
+    arrive_on "$drive"
+    expect 0 on_board rollback -y
+    expect 0 on_board rollback -n --with-data
+    write_diary "$card" 'a month on the card'
+    expect 3 on_board rollback -y --with-data
+    assert_said 'may hold newer data'
+    assert_equal "$(diary_on "$card")" 'a month on the card'
+    expect 0 on_board rollback -y --with-data --allow newer-target
+    assert_no_file "$card" "$ROOT_NUMBER" /diary
+    expect 0 on_board rollback -y --with-data
+}
+
+# On its drive, under systemd, with the last catch-up of the card left to shutdown.
+begin_rollback_with_data() {
+    set_up odroid-xu4 armbian
+    migrate
+    arrive_on "$drive"
+    mkdir -p sysroot/run/systemd/system
+    expect 0 on_board rollback -y --with-data
+}
+
+test_rollback_with_data_at_shutdown_spares_a_card_that_was_started_meanwhile() {
+    begin_rollback_with_data
+    start_from "$card"
+    without "$drive" expect 4 on_board verify --first-boot
+    write_diary "$card" 'a month on the card'
+    arrive_on "$drive"
+    expect 1 on_board catch-up -y --at-shutdown reboot
+    assert_equal "$(diary_on "$card")" 'a month on the card'
+    assert_contains "$(message_on "$drive")" 'may hold newer data'
+    assert_next_boot drive
+    expect 3 on_board rollback -y --with-data
+    expect 0 on_board rollback -y --with-data --allow newer-target
+    assert_boots_alone "$card"
+}
+
 # move_on [OPTION...]: to a second drive, which is left in $second.
 move_on() {
     write_diary "$drive" 'on the first drive'
