@@ -4,13 +4,17 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/level.h"
 #include "bootshift/commands/comparison.h"
+#include "bootshift/copy/selection.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
+#include "bootshift/fs/tree.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
 #include "migration/effects/modules.h"
+
+#include <stdlib.h>
 
 void rollback_release(struct rollback *rollback)
 {
@@ -116,6 +120,69 @@ static int check_data_is_newer(const struct rollback *rollback)
                              "--with-data would overwrite that. To keep it, roll back without --with-data."));
 }
 
+#define SUBVOLUME_INODE 256
+
+struct left_out {
+    struct selection selection;
+    bool is_btrfs;
+    const char *drive_top;
+    char *directory; /* the last one that was left out whole */
+    char *found;
+};
+
+static void left_out_free(struct left_out *search)
+{
+    selection_free(&search->selection);
+    free(search->directory);
+    free(search->found);
+}
+
+static int stop_at_left_out(void *context, const char *path, const struct stat *found)
+{
+    struct left_out *search = context;
+    const struct strings directories = {&search->directory, search->directory != NULL};
+    bool is_directory = S_ISDIR(found->st_mode), is_inside = paths_cover(&directories, path);
+    struct stat twin;
+    if (ends_with(path, "/" COPY_STATE_NAME))
+        return TREE_SKIP;
+    if (streq(path, "/"))
+        return TREE_GO_ON;
+    if (!is_inside && !selection_skips(&search->selection, path, is_directory)) {
+        if (search->is_btrfs && found->st_ino == SUBVOLUME_INODE)
+            selection_add_subvolume(&search->selection, path);
+        return TREE_GO_ON;
+    }
+    if (is_directory && !is_inside) {
+        free(search->directory);
+        search->directory = xstrdup(path);
+    }
+    AUTO_FREE char *on_drive = xformat("%s%s", search->drive_top, path);
+    if (!S_ISREG(found->st_mode) || lstat(on_drive, &twin) == 0)
+        return TREE_GO_ON;
+    search->found = xstrdup(path);
+    return TREE_STOP;
+}
+
+/* The card may have the only copy of what migrate was told to leave out. */
+static int check_nothing_was_left_out(const struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    AUTO(left_out_free) struct left_out search = {.selection.excludes = &pair->record.excludes};
+    struct volume *own, *other;
+    if (!pair->record.excludes.count || !TRY(volumes_get(card->volumes, card->chain.root, &own)) ||
+        !TRY(volumes_get(drive->volumes, drive->chain.root, &other)))
+        return 0;
+    search.is_btrfs = streq(table_find(card->table, card->chain.root)->fs.type, "btrfs");
+    search.drive_top = volume_directory(other);
+    if (!TRY(tree_walk(volume_directory(own), true, stop_at_left_out, &search)))
+        return 0;
+    return guard(
+        pair->settings->allowed, GUARD_NEWER_TARGET,
+        with_remedy(
+            refuse("only the card has files that --exclude left out of the move, such as %s", search.found),
+            "--with-data would delete them. Copy them to the drive, or somewhere else, first."));
+}
+
 int rollback_prepare(struct rollback *rollback, const char *card_name)
 {
     TRY(open_pair(rollback, card_name));
@@ -136,6 +203,7 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
     TRY(catch_up_check(&rollback->catch_up));
     TRY(check_data_is_newer(rollback));
+    TRY(check_nothing_was_left_out(pair));
     uint64_t bytes;
     return catch_up_measure(&rollback->catch_up, &bytes);
 }

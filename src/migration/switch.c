@@ -155,6 +155,8 @@ static void inherit(struct boot_switch *self)
     record->trial_undo = json_object_get(earlier->trial_undo);
     record->firmware_undo = json_object_get(earlier->firmware_undo);
     record->snapshot_time = earlier->snapshot_time;
+    FOR_EACH (pattern, &earlier->excludes)
+        strings_add(&record->excludes, *pattern);
     self->succession.retires = false;
     strings_free(&self->succession.plan);
 }

@@ -204,6 +204,23 @@ test_rollback_with_data_at_shutdown_spares_a_card_that_was_started_meanwhile() {
     assert_boots_alone "$card"
 }
 
+test_rollback_with_data_spares_what_the_move_left_out() {
+    set_up odroid-xu4 armbian
+    on_root "$card" sh -c 'mkdir -p srv/photos/2020 && echo only >srv/photos/2020/a'
+    expect 0 on_board migrate -y --no-bench --exclude /srv/photos --from "$card" "$drive"
+    arrive_on "$drive"
+    expect 3 on_board rollback -y --with-data
+    assert_said /srv/photos/2020/a
+    expect 0 on_board rollback -y
+    expect 0 on_board switch -y "$drive"
+    expect 3 on_board rollback -y --with-data
+    assert_said /srv/photos/2020/a
+    expect 0 on_board rollback -n --with-data --allow newer-target
+    on_root "$drive" sh -c 'mkdir -p srv/photos/2020 && echo only >srv/photos/2020/a'
+    expect 0 on_board rollback -y --with-data
+    assert_equal "$(read_file "$card" "$ROOT_NUMBER" /srv/photos/2020/a)" only
+}
+
 # move_on [OPTION...]: to a second drive, which is left in $second.
 move_on() {
     write_diary "$drive" 'on the first drive'
