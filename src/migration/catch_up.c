@@ -70,6 +70,7 @@ int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes)
 
 static void take_outcome(struct catch_up *catch_up, const struct level *level)
 {
+    catch_up->is_torn_in_name_only &= !level->has_begun;
     catch_up->bytes_read = level->totals.bytes_read;
     catch_up->bytes_written = level->totals.bytes_written;
     catch_up->freeze_seconds = level->freeze_seconds;
@@ -180,9 +181,13 @@ static int level_and_switch(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
+    /* A journal may hold the record of a run that a power cut ended. */
+    bool was_torn = pair->record.state.torn || system_disk_awaits_replay(&pair->disks[SIDE_CARD]) ||
+                    system_disk_awaits_replay(&pair->disks[SIDE_DRIVE]);
     TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
     if (!pair->record.state.torn)
         return fail("the drive has been started meanwhile, and may hold newer data");
+    catch_up->is_torn_in_name_only = !was_torn;
     progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
     TRY(copy_changes(catch_up));
     progress_step("Editing and checking the boot files");
@@ -212,8 +217,9 @@ int catch_up_record_failure(struct catch_up *catch_up, int status)
     pair->world.firmware_failed = false;
     pair_make_writable(pair, other_side(catch_up->target));
     pair_observe(pair);
-    /* A switch that is half made goes back to waiting. */
-    pair_run(pair, pair->record.state.behind ? EVENT_REVIEW : EVENT_CAUGHT_UP_FOR_NOW);
+    /* A switch that is half made goes back to waiting, and so does a target that is still whole. */
+    bool stays_as_it_is = pair->record.state.behind && !catch_up->is_torn_in_name_only;
+    pair_run(pair, stays_as_it_is ? EVENT_REVIEW : EVENT_CAUGHT_UP_FOR_NOW);
     set_news(pair, news);
     pair_save_details(pair);
     *error_last() = cause;

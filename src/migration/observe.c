@@ -122,6 +122,9 @@ static void merge_details(struct pair *pair, const struct record *copies)
     if (!record->firmware_undo && state_phase(&state) != PHASE_CARD)
         take_object(&record->firmware_undo, card->firmware_undo ? card->firmware_undo : drive->firmware_undo);
     record->order_is_set = card->order_is_set || drive->order_is_set;
+    /* A catch-up that fails may be able to tell only its source. */
+    if (state.goal == GOAL_ROLLED_BACK && state.behind)
+        COPY_STRING(record->catch_up_news, drive->catch_up_news);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         record->disks[side].instant =
             (int64_t)max_u64((uint64_t)card->disks[side].instant, (uint64_t)drive->disks[side].instant);

@@ -221,6 +221,18 @@ test_rollback_with_data_spares_what_the_move_left_out() {
     assert_equal "$(read_file "$card" "$ROOT_NUMBER" /srv/photos/2020/a)" only
 }
 
+test_rollback_with_data_that_no_longer_fits_is_told_and_leaves_a_whole_card() {
+    begin_rollback_with_data
+    on_root "$drive" dd if=/dev/urandom of=large bs=1M count=110 status=none
+    expect 1 on_board catch-up -y --at-shutdown reboot
+    arrive_on "$drive"
+    expect 0 on_board status
+    assert_said 'too small'
+    power_down
+    without "$drive" expect 0 on_board rollback -y --from "$card"
+    assert_boots_alone "$card"
+}
+
 # move_on [OPTION...]: to a second drive, which is left in $second.
 move_on() {
     write_diary "$drive" 'on the first drive'

@@ -38,6 +38,7 @@ struct level {
     struct notes *notes;
 
     /* The outcome. */
+    bool has_begun; /* until then, a failure leaves the target as it was */
     struct copy_totals totals;
     double freeze_seconds;
 };

@@ -9,7 +9,8 @@ struct catch_up {
     bool is_last; /* nothing more will be written to the source, so the boot is switched afterwards */
 
     /* The outcome. */
-    int64_t instant; /* of the root, in seconds since 1970 */
+    bool is_torn_in_name_only; /* the record says that this run has begun, but it has copied nothing */
+    int64_t instant;           /* of the root, in seconds since 1970 */
     uint64_t bytes_read, bytes_written;
     double seconds, freeze_seconds;
     bool followed;

@@ -276,6 +276,7 @@ int level_run(struct level *level)
     AUTO_FREE struct files_room *rooms = xalloc((level->partitions.count + 1) * sizeof(*rooms));
     for (size_t i = 0; i < level->partitions.count; i++)
         TRY(measure(level, &level->partitions.items[i], 0, &rooms[i]));
+    level->has_begun = true;
     /* FAT comes last: its list is on one of the others, whose count of mounts must be looked at first. */
     for (int way = WAY_TREE; way <= WAY_FAT; way++)
         for (size_t i = 0; i < level->partitions.count; i++) {
