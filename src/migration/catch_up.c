@@ -20,6 +20,9 @@ int catch_up_choose_target(const struct pair *pair, enum side *target)
     *target = state->goal == GOAL_ROLLED_BACK ? SIDE_CARD : SIDE_DRIVE;
     if (state->behind || (state->goal == GOAL_TRIAL && !pair->record.is_adoption))
         return 0;
+    if (state->goal == GOAL_TRIAL)
+        return with_remedy(refuse("'bootshift switch' starts the drive as it is, without a catch-up"),
+                           "To take the card's latest data along, run 'bootshift migrate'.");
     if (state_destination(state) == SIDE_DRIVE)
         return with_remedy(
             refuse("the drive has taken over, so there is nothing to catch up"),

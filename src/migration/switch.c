@@ -248,6 +248,12 @@ void switch_describe(const struct boot_switch *self, struct strings *lines)
 {
     AUTO_FREE char *data = explain_data(&self->pair->record, self->pair->world.running);
     strings_format(lines, "Nothing is copied. %s", data);
+    const struct state *earlier = &self->succession.earlier.state;
+    if (self->is_same_pair && earlier->behind)
+        strings_add(lines, earlier->goal == GOAL_ROLLED_BACK
+                               ? "The rollback that waits for shutdown is called off."
+                               : "The catch-up that is due is called off: what has been written to the card "
+                                 "since the drive's copy does NOT reach the drive.");
     FOR_EACH (line, &self->succession.plan)
         strings_add(lines, *line);
     start_describe(self->pair, lines);

@@ -300,6 +300,14 @@ test_rollback_before_the_reboot_calls_it_off() {
     assert_said 'gone back to the card'
 }
 
+test_switch_says_that_it_calls_the_catch_up_off() {
+    waiting_board rpi4 raspios_bookworm
+    expect 0 on_board switch -y --from "$card" "$drive"
+    assert_said 'The catch-up that is due is called off'
+    expect 3 on_board catch-up -y --from "$card"
+    assert_said 'starts the drive as it is'
+}
+
 test_root_only_mode_redirects_the_card_last() {
     waiting_board odroid-xu4 hardkernel
     assert_json '.switch.mode == "root-only"'
