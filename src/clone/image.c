@@ -21,13 +21,13 @@
 
 int image_open_source(struct clone *clone, bool will_edit)
 {
-    const char *name = clone->request.source, *directory = getenv("TMPDIR");
+    const char *name = clone->request.source;
     if (!is_packed_name(name))
         return medium_open(name, &clone->source);
     if (will_edit)
         return with_remedy(refuse("%s is compressed, and a migration changes its source", name),
                            "Write it to a disk with 'bootshift clone'.");
-    return packed_open(name, directory && *directory ? directory : "/var/tmp", &clone->source);
+    return packed_open(name, &clone->source);
 }
 
 int image_open_target(struct clone *clone)

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/disk/unfinished.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/stamp.h"
@@ -74,13 +75,29 @@ int verify_running_disk(const char *name, unsigned root, struct notes *notes)
     return table->count ? check_chain(&medium, table, root, notes) : 0;
 }
 
-int verify_disk(const char *name, unsigned root, struct notes *notes)
+static int64_t instant_of(const struct medium *medium, const struct table *table)
+{
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(medium, table, false);
+    int64_t oldest = 0;
+    FOR_EACH (partition, table) {
+        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+        struct volume *volume;
+        int64_t instant;
+        if (filesystem && filesystem->holds_tree && volumes_get(volumes, partition->number, &volume) > 0 &&
+            stamp_read_instant(volume, &instant) > 0 && (!oldest || instant < oldest))
+            oldest = instant;
+    }
+    return oldest / 1000000000;
+}
+
+int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes *notes)
 {
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     struct unfinished mark;
     TRY(require_root("look into a disk's filesystems"));
-    TRY(medium_open(name, &medium));
+    *instant = 0;
+    TRY(is_packed_name(name) ? packed_open(name, &medium) : medium_open(name, &medium));
     if (TRY(unfinished_read(&medium, &mark))) {
         note_set_remedy(
             note_add(notes, NOTE_FAULT, "unfinished", "%s holds a copy that was cut short.", medium.path),
@@ -93,6 +110,7 @@ int verify_disk(const char *name, unsigned root, struct notes *notes)
         return 0;
     }
     TRY(table_check(&medium, table, notes));
+    *instant = instant_of(&medium, table);
     int has_system = check_chain(&medium, table, root, notes);
     if (has_system == ERROR_NO_PROGRAM || has_system == ERROR_REFUSED)
         return has_system;
@@ -109,17 +127,5 @@ int64_t spare_instant(const char *name)
 {
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    int64_t oldest = 0;
-    if (medium_open(name, &medium) < 0 || table_read(&medium, table) < 0)
-        return 0;
-    AUTO(volumes_release) struct volumes *volumes = volumes_open(&medium, table, false);
-    FOR_EACH (partition, table) {
-        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-        struct volume *volume;
-        int64_t instant;
-        if (filesystem && filesystem->holds_tree && volumes_get(volumes, partition->number, &volume) > 0 &&
-            stamp_read_instant(volume, &instant) > 0 && (!oldest || instant < oldest))
-            oldest = instant;
-    }
-    return oldest / 1000000000;
+    return medium_open(name, &medium) < 0 || table_read(&medium, table) < 0 ? 0 : instant_of(&medium, table);
 }

@@ -133,8 +133,9 @@ static int unpack(const char *path, const char *directory, int scratch)
     return 0;
 }
 
-int packed_open(const char *path, const char *directory, struct medium *out)
+int packed_open(const char *path, struct medium *out)
 {
+    const char *chosen = getenv("TMPDIR"), *directory = chosen && *chosen ? chosen : "/var/tmp";
     AUTO_FREE char *name = xformat("%s/bootshift-XXXXXX", directory);
     AUTO_CLOSE int scratch = mkostemp(name, O_CLOEXEC);
     int status = scratch < 0 || unlink(name) < 0 ? refuse_errno("cannot unpack %s in %s", path, directory)

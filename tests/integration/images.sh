@@ -52,6 +52,8 @@ assert_compression() {
     echo earlier >"$name"
     expect 0 bootshift clone -y card.img "$name" --shrink
     assert_equal "$(echo backup*)" "$name" "the files that are left"
+    expect 0 bootshift verify -J "$name"
+    assert_json '.verdict == "should-boot" and .data != null'
     "$2" -dc "$name" >plain.img
     assert_pi_copy card.img plain.img
     # As parallel compressors write it: one stream after another.
@@ -62,6 +64,7 @@ assert_compression() {
     refused 'cut short' drive.img clone -y "short.$1" drive.img
     printf damage | dd of="$name" bs=1 seek=$((size / 2)) conv=notrunc status=none
     refused 'cannot unpack' drive.img clone -y "$name" drive.img
+    refused 'cannot unpack' "$name" verify "$name"
     expect 0 bootshift clone -y "vendor.img.$1" drive.img
     assert_pi_copy plain.img drive.img
     read_file drive.img 2 /home/pi/photos.bin | cmp - tree/root/home/pi/photos.bin

@@ -4,8 +4,9 @@
 #include "bootshift/base/notes.h"
 #include "bootshift/disk/table.h"
 
-/* `root` is its root's partition, or 0 to find it. Returns 1 if the disk holds a system. */
-int verify_disk(const char *name, unsigned root, struct notes *notes);
+/* `root` is its root's partition, or 0 to find it. `instant` is as spare_instant() has it. Returns 1 if the
+ * disk holds a system. */
+int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes *notes);
 /* For the running system's own disk, by its kernel name. Does nothing without root. */
 int verify_running_disk(const char *name, unsigned root, struct notes *notes);
 /* The instant, in seconds, at which a disk's data was last cloned or updated; 0 if it is no clone. */

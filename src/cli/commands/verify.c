@@ -92,15 +92,17 @@ static int verify_this_system(struct invocation *call, unsigned root)
 static int verify_named_disk(struct invocation *call, const char *name, unsigned root)
 {
     struct disk_role role;
+    int64_t instant;
     json_set_string(call->result, "disk", name);
     TRY(bystander_check_disk(&call->settings, name, &role, &call->notes));
-    json_set_bool(call->result, "has_system", TRY(verify_disk(name, root ? root : role.root, &call->notes)));
+    json_set_bool(call->result, "has_system",
+                  TRY(verify_disk(name, root ? root : role.root, &instant, &call->notes)));
     FOR_EACH (note, &call->notes)
         if (role.is_waiting && streq(note->code, CHAIN_HIDDEN)) {
             *note = (struct note){NOTE_INFO, "catch-up-due", note->text, note->remedy};
             note_set_remedy(note, "The catch-up gives them their names back.");
         }
-    int64_t instant = (int64_t)max_u64((uint64_t)spare_instant(name), (uint64_t)role.instant);
+    instant = (int64_t)max_u64((uint64_t)instant, (uint64_t)role.instant);
     json_set_string(call->result, "data", instant ? format_instant(instant).text : NULL);
     bool is_sound = !notes_first(&call->notes, NOTE_FAULT);
     json_set_bool(call->result, "bootable", is_sound);
