@@ -201,8 +201,9 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
     if (name) {
         struct error earlier = *error_last();
         int first = optind;
+        const char *topic = streq(name, "help") && first + 1 < argc ? argv[first + 1] : name;
         for (size_t i = 0; commands[i]; i++)
-            if (streq(commands[i]->name, name))
+            if (streq(commands[i]->name, topic))
                 call->command = commands[i];
         int later = read_options(argc - first, argv + first, "-:", call);
         strings_add_all(&call->operands, (const char *const *)argv + first + optind);

@@ -12,6 +12,8 @@ test_no_command_and_mistyped_commands() {
     done
     expect 2 bootshift xylophone
     assert_lacks "$(<err)" 'Did you mean'
+    expect 0 bootshift help clone
+    assert_said 'Usage: bootshift clone'
 }
 
 test_migrate_without_a_target_lists_and_asks() {
