@@ -272,7 +272,7 @@ int clone_prepare_staged(struct clone *clone)
     clone->staging = xalloc(sizeof(*clone->staging));
     if (!TRY(unfinished_read(&clone->target, &clone->mark)) || !clone->mark.is_update)
         return with_remedy(refuse("%s holds no interrupted update", path),
-                           "Name the source too: bootshift clone SOURCE TARGET.");
+                           "To refresh it, name the source too: bootshift clone --update SOURCE %s", path);
     TRY(unfinished_read_table(&clone->target, &clone->plan.table));
     FOR_EACH (partition, &clone->plan.table)
         if (TRY(read_record(clone, partition)))

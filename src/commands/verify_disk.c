@@ -99,9 +99,14 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
     *instant = 0;
     TRY(is_packed_name(name) ? packed_open(name, &medium) : medium_open(name, &medium));
     if (TRY(unfinished_read(&medium, &mark))) {
-        note_set_remedy(
-            note_add(notes, NOTE_FAULT, "unfinished", "%s holds a copy that was cut short.", medium.path),
-            "Run the same clone or migrate again.");
+        struct note *note = note_add(notes, NOTE_FAULT, "unfinished", "%s holds %s that was cut short.",
+                                     medium.path, mark.is_update ? "an update" : "a copy");
+        if (mark.is_update)
+            note_set_remedy(note,
+                            "Run the same update again, or without its source 'bootshift clone --update %s'.",
+                            medium.path);
+        else
+            note_set_remedy(note, "Run the same clone or migrate again.");
         return 0;
     }
     TRY(table_read(&medium, table));

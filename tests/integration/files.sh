@@ -212,6 +212,8 @@ test_without_room_for_both_the_plan_says_so() {
     bootshift clone -y --update card.img "$drive" >out 2>sim/log && fail "the drive was pulled, yet the update succeeded"
     sim heal
     assert_contains "$(cat out sim.log)" 'no room for the new files'
+    expect 4 bootshift verify "$drive"
+    assert_said "bootshift clone --update $drive"
     expect 3 bootshift clone -y --update "$drive"
     expect 4 bootshift clone -y --rescue "$drive" rescued.img
     read_file rescued.img 2 /home/pi/photos.bin | cmp - tree/root/home/pi/photos.bin

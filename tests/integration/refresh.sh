@@ -56,6 +56,7 @@ test_update_refuses_strangers_and_newer_targets() {
     make_pi_card stranger.img
     refused 'not a clone of' stranger.img clone -y --update card.img stranger.img
     expect 0 bootshift clone -y card.img drive.img
+    refused 'clone --update SOURCE drive.img' drive.img clone -y --update drive.img
     mount_partition drive.img 2 copy
     cat copy/etc/fstab
     umount copy
