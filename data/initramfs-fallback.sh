@@ -64,7 +64,7 @@ bootshift_choose_root() {
         bootshift_say "trial boot of the new root; the card takes over if it fails"
         bootshift_reset_on_failure
         echo 10 >/proc/sys/kernel/panic
-        echo on >/run/bootshift/watch
+        : >/run/bootshift/watch
         bootshift_start_watching
     else
         bootshift_say "starting the card's root instead of the drive's: $bootshift_verdict"

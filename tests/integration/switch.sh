@@ -18,7 +18,7 @@ test_root_only_trial_confirm_and_rollback() {
 
     start_from "$drive"
     board_mounts "$card" 1 /media/boot vfat
-    sys_put run/bootshift/watch on
+    sys_put run/bootshift/watch ''
     expect 0 on_board verify --first-boot
     assert_equal "$(state_on "$card") $(state_on "$drive") $(cat sysroot/run/bootshift/watch)" 'confirmed confirmed off'
     assert_no_file "$drive" 2 /etc/bootshift/on-trial
