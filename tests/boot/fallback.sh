@@ -24,10 +24,11 @@ good_trial() {
     assert_mounted /media/boot /dev/mmcblk0p1
     assert_contains "$(guest sh -c 'readlink -f /sys/block/sda/device/../../../driver')" /uas
     power_off
-    # The fallback has been taken out again; the drivers stay.
+    # The trial is over. The drivers stay, and so does the way back to the card's root, for the day that the drive dies.
+    assert_no_file ssd.img 2 /etc/bootshift/on-trial
     read_file card.img 1 /uInitrd >uInitrd
     grep -aq uas.ko uInitrd || fail "the initramfs has lost its drivers"
-    ! grep -aq bootshift_choose_root uInitrd || fail "the fallback is still armed"
+    grep -aq bootshift_choose_root uInitrd || fail "the initramfs has lost its fallback"
 }
 
 drive_missing() {

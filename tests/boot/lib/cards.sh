@@ -52,6 +52,11 @@ END
 # Radxa OS: GPT, a loader below 16 MiB, and /boot inside the root filesystem.
 make_radxa_card() {
     system_tree arm64
+    radxa_card "$1"
+}
+
+# radxa_card IMAGE: that layout around root/.
+radxa_card() {
     make_disk "$1" 512M <<<$'label: gpt\nstart=16M, type=linux, name=rootfs, attrs=LegacyBIOSBootable'
     head -c 200000 /dev/urandom | put_loader "$1" 64
     install -D -t root/srv "$(cached "$LAB/recipes/u-boot")/u-boot.bin"

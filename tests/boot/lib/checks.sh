@@ -17,17 +17,20 @@ assert_sense_buffers_intact() {
     assert_equal "$(guest dmesg | grep -F 'BUG scsi_sense_cache' || true)" "" "the kernel's complaints"
 }
 
-# Sets COMMITS to the number made so far.
+# Sets COMMITS to the number of its first commit. It stops before the agent, whose end hangs up the console.
 start_guest_writer() {
-    guest systemd-run -q --unit writer /usr/local/bin/lab-writer
-    COMMITS=$(guest sh -c 'until [ -s /srv/writer/ledger ]; do sleep 0.2; done; wc -l </srv/writer/ledger')
+    guest systemd-run -q --unit writer -p After=lab-agent.service -p KillMode=mixed /usr/local/bin/lab-writer
+    COMMITS=$(guest sh -c 'until [ -s /run/lab-writer.first ]; do sleep 0.2; done; cat /run/lab-writer.first')
+    rm -f "$WORK/acknowledged"
 }
 
-# The writer's files must be whole, and from an instant after start_guest_writer.
-assert_writer_survived() {
+# The writer's database must be whole, with every commit that it acknowledged before shutdown stopped it.
+assert_every_commit() {
     local commits
     commits=$(guest lab-writer check)
-    [ "$commits" -gt "$COMMITS" ] || fail "$commits commits on the copy, and $COMMITS before it began"
+    [ -s "$WORK/acknowledged" ] || fail "the writer did not name its last commit"
+    assert_equal "$commits" "$(<"$WORK/acknowledged")" "the commits"
+    [ "$commits" -gt "$COMMITS" ] || fail "the writer made no commit after number $COMMITS"
 }
 
 # migrate_while_writing TARGET MODE [OPTION...]: on the default source, the running system.
@@ -39,11 +42,14 @@ migrate_while_writing() {
     assert_json ".switch.mode == \"$2\""
 }
 
-# The first-boot unit is no part of the boot's transaction, so it needs a wait of its own.
+# await_first_boot [FAILED_UNIT]: that unit is no part of the boot's transaction, so it needs a wait of its own.
 await_first_boot() {
-    assert_booted_cleanly
-    guest sh -c 'while systemctl -q is-active bootshift-first-boot; do sleep 0.5; done'
-    assert_booted_cleanly
+    local failed
+    failed=$(guest sh -c 'systemctl -q is-system-running --wait
+        while systemctl -q is-active bootshift-first-boot; do sleep 0.5; done
+        systemctl --failed --plain --no-legend | cut -d " " -f 1')
+    [ "$failed" = "${1:-}" ] || guest journalctl -b -n 30 >&2
+    assert_equal "$failed" "${1:-}" "the failed units"
 }
 
 login_message() { guest bash -ic '. /etc/profile.d/bootshift.sh' 2>/dev/null | tr -d '\n'; }
@@ -52,15 +58,16 @@ login_message() { guest bash -ic '. /etc/profile.d/bootshift.sh' 2>/dev/null | t
 assert_migrated() {
     assert_mounted / "$1"
     await_first_boot
-    assert_writer_survived
+    assert_every_commit
     expect 0 guest bootshift verify --json
     assert_json ".root.device == \"$1\" and .migration.state == \"confirmed\""
 }
 
-# assert_fell_back DEVICE REASON: the card's root runs again, and says why.
+# assert_fell_back DEVICE REASON: the card's root runs again, says why, and fails a unit for monitoring to see.
 assert_fell_back() {
     assert_mounted / "$1"
-    await_first_boot
+    await_first_boot bootshift-first-boot.service
+    assert_every_commit
     assert_contains "$(login_message)" "$2"
     expect 4 guest bootshift verify --json
     assert_json '.migration.state == "failed"'

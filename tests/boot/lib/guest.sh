@@ -32,6 +32,7 @@ pull_the_plug() {
     if running; then kill "$(<"$WORK/qemu.pid")" 2>/dev/null || true; fi
     while running; do sleep 0.05; done
     rm -f "$WORK/qemu.pid"
+    if console_shows '^@@acknowledged'; then console | sed -n 's/^@@acknowledged //p' >"$WORK/acknowledged"; fi
 }
 
 start_qemu() {
@@ -97,6 +98,8 @@ power_on() {
 await_shutdown() {
     await "$RESTARTING"
     console_shows "$RESTARTING" || board_failed "the system did not shut down"
+    ! console_shows 'Waiting for process.*sleep' || board_failed "the trial's watcher held the shutdown up"
+    show_console
     pull_the_plug
 }
 

@@ -39,7 +39,7 @@ test_dracut_has_a_trial_and_falls_back() {
     two_partition_card card.img /boot
     truncate -s 1G ssd.img
     power_on generic card=card.img nvme=ssd.img
-    migrate_while_writing /dev/nvme0n1 root-only --no-bench --no-catch-up
+    migrate_while_writing /dev/nvme0n1 root-only --no-bench
     assert_json '.switch.trial == "initramfs"'
     power_off
     mkdir migrated
@@ -100,7 +100,7 @@ test_grub_migrates_boots_alone_and_rolls_back() {
     make_grub_card card.img
     truncate -s 1G ssd.img
     power_on efi card=card.img drive=ssd.img
-    migrate_while_writing /dev/vda full --no-bench --no-catch-up --mode full --allow unseen-loader
+    migrate_while_writing /dev/vda full --no-bench --mode full --allow unseen-loader
     assert_json '.verdict == "should-boot" and .switch.trial == "initramfs"'
     power_off
 

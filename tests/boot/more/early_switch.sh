@@ -10,7 +10,7 @@ test_the_card_hands_over_or_stays() {
     two_partition_card card.img /boot
     truncate -s 1G ssd.img
     power_on generic card=card.img nvme=ssd.img
-    migrate_while_writing /dev/nvme0n1 root-only --no-bench --no-catch-up
+    migrate_while_writing /dev/nvme0n1 root-only --no-bench
     assert_json '.switch.trial == "early-switch"'
     power_off
     mkdir migrated

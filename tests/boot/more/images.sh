@@ -2,17 +2,8 @@
 # A shrunk, compressed image for a second board, written with dd, and started with its original attached.
 . "$ROOT/tests/boot/lib/lab.sh"
 
-# The guest has no sfdisk, but it has the libraries.
-add_sfdisk() {
-    local packages=$WORK/fdisk
-    bootstrap "$packages" bookworm arm64 extract fdisk --skip=check/empty
-    install "$(find "$packages" -type f -path '*bin/sfdisk')" root/usr/sbin
-    find "$packages" \( -name 'libreadline.so*' -o -name 'libtinfo.so*' \) -exec cp -a -t root/usr/lib/aarch64-linux-gnu {} +
-}
-
 test_a_second_board_grows_once_and_shares_nothing() {
     system_tree arm64
-    add_sfdisk
     mkdir -p root/etc/ssh
     ssh-keygen -q -t ed25519 -N '' -f root/etc/ssh/ssh_host_ed25519_key
     mv root/boot/* boot
