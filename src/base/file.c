@@ -12,25 +12,39 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int file_read_at(int directory, const char *path, size_t limit, struct text *out)
+int file_scan_at(int directory, const char *path, take_piece *take, void *context)
 {
     /* O_NONBLOCK: a FIFO in a file's place must not hang us. */
     AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot open %s", path);
-    text_add(out, "", 0);
-    for (size_t total = 0;;) {
+    for (;;) {
         char piece[16384];
         ssize_t got = read(fd, piece, sizeof(piece));
         if (got == 0)
             return 1;
         if (got < 0)
             return fail_errno("cannot read %s", path);
-        total += (size_t)got;
-        if (total > limit)
-            return refuse("%s is larger than the limit of %s", path, format_size(limit).text);
-        text_add(out, piece, (size_t)got);
+        TRY(take(context, piece, (size_t)got));
     }
+}
+
+int collect_piece(void *context, const char *data, size_t size)
+{
+    struct collection *collection = context;
+    if ((collection->taken += size) > collection->limit)
+        return refuse("%s is larger than the limit of %s", collection->path,
+                      format_size(collection->limit).text);
+    text_add(collection->out, data, size);
+    return 0;
+}
+
+int file_read_at(int directory, const char *path, size_t limit, struct text *out)
+{
+    if (!TRY(file_scan_at(directory, path, collect_piece, &(struct collection){path, limit, 0, out})))
+        return 0;
+    text_add(out, "", 0);
+    return 1;
 }
 
 int file_read(const char *path, size_t limit, struct text *out)

@@ -2,8 +2,8 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/units.h"
 #include "bootshift/fs/file_kind.h"
+#include "bootshift/fs/mount.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,9 +27,28 @@ char *mtools_name(const char *path)
     return name.data;
 }
 
+/* Only a configuration file can give mtools two drives. */
+int mtools_between(const struct loop *from, const struct loop *to, const char *const *argv)
+{
+    AUTO_FREE char *directory = NULL;
+    TRY(scratch_directory(&directory));
+    AUTO_FREE char *path = xformat("%s/mtoolsrc", directory);
+    AUTO_FREE char *variable = xformat("MTOOLSRC=%s", path);
+    AUTO(text_free) struct text drives = {0};
+    if (from)
+        text_format(&drives, "drive s: file=\"%s\"\n", from->node);
+    if (to)
+        text_format(&drives, "drive t: file=\"%s\"\n", to->node);
+    TRY(file_replace(path, drives.data, drives.size, 0600));
+    TRY(mtools_run(&(struct run){.argv = argv, .environment = ARGV(variable)}));
+    return to ? loop_flush(to) : 0;
+}
+
 int mtools_entries(const struct loop *fat, const char *path, bool recursive, struct strings *out)
 {
-    AUTO_FREE char *name = mtools_name(path);
+    /* Without the slash, a name with a bracket would list the directory itself. */
+    AUTO_FREE char *directory = xformat("%s/", path);
+    AUTO_FREE char *name = mtools_name(directory);
     AUTO(text_free) struct text listing = {0};
     AUTO(text_free) struct text errors = {0};
     AUTO(strings_free) struct strings lines = {0};
@@ -103,32 +122,11 @@ int mtools_kind(struct fat_files *fat, const char *path)
     return FILE_MISSING;
 }
 
-struct reading {
-    const char *path;
-    size_t limit, taken;
-    struct text *out;
-};
-
-static int take_piece(void *context, const char *data, size_t size)
+int mtools_scan(const struct fat_files *fat, const char *path, take_piece *take, void *context)
 {
-    struct reading *reading = context;
-    if ((reading->taken += size) > reading->limit)
-        return refuse("%s is larger than the limit of %s", reading->path, format_size(reading->limit).text);
-    text_add(reading->out, data, size);
-    return 0;
-}
-
-int mtools_read(struct fat_files *fat, const char *path, size_t limit, struct text *out)
-{
-    int kind = TRY(mtools_kind(fat, path));
-    if (kind != FILE_REGULAR)
-        return kind == FILE_MISSING ? 0 : refuse("%s is not a regular file", path);
     AUTO_FREE char *name = mtools_name(path);
-    struct reading reading = {path, limit, 0, out};
-    text_add(out, "", 0);
-    TRY(mtools_run(&(struct run){
-        .argv = ARGV("mtype", "-i", fat->loop.node, name), .on_output = take_piece, .context = &reading}));
-    return 1;
+    return mtools_run(&(struct run){
+        .argv = ARGV("mtype", "-i", fat->loop.node, name), .on_output = take, .context = context});
 }
 
 int mtools_list(struct fat_files *fat, const char *path, struct strings *names)
@@ -145,6 +143,14 @@ int mtools_list(struct fat_files *fat, const char *path, struct strings *names)
     return 1;
 }
 
+/* In the name of something to be made, only the directories are patterns. */
+static char *name_to_make(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *directory = mtools_name(parent);
+    return xformat("%s%s%s", directory, ends_with(directory, "/") ? "" : "/", path_name(path));
+}
+
 /* A change to the card must not be cut short by Ctrl-C. */
 static int change(struct fat_files *fat, const char *const *argv, const struct text *input)
 {
@@ -159,7 +165,7 @@ int mtools_make_directory(struct fat_files *fat, const char *path)
     if (TRY(mtools_kind(fat, path)) == FILE_DIRECTORY)
         return 0;
     AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *name = xformat("::%s", path);
+    AUTO_FREE char *name = name_to_make(path);
     TRY(mtools_make_directory(fat, parent));
     return change(fat, ARGV("mmd", "-i", fat->loop.node, "-D", "s", name), NULL);
 }
@@ -167,7 +173,7 @@ int mtools_make_directory(struct fat_files *fat, const char *path)
 int mtools_rename(struct fat_files *fat, const char *from, const char *to)
 {
     AUTO_FREE char *old_name = mtools_name(from);
-    AUTO_FREE char *new_name = xformat("::%s", to);
+    AUTO_FREE char *new_name = name_to_make(to);
     if (change(fat, ARGV("mmove", "-i", fat->loop.node, "-D", "o", old_name, new_name), NULL) == 0)
         return 0;
     /* mtools 4.0.32 can abort, before any write, where a longer name would take the old one's slots. */
@@ -183,14 +189,26 @@ int mtools_rename(struct fat_files *fat, const char *from, const char *to)
 int mtools_write(struct fat_files *fat, const char *path, const void *data, size_t size)
 {
     AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *temporary = xformat("%s/bootshft.new", streq(parent, "/") ? "" : parent);
-    AUTO_FREE char *name = xformat("::%s", temporary);
+    AUTO_FREE char *temporary = xformat("%s/" FAT_TEMPORARY_NAME, streq(parent, "/") ? "" : parent);
+    AUTO_FREE char *name = name_to_make(temporary);
     AUTO(text_free) struct text content = {0};
     text_add(&content, data, size);
     TRY(mtools_make_directory(fat, parent));
     TRY(with_context(change(fat, ARGV("mcopy", "-i", fat->loop.node, "-D", "o", "-", name), &content),
                      "cannot write %s", path));
     return mtools_rename(fat, temporary, path);
+}
+
+int mtools_copy(const struct fat_files *source, const char *from, struct fat_files *target, const char *to)
+{
+    AUTO_FREE char *escaped = mtools_name(from);
+    AUTO_FREE char *old_name = source ? xformat("s%s", escaped + 1) : xstrdup(from);
+    AUTO_FREE char *made = name_to_make(to);
+    AUTO_FREE char *new_name = target ? xformat("t%s", made + 1) : xstrdup(to);
+    if (target)
+        forget_listings(target);
+    return mtools_between(source ? &source->loop : NULL, target ? &target->loop : NULL,
+                          ARGV("mcopy", "-mn", "-D", "o", old_name, new_name));
 }
 
 int mtools_remove(struct fat_files *fat, const char *path)

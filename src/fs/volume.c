@@ -120,16 +120,25 @@ int volume_kind(struct volume *volume, const char *path)
     return S_ISREG(found.st_mode) ? FILE_REGULAR : S_ISDIR(found.st_mode) ? FILE_DIRECTORY : FILE_OTHER;
 }
 
-int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out)
+int volume_scan(struct volume *volume, const char *path, take_piece *take, void *context)
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate(volume, path, true, &file));
-    if (!file.real)
-        return mtools_read(&volume->fat, file.inside, limit, out);
     int kind = TRY(volume_kind(volume, path));
     if (kind != FILE_REGULAR)
         return kind == FILE_MISSING ? 0 : refuse("%s is not a regular file", path);
-    return renamed(volume, file_read(file.real, limit, out));
+    if (file.real)
+        return renamed(volume, file_scan_at(AT_FDCWD, file.real, take, context));
+    TRY(mtools_scan(&volume->fat, file.inside, take, context));
+    return 1;
+}
+
+int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out)
+{
+    if (!TRY(volume_scan(volume, path, collect_piece, &(struct collection){path, limit, 0, out})))
+        return 0;
+    text_add(out, "", 0);
+    return 1;
 }
 
 int volume_list(struct volume *volume, const char *path, struct strings *names)
@@ -161,11 +170,16 @@ static int flush(const struct volume *volume)
     return volume->mount.path ? private_mount_flush(&volume->mount) : 0;
 }
 
-static int read_back(struct volume *volume, const struct location *file, const void *data, size_t size)
+static void drop_cached(const struct volume *volume, const struct location *file)
 {
     AUTO_CLOSE int fd = file->real ? open(file->real, O_RDONLY | O_CLOEXEC) : -1;
-    AUTO(text_free) struct text found = {0};
     posix_fadvise(file->real ? fd : volume->fat.loop.fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+static int read_back(struct volume *volume, const struct location *file, const void *data, size_t size)
+{
+    AUTO(text_free) struct text found = {0};
+    drop_cached(volume, file);
     if (volume_read(volume, file->inside, size, &found) <= 0 || found.size != size ||
         (size && memcmp(found.data, data, size) != 0))
         return fault("%s does not read back as it was written", file->inside);
@@ -189,6 +203,24 @@ int volume_write(struct volume *volume, const char *path, const void *data, size
         TRY(mtools_write(&volume->fat, file.inside, data, size));
     }
     return read_back(volume, &file, data, size);
+}
+
+int volume_copy(struct volume *source, const char *from, struct volume *target, const char *to)
+{
+    AUTO(location_free) struct location old_file = {0};
+    AUTO(location_free) struct location new_file = {0};
+    TRY(locate(source, from, true, &old_file));
+    TRY(locate_for_change(target, to, true, &new_file));
+    int status = old_file.real && new_file.real
+                     ? RUN("cp", "-T", "--preserve=timestamps", old_file.real, new_file.real)
+                     : mtools_copy(old_file.real ? NULL : &source->fat,
+                                   old_file.real ? old_file.real : old_file.inside,
+                                   new_file.real ? NULL : &target->fat,
+                                   new_file.real ? new_file.real : new_file.inside);
+    TRY(with_context(status, "cannot copy %s", from));
+    TRY(flush(target));
+    drop_cached(target, &new_file);
+    return 0;
 }
 
 int volume_make_directory(struct volume *volume, const char *path)

@@ -83,6 +83,23 @@ test_the_owners_edits_are_set_aside() {
     assert_equal "$(level_fact changed)" ''
 }
 
+test_files_on_fat_keep_their_names_and_times() {
+    followed_clone
+    mkdir -p 'new/d[1]'
+    echo odd >'new/d[1]/ä [b].txt'
+    : >new/empty
+    touch -d '2020-02-02 10:00 UTC' 'new/d[1]/ä [b].txt' new/empty
+    TZ=UTC LC_ALL=C.UTF-8 mcopy -smi card.img@@4M new ::/
+    echo 'of a run that was cut short' | mcopy -i drive.img@@4M - ::/bootshft.new
+    expect 0 level run card.img drive.img --aside /aside
+    assert_equal "$(level_fact changed)" ''
+    mkdir back
+    TZ=UTC LC_ALL=C.UTF-8 mcopy -smi drive.img@@4M ::/new back
+    diff -r new back/new
+    assert_equal "$(stat -c %Y back/new/empty back/new/d*/*)" "$(stat -c %Y new/empty new/d*/*)"
+    assert_no_file drive.img 1 /bootshft.new
+}
+
 test_back_to_a_card_that_is_mounted() {
     followed_clone
     echo late >root/home/pi/late

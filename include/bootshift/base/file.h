@@ -9,6 +9,19 @@
 int file_read(const char *path, size_t limit, struct text *out);
 int file_read_at(int directory, const char *path, size_t limit, struct text *out);
 
+typedef int take_piece(void *context, const char *data, size_t size);
+/* Reads a file of any size, piece by piece. Returns as file_read() does. */
+int file_scan_at(int directory, const char *path, take_piece *take, void *context);
+
+/* The context of collect_piece(), which gathers the pieces up to a limit. */
+struct collection {
+    const char *path;
+    size_t limit, taken;
+    struct text *out;
+};
+
+take_piece collect_piece;
+
 /* Atomic and durable: a crash leaves the old content or the new. An existing file keeps owner and mode. */
 int file_replace(const char *path, const void *data, size_t size, mode_t mode);
 int file_replace_at(int directory, const char *name, const void *data, size_t size, mode_t mode);

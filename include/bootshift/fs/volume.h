@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bootshift/base/file.h"
 #include "bootshift/base/text.h"
 #include "bootshift/disk/table.h"
 #include "bootshift/fs/file_kind.h"
@@ -14,6 +15,8 @@ struct volume;
 int volume_kind(struct volume *volume, const char *path);
 /* Appends to `out`. Returns 1, or 0 for a missing file; refuses one over `limit` bytes. */
 int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out);
+/* The same for a file of any size, piece by piece. */
+int volume_scan(struct volume *volume, const char *path, take_piece *take, void *context);
 /* Appends the sorted names. Returns 1, or 0 for a missing directory. */
 int volume_list(struct volume *volume, const char *path, struct strings *names);
 /* The path with all links followed, whether or not it exists. It may lie under another mount point. */
@@ -24,6 +27,8 @@ const char *volume_directory(const struct volume *volume);
 /* Each of these is flushed on return. Missing parents are created; `mode` is for a new file. */
 int volume_write(struct volume *volume, const char *path, const void *data, size_t size, unsigned mode);
 int volume_make_directory(struct volume *volume, const char *path);
+/* With its time, into a directory that exists. It is not atomic, and the next read comes from the disk. */
+int volume_copy(struct volume *source, const char *from, struct volume *target, const char *to);
 /* These three act on a link itself. Removing what is missing succeeds; a directory must be empty. */
 int volume_make_link(struct volume *volume, const char *path, const char *destination);
 int volume_rename(struct volume *volume, const char *from, const char *to);

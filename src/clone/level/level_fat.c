@@ -6,6 +6,7 @@
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/selection.h"
+#include "bootshift/fs/mtools.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define FILE_LIMIT ((size_t)GIB) /* each is held in memory */
+#define LIST_LIMIT ((size_t)(256 * MIB))
 #define LISTS "/" COPY_STATE_NAME "/fat"
 
 struct fat_file {
@@ -62,19 +63,42 @@ static const struct fat_file *find(const struct fat_tree *tree, const struct fat
     return NULL;
 }
 
+struct hashing {
+    XXH3_state_t *state;
+    uint64_t size;
+};
+
+static int hash_piece(void *context, const char *data, size_t size)
+{
+    struct hashing *hashing = context;
+    XXH3_64bits_update(hashing->state, data, size);
+    hashing->size += size;
+    return 0;
+}
+
+/* Sets the size and the hash. A directory has those of an empty file. */
+static int measure_file(struct volume *volume, const char *path, struct fat_file *out)
+{
+    struct hashing hashing = {XXH3_createState(), 0};
+    XXH3_64bits_reset(hashing.state);
+    int status = out->is_directory ? 0 : volume_scan(volume, path, hash_piece, &hashing);
+    out->size = hashing.size;
+    out->hash = XXH3_64bits_digest(hashing.state);
+    XXH3_freeState(hashing.state);
+    return status;
+}
+
 static int read_tree(struct volume *volume, const char *directory, struct fat_tree *out)
 {
     AUTO(strings_free) struct strings names = {0};
     TRY(volume_list(volume, *directory ? directory : "/", &names));
     FOR_EACH (name, &names) {
-        AUTO(text_free) struct text content = {0};
         AUTO_FREE char *path = xformat("%s/%s", directory, *name);
         bool is_directory = TRY(volume_kind(volume, path)) == FILE_DIRECTORY;
         TRY(interrupt_check());
-        if (!is_directory)
-            TRY(volume_read(volume, path, FILE_LIMIT, &content));
-        *LIST_APPEND(out) = (struct fat_file){xstrdup(path), fold(path), is_directory, content.size,
-                                              XXH3_64bits(content.data, content.size)};
+        struct fat_file *file = LIST_APPEND(out);
+        *file = (struct fat_file){.path = xstrdup(path), .folded = fold(path), .is_directory = is_directory};
+        TRY(measure_file(volume, path, file));
         if (is_directory)
             TRY(read_tree(volume, path, out));
     }
@@ -170,7 +194,7 @@ static int read_list(struct fat_job *job)
     AUTO_FREE char *path = xformat(LISTS "/%u", job->partition->number);
     struct volume *holder;
     job->has_list = TRY(find_holder(job->level->target_table, job->target_files, &holder)) &&
-                    TRY(volume_read(holder, path, FILE_LIMIT, &list));
+                    TRY(volume_read(holder, path, LIST_LIMIT, &list));
     strings_split(&job->stamped, text_string(&list), "\n");
     return 0;
 }
@@ -179,7 +203,8 @@ static int read_list(struct fat_job *job)
 static bool is_foreign(const struct fat_job *job, const struct fat_file *file)
 {
     AUTO_FREE char *line = line_for(file);
-    return !file->is_directory && !is_covered(&job->partition->ignored, file, false) &&
+    return !file->is_directory && !ends_with(file->folded, "/" FAT_TEMPORARY_NAME) &&
+           !is_covered(&job->partition->ignored, file, false) &&
            (job->has_list ? !strings_contain(&job->stamped, line) : job->level->aside != NULL);
 }
 
@@ -199,24 +224,35 @@ static int clear_away(struct fat_job *job, const struct fat_file *file)
     return wanted ? 0 : volume_remove(job->target, file->path);
 }
 
-/* Returns 0 if the source's file has changed since it was listed. */
+/* The file takes its name only once it has been read back. */
+static int replace_file(struct fat_job *job, const struct fat_file *file)
+{
+    AUTO_FREE char *parent = path_parent(file->path);
+    AUTO_FREE char *temporary = xformat("%s/" FAT_TEMPORARY_NAME, streq(parent, "/") ? "" : parent);
+    struct fat_file found = {0};
+    TRY(volume_copy(job->source, file->path, job->target, temporary));
+    TRY(measure_file(job->target, temporary, &found));
+    if (found.hash == file->hash)
+        return volume_rename(job->target, temporary, file->path);
+    TRY(volume_remove(job->target, temporary));
+    TRY(measure_file(job->source, file->path, &found));
+    return found.hash == file->hash ? fault("%s does not read back as it was written", file->path)
+                                    : fail("%s changed while it was being copied", file->path);
+}
+
 static int bring_over(struct fat_job *job, const struct fat_file *file)
 {
-    AUTO(text_free) struct text content = {0};
     AUTO_FREE char *line = line_for(file);
     TRY(interrupt_check());
     if (file->is_directory)
-        return TRY(volume_make_directory(job->target, file->path)), 1;
-    if (!TRY(volume_read(job->source, file->path, FILE_LIMIT, &content)) ||
-        XXH3_64bits(content.data, content.size) != file->hash)
-        return 0;
+        return volume_make_directory(job->target, file->path);
     if (!find(&job->present, file) && strings_contain(&job->stamped, line) &&
         !is_covered(&job->partition->ignored, file, false))
         strings_add(&job->partition->changed_on_target, file->path);
-    TRY(volume_write(job->target, file->path, content.data, content.size, 0644));
-    job->level->totals.bytes_read += content.size;
-    job->level->totals.bytes_written += content.size;
-    return 1;
+    TRY(replace_file(job, file));
+    job->level->totals.bytes_read += file->size;
+    job->level->totals.bytes_written += file->size;
+    return 0;
 }
 
 static int read_present(void *context)
@@ -275,8 +311,8 @@ static int attempt(struct partition_copy *copy, const struct source_access *acce
     for (size_t i = job.present.count; i-- > 0;)
         TRY(clear_away(&job, &job.present.items[i]));
     FOR_EACH (file, &job.wanted)
-        if (is_due(&job, file) && !TRY(bring_over(&job, file)))
-            return fail("%s changed while it was being copied", file->path);
+        if (is_due(&job, file))
+            TRY(bring_over(&job, file));
     return volumes_close(&job.target_files);
 }
 

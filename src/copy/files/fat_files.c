@@ -1,8 +1,6 @@
 /* Copying the files of one FAT into another with mtools, and reading them back. */
 #include "bootshift/base/error.h"
-#include "bootshift/base/file.h"
 #include "bootshift/copy/partition.h"
-#include "bootshift/fs/mount.h"
 #include "bootshift/fs/mtools.h"
 
 #include <fcntl.h>
@@ -33,21 +31,6 @@ static int hash_files(const struct loop *fat, struct strings *entries, uint64_t 
     return status;
 }
 
-/* Only a configuration file can give mtools two drives. */
-static int copy_entries(const struct loop *from, const struct loop *to)
-{
-    AUTO_FREE char *directory = NULL;
-    TRY(scratch_directory(&directory));
-    AUTO_FREE char *path = xformat("%s/mtoolsrc", directory);
-    AUTO_FREE char *variable = xformat("MTOOLSRC=%s", path);
-    AUTO(text_free) struct text drives = {0};
-    text_format(&drives, "drive s: file=\"%s\"\ndrive t: file=\"%s\"\n", from->node, to->node);
-    TRY(file_replace(path, drives.data, drives.size, 0600));
-    TRY(mtools_run(
-        &(struct run){.argv = ARGV("mcopy", "-spmQ", "s:/*", "t:/"), .environment = ARGV(variable)}));
-    return loop_flush(to);
-}
-
 int copy_fat_files(struct partition_copy *copy, const struct site *site)
 {
     AUTO(loop_close) struct loop from = LOOP_CLOSED;
@@ -58,7 +41,7 @@ int copy_fat_files(struct partition_copy *copy, const struct site *site)
     TRY(loop_open(copy->target, copy->to->start, copy->to->size, true, &to));
     TRY(mtools_entries(&from, "/", true, &entries));
     if (entries.count)
-        TRY(copy_entries(&from, &to));
+        TRY(mtools_between(&from, &to, ARGV("mcopy", "-spmQ", "s:/*", "t:/")));
     copy->totals->bytes_read += copy->facts->data;
     copy->totals->bytes_written += copy->facts->data;
 
