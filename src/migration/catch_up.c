@@ -31,6 +31,16 @@ int catch_up_choose_target(const struct pair *pair, enum side *target)
                        "To move again, run 'bootshift migrate'.");
 }
 
+int catch_up_require_whole_card(const struct state *state, unsigned allowed)
+{
+    if (!state->torn || state->goal != GOAL_ROLLED_BACK)
+        return 0;
+    return guard(allowed, GUARD_HALF_COPIED,
+                 with_remedy(refuse("the card is halfway through being brought level with the drive, so its "
+                                    "files are a mixture of old and new"),
+                             "Finish that with 'bootshift rollback --with-data', which needs both disks."));
+}
+
 int catch_up_check(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;

@@ -92,6 +92,23 @@ static int write_hidden(const struct system_disk *source, const struct edit *ren
     return volume_read(volume, rename->path, INITRAMFS_LIMIT, &edit->content);
 }
 
+/* With the other disk taken out, the target would stop in emergency mode. */
+static int check_mounts_go_along(const struct pair *pair, enum side target)
+{
+    const struct system_disk *source = &pair->disks[other_side(target)];
+    FOR_EACH (partition, source->table) {
+        AUTO_FREE char *mount = table_find(pair->disks[target].table, partition->number)
+                                    ? NULL
+                                    : chain_find_mount_of(&source->chain, partition->number);
+        if (mount)
+            return with_remedy(
+                refuse("the system cannot boot without partition %u, which only the %s has: %s",
+                       partition->number, side_name(other_side(target)), mount),
+                "Give that line of /etc/fstab the option nofail.");
+    }
+    return 0;
+}
+
 int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
 {
     const struct system_disk *source = &pair->disks[other_side(target)];
@@ -101,6 +118,7 @@ int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
     struct retarget to = pair_destination(pair, target);
     to.root_only = pair->record.state.way.root_only && (target == SIDE_DRIVE || pair->record.starter.id[0]);
     to.has_card = true;
+    TRY(check_mounts_go_along(pair, target));
     TRY(chain_retarget(&source->chain, &to, &all, &told_before));
     TRY(drop_spared(pair, target, &all, out));
     if (stays_hidden(pair, target))
@@ -168,9 +186,12 @@ int level_plan_finish(struct pair *pair, enum side target)
 {
     struct system_disk *card = &pair->disks[SIDE_CARD];
     AUTO(edits_free) struct edits edits = {0};
-    if (!spares_boot(pair, target) || !pair->record.state.way.root_only)
+    if (!spares_boot(pair, target))
         return 0;
-    TRY(chain_leave_root_only(&card->chain, card->table, &edits));
+    /* The card follows the drive's kernel by itself, but not an overlay that was added alone. */
+    TRY(pair->record.state.way.root_only
+            ? chain_leave_root_only(&card->chain, card->table, &edits)
+            : boot_files_mirror(&pair->disks[SIDE_DRIVE].chain, &card->chain, &edits));
     TRY(edits_apply(&edits, card->volumes));
     return system_disk_reload(card);
 }

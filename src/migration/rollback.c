@@ -78,9 +78,7 @@ static int check_card_starts(struct pair *pair, bool with_data)
             "Mend it with fsck, or keep to the drive.");
     if (with_data)
         return 0;
-    if (state->torn && state->goal == GOAL_ROLLED_BACK)
-        return with_remedy(refuse("the card is halfway through being brought level with the drive"),
-                           "Finish that with 'bootshift rollback --with-data'.");
+    TRY(catch_up_require_whole_card(state, pair->settings->allowed));
     TRY(chain_require_init(&card->chain, card->medium->path, pair->settings->allowed));
     /* Otherwise the card starts its own root already, and a refusal would protect nothing. */
     return state_phase(state) == PHASE_CARD ? 0 : modules_require(pair);
@@ -228,6 +226,9 @@ char *rollback_data_left(const struct rollback *rollback)
                        rollback->runs_from_drive && rollback->catch_up.is_last
                            ? " What is written after that stays on the drive."
                            : "");
+    if (record->state.goal == GOAL_ROLLED_BACK && !record->state.behind)
+        return xformat("The board has been rolled back already. The card's data is that of %s or later.",
+                       format_instant(record->disks[SIDE_CARD].instant).text);
     if (!record->state.proven && !rollback->runs_from_drive)
         return xstrdup(
             "The drive keeps its copy. Anything that was written while running from it stays there.");

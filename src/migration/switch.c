@@ -7,6 +7,7 @@
 #include "bootshift/clone/plan.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
+#include "bootshift/migration/catch_up.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
@@ -76,7 +77,9 @@ static int check_drive_starts(const struct boot_switch *self)
             refuse("%s holds no system to start", drive->medium->path),
             "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
     TRY(check_is_this_system(self));
-    if (self->is_same_pair && earlier->torn && !is_running(drive))
+    if (self->is_same_pair)
+        TRY(catch_up_require_whole_card(earlier, pair->settings->allowed));
+    if (self->is_same_pair && earlier->torn && earlier->goal != GOAL_ROLLED_BACK && !is_running(drive))
         return with_remedy(refuse("a catch-up between these two disks was cut short"),
                            "Finish it with 'bootshift catch-up'.");
     TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));

@@ -233,6 +233,45 @@ test_rollback_with_data_that_no_longer_fits_is_told_and_leaves_a_whole_card() {
     assert_boots_alone "$card"
 }
 
+test_rollback_with_data_takes_boot_files_beside_the_kernel() {
+    set_up_rock 'mmc1 mmc0 nvme'
+    migrate
+    arrive_on "$drive"
+    on_root "$drive" tee boot/fan.dtbo <<<overlay
+    bring_data_back
+    assert_equal "$(read_file "$card" "$ROOT_NUMBER" /boot/fan.dtbo)" overlay
+}
+
+test_rollback_with_data_leaves_no_card_that_needs_the_drive() {
+    set_up odroid-xu4 armbian
+    expect 0 on_board migrate -y --no-bench --no-grow --from "$card" "$drive"
+    arrive_on "$drive"
+    echo '150MiB,8MiB' | sfdisk -q --append --no-reread --no-tell-kernel "$drive"
+    on_root "$drive" tee -a etc/fstab <<<"PARTUUID=$(disk_id "$drive" | sed 's/^0x//')-02 /data ext4 defaults 0 2"
+    expect 3 on_board rollback -y --with-data
+    assert_said nofail
+    on_root "$drive" sed -i '/data/s/defaults/nofail/' etc/fstab
+    expect 0 on_board rollback -y --with-data
+    expect 0 on_board rollback -y
+    assert_said 'rolled back already'
+}
+
+test_a_half_overwritten_card_is_given_up_only_on_request() {
+    begin_rollback_with_data
+    local disk
+    for disk in "$card" "$drive"; do
+        on_root "$disk" sed -i 's/"torn": *false/"torn": true/' var/lib/bootshift/migration.json
+    done
+    expect 3 on_board switch -y "$drive"
+    assert_said 'rollback --with-data'
+    expect 0 on_board switch -n --allow half-copied "$drive"
+    power_down
+    without "$drive" expect 3 on_board rollback -y --from "$card"
+    assert_said '--allow half-copied'
+    without "$drive" expect 0 on_board rollback -y --allow half-copied --from "$card"
+    assert_boots_alone "$card"
+}
+
 # move_on [OPTION...]: to a second drive, which is left in $second.
 move_on() {
     write_diary "$drive" 'on the first drive'

@@ -216,6 +216,7 @@ test_a_switch_that_was_killed_is_undone_though_the_drive_is_preferred() {
     add_card "$CARD"
     add_nvme_drive "$DRIVE"
     mkdir -p state mailbox
+    # shellcheck disable=SC2034 # campaign_run reads it
     COMMAND=(migrate -y --no-bench --mode root-only --from "$CARD" "$DRIVE")
     campaign_save golden
     campaign_run heal

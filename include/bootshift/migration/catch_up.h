@@ -27,3 +27,5 @@ int catch_up_run(struct catch_up *catch_up);
 /* For a catch-up that could not even begin: records the present error, and returns it. */
 int catch_up_record_failure(struct catch_up *catch_up, int status);
 void catch_up_release(struct catch_up *catch_up);
+/* Refuses to call off a catch-up that has overwritten part of the card. */
+int catch_up_require_whole_card(const struct state *state, unsigned allowed);

@@ -53,6 +53,8 @@ bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partitio
 /* Describes an fstab line, without nofail, that mounts something of another disk; NULL if there is none. */
 char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
                               const char *other_name);
+/* The same for a partition of its own disk. */
+char *chain_find_mount_of(const struct boot_chain *chain, unsigned number);
 
 struct retarget {
     const struct table *table; /* the copy's: the same partition numbers, with the new IDs and labels */

@@ -111,7 +111,9 @@ static void show_migration(struct invocation *call)
         return;
     verify_json(&system, call->result);
     if (explain_record(&system.record, system.side, &words))
-        say_folded("Migration:   ", "%s; running from the %s", record_stage(&system.record, system.side),
+        say_folded("Migration:   ", "%s; running from the %s",
+                   system.record.state.behind ? "a catch-up is due"
+                                              : record_stage(&system.record, system.side),
                    side_name(system.side));
     else
         say_folded("Migration:   ", "%s", words.data);

@@ -197,15 +197,27 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
     return !chain.root_flaw;
 }
 
+static bool is_needed_mount(const struct chain_file *file, const struct mention *mention)
+{
+    return mention->role == ROLE_MOUNT && mention_is_live(file, mention) &&
+           !mention_is_optional(file, mention);
+}
+
+char *chain_find_mount_of(const struct boot_chain *chain, unsigned number)
+{
+    FOR_EACH_MENTION (file, mention, chain)
+        if (is_needed_mount(file, mention) && chain_resolve(chain, file, mention) == number)
+            return mention_describe(file, mention);
+    return NULL;
+}
+
 char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
                               const char *other_name)
 {
-
     FOR_EACH_MENTION (file, mention, chain) {
         struct reference reference = reference_parse(&file->text, mention);
         unsigned number;
-        if (mention->role != ROLE_MOUNT || !mention_is_live(file, mention) ||
-            mention_is_optional(file, mention) || chain_resolve(chain, file, mention))
+        if (!is_needed_mount(file, mention) || chain_resolve(chain, file, mention))
             continue;
         if (reference.form == FORM_DEVICE ? streq(reference.value, other_name)
                                           : reference_match(&reference, other, &number) > 0)

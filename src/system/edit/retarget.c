@@ -228,7 +228,8 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         rewrite_mentions(rewriting, file, &text, &changes);
         TRY(rewrite_other_ids(rewriting, file, &text, &changes));
         AUTO_FREE char *listed = strings_join(&changes, ", ");
-        text_format(&description, "new IDs for %s", changes.count ? listed : "nothing");
+        text_format(&description, "%s%s", changes.count ? "new IDs for " : "mount the card's boot files",
+                    listed);
         if (file->member) {
             if (changes.count)
                 add_initramfs_member(rewriting, file, &text, first_edit, edits);
