@@ -41,7 +41,9 @@ int clone_hide_table(struct clone *clone)
 {
     static const char zeros[256];
     AUTO(signatures_free) struct signatures old = {0};
-    progress_step(keeps_target_data(clone) ? "Hiding the table of %s until it is complete" : "Erasing %s",
+    progress_step(keeps_target_data(clone)     ? "Hiding the table of %s until it is complete"
+                  : clone->image.is_made_aside ? "Starting the image in %s"
+                                               : "Erasing %s",
                   clone->target.path);
     if (!keeps_target_data(clone))
         TRY(signatures_find(&clone->target, &old));

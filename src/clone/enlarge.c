@@ -10,6 +10,8 @@
 
 #include <unistd.h>
 
+#define EXT_GROUP (128 * MIB)
+
 static bool target_grows_itself(const struct clone *clone)
 {
     AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
@@ -41,7 +43,13 @@ int enlarge_plan(struct clone *clone)
     TRY(filesystem->describe(&reader, &present));
     const struct fs_facts *facts = &facts_of(&clone->input, from->number)->fs;
     uint64_t least = filesystem_room_for(filesystem, facts), wanted = plan_shrunk_size(&clone->input, from);
-    if (present.size >= min_u64(least + (wanted - min_u64(least, wanted)) / 2, round_down(from->size, MIB)))
+    bool lacks_inodes = present.most_files && facts->file_count + facts->file_count / 8 > present.most_files;
+    /* Inodes come with the groups that growing adds, in the proportion that the filesystem has. */
+    if (lacks_inodes)
+        wanted = max_u64(wanted, (present.size + EXT_GROUP) / present.most_files *
+                                     (facts->file_count + facts->file_count / 2));
+    else if (present.size >=
+             min_u64(least + (wanted - min_u64(least, wanted)) / 2, round_down(from->size, MIB)))
         return 0;
     uint64_t more = round_up(wanted - min_u64(wanted, last->size), MIB);
     FOR_EACH (partition, table)

@@ -1,8 +1,6 @@
-/* The guards on a clone's target: that it is free, is not the source, and holds nothing newer or better. */
+/* The guards on a clone's target: that it is free, is not the source, and holds nothing newer. */
 #include "bootshift/base/guards.h"
 #include "bootshift/base/error.h"
-#include "bootshift/base/progress.h"
-#include "bootshift/base/run.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
@@ -128,56 +126,4 @@ int clone_check_target(struct clone *clone)
     if (clone->found_mark || !may_be_newer || request->options.allowed & GUARD_BIT(GUARD_NEWER_TARGET))
         return 0;
     return guard(request->options.allowed, GUARD_NEWER_TARGET, check_not_newer(clone));
-}
-
-static const struct note *find_note(const struct notes *notes, const char *code)
-{
-    FOR_EACH (note, notes)
-        if (streq(note->code, code))
-            return note;
-    return NULL;
-}
-
-static int refuse_loss(const struct clone *clone, const char *loss)
-{
-    return with_remedy(refuse("%s is damaged, and an update would do the same to %s", clone->source.path,
-                              clone->target.path),
-                       "%s Mend the source, or restore it from the copy.", loss);
-}
-
-static int check_nothing_is_lost(struct clone *clone)
-{
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
-    AUTO(notes_free) struct notes of_source = {0};
-    AUTO(notes_free) struct notes of_target = {0};
-    const struct root_hints hints = {.root = clone->input.root};
-    const struct attached_disk source = {clone->source.path, &clone->source_table, clone->source_files,
-                                         hints},
-                               target = {clone->target.path, &clone->target_table, files, hints};
-    FOR_EACH (from, &clone->source_table) {
-        const struct partition *to = table_find(&clone->target_table, from->number);
-        if (from->extended || *from->fs.type || !to || !filesystem_find(to->fs.type) ||
-            streq(to->fs.type, "swap"))
-            continue;
-        AUTO_FREE char *loss = xformat("Partition %u has lost its %s filesystem.", from->number, to->fs.type);
-        return refuse_loss(clone, loss);
-    }
-    /* Only --rescue gets here with a source that cannot be checked, and it has warned of that. */
-    if (chain_check(&source, NULL, 0, &of_source) < 0)
-        return interrupt_check();
-    for (const char *const *code = ARGV(CHAIN_NO_SYSTEM, CHAIN_MISSING_INIT,
-                                        clone->chain.kernel_is_elsewhere ? NULL : CHAIN_MISSING_KERNEL);
-         *code; code++) {
-        const struct note *loss = find_note(&of_source, *code);
-        if (loss && chain_check(&target, NULL, 0, &of_target) > 0 && !find_note(&of_target, *code))
-            return refuse_loss(clone, loss->text);
-    }
-    return 0;
-}
-
-int clone_check_update_source(struct clone *clone)
-{
-    return clone->request.update
-               ? guard(clone->request.options.allowed, GUARD_BROKEN_SOURCE, check_nothing_is_lost(clone))
-               : 0;
 }

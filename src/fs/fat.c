@@ -192,6 +192,22 @@ static int find_files(const struct site *site, struct extents *ranges, struct st
     return 0;
 }
 
+/* fsck.fat exits with 1 for a dirty flag too, which every mounted FAT has. A chain that is too long is
+ * harmless. */
+static int has_cut_files(const struct site *site)
+{
+    static const char complaint[] = "cluster chain length is ";
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    AUTO(text_free) struct text report = {0};
+    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(run(
+        &(struct run){.argv = ARGV("fsck.fat", "-n", loop.node), .output = &report, .highest_success = 1}));
+    for (const char *rest = text_string(&report); (rest = strstr(rest, complaint));)
+        if (*(rest += strlen(complaint)) != '>')
+            return 1;
+    return 0;
+}
+
 const struct filesystem filesystem_fat = {
     .package = "dosfstools mtools",
     .programs = {"mkfs.fat", "fatlabel", "mcopy", "mlabel"},
@@ -201,5 +217,6 @@ const struct filesystem filesystem_fat = {
     .map = map,
     .finish = finish,
     .make = make,
+    .has_cut_files = has_cut_files,
     .find_files = find_files,
 };

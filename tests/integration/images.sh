@@ -106,6 +106,23 @@ test_update_creates_and_enlarges() {
     expect 0 bootshift verify backup.img
 }
 
+test_update_enlarges_an_image_that_is_out_of_inodes() {
+    make_growing_card
+    truncate -s 2G large.img
+    expect 0 bootshift clone -qy card.img large.img
+    mount_partition large.img 2 top
+    expect 0 bootshift clone -qy --update --shrink large.img backup.img
+    local inodes
+    mount_partition backup.img 2 copy ro
+    inodes=$(stat -f -c %c copy)
+    umount copy
+    (cd top/home/pi && seq "$inodes" | xargs touch)
+    expect 0 bootshift clone -y --update large.img backup.img
+    assert_said outgrown
+    has_file backup.img 2 "/home/pi/$inodes"
+    assert_clean backup.img 2
+}
+
 # Like exFAT, ramfs has no O_DIRECT, no extended attributes and no punching of holes.
 test_images_on_a_plain_filesystem() {
     make_growing_card

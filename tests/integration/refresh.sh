@@ -76,10 +76,18 @@ test_update_refuses_strangers_and_newer_targets() {
 test_update_keeps_what_a_broken_source_has_lost() {
     make_pi_card sound.img
     expect 0 bootshift clone -y sound.img drive.img
+    expect 0 bootshift clone -y sound.img backup.img.zst
     local number
     cp sound.img card.img
     mdel -i card.img@@4M ::/kernel8.img
     refused 'holds no kernel' drive.img clone -qy --update card.img drive.img
+    refused 'holds no kernel' backup.img.zst clone -qy card.img backup.img.zst
+    cp sound.img card.img
+    head -c 2M /dev/urandom | mcopy -i card.img@@4M - ::/cut
+    local entry
+    entry=$(LC_ALL=C grep -m 1 -abo 'CUT        ' card.img | cut -d: -f1)
+    printf '\100' | dd of=card.img bs=1 seek=$((entry + 30)) conv=notrunc status=none
+    refused 'have lost their data' drive.img clone -qy --update card.img drive.img
     for number in 1 2; do
         cp sound.img card.img
         dd if=/dev/zero of=card.img bs=4K count=1 seek=$(($(partition_start card.img $number) / 4096)) conv=notrunc status=none
@@ -91,8 +99,20 @@ test_update_keeps_what_a_broken_source_has_lost() {
     refused 'has lost /sbin/init' drive.img clone -qy --update card.img drive.img
     rm -r top/etc top/usr
     refused 'holds no system' drive.img clone -qy --update card.img drive.img
+    refused 'holds no system' backup.img.zst clone -qy card.img backup.img.zst
     expect 0 bootshift clone -qy --update --allow broken-source card.img drive.img
     expect 0 bootshift clone -qy --update card.img drive.img
+}
+
+test_update_says_that_it_takes_a_second_boards_name() {
+    make_pi_card card.img
+    mount_partition card.img 2 top
+    echo first >top/etc/hostname
+    expect 0 bootshift clone -y --hostname twin card.img drive.img
+    expect 0 bootshift clone -y --update card.img drive.img
+    assert_said 'drive.img is called twin'
+    expect 0 bootshift clone -Jy --update card.img drive.img
+    assert_json 'all(.notes[]; .code != "name-replaced")'
 }
 
 test_update_from_the_drive_back_to_the_card() {

@@ -47,6 +47,7 @@ struct fs_facts {
     uint64_t needed; /* what a block copy reads */
     uint64_t data;   /* what its files take up */
     uint64_t file_count;
+    uint64_t most_files;   /* from describe(); 0 where that is not fixed */
     uint64_t largest_size; /* that it can grow to; 0 for no limit */
     uint32_t unit;         /* its block, or FAT's sector */
     bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
@@ -105,6 +106,8 @@ struct filesystem {
     int (*make)(const struct fs_make *request);
     /* Writes nothing. Faults where the filesystem's own checker objects. */
     int (*check)(const struct site *site);
+    /* Whether files have lost data without any read failing. */
+    int (*has_cut_files)(const struct site *site);
     /* Appends the paths of the files that have bytes in `ranges`. */
     int (*find_files)(const struct site *site, struct extents *ranges, struct strings *paths);
     int (*read_use)(const struct fs_reader *reader, struct fs_use *out);

@@ -34,7 +34,8 @@ static int judge(const struct clone *clone)
                                  format_size(outcome->unreadable_bytes).text, clone->source.path),
                            "Restore the damaged files from a backup, or reinstall their packages.");
     if (outcome->damaged_files.count)
-        return fault("%zu files of %s could not be read", outcome->damaged_files.count, clone->source.path);
+        return fault("%zu %s of %s could not be read", outcome->damaged_files.count,
+                     outcome->damaged_files.count == 1 ? "file" : "files", clone->source.path);
     return notes_first(clone->notes, NOTE_FAULT) ? fault("the copy has faults") : 0;
 }
 
