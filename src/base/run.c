@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@
 
 #define OUTPUT_LIMIT (256 * MIB)
 #define LAST_WORDS 600
+#define CHILD_STACK ((size_t)(64 * KIB))
 
 static char *search_path(void)
 {
@@ -73,20 +75,38 @@ static void build_environment(const struct run *request, struct strings *out)
     *out = unique;
 }
 
-static _Noreturn void become(const char *path, const struct run *request, char **environment,
-                             const int streams[3], pid_t parent)
+struct child {
+    const char *path;
+    const struct run *request;
+    char **environment;
+    int streams[3];
+    pid_t parent;
+};
+
+/* It shares the parent's memory until the exec, so it makes system calls and nothing else. */
+static int become(void *context)
 {
+    const struct child *child = context;
     /* Its own session: Ctrl-C and a hang-up reach bootshift alone, which decides what they mean. */
     setsid();
     signal(SIGHUP, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
-    if (!request->uninterruptible && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
-        _exit(127);
+    if (!child->request->uninterruptible &&
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != child->parent))
+        return 127;
     for (int i = 0; i < 3; i++)
-        if (dup2(streams[i], i) < 0)
-            _exit(127);
-    execve(path, (char *const *)request->argv, environment);
-    _exit(127);
+        if (dup2(child->streams[i], i) < 0)
+            return 127;
+    execve(child->path, (char *const *)child->request->argv, child->environment);
+    return 127;
+}
+
+/* fork() would copy the page tables for each of hundreds of programs, and posix_spawn() sets no death signal.
+ */
+static pid_t spawn(struct child *child)
+{
+    AUTO_FREE char *stack = xalloc(CHILD_STACK);
+    return clone(become, stack + CHILD_STACK, CLONE_VM | CLONE_VFORK | SIGCHLD, child);
 }
 
 static void keep_last_words(struct text *words, const char *data, size_t size)
@@ -177,9 +197,8 @@ int run(const struct run *request)
     AUTO_CLOSE int from_errors = errors[0];
     if (status == 0 && request->input)
         status = write_exactly(input, request->input->data, request->input->size, 0, name);
-    pid_t parent = getpid(), child = status == 0 ? fork() : -1;
-    if (child == 0)
-        become(path, request, environment.items, (const int[]){input, output[1], errors[1]}, parent);
+    struct child description = {path, request, environment.items, {input, output[1], errors[1]}, getpid()};
+    pid_t child = status == 0 ? spawn(&description) : -1;
     close_descriptor(&output[1]);
     close_descriptor(&errors[1]);
     if (child < 0)

@@ -153,11 +153,13 @@ test_rollback_with_data_spares_a_card_that_is_newer() {
     assert_equal "$(diary_on "$card")" 'after the copy'
 }
 
+fill_nearly() { head -c $(($(stat -f -c '%a * %S' .) - 2000000)) /dev/urandom >large; }
+
 test_rollback_with_data_refuses_a_card_that_is_too_small() {
     set_up odroid-xu4 armbian
     migrate
     arrive_on "$drive"
-    on_root "$drive" dd if=/dev/urandom of=large bs=1M count=110 status=none
+    on_root "$drive" fill_nearly
     local before
     before=$(digest "$card")
     expect 3 on_board rollback -y --with-data
@@ -223,7 +225,7 @@ test_rollback_with_data_spares_what_the_move_left_out() {
 
 test_rollback_with_data_that_no_longer_fits_is_told_and_leaves_a_whole_card() {
     begin_rollback_with_data
-    on_root "$drive" dd if=/dev/urandom of=large bs=1M count=110 status=none
+    on_root "$drive" fill_nearly
     expect 1 on_board catch-up -y --at-shutdown reboot
     arrive_on "$drive"
     expect 0 on_board status
