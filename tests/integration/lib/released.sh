@@ -70,6 +70,8 @@ lay_file() {
         ids) set_ids "${words[@]:1}" ;;
         *)
             sed -n "1,${number}d; /^|/!q; s/^|//p" "$1" | if [ "${words[0]}" = base64 ]; then base64 -d; else cat; fi >.content
+            # The devices that a record names may by now be those of another test, whose disks have the same IDs.
+            [[ ${words[3]} != *.json ]] || sed -i 's|/loop\([0-9]\)|/gone\1|g' .content
             change_file "${words[@]}"
             ;;
         esac
