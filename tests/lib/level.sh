@@ -10,6 +10,7 @@ level_fact() { sed -n "s/^$1 //p" "$WORK/out" | paste -sd,; }
 start_follower() {
     "$BUILD/tests/drivers/level" follow "$1" >"$WORK/follower.out" &
     export FOLLOWER=$!
+    defer kill "$FOLLOWER"
     defer level stop "$1"
     wait_until 60 grep -q ready "$WORK/follower.out"
 }

@@ -64,6 +64,10 @@ static void every_compression_is_read(void **state)
         assert_true(initramfs_flavour(&contents) && strings_contain(&contents.modules, "usb_storage"));
         assert_string_equal(contents.kernel_version, "6.1.0-1-arm64");
         assert_string_equal(setting_of(&contents, "conf/conf.d/local"), "A=1\n");
+        AUTO(initramfs_free) struct initramfs again = {0};
+        assert_int_equal(initramfs_read(&image, &again), 0);
+        assert_true(again.is_readable && strings_contain(&again.modules, "usb_storage"));
+        assert_string_equal(setting_of(&again, "conf/conf.d/local"), "A=1\n");
         image.size -= 30;
         assert_int_equal(initramfs_read(&image, &cut), 0);
         assert_false(cut.is_readable);

@@ -7,9 +7,11 @@
 #include "bootshift/bootfiles/scan.h"
 #include "bootshift/bootfiles/uimage.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 enum {
     MODE_FIELD = 14,
@@ -147,6 +149,40 @@ static bool take_archives(struct reader *reader, const char *data, size_t size)
     return reader->at_end;
 }
 
+static void copy_contents(const struct initramfs *from, struct initramfs *to)
+{
+    COPY_STRING(to->kernel_version, from->kernel_version);
+    FOR_EACH (module, &from->modules)
+        strings_add(&to->modules, *module);
+    FOR_EACH (member, &from->members) {
+        struct initramfs_member *copy = LIST_APPEND(&to->members);
+        *copy = (struct initramfs_member){.name = xstrdup(member->name), .mode = member->mode};
+        if (member->text.size)
+            text_add(&copy->text, member->text.data, member->text.size);
+    }
+}
+
+/* One job meets the same archive on both disks, and at each check. Unpacking takes seconds on a board. */
+static bool take_original(const char *data, size_t size, struct initramfs *out)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct initramfs last;
+    static XXH128_hash_t last_hash;
+    XXH128_hash_t hash = XXH3_128bits(data, size);
+    pthread_mutex_lock(&lock);
+    if (!last.is_readable || !XXH128_isEqual(hash, last_hash)) {
+        struct reader unpacker = {.out = &last, .tag = ""};
+        initramfs_free(&last);
+        last.is_readable = take_archives(&unpacker, data, size) && !unpacker.is_past_limits;
+        last_hash = hash;
+        text_free(&unpacker.header);
+    }
+    copy_contents(&last, out);
+    bool is_readable = last.is_readable;
+    pthread_mutex_unlock(&lock);
+    return is_readable;
+}
+
 int initramfs_read(const struct text *image, struct initramfs *out)
 {
     struct span payload = {0, image->size};
@@ -155,7 +191,7 @@ int initramfs_read(const struct text *image, struct initramfs *out)
     AUTO(additions_free) struct additions additions = {0};
     const char *data = text_string(image) + payload.start;
     struct reader reader = {.out = out, .tag = ""};
-    out->is_readable = take_archives(&reader, data, additions_find(data, payload.length, &additions));
+    out->is_readable = take_original(data, additions_find(data, payload.length, &additions), out);
     for (size_t i = additions.count; out->is_readable && i--;) {
         reader.tag = additions.items[i].tag;
         take_plain(&reader, additions.items[i].archive.data, additions.items[i].archive.size);

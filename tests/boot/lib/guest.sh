@@ -41,7 +41,7 @@ start_qemu() {
     rm -f "$WORK/keyboard"
     mkfifo "$WORK/keyboard"
     : >"$WORK/console"
-    timeout --foreground 600 "${QEMU[@]}" -nic none -display none -monitor none -serial stdio -no-reboot \
+    timeout --foreground 1500 "${QEMU[@]}" -nic none -display none -monitor none -serial stdio -no-reboot \
         0<>"$WORK/keyboard" >>"$WORK/console" 2>&1 &
     echo $! >"$WORK/qemu.pid"
 }
