@@ -56,7 +56,7 @@ static int load_for_reading(struct pair *pair, enum side side, struct system_dis
 static bool is_left_out(const struct pair *pair, const struct medium *medium)
 {
     const struct medium *other = pair->left_out;
-    return other && other->fd >= 0 &&
+    return medium && other && other->fd >= 0 &&
            place_overlaps(&other->place, other->size, &medium->place, medium->size);
 }
 

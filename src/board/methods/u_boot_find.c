@@ -21,7 +21,7 @@
  */
 static bool is_saved_environment(const struct text *area, size_t start, size_t holding)
 {
-    const Bytef *data = (const Bytef *)area->data + start;
+    const Bytef *data = (const Bytef *)text_string(area) + start;
     for (size_t header = 4; header <= 5; header++) {
         uLong crc = 0;
         for (size_t done = header, end = SECTOR; end <= ENVIRONMENT_LIMIT && start + end <= area->size;
@@ -38,9 +38,9 @@ static bool is_saved_environment(const struct text *area, size_t start, size_t h
 static bool is_in_saved_environment(const struct text *area, size_t position)
 {
     /* The variables follow each other with a single NUL between them. */
+    const char *data = text_string(area);
     size_t first = position;
-    while (first > 1 && position - first < ENVIRONMENT_LIMIT &&
-           (area->data[first - 1] || area->data[first - 2]))
+    while (first > 1 && position - first < ENVIRONMENT_LIMIT && (data[first - 1] || data[first - 2]))
         first--;
     for (size_t start = (size_t)round_down(position, SECTOR);; start -= SECTOR) {
         if (is_saved_environment(area, start, position))
