@@ -45,11 +45,13 @@ static void an_id_is_rewritten_under_any_key(void **state)
         disk_put(disk, 1, "/vendor/settings.yaml", cases[i][0]);
         disk_put(disk, 1, "/install.log", cases[i][0]);
         disk_put(disk, 1, "/cmdline.txt.bak", cases[i][0]);
+        disk_put(disk, 1, "/bootshft.new", cases[i][0]);
         assert_int_equal(disk_become_copy(disk), 0);
         assert_string_equal(disk_get(disk, 1, "/vendor/settings.yaml"),
                             cases[i][1] ? cases[i][1] : cases[i][0]);
         assert_string_equal(disk_get(disk, 1, "/install.log"), cases[i][0]);
         assert_string_equal(disk_get(disk, 1, "/cmdline.txt.bak"), cases[i][0]);
+        assert_string_equal(disk_get(disk, 1, "/bootshft.new"), cases[i][0]);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/bootfiles/ids.h"
 #include "bootshift/bootfiles/uimage.h"
+#include "bootshift/fs/mtools.h"
 #include "system/details.h"
 
 #include <fnmatch.h>
@@ -25,7 +26,7 @@ static const char passed_over[] = "*.log *.log.* log logs *.bak *.bak[-._0-9]* *
                                   "initr* uInitrd* System.map* config-* "
                                   "batocera batocera.update rufomaculata* *.sqsh *.squashfs modloop* *.gz "
                                   "*.xz *.zst *.tar *.zip *.apk *.tcz "
-                                  "*.mod *.pf2 *.mo *.png *.bmp *.jpg *.mp4 tryline.txt";
+                                  "*.mod *.pf2 *.mo *.png *.bmp *.jpg *.mp4 tryline.txt " FAT_TEMPORARY_NAME;
 
 /* Beside the boot directories, from the top of a partition or of the root's subvolume. */
 static const char *const further_files[] = {
