@@ -4,7 +4,7 @@
 
 # run_campaign SCENARIO PER_CENT_OF_THE_POINTS
 run_campaign() {
-    campaign "$1" "${CAMPAIGN_SEED:-1}" "${CAMPAIGN_EVERY:-23}" $(((${CAMPAIGN_POINTS:-1} * $2 + 99) / 100))
+    campaign "$1" "${CAMPAIGN_SEED:-1}" "${CAMPAIGN_EVERY:-23}" $(((${CAMPAIGN_POINTS:-0} * $2 + 99) / 100))
 }
 
 test_migrate_full() { run_campaign migrate-full 10; }
