@@ -4,7 +4,7 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
 LIBRARIES := fdisk blkid mount smartcols uuid ext2fs e2p com_err libxxhash inih json-c zlib \
-	libbtrfsutil libkmod libzstd liblzma liblz4 lzo2
+	libkmod libzstd liblzma liblz4 lzo2
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 # GCC 10 gives this warning for designated initializers too.
 WARNINGS += $(if $(filter 10,$(shell $(CC) -dumpversion)),-Wno-missing-field-initializers)
@@ -12,7 +12,7 @@ ALL_CPPFLAGS := -Iinclude -Isrc -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DBOOTSHIFT
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))) $(CPPFLAGS)
 ALL_CFLAGS := -std=c11 -pthread $(WARNINGS) $(if $(WERROR),-Werror) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-ALL_LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lbz2 -laio -lm $(LDLIBS)
+ALL_LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lbtrfsutil -lbz2 -laio -lm $(LDLIBS)
 
 SOURCES := $(filter-out src/cli/main.c,$(sort $(wildcard src/*/*.c src/*/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/embedded.o

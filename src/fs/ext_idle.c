@@ -20,7 +20,7 @@ void ext_spot_large_files(const struct fs_map *map, const char *table, size_t si
 static bool is_swap_file(ext2_filsys fs, ext2_ino_t number, struct ext2_inode *inode)
 {
     ext2_file_t file;
-    if (!swap_may_be_file(inode_uid(*inode), EXT2_I_SIZE(inode)) ||
+    if (!swap_may_be_file((uint32_t)inode_uid(*inode), EXT2_I_SIZE(inode)) ||
         ext2fs_file_open2(fs, number, inode, 0, &file) != 0)
         return false;
     AUTO_FREE char *header = xalloc(SWAP_HEADER_SIZE);

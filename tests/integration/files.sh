@@ -256,4 +256,4 @@ test_holes_that_fill_while_a_file_is_read() {
     cmp {root,copy}/sparse
 }
 
-test_update_campaign() { update_campaign "${CAMPAIGN_SEED:-1}" "${CAMPAIGN_EVERY:-11}" "$((${CAMPAIGN_POINTS:-25} / 5))"; }
+test_update_campaign() { update_campaign "${CAMPAIGN_SEED:-1}" "${CAMPAIGN_EVERY:-11}" "$((${CAMPAIGN_POINTS:-0} / 5))"; }

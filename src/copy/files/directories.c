@@ -102,7 +102,8 @@ static int translate(struct sync *sync, const struct directory *directory, int f
         else if (!TRY(sync_file(sync, fd, entry->name, id, parent, &node)))
             return 0;
         /* A further link changes its ctime. */
-        node->state |= directory->copy->node.state & NODE_NEW ? NODE_TOUCHED : 0;
+        if (directory->copy->node.state & NODE_NEW)
+            node->state |= NODE_TOUCHED;
         entry->handle = node_handle(node);
         return 1;
     }

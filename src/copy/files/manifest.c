@@ -146,7 +146,7 @@ void node_attach(struct node *node, struct handle target, unsigned state)
     *node = (struct node){.key = node->key,
                           .id = target.id,
                           .generation = (uint32_t)target.generation,
-                          .state = (state | NODE_TOUCHED) & 0xff};
+                          .state = (uint8_t)(state | NODE_TOUCHED)};
 }
 
 uint64_t hash_numbers(uint64_t a, uint64_t b)
