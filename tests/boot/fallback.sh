@@ -51,8 +51,7 @@ wrong_root() {
     mcopy -oi "card.img@@$(partition_start card.img 1)" boot/boot.ini ::/
     power_on odroid_xu4 card=card.img uas=ssd.img
     if (assert_migrated /dev/sda2); then fail "a boot of the wrong root passed"; fi
-    expect 4 guest bootshift verify
-    assert_said "/ is on the card"
+    assert_fell_back /dev/mmcblk0p2 "the board did not start from the drive"
 }
 
 test_odroid_xu4_moves_its_root_or_falls_back() {
