@@ -8,6 +8,7 @@ make_card_with_menu() {
     system_tree arm64
     OLD=${KERNEL#*vmlinuz-} NEW=$(ls "$next/kernel/usr/lib/modules")
     cp -r "$next/menu/." root
+    mkdir -p root/srv
     cp -r "$next/kernel" root/srv/kernel
     printf '%s\n' U_BOOT_TIMEOUT=1 U_BOOT_ALTERNATIVES=default >root/etc/default/u-boot
     radxa_card "$1"
