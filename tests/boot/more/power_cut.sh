@@ -28,7 +28,8 @@ test_power_cut_in_the_catch_up_loses_nothing() {
 
     power_on rock_pi_4 card=card.img nvme=nvme.img
     assert_mounted / /dev/mmcblk0p1
-    await_first_boot
+    await_first_boot bootshift-first-boot.service
+    assert_contains "$(login_message)" "the catch-up at shutdown did not finish"
     assert_every_commit
 
     # The next shutdown takes the move up again, unasked, and leaves the system's 100 MiB and more alone.
