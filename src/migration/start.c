@@ -159,6 +159,11 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
     TRY(firmware_prepare(&pair->board, drive, pair->record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
                          system_disk_boot(card), &pair->firmware));
     choose_way(pair, firmware_preference(&pair->board, drive));
+    /* The order that leads to the drive now may be the earlier migration's, and goes with that. */
+    pair->record.state.way.sets_order |= succession->retires && succession->earlier.firmware_undo &&
+                                         mode == BOOT_MODE_FULL && !pair->record.starter.id[0] &&
+                                         pair->board.is_this_machine &&
+                                         !firmware_change_by_hand(pair->firmware)->count;
     pair->record.state.behind = catches_up;
     pair->record.state.way.catches_up = catches_up && pair->world.running == SIDE_CARD;
     return foresee_card_edits(pair);

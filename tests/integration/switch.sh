@@ -64,6 +64,19 @@ test_migrating_again_keeps_the_way_back() {
     assert_no_file "$card" 1 /etc/profile.d/bootshift.sh
 }
 
+test_migrating_again_keeps_the_boot_order() {
+    set_up rpi4 raspios_bullseye
+    migrate
+    migrate
+    assert_equal "$(staged_order "$card")" 0xf14 "the order that had been staged"
+    flash_staged "$card"
+    migrate
+    flash_staged "$card"
+    assert_equal "$(eeprom_order)" 0xf14 "the order that had been flashed"
+    expect 0 on_board rollback -y --from "$card"
+    assert_equal "$(staged_order "$card")" 0xf41
+}
+
 test_tryboot_sets_the_order_after_the_good_boot() {
     set_up rpi4 raspios_bullseye
     start_from "$card"

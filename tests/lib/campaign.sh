@@ -178,12 +178,13 @@ assert_job_done() {
 
 has_only_its_own_loops() { has_no_loop_on "$CARD" && has_no_loop_on "$DRIVE"; }
 
-# The card is not mounted now, as on another computer. If its journal was torn, bootshift may ask for the
-# replay that a boot would have made.
+# The card is not mounted now, as on another computer. If its journal was torn or has recorded an error, bootshift
+# may ask for the fsck that a boot would have made.
 run_again() {
     on_board "${COMMAND[@]}" >out 2>err </dev/null && return
     assert_said 'Run fsck on it'
-    assert_contains "$(ext_field card.img 2 'Filesystem features')" needs_recovery
+    [[ $(ext_field card.img 2 'Filesystem state') == *errors ]] ||
+        assert_contains "$(ext_field card.img 2 'Filesystem features')" needs_recovery
     e2fsck -p "${CARD}p2" || [ $? = 1 ]
     expect 0 on_board "${COMMAND[@]}"
 }
