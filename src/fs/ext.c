@@ -185,15 +185,19 @@ static int make(const struct fs_make *request)
     return site_run(&request->site, true, &argv);
 }
 
-/* e2fsck's link counts take a third of a byte for each inode, used or not, unless they are kept in files. */
-static int bound_fsck_memory(const struct site *site, struct strings *environment)
+/*
+ * e2fsck spends time and memory on every inode, used or not, and a grown copy has millions. A plain array of
+ * the used ones is three times as quick as its tree. Where that would be large, memory matters more, and the
+ * link counts go into files.
+ */
+static int configure_fsck(const struct site *site, struct strings *environment)
 {
     AUTO_FREE char *directory = NULL;
-    if (site->size < LARGE_FILESYSTEM)
-        return 0;
     TRY(scratch_directory(&directory));
     AUTO_FREE char *path = xformat("%s/e2fsck.conf", directory);
-    AUTO_FREE char *settings = xformat("[scratch_files]\ndirectory = %s\ndirinfo = false\n", directory);
+    AUTO_FREE char *settings = site->size < LARGE_FILESYSTEM
+                                   ? xformat("[bitmaps]\ninode_used_map = %d\n", EXT2FS_BMAP64_BITARRAY)
+                                   : xformat("[scratch_files]\ndirectory = %s\ndirinfo = false\n", directory);
     strings_format(environment, "E2FSCK_CONFIG=%s", path);
     return file_replace(path, settings, strlen(settings), 0600);
 }
@@ -211,7 +215,7 @@ static int check(const struct site *site)
     /* A new loop device has nothing cached, so this comes from the disk, while e2fsck sets up its maps. */
     AUTO(task_release) struct task warming = {0};
     task_start(&warming, warm, loop.node);
-    TRY(bound_fsck_memory(site, &environment));
+    TRY(configure_fsck(site, &environment));
     if (run(&(struct run){.argv = ARGV("e2fsck", "-fn", loop.node),
                           .environment = (const char *const *)environment.items}) == 0)
         return 0;

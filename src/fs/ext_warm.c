@@ -7,6 +7,8 @@
 
 #include <fcntl.h>
 
+#define READS_AHEAD 8
+
 static int read_cached(void *fd, void *data, size_t size, uint64_t offset)
 {
     return read_exactly(*(int *)fd, data, size, offset, "the filesystem");
@@ -16,11 +18,17 @@ static int read_into_cache(int fd, struct extents *ranges)
 {
     AUTO_FREE char *unused = xalloc(MIB);
     extents_bridge(ranges, CHEAP_GAP);
-    FOR_EACH (range, ranges)
+    const struct extent *ahead = ranges->items;
+    FOR_EACH (range, ranges) {
+        /* Queued requests spare the disk a pause after each small one. */
+        for (; ahead < ranges->items + ranges->count && ahead - range < READS_AHEAD; ahead++)
+            posix_fadvise(fd, (off_t)ahead->start, (off_t)min_u64(256 * KIB, ahead->end - ahead->start),
+                          POSIX_FADV_WILLNEED);
         for (uint64_t offset = range->start; offset < range->end; offset += MIB) {
             TRY(interrupt_check());
             TRY(read_cached(&fd, unused, (size_t)min_u64(MIB, range->end - offset), offset));
         }
+    }
     return 0;
 }
 
