@@ -7,6 +7,8 @@ sample_card 8G "$ENTRIES"
 plug_in card
 blocks=() files=() rsyncs=() errors=()
 for ((turn = 0; turn < TURNS; turn++)); do
+    # What rsync left in the turn before would be taken for newer data.
+    wipefs -aqf "$DRIVE"
     timed_bootshift "$CARD" "$DRIVE"
     blocks+=("$TOOK")
     timed_bootshift --root-size 4G "$CARD" "$DRIVE"
