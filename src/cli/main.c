@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <locale.h>
+#include <malloc.h>
 
 /* Started with a standard stream closed, we would otherwise print onto the next disk that we open. */
 static bool fill_standard_streams(void)
@@ -66,6 +67,10 @@ int main(int argc, char **argv)
     if (!fill_standard_streams())
         return 1;
     setlocale(LC_CTYPE, ""); /* for the width of labels only: numbers and messages stay the same everywhere */
+#ifdef M_MMAP_THRESHOLD
+    /* Left alone, glibc raises the threshold as large buffers are freed, and then keeps their memory. */
+    mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+#endif
     struct invocation call = {.result = json_object_new_object(), .settings.state_dir = DEFAULT_STATE_DIR};
     json_set_number(call.result, "schema", 1);
 

@@ -36,7 +36,8 @@ static bool get(int channel, void *message, size_t size)
 static void serve(int channel, const void *directory)
 {
     int fd = open(directory, O_RDONLY | O_DIRECTORY), open_error = errno, deadline_ms;
-    mlockall(MCL_CURRENT); /* without it the thaw is still right, only slower under memory pressure */
+    /* Without the lock the thaw is still right, only slower under memory pressure. */
+    mlockall(MCL_CURRENT | MCL_ONFAULT);
     while (get(channel, &deadline_ms, sizeof(deadline_ms))) {
         double started = monotonic_seconds();
         struct answer answer = {.error = fd < 0 ? open_error : ioctl(fd, FIFREEZE, 0) < 0 ? errno : 0};
