@@ -68,6 +68,39 @@ test_a_flash_in_this_boot_is_not_undone() {
     plan
 }
 
+arrive_with_an_order_staged() {
+    set_up rpi4 raspios_bullseye
+    start_from "$card"
+    migrate
+    first_boot_with "$drive" /boot 0
+    assert_equal "$(staged_order "$card")" 0xf14
+}
+
+test_a_flashed_update_is_taken_off_the_card() {
+    arrive_with_an_order_staged
+    first_boot_with "$drive" /boot 0
+    assert_equal "$(staged_order "$card")" 0xf14 "the order that is not flashed yet"
+    flash_staged "$card"
+    first_boot_with "$drive" /boot 0
+    assert_nothing_staged
+    assert_no_file "$card" 1 /pieeprom.sig
+    assert_no_file "$card" 1 /RECOVERY.000
+}
+
+test_an_order_that_the_vendors_updater_replaced_is_staged_again() {
+    arrive_with_an_order_staged
+    # rpi-eeprom-update -a stages an image with the running settings.
+    read_file "$card" 1 /pieeprom.upd >ours.upd
+    rpi-eeprom-config --config "$(eeprom_settings)" --out pieeprom.upd ours.upd
+    { sha256sum <pieeprom.upd | cut -c -64 && echo 'ts: 1790000000'; } >pieeprom.sig
+    mcopy -oi "$card@@$(partition_start "$card" 1)" pieeprom.upd pieeprom.sig ::
+    assert_equal "$(staged_order "$card")" 0xf41
+    expect 4 on_board verify -J
+    assert_json 'any(.notes[]; .code == "next-boot-is-old")'
+    expect 0 on_board verify --settle
+    assert_equal "$(staged_order "$card")" 0xf14
+}
+
 test_ubuntus_own_trial_comes_first() {
     # shellcheck disable=SC2317 # make_distro calls it
     tweak_tree() { tree_put boot /new/state unknown; }
