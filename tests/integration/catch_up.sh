@@ -70,7 +70,7 @@ assert_pi_keeps_to_the_card() {
 }
 
 reboot_to_the_card() {
-    ! has_follower || level stop "$card"
+    level stop "$card" 2>/dev/null || wait_until 10 has_no_follower # a shutdown has stopped it already
     run_from "$card"
     expect 4 on_board verify --first-boot
     flush_disks
@@ -286,6 +286,17 @@ test_a_poweroff_leaves_a_drive_that_starts_alone_or_a_card_that_waits_again() {
     umount root
     without "$card" first_boot_with "$drive" /boot/firmware 0
     assert_equal "$(state_on "$drive")" confirmed
+}
+
+test_a_power_cut_after_the_catch_up_ends_a_one_shot_trial() {
+    waiting_board rpi4 raspios_bookworm
+    work
+    shut_down 0
+    assert_equal "$(armed_tryboot)" 1
+    reboot_to_the_card
+    assert_equal "$(state_on "$card")" failed
+    assert_contains "$(message_on "$card" | tr '\n' ' ')" 'the board did not start from the drive'
+    assert_pi_keeps_to_the_card
 }
 
 test_rollback_before_the_reboot_calls_it_off() {

@@ -189,6 +189,21 @@ run_again() {
     expect 0 on_board "${COMMAND[@]}"
 }
 
+# A cut that comes after the catch-up's last write looks like a power cycle of a trial that hung. After any
+# other fault, the move must be taken up again.
+assert_cut_ended_the_trial() {
+    local disk
+    [[ $1 == cut && $SCENARIO == *-tryboot ]] || fail "the move was not taken up again"
+    for disk in wreck/{card,drive}.img; do
+        extract_root "$disk" replayed
+        e2fsck -fp replayed >fsck.log 2>&1 || [ $? = 1 ]
+        debugfs -R 'cat /var/lib/bootshift/migration.json' replayed 2>/dev/null | jq -e .expects_drive >/dev/null ||
+            fail "the move was not taken up again, though $disk shows an unfinished catch-up"
+    done
+    assert_contains "$(read_file card.img 2 /var/lib/bootshift/message)" 'the board did not start from the drive'
+    echo 'the cut came after the catch-up'
+}
+
 # campaign_trial FAULT lines|requests NUMBER SEED
 campaign_trial() {
     local victim=drive action fired
@@ -223,7 +238,7 @@ campaign_trial() {
     campaign_save wreck
     [ "$1" != cut ] || rm -f mailbox/8*
     assert_board_goes_on
-    [[ $SCENARIO != catch-up-* || $STARTED == drive ]] || fail "the move was not taken up again"
+    [[ $SCENARIO != catch-up-* || $STARTED == drive ]] || assert_cut_ended_the_trial "$1"
     campaign_restore wreck
     run_again
     assert_something_boots
