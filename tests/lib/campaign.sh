@@ -119,12 +119,16 @@ campaign_run() {
     wait $! 2>/dev/null || STATUS=$?
 }
 
-# After a power cut the kernel replays the journal, and the boot runs fsck: do the same, on a copy.
-assert_root_intact() {
+# After a power cut the kernel replays the journal, and the boot runs fsck: do the same, on the copy `replayed`.
+extract_replayed_root() {
     local status=0
     extract_root "$1" replayed
     e2fsck -fp replayed >fsck.log 2>&1 || status=$?
     [ "$status" -le 1 ] || fail "the root of $1 is damaged: $(cat fsck.log)"
+}
+
+assert_root_intact() {
+    extract_replayed_root "$1"
     # A drive that waits for its catch-up is older, and the boot shows that it does not start.
     [[ $SCENARIO != catch-up-* || $1 == card.img ]] || return 0
     debugfs -R 'cat /payload' replayed 2>/dev/null | cmp - payload
@@ -195,8 +199,7 @@ assert_cut_ended_the_trial() {
     local disk
     [[ $1 == cut && $SCENARIO == *-tryboot ]] || fail "the move was not taken up again"
     for disk in wreck/{card,drive}.img; do
-        extract_root "$disk" replayed
-        e2fsck -fp replayed >fsck.log 2>&1 || [ $? = 1 ]
+        extract_replayed_root "$disk"
         debugfs -R 'cat /var/lib/bootshift/migration.json' replayed 2>/dev/null | jq -e .expects_drive >/dev/null ||
             fail "the move was not taken up again, though $disk shows an unfinished catch-up"
     done
