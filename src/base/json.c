@@ -133,7 +133,16 @@ void json_release(json_object **object)
 void json_print(json_object *object, struct text *out)
 {
     int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    text_format(out, "%s\n", json_object_to_json_string_ext(object, style));
+    /* json-c escapes the control characters below the space, and leaves the others. */
+    for (const char *at = json_object_to_json_string_ext(object, style); *at;) {
+        unsigned control = control_character(at);
+        if (control > ' ')
+            text_format(out, "\\u%04x", control);
+        else
+            text_add(out, at, 1);
+        at += control > ' ' ? utf8_length(at) : 1;
+    }
+    text_add_string(out, "\n");
 }
 
 json_object *stored_new(const char *format, unsigned version)

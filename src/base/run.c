@@ -166,6 +166,8 @@ static int collect(const struct run *request, int output, int errors, struct tex
 static int judge(const struct run *request, int outcome, struct text *words)
 {
     text_add(words, "", 0);
+    for (char *at = words->data; (at = strchr(at, '\n'));)
+        *at = ' ';
     const char *said = trim(words->data), *colon = *said ? ": " : "";
     if (WIFSIGNALED(outcome))
         return fail("%s was killed by signal %d%s%s", request->argv[0], WTERMSIG(outcome), colon, said);

@@ -67,16 +67,25 @@ size_t utf8_length(const char *string)
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+unsigned control_character(const char *string)
+{
+    const unsigned char *bytes = (const unsigned char *)string;
+    size_t length = utf8_length(string);
+    unsigned point = length == 1   ? bytes[0]
+                     : length == 2 ? (bytes[0] & 0x1fU) << 6 | (bytes[1] & 0x3fU)
+                     : length == 3 ? (bytes[0] & 0x0fU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU)
+                                   : 0;
+    bool breaks_or_reverses = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) || breaks_or_reverses ? point : 0;
+}
+
 void text_add_printable(struct text *text, const char *string)
 {
     text_extend(text, 0);
     while (*string) {
-        const unsigned char *bytes = (const unsigned char *)string;
         size_t length = utf8_length(string);
-        bool control = (bytes[0] < 0x20 && bytes[0] != '\n') || bytes[0] == 0x7f ||
-                       (bytes[0] == 0xc2 && bytes[1] < 0xa0);
-        if (length == 0 || control) {
-            text_format(text, "\\x%02x", bytes[0]);
+        if (length == 0 || control_character(string)) {
+            text_format(text, "\\x%02x", (unsigned char)*string);
             length = 1;
         } else {
             text_add(text, string, length);

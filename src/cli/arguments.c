@@ -227,12 +227,12 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
             say("bootshift %s", BOOTSHIFT_VERSION);
         return 1;
     }
-    if (!call->command)
-        return with_remedy(
-            bad_usage("no command given"),
-            "bootshift moves this board's Linux from its SD card to a faster drive. As root, run:\n"
-            "  bootshift status     to see the board and its drives; changes nothing\n"
-            "  bootshift migrate    to pick a drive and move; asks before it writes");
+    if (!call->command) {
+        tell("", "bootshift moves this board's Linux from its SD card to a faster drive. As root, run:");
+        tell("", "  bootshift status     to see the board and its drives; changes nothing");
+        tell("", "  bootshift migrate    to pick a drive and move; asks before it writes");
+        return with_remedy(bad_usage("no command given"), "Start with 'sudo bootshift status'.");
+    }
     TRY(apply_common_options(call));
     return check_operands(call);
 }

@@ -33,8 +33,9 @@ int choose_drive(struct invocation *call, const char *source)
         strings_format(&nodes, "/dev/%s", drive->name);
         AUTO_FREE char *content = describe_content(drive);
         AUTO_FREE char *lead = xformat("%3zu  ", nodes.count);
-        tell(lead, "/dev/%s, %s%s%s\n%s", drive->name, drive->model, *drive->model ? ", " : "",
-             format_size(drive->size).text, content);
+        tell(lead, "/dev/%s, %s%s%s", drive->name, drive->model, *drive->model ? ", " : "",
+             format_size(drive->size).text);
+        tell("     ", "%s", content);
     }
     if (!nodes.count)
         return with_remedy(bad_usage("migrate needs TARGET, and no other drive is attached"),

@@ -14,21 +14,22 @@ static void show_options(const char *title, const struct option_spec *spec)
 void help_show(const struct command *command)
 {
     if (command) {
-        say("Usage: bootshift %s [options]%s%s\n", command->name, *command->operands ? " " : "",
+        say("Usage: bootshift %s [options]%s%s", command->name, *command->operands ? " " : "",
             command->operands);
-        say_folded("", "%s", command->summary);
+        say_folded("", "\n%s", command->summary);
         if (command->options)
             show_options("Options", command->options);
     } else {
-        say("Usage: bootshift COMMAND [options]\n");
-        say("Move a board's running Linux from its SD card to an SSD or NVMe drive.\n\nCommands:");
+        say("Usage: bootshift COMMAND [options]");
+        say("\nMove a board's running Linux from its SD card to an SSD or NVMe drive.");
+        say("\nCommands:");
         for (size_t i = 0; commands[i]; i++) {
             AUTO_FREE char *lead = xformat("  %-10s", commands[i]->name);
             say_folded(lead, "%s", commands[i]->summary);
         }
     }
     show_options("Options of every command", common_options);
-    say("\nExit status: 0 done, 1 failed, 2 usage, 3 refused with nothing written,\n4 a check found a "
-        "fault.");
+    say("\nExit status: 0 done, 1 failed, 2 usage, 3 refused with nothing written,");
+    say("4 a check found a fault.");
     say("See %sbootshift(8).", command ? "" : "'bootshift COMMAND --help' and ");
 }

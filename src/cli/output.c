@@ -39,56 +39,61 @@ unsigned output_width(void)
     return known ? window.ws_col : 80;
 }
 
-static void put_line(FILE *stream, const char *line)
+/* Folds only on a terminal, and not without a `lead`: in a log or a pipe, one message stays one line. */
+static void put_folded(FILE *stream, const char *lead, const char *line)
 {
     AUTO(text_free) struct text safe = {0};
-    text_add_printable(&safe, line);
-    text_add_string(&safe, "\n");
-    if (stream)
-        put(stream, safe.data, safe.size);
-}
-
-/* Only a terminal gets folded lines: in a log or a pipe, one message stays one line. */
-static void put_folded(FILE *stream, const char *lead, const char *rest)
-{
     AUTO(text_free) struct text folded = {0};
-    size_t indent = strlen(lead), column = indent;
-    size_t width = stream && isatty(fileno(stream)) ? output_width() - 1 : SIZE_MAX;
-    text_add_string(&folded, lead);
-    while (*rest) {
-        size_t spaces = strspn(rest, " "), length = spaces + strcspn(rest + spaces, " \n");
-        if (*rest == '\n' || (spaces && column > indent && column + length > width)) {
+    if (!stream)
+        return;
+    text_add_printable(&safe, line);
+    text_add_printable(&folded, lead ? lead : "");
+    size_t indent = folded.size, column = indent;
+    size_t width = lead && isatty(fileno(stream)) ? output_width() - 1 : SIZE_MAX;
+    for (const char *rest = safe.data; *rest;) {
+        size_t spaces = strspn(rest, " "), length = spaces + strcspn(rest + spaces, " ");
+        if (spaces && column > indent && column + length > width) {
             text_format(&folded, "\n%*s", (int)indent, "");
             column = indent;
-            rest += spaces ? spaces : 1;
+            rest += spaces;
             continue;
         }
         text_add(&folded, rest, length);
         column += length;
         rest += length;
     }
-    put_line(stream, folded.data);
+    text_add_string(&folded, "\n");
+    put(stream, folded.data, folded.size);
+}
+
+/* `line` was made from `format`, whose leading newlines are the only ones known to be the program's own. */
+static void put_formatted(FILE *stream, const char *lead, const char *format, const char *line)
+{
+    size_t blank_lines = strspn(format, "\n");
+    if (stream && blank_lines)
+        put(stream, format, blank_lines);
+    put_folded(stream, lead, line + blank_lines);
 }
 
 void say(const char *format, ...)
 {
     AUTO(text_free) struct text line = {0};
     TEXT_ADD_ARGUMENTS(&line, format);
-    put_line(result_stream(), line.data);
+    put_formatted(result_stream(), NULL, format, line.data);
 }
 
 void say_folded(const char *lead, const char *format, ...)
 {
     AUTO(text_free) struct text line = {0};
     TEXT_ADD_ARGUMENTS(&line, format);
-    put_folded(result_stream(), lead, line.data);
+    put_formatted(result_stream(), lead, format, line.data);
 }
 
 void tell(const char *lead, const char *format, ...)
 {
     AUTO(text_free) struct text line = {0};
     TEXT_ADD_ARGUMENTS(&line, format);
-    put_folded(stderr, lead, line.data);
+    put_formatted(stderr, lead, format, line.data);
 }
 
 void say_verbatim(const struct text *document)
@@ -150,11 +155,13 @@ void show_notes(const struct invocation *call)
 
     for (; shown < call->notes.count; shown++) {
         const struct note *note = &call->notes.items[shown];
-        AUTO_FREE char *line =
-            xformat("%s%s%s", note->text, note->remedy ? "\n" : "", note->remedy ? note->remedy : "");
+        AUTO_FREE char *indent = xformat("%*s", (int)strlen(leads[note->level]), "");
         FILE *stream = result_stream();
-        put_folded(!stream && note->level == NOTE_FAULT && !output_mode.json ? stderr : stream,
-                   leads[note->level], line);
+        if (!stream && note->level == NOTE_FAULT && !output_mode.json)
+            stream = stderr;
+        put_folded(stream, leads[note->level], note->text);
+        if (note->remedy)
+            put_folded(stream, indent, note->remedy);
     }
 }
 

@@ -1,4 +1,7 @@
-/* Everything that reaches the terminal. Control characters in users' text are escaped here. */
+/*
+ * Everything that reaches the terminal. Control characters are escaped here, and so is any newline but
+ * those that a format starts with.
+ */
 #pragma once
 
 #include "cli/command.h"

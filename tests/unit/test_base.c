@@ -99,6 +99,10 @@ static void users_text_stays_text(void **state)
     AUTO(json_release) json_object *document = json_object_new_object();
     json_set_string(document, "label", "a\"\xff");
     assert_string_equal(json_get_string(document, "label"), "a\"\\xff");
+    AUTO(text_free) struct text printed = {0};
+    json_set_string(document, "label", "\n\x7f\xc2\x9b\xe2\x80\xa8");
+    json_print(document, &printed);
+    assert_string_equal(printed.data, "{\n  \"label\": \"\\n\\u007f\\u009b\\u2028\"\n}\n");
 }
 
 static int parse_stored(const char *json)

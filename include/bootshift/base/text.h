@@ -25,8 +25,13 @@ void text_vformat(struct text *text, const char *format, va_list arguments)
         text_vformat(text, format, arguments_);                                                              \
         va_end(arguments_);                                                                                  \
     } while (0)
-/* Adds valid UTF-8 only. Control characters other than newline, and invalid bytes, become \xNN. */
+/*
+ * For all text that leaves the program. It adds one line of valid UTF-8: invalid bytes and control
+ * characters, newlines too, become \xNN. Doing it twice changes nothing.
+ */
 void text_add_printable(struct text *text, const char *string);
+/* The code point at the start of `string`, if a terminal would act on it instead of showing it; else 0. */
+unsigned control_character(const char *string);
 /* The length of the valid UTF-8 character at the start of `string`, or 0. */
 size_t utf8_length(const char *string);
 const char *text_string(const struct text *text); /* never NULL */

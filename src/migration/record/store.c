@@ -18,11 +18,13 @@ static const char *role_of(const struct state *state, enum side side)
 int store_write(const struct system_disk *disk, const struct record *record, enum side side)
 {
     AUTO(text_free) struct text document = {0};
+    AUTO(text_free) struct text words = {0};
     AUTO(text_free) struct text message = {0};
     const char *role = role_of(&record->state, side);
     record_print(record, side, &document);
+    bool is_news = explain_record(record, side, &words) || side == SIDE_DRIVE;
     text_add_string(&message, "bootshift: ");
-    bool is_news = explain_record(record, side, &message) || side == SIDE_DRIVE;
+    text_add_printable(&message, text_string(&words));
     text_add_string(&message, "\n");
     TRY(system_disk_change(disk, EDIT_WRITE, RECORD_PATH, document.data));
     TRY(system_disk_change(disk, role ? EDIT_WRITE : EDIT_REMOVE, ROLE_PATH, role));
