@@ -190,8 +190,6 @@ int follower_serve(const struct medium *disk, const struct table *table, int (*r
         return fail_errno("cannot listen at %s", address.sun_path);
     int status = ready ? ready(context) : 0;
     if (status >= 0)
-        status = private_mounts_let_go();
-    if (status >= 0)
         status = serve(&follower, listener);
     unlink(address.sun_path);
     return status;

@@ -17,7 +17,7 @@ int source_access_open(const struct medium *source, const struct partition *part
                        struct source_access *out)
 {
     *out = (struct source_access){.device = MEDIUM_CLOSED, .site = site_of(source, partition)};
-    if (!TRY(partition_mount_find(source, partition, &out->mounted)))
+    if (!TRY(partition_mount_find_or_claim(source, partition, &out->mounted, &out->claim)))
         return 0;
     /* Only the device under the mount is sure to show what the filesystem has written. */
     out->mount = &out->mounted.items[0];
@@ -31,6 +31,7 @@ void source_access_close(struct source_access *access)
     if (access->device.path)
         medium_close(&access->device);
     users_free(&access->mounted);
+    range_claim_release(&access->claim);
 }
 
 /* A number that changes whenever the partition is written to, after flushing what waits to be. */

@@ -5,6 +5,7 @@
 #include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/range_claim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +56,11 @@ int claim_share(const struct medium *medium, bool will_edit)
 {
     if (will_edit)
         TRY(claim_check_sysroot(medium));
-    return lock_against_bootshift(medium, will_edit ? F_WRLCK : F_RDLCK);
+    TRY(lock_against_bootshift(medium, will_edit ? F_WRLCK : F_RDLCK));
+    /* The running system may need a partition of its own disk at any time, as with an automounted /boot. */
+    if (will_edit && !place_holds_path(&medium->place, medium->size, "/"))
+        range_claims_keep(medium);
+    return 0;
 }
 
 /* Returns 1 where the only obstacle is one that may go by itself, with the refusal set. */
@@ -82,7 +87,7 @@ static int check_users(const struct medium *medium, dev_t own_device)
             error_set_remedy("Detach it: sudo losetup -d %s", user->node);
             return 1;
         }
-    if (!own_device || medium->writable)
+    if (!own_device || medium->writable || range_claims_overlap(&medium->place, medium->size))
         return 0;
     /* The kernel also knows of mounts in other namespaces. */
     AUTO_FREE char *link = xformat("/proc/self/fd/%d", medium->fd);
@@ -150,6 +155,7 @@ int claim_take(struct medium *medium)
 {
     TRY(medium->fd < 0 ? create_image(medium) : check_same_disk(medium));
     TRY(lock_against_bootshift(medium, F_WRLCK));
+    range_claims_yield(&medium->place, medium->size);
     TRY(claim_check(medium));
     AUTO_CLOSE int fd =
         medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (medium->is_image ? 0 : O_EXCL));

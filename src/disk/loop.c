@@ -1,16 +1,29 @@
 #include "bootshift/disk/loop.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #define ATTEMPTS 500 /* another program may take the free number first */
+#define DETACH_SECONDS 30
+
+/* An open sysfs file of each loop device that we closed while somebody else, such as udev, had it open. */
+static struct {
+    int *items;
+    size_t count;
+} lingering;
+
+static pthread_mutex_t lingering_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Kernels before 5.8 need three steps. */
 static int configure_in_steps(int fd, const struct loop_config *config)
@@ -50,6 +63,8 @@ int loop_require(void)
 static int attach(const struct medium *medium, uint64_t start, uint64_t size, bool writable, bool locked,
                   struct loop *out)
 {
+    AUTO(range_claim_release) struct range_claim claim = {0};
+    TRY(range_claim_take(medium, start, size, writable, &claim));
     int access = writable ? O_RDWR : O_RDONLY;
     /* An image is coherent through its page cache, and its direct I/O may not go down to one sector. */
     AUTO_CLOSE int backing = TRY(medium_reopen(medium, access | (medium->is_image ? 0 : O_DIRECT)));
@@ -63,7 +78,7 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
                              (medium->is_image ? 0U : LO_FLAGS_DIRECT_IO)},
     };
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        struct loop loop;
+        struct loop loop = {.claim = claim};
         int number = ioctl(control, LOOP_CTL_GET_FREE);
         if (number < 0)
             break;
@@ -75,6 +90,7 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
             if (writable)
                 writing_begins();
             *out = loop;
+            claim = (struct range_claim){0};
             return 0;
         }
         close_descriptor(&loop.fd);
@@ -101,7 +117,46 @@ int loop_flush(const struct loop *loop)
     return fsync(loop->fd) < 0 ? fail_errno("cannot flush the writes through %s", loop->node) : 0;
 }
 
+/* The file goes with the attachment, even if the device is attached again at once. */
+static bool is_attached(int sysfs_file)
+{
+    char first;
+    return pread(sysfs_file, &first, 1, 0) > 0;
+}
+
+/* `mount -o loop` reuses a device that is still attached, and turns read-only if that one is. */
+static void await_lingering(void)
+{
+    double since = monotonic_seconds();
+    FOR_EACH (sysfs_file, &lingering)
+        while (is_attached(*sysfs_file) && monotonic_seconds() - since < DETACH_SECONDS)
+            usleep(2000);
+}
+
+static void note_lingering(int sysfs_file)
+{
+    pthread_mutex_lock(&lingering_lock);
+    if (!lingering.items)
+        atexit(await_lingering);
+    size_t left = 0;
+    FOR_EACH (earlier, &lingering)
+        if (is_attached(*earlier))
+            lingering.items[left++] = *earlier;
+        else
+            close_descriptor(earlier);
+    lingering.count = left;
+    *LIST_APPEND(&lingering) = sysfs_file;
+    pthread_mutex_unlock(&lingering_lock);
+}
+
 void loop_close(struct loop *loop)
 {
+    if (loop->fd < 0)
+        return;
+    AUTO_FREE char *path = xformat("/sys/block/%s/loop/offset", path_name(loop->node));
+    AUTO_CLOSE int sysfs_file = open(path, O_RDONLY | O_CLOEXEC);
     close_descriptor(&loop->fd);
+    if (is_attached(sysfs_file))
+        note_lingering(take_descriptor(&sysfs_file));
+    range_claim_release(&loop->claim);
 }

@@ -2,55 +2,33 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/base/units.h"
+#include "fs/namespace.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libmount/libmount.h>
-#include <sched.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define PRIVATE_DIR RUNTIME_DIR "/private"
+#define OPEN_ATTEMPTS 5 /* of a partition that others keep mounting and unmounting */
+#define UNMOUNT_ATTEMPTS 100
+#define BUSY_SECONDS 3
 
-static int enter_namespace(void)
-{
-    static bool entered;
-    if (entered)
-        return 0;
-    TRY(require_root("look into a disk's filesystems"));
-    TRY(directory_make(PRIVATE_DIR, 0700));
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
-        mount("bootshift", PRIVATE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0)
-        return fail_errno("cannot make a private mount namespace");
-    entered = true;
-    return 0;
-}
+/* The running system's mounts that we have a private mount of, each under our own path. */
+static struct users shared_mounts;
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 
 int scratch_directory(char **path)
 {
     static unsigned made;
-    TRY(enter_namespace());
+    TRY(namespace_enter());
     *path = xformat(PRIVATE_DIR "/%u", made++);
     return directory_make(*path, 0700);
-}
-
-int private_mounts_let_go(void)
-{
-    TRY(enter_namespace());
-    struct libmnt_table *mounts = mnt_new_table_from_file("/proc/self/mountinfo");
-    struct libmnt_iter *cursor = mnt_new_iter(MNT_ITER_BACKWARD);
-    for (struct libmnt_fs *each; mounts && mnt_table_next_fs(mounts, cursor, &each) == 0;) {
-        AUTO_FREE char *inside = xformat("%s/", mnt_fs_get_target(each));
-        if (!mnt_fs_is_pseudofs(each) && !streq(inside, "//") && !starts_with(PRIVATE_DIR "/", inside))
-            umount2(mnt_fs_get_target(each), MNT_DETACH | UMOUNT_NOFOLLOW);
-    }
-    mnt_free_iter(cursor);
-    mnt_unref_table(mounts);
-    return 0;
 }
 
 static bool is_exactly(const struct user *user, const struct medium *medium,
@@ -73,25 +51,66 @@ static bool is_claimed(const struct user *user)
     if (user->is_loop && kernel_read_number(&read_only, "/sys/block/%s/ro", path_name(user->node)) &&
         read_only)
         return false;
+    if (range_claim_exists(user->device))
+        return false;
     AUTO_CLOSE int fd = open(user->node, O_RDONLY | O_EXCL | O_CLOEXEC);
     return fd < 0 && errno == EBUSY;
 }
 
-int partition_mount_find(const struct medium *medium, const struct partition *partition, struct users *out)
+/* A filesystem that its owner has unmounted lives on in our mount of it, and must not get a second one. */
+static void take_over_shared_mount(struct user *user)
 {
-    if (medium->writable)
-        return 0; /* the claim has ruled it out */
+    pthread_mutex_lock(&shared_lock);
+    FOR_EACH (shared, &shared_mounts)
+        if (shared->device == user->device && !user->mount_point) {
+            *user = *shared;
+            user->mount_point = xstrdup(shared->mount_point);
+            user->options = xstrdup(shared->options);
+        }
+    pthread_mutex_unlock(&shared_lock);
+}
+
+static void remember_shared_mount(const struct user *user, const char *path)
+{
+    pthread_mutex_lock(&shared_lock);
+    struct user *shared = LIST_APPEND(&shared_mounts);
+    *shared = *user;
+    shared->mount_point = xstrdup(path);
+    shared->options = xstrdup(user->options);
+    shared->mounts_top = true;
+    pthread_mutex_unlock(&shared_lock);
+}
+
+static void forget_shared_mount(const char *path)
+{
+    pthread_mutex_lock(&shared_lock);
+    FOR_EACH (shared, &shared_mounts)
+        if (streq(shared->mount_point, path)) {
+            free(shared->mount_point);
+            free(shared->options);
+            *shared = shared_mounts.items[--shared_mounts.count];
+            break;
+        }
+    pthread_mutex_unlock(&shared_lock);
+}
+
+static int find_mount(const struct medium *medium, const struct partition *partition, struct users *out,
+                      bool *is_busy)
+{
     AUTO(users_free) struct users users = {0};
     TRY(list_users(medium, partition, &users));
     struct user *best = NULL;
     FOR_EACH (user, &users) {
         if (!is_exactly(user, medium, partition))
             continue;
-        if (!user->mount_point && !user->is_swap && !user->is_ours && !*user->holder && is_claimed(user) &&
-            (usleep(500000), is_claimed(user)))
+        if (!user->mount_point && !user->is_swap && !user->is_ours && !*user->holder && is_claimed(user)) {
+            *is_busy = true;
             return with_remedy(
                 refuse("%s is in use, but not mounted here", user->node),
                 "Stop the program or container that has it, or run bootshift where it is mounted.");
+        }
+        if (!user->mount_point && user->is_ours)
+            take_over_shared_mount(user);
         if (user->mount_point && best && best->writable && user->writable)
             return refuse("partition %u of %s is mounted twice, through %s and %s", partition->number,
                           medium->path, best->node, user->node);
@@ -105,6 +124,32 @@ int partition_mount_find(const struct medium *medium, const struct partition *pa
     return 1;
 }
 
+int partition_mount_find(const struct medium *medium, const struct partition *partition, struct users *out)
+{
+    if (medium->writable)
+        return 0; /* the claim has ruled it out */
+    /* A device is busy a moment before its mount is listed, and for a while after it no longer is. */
+    for (double since = monotonic_seconds();; usleep(50000)) {
+        bool is_busy = false;
+        int found = find_mount(medium, partition, out, &is_busy);
+        if (!is_busy || monotonic_seconds() - since > BUSY_SECONDS)
+            return found;
+    }
+}
+
+int partition_mount_find_or_claim(const struct medium *medium, const struct partition *partition,
+                                  struct users *out, struct range_claim *claim)
+{
+    if (TRY(partition_mount_find(medium, partition, out)))
+        return 1;
+    TRY(range_claim_take(medium, partition->start, partition->size, false, claim));
+    /* A mount may have come in between. None can from now on. */
+    int found = partition_mount_find(medium, partition, out);
+    if (found)
+        range_claim_release(claim);
+    return found;
+}
+
 static const char *options_for(const char *type, bool writable)
 {
     if (streq(type, "ext4") || streq(type, "ext3"))
@@ -116,23 +161,48 @@ static const char *options_for(const char *type, bool writable)
     return streq(type, "f2fs") && !writable ? "norecovery" : "";
 }
 
+/*
+ * A bind mount gets a copy of whatever is later mounted in the original. Making it private stops that, and
+ * binding it once more leaves behind what came in the moment before.
+ */
+static int bind_alone(const char *mount_point, const char *path)
+{
+    AUTO_FREE char *first = xformat("%s.first", path);
+    if ((mkdir(first, 0700) < 0 && errno != EEXIST) || mount(mount_point, first, NULL, MS_BIND, NULL) < 0)
+        return -1;
+    int result =
+        mount(NULL, first, NULL, MS_PRIVATE, NULL) < 0 ? -1 : mount(first, path, NULL, MS_BIND, NULL);
+    int saved = errno;
+    while (umount2(first, MNT_DETACH) == 0) {
+    }
+    errno = saved;
+    return result;
+}
+
+/* Returns 1, 0 if its owner has just unmounted it, or -1 with errno set. */
 static int share_mount(const struct user *user, const char *type, struct private_mount *own)
 {
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME;
     /* Mounting the device again reaches the same superblock, also where only a part of it is mounted. */
-    if (user->mounts_top ? mount(user->mount_point, own->path, NULL, MS_BIND, NULL) < 0
+    if (user->mounts_top ? bind_alone(user->mount_point, own->path) < 0
                          : mount(user->node, own->path, type, user->writable ? 0 : MS_RDONLY,
                                  streq(type, "btrfs") ? "subvolid=5" : NULL) < 0)
-        return -1;
+        return errno == ENOENT ? 0 : -1;
+    if (!place_holds_path(&user->place, user->size, own->path))
+        return umount(own->path); /* that was the directory beneath */
     if (own->writable && !user->writable) {
         if (mount(NULL, own->path, NULL, MS_REMOUNT, NULL) < 0)
             return -1;
         own->was_read_only = true;
     }
-    return mount(NULL, own->path, NULL, MS_REMOUNT | MS_BIND | flags | (own->writable ? 0 : MS_RDONLY), NULL);
+    flags |= own->writable ? 0 : MS_RDONLY;
+    return mount(NULL, own->path, NULL, MS_REMOUNT | MS_BIND | flags, NULL) < 0 ? -1 : 1;
 }
 
-/* btrfs must not see one filesystem under two names, so it gets the kernel's partition where there is one. */
+/*
+ * btrfs must not see one filesystem under two names at once, so readers, of whom there may be several, get
+ * the kernel's partition. A writer is alone, and gets a loop device, which lets it claim the partition.
+ */
 static int choose_node(const struct medium *medium, const struct partition *partition,
                        struct private_mount *own)
 {
@@ -140,7 +210,9 @@ static int choose_node(const struct medium *medium, const struct partition *part
     if (streq(partition->fs.type, "btrfs") && !medium->writable)
         TRY(list_users(medium, partition, &users));
     FOR_EACH (user, &users)
-        if (is_exactly(user, medium, partition) && (!user->is_loop || user->is_ours)) {
+        if (is_exactly(user, medium, partition) && (user->is_ours || (!user->is_loop && !own->writable))) {
+            if (!user->is_ours)
+                range_claims_yield(&user->place, user->size);
             COPY_STRING(own->node, user->node);
             return 0;
         }
@@ -149,27 +221,38 @@ static int choose_node(const struct medium *medium, const struct partition *part
     return 0;
 }
 
+static int mount_afresh(const char *type, const char *options, const struct private_mount *own)
+{
+    AUTO_FREE char *data = xformat("%s%s%s", options_for(type, own->writable), options && *options ? "," : "",
+                                   options ? options : "");
+    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME | (own->writable ? 0 : MS_RDONLY);
+    int result = mount(own->node, own->path, type, flags, data);
+    if (result < 0 && errno == EINVAL && streq(type, "btrfs") && !own->writable)
+        result = mount(own->node, own->path, type, flags, "subvolid=5,nologreplay"); /* before Linux 5.9 */
+    return result < 0 ? -1 : 1;
+}
+
 int private_mount_open(const struct medium *medium, const struct partition *partition, bool writable,
                        const char *options, struct private_mount *out)
 {
     AUTO(private_mount_release) struct private_mount own = {.loop = LOOP_CLOSED, .writable = writable};
-    AUTO(users_free) struct users mounted = {0};
+    AUTO(range_claim_release) struct range_claim claim = {0};
     const char *type = partition->fs.type;
     TRY(scratch_directory(&own.path));
-    int result;
-    if (TRY(partition_mount_find(medium, partition, &mounted))) {
-        COPY_STRING(own.node, mounted.items[0].node);
-        result = share_mount(&mounted.items[0], type, &own);
-    } else {
-
-        AUTO_FREE char *data = xformat("%s%s%s", options_for(type, writable), options && *options ? "," : "",
-                                       options ? options : "");
-        unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME | (writable ? 0 : MS_RDONLY);
-        TRY(choose_node(medium, partition, &own));
-        result = mount(own.node, own.path, type, flags, data);
-        if (result < 0 && errno == EINVAL && streq(type, "btrfs") && !writable)
-            result = mount(own.node, own.path, type, flags,
-                           "subvolid=5,nologreplay"); /* its name before Linux 5.9 */
+    int result = 0;
+    for (int attempt = 0; result == 0; attempt++) {
+        AUTO(users_free) struct users mounted = {0};
+        if (attempt == OPEN_ATTEMPTS)
+            return fail("partition %u of %s keeps being mounted and unmounted", partition->number,
+                        medium->path);
+        if (TRY(partition_mount_find_or_claim(medium, partition, &mounted, &claim))) {
+            COPY_STRING(own.node, mounted.items[0].node);
+            if ((result = share_mount(&mounted.items[0], type, &own)) > 0)
+                remember_shared_mount(&mounted.items[0], own.path);
+        } else {
+            TRY(choose_node(medium, partition, &own));
+            result = mount_afresh(type, options, &own);
+        }
     }
     if (result < 0 && errno == ENODEV)
         return fail("this kernel has no %s, which partition %u of %s holds", type, partition->number,
@@ -191,14 +274,26 @@ int private_mount_flush(const struct private_mount *own)
     return fd < 0 || syncfs(fd) < 0 ? fail_errno("cannot flush a filesystem") : 0;
 }
 
+/* A program that looks into every process, as lsof does, keeps it busy for a moment. */
+static int unmount_patiently(const char *path)
+{
+    for (int attempt = 0; umount(path) < 0; attempt++) {
+        if (errno != EBUSY || attempt == UNMOUNT_ATTEMPTS)
+            return -1;
+        usleep(20000);
+    }
+    return 0;
+}
+
 int private_mount_close(struct private_mount *own)
 {
     if (!own->path)
         return 0;
+    forget_shared_mount(own->path);
     int status = own->writable ? private_mount_flush(own) : 0;
     if (own->was_read_only && mount(NULL, own->path, NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0 && status == 0)
         status = fail_errno("cannot make a filesystem read-only again");
-    if (umount(own->path) < 0) {
+    if (unmount_patiently(own->path) < 0) {
         if (status == 0)
             status = fail_errno("cannot unmount a filesystem");
         umount2(own->path, MNT_DETACH);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/copy/pump.h"
+#include "bootshift/disk/range_claim.h"
 #include "bootshift/fs/stamp.h"
 
 /* In rising order of what the user should know about. */
@@ -83,6 +84,7 @@ int copy_files_inspect(const char *top, const char *disk, const struct strings *
 struct source_access {
     struct users mounted;
     const struct user *mount; /* NULL if it is not */
+    struct range_claim claim; /* then it stays so */
     struct medium device;
     struct site site;
 };

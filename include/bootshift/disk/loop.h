@@ -1,11 +1,15 @@
-/* Loop devices that the kernel removes when their last user goes, even after SIGKILL. */
+/*
+ * Loop devices that the kernel removes when their last user goes, even after SIGKILL. Each claims its
+ * part of the disk while it is open, and the process does not exit before they have gone.
+ */
 #pragma once
 
-#include "bootshift/disk/medium.h"
+#include "bootshift/disk/range_claim.h"
 
 struct loop {
     int fd;
     char node[32];
+    struct range_claim claim;
 };
 
 #define LOOP_CLOSED ((struct loop){.fd = -1})

@@ -7,16 +7,16 @@
 /* A new directory in memory that no other process sees. */
 int scratch_directory(char **path);
 
-/* For a process that stays: its namespace would keep filesystems mounted that others have unmounted. */
-int private_mounts_let_go(void);
-
 /*
  * How the running system has this partition mounted. Returns 1 and one user, or 0 if it is not mounted.
  * Refuses one that is held in a way that cannot be followed.
  */
 int partition_mount_find(const struct medium *medium, const struct partition *partition, struct users *out);
+/* The same, and a partition that is not mounted stays so until the claim is released. */
+int partition_mount_find_or_claim(const struct medium *medium, const struct partition *partition,
+                                  struct users *out, struct range_claim *claim);
 
-/* A filesystem's top, with nothing mounted over any part of it. */
+/* A filesystem's top, with nothing mounted over any part of it, now or later. */
 struct private_mount {
     char *path;
     char node[48];    /* the device that is mounted */
