@@ -120,6 +120,32 @@ test_one_shot_order_and_rollback_before_the_reboot() {
     assert_lacks "$(read_file "$drive" 1 /cmdline.txt)" panic=10
 }
 
+# pi_5_that_leaves_unanswered TAG...
+pi_5_that_leaves_unanswered() {
+    # shellcheck disable=SC2317 # make_distro calls it
+    tweak_tree() { echo dtparam=pciex1 >>tree/boot/config.txt; }
+    set_up rpi5 raspios_bookworm add_nvme_drive
+    start_from "$card"
+    echo PCIE_PROBE=1 >>"$(eeprom_settings)"
+    mkdir -p mailbox
+    printf '%s\n' "$@" >mailbox/unanswered
+}
+
+test_tryboot_is_planned_where_the_one_shot_order_gets_no_answer() {
+    pi_5_that_leaves_unanswered 0x0003008b 0x0003808b
+    expect 0 on_board migrate -nJ --no-bench --from "$card" "$drive"
+    assert_json '.switch.trial == "tryboot"'
+    migrate
+    assert_equal "$(armed_tryboot) $(armed_order)" "1 0x0"
+}
+
+test_a_one_shot_order_that_reads_back_is_armed() {
+    pi_5_that_leaves_unanswered 0x0003808b
+    migrate
+    assert_json '.switch.trial == "one-shot-order"'
+    assert_equal "$(armed_tryboot) $(armed_order)" "0 0xf16"
+}
+
 test_the_plan_says_where_no_trial_is_possible() {
     set_up rpi4 raspios_bullseye
     expect 0 on_board migrate -n --no-bench --from "$card" "$drive"

@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SET_REBOOT_ORDER 0x0003808bu
 #define CAPABLE_OF_TRYBOOT (1u << 3)
 
 static const char *const managed_keys[] = {"BOOT_ORDER", "PCIE_PROBE"};
@@ -334,16 +333,15 @@ static unsigned one_shots(const struct board *board)
     device_tree_number("chosen/bootloader/capabilities", &capabilities);
     if (!(capabilities & CAPABLE_OF_TRYBOOT) || !rpi_has_tryboot())
         return 0;
-    return ONE_SHOT_TRYBOOT | (since && eeprom_running_time() >= since ? ONE_SHOT_ORDER : 0);
+    bool has_order = since && eeprom_running_time() >= since && rpi_has_one_shot_order();
+    return ONE_SHOT_TRYBOOT | (has_order ? ONE_SHOT_ORDER : 0);
 }
 
 static int arm(const struct board *board, enum one_shot kind, const struct drive *target, bool armed)
 {
-    uint32_t answer;
     if (kind == ONE_SHOT_TRYBOOT)
         return rpi_set_tryboot(armed);
-    return rpi_mailbox(SET_REBOOT_ORDER, armed ? rpi_order_with_first(0, code_of(board, target)) : 0,
-                       &answer);
+    return rpi_set_one_shot_order(armed ? rpi_order_with_first(0, code_of(board, target)) : 0);
 }
 
 const struct boot_method method_rpi_eeprom = {

@@ -8,6 +8,8 @@
 
 #define GET_REBOOT_FLAGS 0x00030064u
 #define SET_REBOOT_FLAGS 0x00038064u
+#define GET_REBOOT_ORDER 0x0003008bu
+#define SET_REBOOT_ORDER 0x0003808bu
 #define TRYBOOT_FLAG 1u
 #define ANSWERED 0x80000000ul
 
@@ -18,7 +20,8 @@ enum {
     WORD_VALUE = 5,
 };
 
-int rpi_mailbox(uint32_t tag, uint32_t value, uint32_t *answer)
+/* Fails where the kernel or the firmware lacks the request. */
+static int ask(uint32_t tag, uint32_t value, uint32_t *answer)
 {
     if (access("/dev/vcio", F_OK) == 0)
         TRY(sysroot_forbids("talk to the real firmware"));
@@ -41,13 +44,29 @@ int rpi_mailbox(uint32_t tag, uint32_t value, uint32_t *answer)
 bool rpi_has_tryboot(void)
 {
     uint32_t flags;
-    return rpi_mailbox(GET_REBOOT_FLAGS, 0, &flags) == 0;
+    return ask(GET_REBOOT_FLAGS, 0, &flags) == 0;
 }
 
 int rpi_set_tryboot(bool armed)
 {
     uint32_t flags;
-    TRY(rpi_mailbox(SET_REBOOT_FLAGS, armed ? TRYBOOT_FLAG : 0, &flags));
-    TRY(rpi_mailbox(GET_REBOOT_FLAGS, 0, &flags));
+    TRY(ask(SET_REBOOT_FLAGS, armed ? TRYBOOT_FLAG : 0, &flags));
+    TRY(ask(GET_REBOOT_FLAGS, 0, &flags));
     return (flags & TRYBOOT_FLAG) == armed ? 0 : fail("the firmware did not take the tryboot flag");
+}
+
+bool rpi_has_one_shot_order(void)
+{
+    uint32_t order;
+    return ask(GET_REBOOT_ORDER, 0, &order) == 0;
+}
+
+int rpi_set_one_shot_order(uint32_t order)
+{
+    uint32_t stored;
+    if (ask(SET_REBOOT_ORDER, order, &stored) == 0)
+        return 0;
+    /* The firmware may have taken it without saying so. */
+    TRY(ask(GET_REBOOT_ORDER, 0, &stored));
+    return stored == order ? 0 : fail("the firmware did not take the boot order for the next reboot");
 }

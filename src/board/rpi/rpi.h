@@ -4,10 +4,11 @@
 #include "board/methods/method.h"
 #include "bootshift/system/tuning.h"
 
-/* The firmware's mailbox, through vcmailbox. Fails where the kernel or the firmware lacks the request. */
-int rpi_mailbox(uint32_t tag, uint32_t value, uint32_t *answer);
+/* The firmware's mailbox, through vcmailbox. Asking whether it has something changes nothing. */
 bool rpi_has_tryboot(void);
 int rpi_set_tryboot(bool armed);
+bool rpi_has_one_shot_order(void);
+int rpi_set_one_shot_order(uint32_t order); /* 0 calls it off */
 
 /* BOOT_ORDER: up to eight hexadecimal digits, tried from the right. */
 #define RPI_DEFAULT_ORDER 0xf41u
