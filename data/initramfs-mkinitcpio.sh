@@ -3,6 +3,19 @@
 # shellcheck source=data/initramfs-generic.sh
 . /bootshift/generic
 
-bootshift_use_root() { root=$1; }
+# Since version 39, the check of the root reads the last root= in its own copy of the command line.
+bootshift_use_root() {
+    root=$1
+    [ ! -f /tmp/cmdline ] || echo "root=$1" >>/tmp/cmdline
+}
+
+# It takes no notice of panic=, and every failure ends in this function.
+bootshift_reset_on_failure() {
+    launch_interactive_shell() {
+        sleep 10
+        reboot -f
+    }
+}
+
 run_earlyhook() { bootshift_run drivers; }
 run_hook() { bootshift_run root; }

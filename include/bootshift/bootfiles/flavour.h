@@ -22,7 +22,8 @@ struct initramfs_flavour {
                      const char *script, struct text *archive);
     /* Where the system lists the modules for its next initramfs, and what goes around each name there. */
     const char *module_list, *before_module, *after_module;
-    const char *reset_arguments; /* beside panic=, for a reset where the root does not come up */
+    /* Beside panic=, for a reset where the root does not come up. NULL if no argument brings one about. */
+    const char *reset_arguments;
 };
 
 /* NULL where it takes no hooks. */

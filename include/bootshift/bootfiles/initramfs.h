@@ -20,6 +20,7 @@ struct initramfs {
     bool is_readable;
     char kernel_version[80]; /* empty if it has no modules */
     struct strings modules;  /* as module_name() gives them; those of additions do not count */
+    struct text init;        /* the original /init, also a binary, unless it is a link or over 4 MiB */
     struct {
         struct initramfs_member *items;
         size_t count;

@@ -34,6 +34,8 @@ int chain_remove_early_switch(const struct boot_chain *chain, struct edits *edit
 
 /* Makes a boot by cmdline.txt end in a reset, not in an endless wait, where its root does not come up. */
 int chain_limit_wait(const struct boot_chain *chain, struct edits *edits);
+/* False where a known kind of initramfs would wait all the same. */
+bool chain_resets_by_arguments(const struct boot_chain *chain);
 
 /* Whether tryboot.txt is free for us: the system makes no use of it, and has one command line. */
 bool chain_can_tryboot(const struct boot_chain *chain);

@@ -50,7 +50,7 @@ void add_generic_hook(enum initramfs_hook hook, const char *name, const char *sc
 bool init_can_be_wrapped(const struct initramfs *initramfs)
 {
     const struct initramfs_member *init = initramfs_find_original(initramfs, "init");
-    return init && init->text.size && initramfs_has_tools(initramfs);
+    return init && (init->text.size || initramfs->init.size) && initramfs_has_tools(initramfs);
 }
 
 void wrap_init(const struct initramfs *initramfs, enum initramfs_hook hook, const char *name,
@@ -58,7 +58,8 @@ void wrap_init(const struct initramfs *initramfs, enum initramfs_hook hook, cons
 {
     /* It stays in the top directory, where a relative link still holds. */
     const struct initramfs_member *init = initramfs_find_original(initramfs, "init");
-    archive_add(archive, "init.original", init->mode, init->text.data, init->text.size);
+    const struct text *content = S_ISLNK(init->mode) ? &init->text : &initramfs->init;
+    archive_add(archive, "init.original", init->mode, content->data, content->size);
     archive_add_script(archive, "init", data_file("initramfs-init.sh"));
     add_generic_hook(hook, name, script, archive);
 }

@@ -1,4 +1,5 @@
-/* mkinitcpio: Arch Linux and Manjaro. Its init is a script that reads /config, or else systemd. */
+/* mkinitcpio: Arch Linux and Manjaro. Its init is a script that reads /config, or else systemd:
+ * up to version 40 a copy of it, and then a link. */
 #include "bootfiles/initramfs/flavours.h"
 
 #include "bootshift/base/embedded.h"
@@ -7,8 +8,7 @@
 
 static bool runs_its_own_init(const struct initramfs *initramfs)
 {
-    const struct initramfs_member *init = initramfs_find_original(initramfs, "init");
-    return init && S_ISREG(init->mode) && initramfs_find(initramfs, "init_functions") &&
+    return starts_with(text_string(&initramfs->init), "#!") && initramfs_find(initramfs, "init_functions") &&
            initramfs_find_original(initramfs, "config");
 }
 
@@ -40,5 +40,5 @@ const struct initramfs_flavour flavour_mkinitcpio = {
     .module_list = "/etc/mkinitcpio.conf",
     .before_module = "MODULES+=(",
     .after_module = ")",
-    .reset_arguments = "",
+    .reset_arguments = NULL,
 };

@@ -17,6 +17,7 @@ enum {
     MODE_FIELD = 14,
     NAME_LIMIT = 4096,
     TEXT_SIZE_LIMIT = 512 * 1024,
+    INIT_SIZE_LIMIT = 4 * 1024 * 1024,
     MEMBER_LIMIT = 50000,
 };
 #define UNPACKED_LIMIT (2 * GIB)
@@ -28,6 +29,7 @@ struct reader {
     struct text header; /* and the name, as far as they have come */
     uint64_t body_left; /* with its padding */
     uint64_t wanted;    /* of that, what goes to the last member's text */
+    uint64_t init_left; /* and what goes to the copy of /init */
     uint64_t total, kept;
     bool at_end, is_past_limits;
 };
@@ -75,6 +77,10 @@ static void take_member(struct reader *reader, const char *header)
         (struct initramfs_member){.name = xstrdup(name), .mode = (unsigned)cpio_field(header, MODE_FIELD)};
     COPY_STRING(member->tag, reader->tag);
     reader->wanted = size <= TEXT_SIZE_LIMIT ? size : 0;
+    if (streq(name, "init") && !*reader->tag) {
+        text_free(&out->init);
+        reader->init_left = S_ISREG(member->mode) && size <= INIT_SIZE_LIMIT ? size : 0;
+    }
 }
 
 /* Some tools end a link's destination with a NUL. Any other NUL shows a file that is no text. */
@@ -121,6 +127,10 @@ static size_t take_plain(struct reader *reader, const char *data, size_t size)
         size_t kept = (size_t)min_u64(taken, reader->wanted);
         if (kept)
             keep_text(reader, data + done, kept);
+        size_t of_init = (size_t)min_u64(taken, reader->init_left);
+        if (of_init)
+            text_add(&reader->out->init, data + done, of_init);
+        reader->init_left -= of_init;
         reader->body_left -= taken;
         if (!taken && !(taken = take_header(reader, data + done, size - done)))
             break;
@@ -152,6 +162,8 @@ static bool take_archives(struct reader *reader, const char *data, size_t size)
 static void copy_contents(const struct initramfs *from, struct initramfs *to)
 {
     COPY_STRING(to->kernel_version, from->kernel_version);
+    if (from->init.size)
+        text_add(&to->init, from->init.data, from->init.size);
     FOR_EACH (module, &from->modules)
         strings_add(&to->modules, *module);
     FOR_EACH (member, &from->members) {
@@ -230,5 +242,6 @@ void initramfs_free(struct initramfs *initramfs)
     }
     free(initramfs->members.items);
     strings_free(&initramfs->modules);
+    text_free(&initramfs->init);
     *initramfs = (struct initramfs){0};
 }

@@ -4,7 +4,10 @@
 
 static bool is_possible(struct pair *pair, unsigned one_shots)
 {
-    return one_shots & ONE_SHOT_TRYBOOT && chain_can_tryboot(&pair_loader(pair)->chain);
+    const struct boot_chain *loader = &pair_loader(pair)->chain;
+    /* An initramfs that would wait at a shell for ever is better given the fallback. */
+    return one_shots & ONE_SHOT_TRYBOOT && chain_can_tryboot(loader) &&
+           (chain_resets_by_arguments(loader) || !chain_can_fall_back(loader));
 }
 
 static int card_edits(struct pair *pair, struct edits *edits)

@@ -140,10 +140,20 @@ static void limit_wait(const struct boot_chain *chain, struct text *cmdline)
     AUTO(strings_free) struct strings arguments = {0};
     FOR_EACH (entry, &chain->details->entries) {
         const struct initramfs_flavour *flavour = initramfs_flavour(entry_initramfs(chain, entry));
-        strings_split(&arguments, flavour ? flavour->reset_arguments : "", " =");
+        strings_split(&arguments, flavour && flavour->reset_arguments ? flavour->reset_arguments : "", " =");
     }
     for (size_t i = 0; i + 1 < arguments.count; i += 2)
         arguments_set(cmdline, first_line(cmdline), arguments.items[i], arguments.items[i + 1]);
+}
+
+bool chain_resets_by_arguments(const struct boot_chain *chain)
+{
+    FOR_EACH (entry, &chain->details->entries) {
+        const struct initramfs_flavour *flavour = initramfs_flavour(entry_initramfs(chain, entry));
+        if (flavour && !flavour->reset_arguments)
+            return false;
+    }
+    return true;
 }
 
 static bool is_live_cmdline(const struct chain_file *file)
