@@ -65,3 +65,17 @@ enable_arm_programs() {
         [ -e $misc/$name ] || cat /usr/lib/binfmt.d/$name.conf >$misc/register || [ -e $misc/$name ]
     done
 }
+
+# private_apt deb|deb-src SUITE ARGUMENT...: apt-get for that suite, with a state of its own.
+private_apt() {
+    local state options status=0
+    state=$(mktemp -d)
+    mkdir -p "$state/lists/partial"
+    echo "$1 [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $2 main" >"$state/sources.list"
+    options=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$state/lists"
+        -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root -o Acquire::Retries=3
+        -o Acquire::Languages=none)
+    apt-get "${options[@]}" update && apt-get "${options[@]}" "${@:3}" || status=$?
+    rm -r "$state"
+    return "$status"
+}

@@ -2,7 +2,7 @@
 # The emulated boards. Each board_* function runs at every power-on and leaves QEMU's command line in QEMU.
 # Where a vendor's loader cannot be emulated, the function does its job: it reads the boot files as they are now.
 
-# plug SLOT=IMAGE...: sd (a board model's own slot), sdhci (a PCI card reader), nvme, nvme4k, uas or usb.
+# plug SLOT=IMAGE...: sd (a board model's own slot), sdhci (a PCI card reader), nvme, nvme4k, uas, usb or virtio.
 plug() {
     local disk slot
     for disk; do
@@ -18,6 +18,7 @@ plug() {
                 -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,opt_io_size=33553920,drive=$slot")
             ;;
         usb) QEMU+=(-device "usb-storage,drive=$slot,$USB_SOCKET") ;;
+        virtio) QEMU+=(-device "virtio-blk-pci,drive=$slot") ;;
         *) fail "no slot is called $slot" ;;
         esac
     done
@@ -94,4 +95,22 @@ board_raspberry_pi_3() {
         -kernel loaded.kernel -initrd loaded.initrd -dtb loaded.dtb
         -append "$arguments $(read_file "$disk" 1 "/${cmdline:-cmdline.txt}")")
     USB_SOCKET=port=1 plug "${@/#card=/sd=}" # not behind the slow hub that QEMU would add
+}
+
+# A PC, for the lived-in guest. As U-Boot in a ROCK Pi 4's SPI flash does, it boots the first of the disks that has
+# an extlinux.conf. What the guest writes to its second serial port is added to acknowledgements.
+board_home_server() {
+    local disk config
+    for disk; do
+        disk=${disk#*=}
+        config=$(read_file "$disk" 1 /boot/extlinux/extlinux.conf 2>/dev/null) && break
+    done
+    [ -n "$config" ] || fail "no disk has an extlinux.conf: $*"
+    read_file "$disk" 1 "$(awk '$1 == "linux" { print $2; exit }' <<<"$config")" >loaded.kernel
+    read_file "$disk" 1 "$(awk '$1 == "initrd" { print $2; exit }' <<<"$config")" >loaded.initrd
+    QEMU=(qemu-system-x86_64 -M q35 -accel tcg -m 1024 -vga none -kernel loaded.kernel -initrd loaded.initrd
+        -append "$(sed -n 's/^\s*append //p' <<<"$config" | head -n 1)"
+        -chardev "file,id=acknowledgements,path=acknowledgements,append=on"
+        -device "isa-serial,index=1,chardev=acknowledgements")
+    plug "${@/#card=/sdhci=}" virtio=data.img
 }
