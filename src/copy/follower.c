@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -25,9 +26,9 @@
 
 enum {
     ASK_NOTHING,
-    ASK_MARKS,
-    ASK_FORGET,
-    ASK_STOP
+    ASK_FORGET = 2,
+    ASK_STOP,
+    ASK_MARKS /* not 1, which a follower from before an upgrade would answer with less proof */
 };
 
 /* The program may be upgraded under a running follower, so both messages begin with a version. */
@@ -46,23 +47,30 @@ struct answer {
 struct followed {
     dev_t disk;
     uint64_t start;
-    struct tracker *tracker;
+    struct tracker *tracker; /* NULL once the filesystem is not the one that was followed */
+    int unmount_watch;
     struct extents told, fresh;
     int64_t since, told_at;
 };
 
 struct follower {
+    const struct medium *disk;
     struct followed *items;
     size_t count;
 };
 
+static void stop_following(struct followed *followed)
+{
+    tracker_release(&followed->tracker);
+    close_descriptor(&followed->unmount_watch);
+    extents_free(&followed->told);
+    extents_free(&followed->fresh);
+}
+
 static void follower_free(struct follower *follower)
 {
-    FOR_EACH (followed, follower) {
-        tracker_release(&followed->tracker);
-        extents_free(&followed->told);
-        extents_free(&followed->fresh);
-    }
+    FOR_EACH (followed, follower)
+        stop_following(followed);
     free(follower->items);
 }
 
@@ -98,9 +106,49 @@ static void keep_small(struct extents *marks)
         extents_bridge(marks, gap);
 }
 
+/*
+ * The trace shows only what is written through this device. A filesystem that stays mounted is written in no
+ * other way, but an unmounted one may visit another machine. inotify tells of that without keeping it busy.
+ */
+static int start_following(struct followed *followed, const struct user *mount)
+{
+    followed->unmount_watch = inotify_init1(IN_CLOEXEC);
+    if (followed->unmount_watch < 0 ||
+        inotify_add_watch(followed->unmount_watch, mount->mount_point, IN_DELETE_SELF) < 0 ||
+        !place_holds_path(&mount->place, mount->size, mount->mount_point))
+        return 0; /* not followed, and so compared */
+    TRY(tracker_start(mount, &followed->tracker));
+    TRY(tracker_audit(followed->tracker, PATIENCE_SECONDS / 2.0));
+    followed->since = uptime_nanoseconds();
+    return 0;
+}
+
+static bool is_unbroken(const struct followed *followed)
+{
+    return followed->tracker && !tracker_is_outdated(followed->tracker) &&
+           poll(&(struct pollfd){.fd = followed->unmount_watch, .events = POLLIN}, 1, 0) == 0;
+}
+
+/* For the copy after this one. Where it fails, that one compares too. */
+static void follow_afresh(const struct follower *follower, struct followed *followed)
+{
+    AUTO(users_free) struct users users = {0};
+    stop_following(followed);
+    if (users_of(&follower->disk->place, follower->disk->size, &users) < 0)
+        return;
+    FOR_EACH (user, &users)
+        if (user->mount_point && user->disk == followed->disk && user->start == followed->start) {
+            if (start_following(followed, user) < 0)
+                stop_following(followed);
+            return;
+        }
+}
+
 static void collect(struct followed *followed)
 {
     AUTO(extents_free) struct extents written = {0};
+    if (!followed->tracker)
+        return;
     tracker_take(followed->tracker, &followed->fresh, &written);
     keep_small(&followed->fresh);
 }
@@ -134,7 +182,9 @@ static int answer_one(struct follower *follower, int listener)
     FOR_EACH (followed, follower) {
         if (followed->disk != question.disk || followed->start != question.start)
             continue;
-        if (question.kind == ASK_MARKS) {
+        if (question.kind == ASK_MARKS && !is_unbroken(followed)) {
+            follow_afresh(follower, followed);
+        } else if (question.kind == ASK_MARKS) {
             TRY(prepare_marks(followed, &answer));
             marks = followed->told.items;
         } else if (question.kind == ASK_FORGET && followed->told_at > followed->since) {
@@ -157,10 +207,7 @@ static int follow_partition(struct follower *follower, const struct medium *disk
         return 0;
     struct followed *followed = LIST_APPEND(follower);
     *followed = (struct followed){.disk = mounted.items->disk, .start = mounted.items->start};
-    TRY(tracker_start(mounted.items, &followed->tracker));
-    TRY(tracker_audit(followed->tracker, PATIENCE_SECONDS));
-    followed->since = uptime_nanoseconds();
-    return 0;
+    return start_following(followed, mounted.items);
 }
 
 static int serve(struct follower *follower, int listener)
@@ -177,7 +224,7 @@ static int serve(struct follower *follower, int listener)
 
 int follower_serve(const struct medium *disk, const struct table *table, int (*ready)(void *), void *context)
 {
-    AUTO(follower_free) struct follower follower = {0};
+    AUTO(follower_free) struct follower follower = {.disk = disk};
     struct sockaddr_un address = address_of(disk);
     TRY(follower_stop(disk));
     FOR_EACH (partition, table)

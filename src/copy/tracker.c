@@ -29,8 +29,9 @@ struct tracker {
     char *instance;
     struct helper janitor;
     int pipe;
-    dev_t disk;
+    dev_t disk, device;
     uint64_t disk_sectors, start, size;
+    uint64_t medium; /* see read_medium_number() */
     pthread_t drainer;
     bool draining;
     uint32_t counter_lead; /* the counter less the traced sectors: constant while nothing is lost */
@@ -198,18 +199,37 @@ static int create_instance(struct tracker *tracker)
     return 0;
 }
 
+/* Since Linux 5.15 a disk gets a new number whenever its card or its image is changed. 0 before that. */
+static uint64_t read_medium_number(dev_t disk)
+{
+    uint64_t number = 0;
+    kernel_read_number(&number, "/sys/dev/block/%u:%u/diskseq", major(disk), minor(disk));
+    return number;
+}
+
+bool tracker_is_outdated(const struct tracker *tracker)
+{
+    uint64_t sectors;
+    return !kernel_read_number(&sectors, "/sys/dev/block/%u:%u/size", major(tracker->device),
+                               minor(tracker->device)) ||
+           sectors * 512 != tracker->size || read_medium_number(tracker->disk) != tracker->medium;
+}
+
 int tracker_start(const struct user *mount, struct tracker **out)
 {
     if (!tracker_available(mount))
         return with_remedy(fail("the writes to %s cannot be traced", mount->node),
                            "Run the command again: it will copy files instead.");
-    /* A follower has several at once. */
-    AUTO_FREE char *suffix = running++ ? xformat(".%u", running) : xstrdup("");
+    /* A follower has several at once, and replaces them one by one. */
+    static unsigned started;
+    AUTO_FREE char *suffix = running++ ? xformat(".%u", ++started) : xstrdup("");
     *out = xalloc(sizeof(**out));
     **out = (struct tracker){
         .instance = xformat("%s/instances/" INSTANCE_PREFIX "%d%s", tracer_directory(), getpid(), suffix),
         .pipe = -1,
         .disk = mount->disk,
+        .device = mount->device,
+        .medium = read_medium_number(mount->disk),
         .start = mount->start,
         .size = mount->size,
         .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -295,5 +315,5 @@ int tracker_audit(struct tracker *tracker, double patience_seconds)
     pthread_mutex_unlock(&tracker->lock);
     tracker->counter_lead = lead;
     tracker->has_lead = true;
-    return complete ? AUDIT_COMPLETE : AUDIT_LOST;
+    return complete && !tracker_is_outdated(tracker) ? AUDIT_COMPLETE : AUDIT_LOST;
 }

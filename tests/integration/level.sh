@@ -62,6 +62,74 @@ test_without_complete_marks_it_compares() {
     assert_level
 }
 
+# The first run must compare, and the one after it may follow again.
+assert_compares_once() {
+    local followed
+    for followed in '' 2; do
+        work_on_the_card
+        expect 0 level run "$card" drive.img
+        assert_equal "$(level_fact followed)" "$followed" "the followed partitions"
+        assert_level
+    done
+}
+
+# followed_device: as followed_clone, of $card, which has room after its root. Its mounts are shared, as under systemd.
+followed_device() {
+    share_mounts
+    make_pi_card card.img
+    truncate -s +200M card.img
+    truncate -s 1G drive.img
+    card=$(attach card.img)
+    mount_at "${card}p2" root
+    head -c 40M /dev/urandom >root/var/lib/database
+    start_follower "$card"
+    expect 0 level clone "$card" drive.img
+}
+
+grow_partition() {
+    echo ', +' | sfdisk -q --no-reread --no-tell-kernel -N 2 "$card"
+    partx -u "$card"
+}
+
+test_it_compares_after_the_mounted_partition_has_grown() {
+    followed_device
+    grow_partition
+    assert_compares_once
+}
+
+test_it_compares_after_the_filesystem_has_grown() {
+    followed_device
+    umount root
+    wait_until 10 e2fsck -fp "${card}p2"
+    grow_partition
+    resize2fs "${card}p2"
+    mount "${card}p2" root
+    # Past the old end, a file gets new content under its old size.
+    fallocate -l 160M root/filler
+    head -c 20M /dev/urandom >root/late
+    rm root/filler
+    expect 0 level run "$card" drive.img
+    assert_equal "$(level_fact followed)" ''
+    head -c 20M /dev/urandom | dd of=root/late conv=notrunc status=none
+    expect 0 level run "$card" drive.img
+    assert_equal "$(level_fact followed)" 2
+    assert_level
+}
+
+test_it_compares_after_the_card_was_in_another_machine() {
+    followed_device
+    umount root
+    wait_until 10 e2fsck -p "${card}p2"
+    cp --sparse=always card.img travelling.img
+    mount_partition travelling.img 2 elsewhere
+    echo 'written there' >>elsewhere/etc/os-release
+    umount elsewhere
+    dd if=travelling.img of=card.img bs=1M conv=notrunc status=none
+    blockdev --flushbufs "$card" "${card}p2"
+    mount "${card}p2" root
+    assert_compares_once
+}
+
 test_the_owners_edits_are_set_aside() {
     followed_clone
     mount_partition drive.img 2 copy

@@ -22,14 +22,6 @@ try_mount() {
 
 attempts() { sort -u attempts | paste -sd,; }
 
-# As under systemd. The work directory is a mount of its own, so that nothing else is shared.
-share_mounts() {
-    mount --bind "$WORK" "$WORK"
-    defer umount -l "$WORK"
-    mount --make-shared "$WORK"
-    cd "$WORK" || return
-}
-
 test_a_mount_inside_the_source_changes_nothing() {
     share_mounts
     make_pi_card card.img

@@ -120,6 +120,14 @@ attach() {
     echo "$device"
 }
 
+# As under systemd. The work directory is a mount of its own, so that nothing else is shared.
+share_mounts() {
+    mount --bind "$WORK" "$WORK"
+    defer umount -l "$WORK"
+    mount --make-shared "$WORK"
+    cd "$WORK" || return
+}
+
 # mount_at DEVICE DIRECTORY [mount options]
 mount_at() {
     local device=$1 directory

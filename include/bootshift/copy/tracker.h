@@ -18,6 +18,9 @@ void tracker_release(struct tracker **tracker); /* for AUTO() */
  * data. */
 void tracker_take(struct tracker *tracker, struct extents *changed, struct extents *written);
 
+/* Whether the device has since been resized, or given another card. Every audit then fails. */
+bool tracker_is_outdated(const struct tracker *tracker);
+
 enum {
     AUDIT_COMPLETE, /* nothing was lost since the last audit */
     AUDIT_LOST,     /* also the answer of the first audit, which sets the baseline */
