@@ -20,6 +20,9 @@ static const struct {
     {"option label ", FORM_LABEL},
 };
 
+/* udev's links, as a path, in a unit's name, and in the name of a hook of dracut. */
+static const char *const device_spellings[] = {"/dev/disk/by-", "dev-disk-by\\x2d", "dev\\x2fdisk\\x2fby-"};
+
 /* How many characters at `at` spell `id`; with `may_be_cut`, as much of it as is there. 0 if they do not. */
 static size_t spelled_length(const char *at, const char *id, bool ignores_case, bool may_be_cut)
 {
@@ -96,6 +99,30 @@ static bool find_id(const struct text *text, size_t position, const struct table
     return length && is_an_id;
 }
 
+/*
+ * Whether the ID is only a part of a file's name, as in /srv/dev-disk-by-uuid-ID, or of a mount point's unit.
+ * Such a name is in use in files that are never searched.
+ */
+static bool is_in_a_name(const struct text *text, struct span id)
+{
+    static const char separators[] = " \t\r\n\"'`,;:()<>|&";
+    size_t start = id.start;
+    while (start && !strchr(separators, text->data[start - 1]))
+        start--;
+    AUTO_FREE char *before = xstrndup(text->data + start, id.start - start);
+    AUTO_FREE char *after =
+        xstrndup(text->data + span_end(id), strcspn(text->data + span_end(id), separators));
+    const char *value = strstr(before, "=/"), *path = *before == '/' ? before : value ? value + 1 : NULL;
+    for (size_t i = 0; i < COUNT_OF(device_spellings); i++)
+        if (strstr(before, device_spellings[i]))
+            return false;
+    if (ends_with(after, ".mount") || ends_with(after, ".automount") || ends_with(before, "by-uuid-"))
+        return true;
+    /* /UUID=ID/ is a pattern of sed or awk. */
+    return path && !starts_with(path, "/dev/") && !starts_with(path, "/sys/") &&
+           (strchr(path + 1, '/') || !ends_with(path, "="));
+}
+
 void ids_find(const struct text *text, const struct table *table, struct id_uses *out)
 {
     bool is_binary = text->size && memchr(text->data, '\0', text->size);
@@ -113,7 +140,8 @@ void ids_find(const struct text *text, const struct table *table, struct id_uses
             continue;
         if (find_label(text, position, table, &use) ||
             (isxdigit((unsigned char)*at) && find_id(text, position, table, &use))) {
-            *LIST_APPEND(out) = use;
+            if (!is_in_a_name(text, use.span))
+                *LIST_APPEND(out) = use;
             position += use.span.length - 1;
         }
     }

@@ -36,6 +36,13 @@ static void an_id_is_rewritten_under_any_key(void **state)
          "mount LABEL=\"boot-0bad\" /dev/disk/by-label/boot-0bad"},
         {"After=dev-disk-by\\x2duuid-4EF5\\x2d6F55.device",
          "After=dev-disk-by\\x2duuid-A1B2\\x2dC3D4.device"},
+        {"/dev/disk/by-uuid/" CARD_ROOT_UUID " /srv/dev-disk-by-uuid-" CARD_ROOT_UUID,
+         "/dev/disk/by-uuid/" COPY_ROOT_UUID " /srv/dev-disk-by-uuid-" CARD_ROOT_UUID},
+        {"root=${root:-" CARD_ROOT "}; sed /UUID=4EF5-6F55/d",
+         "root=${root:-0badcafe-02}; sed /UUID=A1B2-C3D4/d"},
+        {"path = /media/pi/4EF5-6F55/x\nWhere=/mnt/" CARD_ROOT " nas:/backup/" CARD_ROOT_UUID, NULL},
+        {"/mnt/UUID=4EF5-6F55 /mnt/by-label/system-boot /data-4EF5-6F55 /my\\040disks/4EF5-6F55", NULL},
+        {"Requires=media-4EF5\\x2d6F55.mount ${top}/dev-disk-by-uuid-4EF5-6F55", NULL},
         {"# " CARD_ROOT_UUID "\nx=1 # " CARD_ROOT, NULL},
         {"title system-boot LABEL=system-boot-2 colour 5e3da3da a" CARD_ROOT, NULL},
     };
@@ -53,6 +60,27 @@ static void an_id_is_rewritten_under_any_key(void **state)
         assert_string_equal(disk_get(disk, 1, "/cmdline.txt.bak"), cases[i][0]);
         assert_string_equal(disk_get(disk, 1, "/bootshft.new"), cases[i][0]);
     }
+}
+
+#define SHARE "/srv/dev-disk-by-uuid-" CARD_ROOT_UUID
+#define SHARE_LINES(id)                                                                                      \
+    "/dev/disk/by-uuid/" id " " SHARE " ext4 defaults,nofail 0 2\n" SHARE                                    \
+    "/films /export/films none bind 0 0\n"
+#define SHARE_SETTING(id) "<fsname>/dev/disk/by-uuid/" id "</fsname><dir>" SHARE "</dir>\n"
+#define SHARE_UNIT(id) "[Mount]\nWhat=/dev/disk/by-uuid/" id "\nWhere=/media/4EF5-6F55\n"
+
+static void a_mount_point_that_is_named_after_an_id_stays(void **state)
+{
+    static const char unit[] = "/etc/systemd/system/media-4EF5\\x2d6F55.mount";
+    struct boot_disk *disk = *state;
+    put_pi(disk);
+    disk_put(disk, 2, "/etc/fstab", PLAIN_FSTAB SHARE_LINES(CARD_ROOT_UUID));
+    disk_put(disk, 2, "/etc/openmediavault/config.xml", SHARE_SETTING(CARD_ROOT_UUID));
+    disk_put(disk, 2, unit, SHARE_UNIT("4EF5-6F55"));
+    assert_int_equal(disk_become_copy(disk), 0);
+    assert_non_null(strstr(disk_get(disk, 2, "/etc/fstab"), SHARE_LINES(COPY_ROOT_UUID)));
+    assert_string_equal(disk_get(disk, 2, "/etc/openmediavault/config.xml"), SHARE_SETTING(COPY_ROOT_UUID));
+    assert_string_equal(disk_get(disk, 2, unit), SHARE_UNIT("A1B2-C3D4"));
 }
 
 static void assert_needs_its_ids(struct boot_disk *disk, const char *words)
@@ -175,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BOOT_DISK_TEST(an_id_is_rewritten_under_any_key),
+        BOOT_DISK_TEST(a_mount_point_that_is_named_after_an_id_stays),
         BOOT_DISK_TEST(what_cannot_be_rewritten_is_refused_by_name),
         BOOT_DISK_TEST(dracut_stops_waiting_for_the_card),
         BOOT_DISK_TEST(a_root_that_the_fallback_would_not_know_gets_no_trial),

@@ -14,7 +14,10 @@ struct id_uses {
     size_t count;
 };
 
-/* Comments do not count, and a label counts only after a word that makes it one, such as LABEL=. */
+/*
+ * Comments do not count, nor do paths other than those of devices. A label counts only after a word that
+ * makes it one, such as LABEL=.
+ */
 void ids_find(const struct text *text, const struct table *table, struct id_uses *out);
 void id_uses_free(struct id_uses *uses);
 

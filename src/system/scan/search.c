@@ -43,6 +43,7 @@ static const char *const further_files[] = {
     "etc/cmdline.d/*.conf",
     "etc/fw_env.config",
     "etc/rauc/system.conf",
+    "etc/openmediavault/config.xml", /* from which it writes fstab anew */
 };
 
 struct walk {
