@@ -1,6 +1,7 @@
 #include "bootshift/base/file.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/metadata.h"
 #include "bootshift/base/units.h"
 
 #include <dirent.h>
@@ -10,12 +11,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
-int file_scan_at(int directory, const char *path, take_piece *take, void *context)
+int file_scan(const struct held_name *file, take_piece *take, void *context)
 {
+    const char *path = file->path;
     /* O_NONBLOCK: a FIFO in a file's place must not hang us. */
-    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    AUTO_CLOSE int fd = name_open(file, O_RDONLY | O_NONBLOCK);
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot open %s", path);
     for (;;) {
@@ -39,63 +42,86 @@ int collect_piece(void *context, const char *data, size_t size)
     return 0;
 }
 
-int file_read_at(int directory, const char *path, size_t limit, struct text *out)
+int file_read(const char *path, size_t limit, struct text *out)
 {
-    if (!TRY(file_scan_at(directory, path, collect_piece, &(struct collection){path, limit, 0, out})))
+    AUTO(name_close) struct held_name file = {0};
+    if (!TRY(name_find(path, &file)) ||
+        !TRY(file_scan(&file, collect_piece, &(struct collection){path, limit, 0, out})))
         return 0;
     text_add(out, "", 0);
     return 1;
 }
 
-int file_read(const char *path, size_t limit, struct text *out)
-{
-    return file_read_at(AT_FDCWD, path, limit, out);
-}
+struct replacement {
+    const void *data;
+    size_t size;
+    mode_t mode;
+    const char *label;
+    bool keeps_metadata;
+};
 
-static int fill_replacement(int directory, const char *name, int *fd, const void *data, size_t size,
-                            mode_t mode)
+static int fill_replacement(const struct held_name *file, int *fd, const struct replacement *new)
 {
-    struct stat old;
-    if (fstatat(directory, name, &old, 0) == 0) {
-        mode = old.st_mode & 07777;
-        if (fchown(*fd, old.st_uid, old.st_gid) < 0 && errno != EPERM)
-            return fail_errno("cannot keep the owner of %s", name);
+    struct stat found;
+    bool exists = name_examine(file, &found) == 0;
+    if (exists && (!S_ISREG(found.st_mode) || file->is_kernel_link))
+        return fail("cannot write %s: it is not a regular file", file->path);
+    /* The content comes first, since a write clears setuid bits and capabilities. */
+    TRY(write_exactly(*fd, new->data, new->size, 0, file->path));
+    if (exists && new->keeps_metadata) {
+        AUTO_CLOSE int old = name_open(file, O_RDONLY | O_NONBLOCK);
+        TRY(old < 0 ? fail_errno("cannot open %s", file->path) : metadata_copy(old, *fd, file->path));
+    } else if (fchmod(*fd, new->mode) < 0 && errno != EPERM) { /* FAT has no modes */
+        return fail_errno("cannot set the mode of %s", file->path);
     }
-    /* FAT has no modes, and says EPERM. */
-    if (fchmod(*fd, mode) < 0 && errno != EPERM)
-        return fail_errno("cannot set the mode of %s", name);
-    TRY(write_exactly(*fd, data, size, 0, name));
-    return close_written(fd, name);
+    if (new->label && fsetxattr(*fd, LABEL_ATTRIBUTE, new->label, strlen(new->label) + 1, 0) < 0 &&
+        errno != ENOTSUP)
+        return fail_errno("cannot give %s the SELinux label %s", file->path, new->label);
+    AUTO_FREE char *directory = xformat("/proc/self/fd/%d", file->directory);
+    TRY(label_inherit(*fd, directory, file->path));
+    return close_written(fd, file->path);
 }
 
-int file_replace_at(int directory, const char *name, const void *data, size_t size, mode_t mode)
+static int replace(const struct held_name *file, const struct replacement *new)
 {
     /* A fixed name, so that the next attempt clears away what a crash left. */
-    AUTO_FREE char *temporary = xformat(".%s.bootshift-new", name);
+    AUTO_FREE char *temporary = xformat(".%s.bootshift-new", file->name);
+    int directory = file->directory;
     unlinkat(directory, temporary, 0);
     AUTO_CLOSE int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return fail_errno("cannot write %s", name);
-    int status = fill_replacement(directory, name, &fd, data, size, mode);
-    if (status == 0 && renameat(directory, temporary, directory, name) < 0)
-        status = fail_errno("cannot replace %s", name);
+        return fail_errno("cannot write %s", file->path);
+    int status = fill_replacement(file, &fd, new);
+    if (status == 0 && renameat(directory, temporary, directory, file->name) < 0)
+        status = fail_errno("cannot replace %s", file->path);
     if (status < 0) {
         unlinkat(directory, temporary, 0);
         return status;
     }
-    return fsync(directory) < 0 ? fail_errno("cannot flush the directory of %s", name) : 0;
+    return directory_flush(file);
+}
+
+int file_replace_at(const struct held_name *file, const void *data, size_t size, mode_t mode,
+                    const char *label)
+{
+    return replace(file, &(struct replacement){data, size, mode, label, true});
 }
 
 int file_replace(const char *path, const void *data, size_t size, mode_t mode)
 {
-    struct stat old;
-    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
-        return fail("cannot write %s: it is not a regular file", path);
-    AUTO_FREE char *parent = path_parent(path);
-    AUTO_CLOSE int directory = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
+    AUTO(name_close) struct held_name file = {0};
+    if (!TRY(name_find(path, &file)))
         return fail_errno("cannot write %s", path);
-    return with_context(file_replace_at(directory, path_name(path), data, size, mode), "in %s", parent);
+    return replace(&file, &(struct replacement){data, size, mode, NULL, mode & (S_IRWXG | S_IRWXO)});
+}
+
+int file_remove(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_CLOSE int directory = TRY(path_open(parent, O_PATH | O_DIRECTORY));
+    return unlinkat(directory, path_name(path), 0) < 0 && errno != ENOENT
+               ? fail_errno("cannot remove %s", path)
+               : 0;
 }
 
 int file_poke(const char *path, const char *value)
@@ -107,9 +133,10 @@ int file_poke(const char *path, const char *value)
     return close(fd) < 0 && status == 0 ? fail_errno("cannot write to %s", path) : status;
 }
 
-int directory_list_at(int directory, const char *path, struct strings *names)
+int directory_list_at(const struct held_name *directory, struct strings *names)
 {
-    int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *path = directory->path;
+    int fd = name_open(directory, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot open %s", path);
     DIR *stream = fdopendir(fd);
@@ -129,21 +156,42 @@ int directory_list_at(int directory, const char *path, struct strings *names)
 
 int directory_list(const char *path, struct strings *names)
 {
-    return directory_list_at(AT_FDCWD, path, names);
+    AUTO(name_close) struct held_name directory = {0};
+    return TRY(name_find(path, &directory)) ? directory_list_at(&directory, names) : 0;
+}
+
+int directory_make_at(const struct held_name *directory, mode_t mode)
+{
+    struct stat found;
+    if (name_examine(directory, &found) == 0)
+        return S_ISDIR(found.st_mode) ? 0 : fail("%s is not a directory", directory->path);
+    if (mkdirat(directory->directory, directory->name, mode) < 0)
+        return errno == EEXIST ? 0 : fail_errno("cannot create %s", directory->path);
+    TRY(directory_flush(directory));
+    return 1;
 }
 
 int directory_make(const char *path, mode_t mode)
 {
-    struct stat found;
-    if (stat(path, &found) == 0)
-        return S_ISDIR(found.st_mode) ? 0 : fail("%s is not a directory", path);
+    AUTO(name_close) struct held_name entry = {0};
     AUTO_FREE char *parent = path_parent(path);
-    if (errno == ENOENT && !streq(parent, path))
-        TRY(directory_make(parent, 0755));
-    if (mkdir(path, mode) < 0 && errno != EEXIST)
-        return fail_errno("cannot create %s", path);
-    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? 0 : close_written(&fd, parent);
+    if (!TRY(name_find(path, &entry))) {
+        if (!streq(parent, path))
+            TRY(directory_make(parent, 0755));
+        if (!TRY(name_find(path, &entry)))
+            return fail_errno("cannot create %s", path);
+    }
+    TRY(directory_make_at(&entry, mode));
+    return 0;
+}
+
+int directory_flush(const struct held_name *entry)
+{
+    AUTO_FREE char *name = xformat("the directory of %s", entry->path);
+    AUTO_CLOSE int fd = openat(entry->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EACCES ? 0 : fail_errno("cannot flush %s", name);
+    return fsync(fd) < 0 && errno != EINVAL ? fail_errno("cannot flush %s", name) : 0;
 }
 
 char *path_parent(const char *path)

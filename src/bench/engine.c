@@ -1,6 +1,7 @@
 #include "bootshift/bench/engine.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/held_name.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 
@@ -55,6 +56,7 @@ int bench_check_directory(const char *directory)
     if (faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) < 0)
         return with_remedy(refuse_errno("cannot make a scratch file in %s", directory),
                            "Name a directory that you may write to, or use sudo.");
+    AUTO_CLOSE int held = TRY(path_open(directory, O_PATH | O_DIRECTORY));
     return room_in(directory, &room);
 }
 
@@ -75,8 +77,8 @@ static int open_scratch(struct session *session)
     };
     if (room_in(directory, &session->file.whole.size) < 0)
         return ERROR_FAILED;
-    session->directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (session->directory < 0 || fstatfs(session->directory, &kind) < 0)
+    session->directory = TRY(path_open(directory, O_RDONLY | O_DIRECTORY));
+    if (fstatfs(session->directory, &kind) < 0)
         return fail_errno("cannot open %s", directory);
     if (kind.f_type == TMPFS_MAGIC)
         add_caveat(session->run, "This is tmpfs: the figures are the speed of memory, not of a drive.");

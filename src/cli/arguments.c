@@ -1,4 +1,5 @@
 #include "bootshift/base/error.h"
+#include "bootshift/base/held_name.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/table.h"
@@ -142,6 +143,10 @@ static int apply_common_options(struct invocation *call)
     call->settings.board = option_value(call, "board");
     if (option_given(call, "state-dir"))
         call->settings.state_dir = option_value(call, "state-dir");
+    /* Each use checks it again. This one comes before anything is written. */
+    AUTO(name_close) struct held_name state = {0};
+    if (name_find(call->settings.state_dir, &state) == ERROR_REFUSED)
+        return ERROR_REFUSED;
     if (sysroot && (stat(sysroot, &found) < 0 || !S_ISDIR(found.st_mode)))
         return bad_usage("--sysroot: %s is not a directory", sysroot);
     if (sysroot)

@@ -18,15 +18,17 @@ int runs_check_output(const struct invocation *call, const char *option)
     struct stat found, input;
     if (!path)
         return 0;
-    AUTO_FREE char *parent = path_parent(path);
-    bool exists = stat(path, &found) == 0;
-    if (exists && !S_ISREG(found.st_mode))
+    AUTO(name_close) struct held_name file = {0};
+    if (!TRY(name_find(path, &file)))
+        return refuse_errno("cannot write %s", path);
+    bool exists = name_examine(&file, &found) == 0;
+    if (exists && (!S_ISREG(found.st_mode) || file.is_kernel_link))
         return refuse("cannot write %s: it is not a regular file", path);
     FOR_EACH (operand, &call->operands)
         if (exists && stat(*operand, &input) == 0 && input.st_dev == found.st_dev &&
             input.st_ino == found.st_ino)
             return refuse("--%s would overwrite %s", option, *operand);
-    return access(parent, W_OK) < 0 ? refuse_errno("cannot write %s", path) : 0;
+    return faccessat(file.directory, ".", W_OK, 0) < 0 ? refuse_errno("cannot write %s", path) : 0;
 }
 
 int runs_check_options(const struct invocation *call)

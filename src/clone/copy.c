@@ -27,7 +27,7 @@ int clone_claim(struct clone *clone)
     if (difference)
         return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
                       difference);
-    return clone->image.is_made_aside ? image_claim_aside(clone) : claim_take(&clone->target);
+    return image_claim_target(clone);
 }
 
 int clone_mark_unfinished(const struct clone *clone)

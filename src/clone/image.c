@@ -1,9 +1,11 @@
 /* An image as the target: its size, its room, and the scratch file in which a new one is made. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/metadata.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/image_access.h"
 #include "bootshift/disk/packed.h"
 #include "clone/steps.h"
 
@@ -18,6 +20,9 @@
 #include <unistd.h>
 
 #define EXFAT_MAGIC 0x2011bab0
+/* The names are fixed, so that a run clears away what a killed one has left. */
+#define SCRATCH_SUFFIX ".bootshift-scratch"
+#define PACKING_SUFFIX ".bootshift-packing"
 
 int image_open_source(struct clone *clone, bool will_edit)
 {
@@ -51,12 +56,11 @@ int image_open_target(struct clone *clone)
 int image_check_room(const struct clone *clone)
 {
     const struct medium *target = &clone->target;
-    AUTO_FREE char *parent = path_parent(target->path);
     struct statfs host;
     struct stat image = {0};
     if (!target->is_image || (clone->request.options.raw && !clone->image.is_made_aside) ||
         (target->fd >= 0 && !clone->image.is_made_aside && fstat(target->fd, &image) < 0) ||
-        (target->fd >= 0 ? fstatfs(target->fd, &host) : statfs(parent, &host)) < 0 || host.f_blocks == 0)
+        fstatfs(target->fd >= 0 ? target->fd : target->entry.directory, &host) < 0 || host.f_blocks == 0)
         return 0;
     uint64_t room = (uint64_t)host.f_bfree * (uint64_t)host.f_frsize + (uint64_t)image.st_blocks * 512,
              data = 0;
@@ -75,69 +79,117 @@ int image_check_room(const struct clone *clone)
                                                        : "");
 }
 
-/* The names are fixed, so that a run clears away what a killed one has left. */
-static char *aside(const struct image *image, const char *kind)
+static int delete_file(const struct held_name *file)
 {
-    return xformat("%s.%s", image->path, kind);
+    return unlinkat(file->directory, file->name, 0);
 }
 
-static int clear_stale(const char *path)
+static int clear_stale(const struct held_name *file)
 {
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    AUTO_CLOSE int fd = name_open(file, O_RDWR | O_NONBLOCK);
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return with_remedy(refuse("another bootshift is at work on %s", path), "Wait for it to end.");
+        return with_remedy(refuse("another bootshift is at work on %s", file->path), "Wait for it to end.");
     close_descriptor(&fd);
-    return unlink(path) < 0 && errno != ENOENT ? refuse_errno("cannot delete %s", path) : 0;
+    return delete_file(file) < 0 && errno != ENOENT ? refuse_errno("cannot delete %s", file->path) : 0;
 }
 
-int image_claim_aside(struct clone *clone)
+static int claim_target(struct medium *target)
+{
+    bool is_new = target->fd < 0;
+    TRY(claim_take(target));
+    if (is_new)
+        image_access_mark(target->fd);
+    return 0;
+}
+
+static int claim_aside(struct clone *clone)
 {
     struct image *image = &clone->image;
+    AUTO(name_close) struct held_name scratch = {0};
+    AUTO(name_close) struct held_name packing = {0};
     image->earlier = clone->target;
     clone->target = MEDIUM_CLOSED;
     if (image->earlier.fd >= 0)
         TRY(claim_take(&image->earlier));
-    image->path = image->earlier.fd >= 0 ? realpath(image->earlier.path, NULL) : xstrdup(image->earlier.path);
-    if (!image->path)
-        return refuse_errno("cannot follow %s", image->earlier.path);
-    AUTO_FREE char *scratch = aside(image, "bootshift-scratch");
-    AUTO_FREE char *packing = aside(image, "bootshift-packing");
-    TRY(clear_stale(scratch));
-    TRY(clear_stale(packing));
-    TRY(medium_open_or_plan(scratch, clone->plan.table.disk_size, clone->plan.table.sector_size,
-                            &clone->target));
-    int status = claim_take(&clone->target);
+    TRY(name_beside(&image->earlier.entry, SCRATCH_SUFFIX, &scratch));
+    TRY(name_beside(&image->earlier.entry, PACKING_SUFFIX, &packing));
+    TRY(clear_stale(&scratch));
+    TRY(clear_stale(&packing));
+    clone->target = medium_plan(&scratch, clone->plan.table.disk_size, clone->plan.table.sector_size);
+    int status = claim_target(&clone->target);
     if (clone->target.fd >= 0)
-        image->scratch = xstrdup(scratch);
+        TRY(name_beside(&clone->target.entry, "", &image->scratch));
     return status;
 }
 
-static int put_in_place(struct image *image, const char *made)
+static void note_made_private(const struct clone *clone, const char *path)
 {
-    AUTO_FREE char *parent = path_parent(image->path);
-    struct stat earlier;
-    /* Filesystems without owners decline these, and lose nothing by it. */
-    if (image->earlier.fd >= 0 && fstat(image->earlier.fd, &earlier) == 0 &&
-        (chown(made, earlier.st_uid, earlier.st_gid) < 0 || chmod(made, earlier.st_mode & 0777) < 0))
-        progress_detail("%s does not get the earlier file's owner and mode", image->path);
-    /* SMB replaces no file that is open. */
-    close_descriptor(&image->earlier.fd);
-    if (rename(made, image->path) < 0)
-        return fail_errno("cannot rename %s", made);
-    image->is_made_aside = false;
-    AUTO_CLOSE int directory = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return directory < 0 || (fsync(directory) < 0 && errno != EINVAL) ? fail_errno("cannot flush %s", parent)
-                                                                      : 0;
+    note_set_remedy(note_add(clone->notes, NOTE_WARNING, "image-made-private",
+                             "%s is now readable by root only. It holds passwords and keys, and another user "
+                             "could have put the earlier file there.",
+                             path),
+                    "To share it, use chown or chmod once. Later runs keep that.");
 }
 
-static int pack(struct clone *clone, const char *packing)
+int image_claim_target(struct clone *clone)
 {
-    AUTO_CLOSE int fd = open(packing, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (clone->image.is_made_aside)
+        return claim_aside(clone);
+    if (TRY(image_access_secure(&clone->target)))
+        note_made_private(clone, clone->target.path);
+    return claim_target(&clone->target);
+}
+
+static void inherit_access(const struct clone *clone, int fd)
+{
+    const struct medium *earlier = &clone->image.earlier;
+    struct stat old, new;
+    if (earlier->fd < 0)
+        return;
+    if (!image_access_is_trusted(earlier)) {
+        if (fstat(earlier->fd, &old) == 0 && fstat(fd, &new) == 0 &&
+            (old.st_uid != new.st_uid || old.st_mode != new.st_mode))
+            note_made_private(clone, earlier->path);
+    } else if (metadata_copy(earlier->fd, fd, earlier->path) < 0) {
+        progress_detail("%s", error_last()->cause);
+    }
+}
+
+/* Closes `fd`, which is the open file of `made`. */
+static int put_in_place(struct clone *clone, const struct held_name *made, int *fd)
+{
+    struct image *image = &clone->image;
+    const struct held_name *final = &image->earlier.entry;
+    struct stat named, held;
+    if (name_examine(made, &named) < 0 || fstat(*fd, &held) < 0 || named.st_dev != held.st_dev ||
+        named.st_ino != held.st_ino)
+        return fail("%s was moved or replaced while the image was written", made->path);
+    inherit_access(clone, *fd);
+    /* SMB replaces no file that is open. */
+    TRY(close_written(fd, made->path));
+    close_descriptor(&clone->target.fd);
+    close_descriptor(&image->earlier.fd);
+    if (renameat(made->directory, made->name, final->directory, final->name) < 0)
+        return fail_errno("cannot rename %s", made->path);
+    image->is_made_aside = false;
+    return directory_flush(final);
+}
+
+static int pack(struct clone *clone)
+{
+    AUTO(name_close) struct held_name packing = {0};
+    TRY(name_beside(&clone->image.earlier.entry, PACKING_SUFFIX, &packing));
+    AUTO_CLOSE int fd = name_open(&packing, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
-        return fail_errno("cannot create %s", packing);
-    TRY(packed_write(&clone->target, fd, clone->request.target));
-    TRY(close_written(&fd, packing));
-    return put_in_place(&clone->image, packing);
+        return fail_errno("cannot create %s", packing.path);
+    image_access_mark(fd);
+    int status = packed_write(&clone->target, fd, clone->request.target);
+    if (status == 0)
+        status = put_in_place(clone, &packing, &fd);
+    close_descriptor(&fd);
+    if (status < 0)
+        delete_file(&packing);
+    return status;
 }
 
 int clone_deliver_image(struct clone *clone)
@@ -145,17 +197,11 @@ int clone_deliver_image(struct clone *clone)
     struct image *image = &clone->image;
     if (!image->is_made_aside)
         return 0;
-    AUTO_FREE char *packing = aside(image, "bootshift-packing");
-    int status = image->is_packed ? pack(clone, packing) : medium_flush(&clone->target);
+    int status = image->is_packed ? pack(clone) : put_in_place(clone, &image->scratch, &clone->target.fd);
     close_descriptor(&clone->target.fd);
-    if (status < 0)
-        unlink(packing);
     TRY(status);
-    if (!image->is_packed) {
-        TRY(put_in_place(image, image->scratch));
-        free(image->scratch);
-        image->scratch = NULL;
-    }
+    if (!image->is_packed)
+        name_close(&image->scratch);
     free(clone->target.path);
     clone->target.path = xstrdup(image->earlier.path);
     clone->outcome.seconds = monotonic_seconds() - clone->started;
@@ -164,9 +210,8 @@ int clone_deliver_image(struct clone *clone)
 
 void image_release(struct image *image)
 {
-    if (image->scratch)
-        unlink(image->scratch);
-    free(image->scratch);
-    free(image->path);
+    if (image->scratch.name)
+        delete_file(&image->scratch);
+    name_close(&image->scratch);
     medium_close(&image->earlier);
 }

@@ -30,7 +30,7 @@ int clone_personalise(const struct clone *clone, const struct boot_chain *chain,
 int image_open_source(struct clone *clone, bool will_edit);
 int image_open_target(struct clone *clone);
 int image_check_room(const struct clone *clone);
-int image_claim_aside(struct clone *clone);
+int image_claim_target(struct clone *clone);
 void image_release(struct image *image);
 /* Gives the planner a larger table where the image is outgrown. enlarge_image() then also plans the staging.
  */

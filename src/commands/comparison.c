@@ -8,7 +8,6 @@
 #include "bootshift/commands/bench.h"
 #include "bootshift/probe/machine.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -116,8 +115,7 @@ int comparison_save(const struct comparison *comparison, const char *state_dir)
     AUTO_FREE char *before = state_path(state_dir, COMPARISON_BEFORE_FILE);
     AUTO_FREE char *after = state_path(state_dir, COMPARISON_AFTER_FILE);
     TRY(directory_make(state_dir, 0755));
-    if (unlink(after) < 0 && errno != ENOENT)
-        return fail_errno("cannot remove %s", after);
+    TRY(file_remove(after));
     return runs_save(before, &comparison->runs);
 }
 

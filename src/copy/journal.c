@@ -2,6 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/metadata.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 
@@ -25,9 +26,12 @@ static uint64_t hash_of(const struct change *change, const void *data)
 
 int journal_create(const char *path, struct journal *out)
 {
+    /* One that is there may be another user's, with a second name. */
+    unlink(path);
     *out = (struct journal){.path = xstrdup(path),
-                            .fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600)};
-    return out->fd < 0 ? fail_errno("cannot create " NAME) : 0;
+                            .fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+    AUTO_FREE char *directory = path_parent(path);
+    return out->fd < 0 ? fail_errno("cannot create " NAME) : label_inherit(out->fd, directory, NAME);
 }
 
 static int write_pending(struct journal *journal)

@@ -132,28 +132,9 @@ static int check_same_disk(const struct medium *medium)
     return 0;
 }
 
-static int create_image(struct medium *medium)
-{
-    AUTO_CLOSE int fd = open(medium->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return refuse_errno("cannot create %s", medium->path);
-    if (ftruncate(fd, (off_t)medium->size) < 0) {
-        int status = refuse_errno("cannot make %s %s large", medium->path, format_size(medium->size).text);
-        unlink(medium->path);
-        return status;
-    }
-    TRY(close_written(&fd, medium->path));
-    struct medium created;
-    TRY(medium_open_node(medium->path, &created));
-    created.sector_size = medium->sector_size;
-    medium_close(medium);
-    *medium = created;
-    return 0;
-}
-
 int claim_take(struct medium *medium)
 {
-    TRY(medium->fd < 0 ? create_image(medium) : check_same_disk(medium));
+    TRY(medium->fd < 0 ? medium_create(medium) : check_same_disk(medium));
     TRY(lock_against_bootshift(medium, F_WRLCK));
     range_claims_yield(&medium->place, medium->size);
     TRY(claim_check(medium));

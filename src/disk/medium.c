@@ -53,33 +53,53 @@ static void inspect_first_bytes(struct medium *medium)
         medium->sector_size = PAGE;
 }
 
+static char *descriptor_path(int fd)
+{
+    return xformat("/proc/self/fd/%d", fd);
+}
+
+/* Opens for reading the very file that `held` refers to, whatever its name has come to mean. */
+static int open_held(struct medium *medium, int held)
+{
+    AUTO_FREE char *link = descriptor_path(held);
+    struct stat found;
+    if (fstat(held, &found) < 0)
+        return refuse_errno("cannot examine %s", medium->path);
+    if (!S_ISBLK(found.st_mode) && !S_ISREG(found.st_mode))
+        return refuse("%s is neither a disk nor an image file", medium->path);
+    medium->is_image = S_ISREG(found.st_mode);
+    medium->direct = true;
+    medium->fd = open(link, O_RDONLY | O_CLOEXEC | O_DIRECT);
+    if (medium->fd < 0 && errno == EINVAL && medium->is_image) {
+        medium->direct = false;
+        medium->fd = open(link, O_RDONLY | O_CLOEXEC);
+    }
+    if (medium->fd < 0)
+        return with_remedy(refuse_errno("cannot open %s", medium->path), "%s",
+                           errno == EACCES ? "Run the same command with sudo." : "");
+    if (medium->is_image) {
+        medium->size = (uint64_t)found.st_size;
+        medium->place = (struct place){found.st_dev, found.st_ino, 0};
+    } else {
+        name_close(&medium->entry);
+        TRY(describe_device(medium, found.st_rdev));
+    }
+    inspect_first_bytes(medium);
+    medium->drive.size = medium->size;
+    medium->drive.sector_size = medium->sector_size;
+    return 0;
+}
+
 int medium_open_node(const char *node, struct medium *out)
 {
-    AUTO(medium_close)
-    struct medium medium = {.path = xstrdup(node), .fd = -1, .direct = true, .sector_size = 512};
-    struct stat found;
-    if (stat(node, &found) < 0)
+    AUTO(medium_close) struct medium medium = {.path = xstrdup(node), .fd = -1, .sector_size = 512};
+    int found = name_find(node, &medium.entry);
+    if (found < 0)
+        return ERROR_REFUSED;
+    AUTO_CLOSE int held = found ? name_open(&medium.entry, O_PATH) : -1;
+    if (held < 0)
         return with_remedy(refuse_errno("cannot open %s", node), "'bootshift status' lists the drives.");
-    if (!S_ISBLK(found.st_mode) && !S_ISREG(found.st_mode))
-        return refuse("%s is neither a disk nor an image file", node);
-    medium.is_image = S_ISREG(found.st_mode);
-    medium.fd = open(node, O_RDONLY | O_CLOEXEC | O_DIRECT);
-    if (medium.fd < 0 && errno == EINVAL && medium.is_image) {
-        medium.direct = false;
-        medium.fd = open(node, O_RDONLY | O_CLOEXEC);
-    }
-    if (medium.fd < 0)
-        return with_remedy(refuse_errno("cannot open %s", node), "%s",
-                           errno == EACCES ? "Run the same command with sudo." : "");
-    if (medium.is_image) {
-        medium.size = (uint64_t)found.st_size;
-        medium.place = (struct place){found.st_dev, found.st_ino, 0};
-    } else {
-        TRY(describe_device(&medium, found.st_rdev));
-    }
-    inspect_first_bytes(&medium);
-    medium.drive.size = medium.size;
-    medium.drive.sector_size = medium.sector_size;
+    TRY(open_held(&medium, held));
     *out = medium;
     medium = MEDIUM_CLOSED;
     return 0;
@@ -92,7 +112,11 @@ static char *expand_name(const char *name)
     bool is_bare_device =
         !strchr(name, '/') && access(name, F_OK) < 0 && stat(node, &found) == 0 && S_ISBLK(found.st_mode);
     const char *path = is_bare_device ? node : name;
-    char *real = stat(path, &found) == 0 && S_ISBLK(found.st_mode) ? realpath(path, NULL) : NULL;
+    AUTO(name_close) struct held_name entry = {0};
+    AUTO_CLOSE int held = name_find(path, &entry) > 0 ? name_open(&entry, O_PATH) : -1;
+    AUTO_FREE char *link = descriptor_path(held);
+    char *real =
+        held >= 0 && fstat(held, &found) == 0 && S_ISBLK(found.st_mode) ? realpath(link, NULL) : NULL;
     return real ? real : xstrdup(path);
 }
 
@@ -141,24 +165,47 @@ int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, s
     struct stat found;
     if (lstat(name, &found) == 0 || errno != ENOENT || !*name || looks_like_device(name))
         return medium_open(name, out);
-    AUTO_FREE char *parent = path_parent(name);
-    if (access(parent, W_OK | X_OK) < 0)
+    AUTO(name_close) struct held_name entry = {0};
+    if (!TRY(name_find(name, &entry)) || faccessat(entry.directory, ".", W_OK | X_OK, 0) < 0)
         return refuse_errno("cannot create %s", name);
     if (ends_with(name, ".zip") || ends_with(name, ".bz2") || ends_with(name, ".7z"))
         return with_remedy(refuse("%s would not be what its name says", name),
                            "For a compressed image, end the name in .gz, .xz or .zst.");
-    *out = (struct medium){.path = xstrdup(name),
-                           .fd = -1,
-                           .is_image = true,
-                           .size = size,
-                           .sector_size = sector_size,
-                           .drive = {.size = size, .sector_size = sector_size}};
+    *out = medium_plan(&entry, size, sector_size);
     return 0;
+}
+
+struct medium medium_plan(struct held_name *entry, uint64_t size, uint32_t sector_size)
+{
+    struct medium medium = {.path = xstrdup(entry->path),
+                            .fd = -1,
+                            .entry = *entry,
+                            .is_image = true,
+                            .size = size,
+                            .sector_size = sector_size,
+                            .drive = {.size = size, .sector_size = sector_size}};
+    *entry = (struct held_name){0};
+    return medium;
+}
+
+int medium_create(struct medium *medium)
+{
+    AUTO_CLOSE int fd = name_open(&medium->entry, O_RDWR | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return refuse_errno("cannot create %s", medium->path);
+    if (ftruncate(fd, (off_t)medium->size) < 0) {
+        int status = refuse_errno("cannot make %s %s large", medium->path, format_size(medium->size).text);
+        unlinkat(medium->entry.directory, medium->entry.name, 0);
+        return status;
+    }
+    TRY(open_held(medium, fd));
+    return close_written(&fd, medium->path);
 }
 
 void medium_close(struct medium *medium)
 {
     free(medium->path);
+    name_close(&medium->entry);
     close_descriptor(&medium->fd);
     *medium = MEDIUM_CLOSED;
 }
@@ -239,7 +286,7 @@ int medium_write_checked(const struct medium *medium, const void *data, size_t s
 
 int medium_reopen(const struct medium *medium, int flags)
 {
-    AUTO_FREE char *link = xformat("/proc/self/fd/%d", medium->fd);
+    AUTO_FREE char *link = descriptor_path(medium->fd);
     int fd = open(link, flags | O_CLOEXEC);
     if (fd < 0)
         return fail_errno("cannot open %s", medium->path);

@@ -107,11 +107,11 @@ static int write_plainly(struct passage *passage, const uint8_t *data, size_t si
 
 static int unpack(const char *path, const char *directory, int scratch)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int fd = TRY(path_open(path, O_RDONLY | O_NONBLOCK));
     struct stat found;
     struct statvfs host;
-    if (fd < 0 || fstat(fd, &found) < 0)
-        return refuse_errno("cannot open %s", path);
+    if (fstat(fd, &found) < 0)
+        return refuse_errno("cannot examine %s", path);
     if (!S_ISREG(found.st_mode))
         return refuse("%s is not a file", path);
     if (fstatvfs(scratch, &host) < 0)
@@ -135,13 +135,15 @@ static int unpack(const char *path, const char *directory, int scratch)
 
 int packed_open(const char *path, struct medium *out)
 {
+    static const char advice[] = "TMPDIR chooses where it is unpacked.";
     const char *chosen = getenv("TMPDIR"), *directory = chosen && *chosen ? chosen : "/var/tmp";
-    AUTO_FREE char *name = xformat("%s/bootshift-XXXXXX", directory);
+    AUTO_CLOSE int held = TRY(with_remedy(path_open(directory, O_PATH | O_DIRECTORY), "%s", advice));
+    AUTO_FREE char *name = xformat("/proc/self/fd/%d/bootshift-XXXXXX", held);
     AUTO_CLOSE int scratch = mkostemp(name, O_CLOEXEC);
     int status = scratch < 0 || unlink(name) < 0 ? refuse_errno("cannot unpack %s in %s", path, directory)
                                                  : unpack(path, directory, scratch);
     if (status < 0)
-        return *error_last()->remedy ? status : with_remedy(status, "TMPDIR chooses where it is unpacked.");
+        return *error_last()->remedy ? status : with_remedy(status, "%s", advice);
     AUTO_FREE char *link = xformat("/proc/self/fd/%d", scratch);
     TRY(medium_open_node(link, out));
     free(out->path);

@@ -3,6 +3,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/guards.h"
+#include "bootshift/base/metadata.h"
+#include "bootshift/fs/labels.h"
 #include "bootshift/fs/locks.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/mtools.h"
@@ -67,32 +69,24 @@ static int follow(const struct volume *volume, const char *path, bool follow_las
 }
 
 struct location {
-    char *inside; /* from the filesystem's top */
-    char *real;   /* for system calls; NULL for mtools */
+    char *inside;          /* from the filesystem's top */
+    struct held_name name; /* closed for mtools, and where a directory on the way is missing */
 };
 
 static void location_free(struct location *location)
 {
     free(location->inside);
-    free(location->real);
+    name_close(&location->name);
 }
 
+/* A link that a user puts on the way after follow() has passed is not followed. */
 static int locate(const struct volume *volume, const char *path, bool follow_last, struct location *out)
 {
     AUTO(text_free) struct text done = {0};
     int links = 0;
     TRY(follow(volume, path, follow_last, &done, &links));
     out->inside = xstrdup(done.size ? done.data : "/");
-    out->real = volume->directory ? xformat("%s%s", volume->directory, out->inside) : NULL;
-    return 0;
-}
-
-/* Messages name a file as its user knows it, not by our private mount. */
-static int renamed(const struct volume *volume, int status)
-{
-    if (status < 0)
-        error_hide(volume->directory);
-    return status;
+    return volume->directory ? name_find_beneath(volume->directory, out->inside, &out->name) : 1;
 }
 
 int volume_resolve(struct volume *volume, const char *path, char **resolved)
@@ -112,23 +106,37 @@ int volume_kind(struct volume *volume, const char *path)
 {
     AUTO(location_free) struct location file = {0};
     struct stat found;
-    TRY(locate(volume, path, true, &file));
-    if (!file.real)
+    if (!TRY(locate(volume, path, true, &file)))
+        return FILE_MISSING;
+    if (!volume->directory)
         return mtools_kind(&volume->fat, file.inside);
-    if (lstat(file.real, &found) < 0)
-        return errno == ENOENT || errno == ENOTDIR ? FILE_MISSING : fail_errno("cannot examine %s", path);
+    if (name_examine(&file.name, &found) < 0)
+        return errno == ENOENT ? FILE_MISSING : fail_errno("cannot examine %s", path);
     return S_ISREG(found.st_mode) ? FILE_REGULAR : S_ISDIR(found.st_mode) ? FILE_DIRECTORY : FILE_OTHER;
+}
+
+int volume_mode_for_copy(struct volume *volume, const char *path)
+{
+    AUTO(location_free) struct location file = {0};
+    struct stat found;
+    if (!TRY(locate(volume, path, true, &file)) || !volume->directory)
+        return 0644;
+    if (name_examine(&file.name, &found) < 0)
+        return errno == ENOENT ? 0644 : fail_errno("cannot examine %s", path);
+    AUTO_FREE char *parent = path_parent(file.inside);
+    if (!(found.st_mode & (S_ISDIR(found.st_mode) ? S_IXOTH : S_IROTH)))
+        return 0600;
+    return streq(file.inside, "/") ? 0644 : volume_mode_for_copy(volume, parent);
 }
 
 int volume_scan(struct volume *volume, const char *path, take_piece *take, void *context)
 {
     AUTO(location_free) struct location file = {0};
-    TRY(locate(volume, path, true, &file));
-    int kind = TRY(volume_kind(volume, path));
+    int kind = TRY(locate(volume, path, true, &file)) ? TRY(volume_kind(volume, path)) : FILE_MISSING;
     if (kind != FILE_REGULAR)
         return kind == FILE_MISSING ? 0 : refuse("%s is not a regular file", path);
-    if (file.real)
-        return renamed(volume, file_scan_at(AT_FDCWD, file.real, take, context));
+    if (volume->directory)
+        return file_scan(&file.name, take, context);
     TRY(mtools_scan(&volume->fat, file.inside, take, context));
     return 1;
 }
@@ -144,9 +152,10 @@ int volume_read(struct volume *volume, const char *path, size_t limit, struct te
 int volume_list(struct volume *volume, const char *path, struct strings *names)
 {
     AUTO(location_free) struct location file = {0};
-    TRY(locate(volume, path, true, &file));
-    return file.real ? renamed(volume, directory_list(file.real, names))
-                     : mtools_list(&volume->fat, file.inside, names);
+    if (!TRY(locate(volume, path, true, &file)))
+        return 0;
+    return volume->directory ? directory_list_at(&file.name, names)
+                             : mtools_list(&volume->fat, file.inside, names);
 }
 
 static int locate_for_change(const struct volume *volume, const char *path, bool follow_last,
@@ -158,10 +167,25 @@ static int locate_for_change(const struct volume *volume, const char *path, bool
     return locate(volume, path, follow_last, out);
 }
 
-static int make_parent(const struct volume *volume, const struct location *file)
+static int make_directory(const struct volume *volume, const char *inside, mode_t mode);
+
+static int make_parent(const struct volume *volume, struct location *file)
 {
-    AUTO_FREE char *parent = path_parent(file->real);
-    return renamed(volume, directory_make(parent, 0755));
+    AUTO_FREE char *parent = path_parent(file->inside);
+    if (!streq(parent, file->inside))
+        TRY(make_directory(volume, parent, 0755));
+    name_close(&file->name);
+    return TRY(name_find_beneath(volume->directory, file->inside, &file->name))
+               ? 0
+               : fail_errno("cannot create %s", file->inside);
+}
+
+/* One that exists gets a label too if it lacks it, as it may after a power cut. */
+static int make_directory(const struct volume *volume, const char *inside, mode_t mode)
+{
+    AUTO(location_free) struct location directory = {.inside = xstrdup(inside)};
+    TRY(make_parent(volume, &directory));
+    return label_apply(volume->directory, inside, TRY(directory_make_at(&directory.name, mode)));
 }
 
 /* The whole filesystem: loaders do not replay journals, and FAT flushes no directory by itself. */
@@ -172,8 +196,8 @@ static int flush(const struct volume *volume)
 
 static void drop_cached(const struct volume *volume, const struct location *file)
 {
-    AUTO_CLOSE int fd = file->real ? open(file->real, O_RDONLY | O_CLOEXEC) : -1;
-    posix_fadvise(file->real ? fd : volume->fat.loop.fd, 0, 0, POSIX_FADV_DONTNEED);
+    AUTO_CLOSE int fd = volume->directory ? name_open(&file->name, O_RDONLY | O_NONBLOCK) : -1;
+    posix_fadvise(volume->directory ? fd : volume->fat.loop.fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
 static int read_back(struct volume *volume, const struct location *file, const void *data, size_t size)
@@ -186,22 +210,30 @@ static int read_back(struct volume *volume, const struct location *file, const v
     return 0;
 }
 
+static int write_file(const struct volume *volume, struct location *file, const void *data, size_t size,
+                      mode_t mode)
+{
+    TRY(make_parent(volume, file));
+    AUTO_FREE char *held = name_as_path(&file->name);
+    AUTO_FREE char *present = label_read(held);
+    AUTO_FREE char *label = NULL;
+    if (!present)
+        TRY(label_choose(volume->directory, file->inside, S_IFREG, &label));
+    int locks = locks_of(held);
+    TRY(locks_set(held, 0, file->inside));
+    TRY(file_replace_at(&file->name, data, size, mode, label));
+    TRY(locks_set(held, locks, file->inside));
+    return flush(volume);
+}
+
 int volume_write(struct volume *volume, const char *path, const void *data, size_t size, unsigned mode)
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate_for_change(volume, path, true, &file));
     if (volume->watcher.before_write)
         TRY(volume->watcher.before_write(volume->watcher.context, volume->number, volume, file.inside));
-    if (file.real) {
-        TRY(make_parent(volume, &file));
-        int locks = locks_of(file.real);
-        TRY(locks_set(file.real, 0, path));
-        TRY(renamed(volume, file_replace(file.real, data, size, mode)));
-        TRY(locks_set(file.real, locks, path));
-        TRY(flush(volume));
-    } else {
-        TRY(mtools_write(&volume->fat, file.inside, data, size));
-    }
+    TRY(volume->directory ? write_file(volume, &file, data, size, mode)
+                          : mtools_write(&volume->fat, file.inside, data, size));
     return read_back(volume, &file, data, size);
 }
 
@@ -209,14 +241,14 @@ int volume_copy(struct volume *source, const char *from, struct volume *target, 
 {
     AUTO(location_free) struct location old_file = {0};
     AUTO(location_free) struct location new_file = {0};
-    TRY(locate(source, from, true, &old_file));
-    TRY(locate_for_change(target, to, true, &new_file));
-    int status = old_file.real && new_file.real
-                     ? RUN("cp", "-T", "--preserve=timestamps", old_file.real, new_file.real)
-                     : mtools_copy(old_file.real ? NULL : &source->fat,
-                                   old_file.real ? old_file.real : old_file.inside,
-                                   new_file.real ? NULL : &target->fat,
-                                   new_file.real ? new_file.real : new_file.inside);
+    if (!TRY(locate(source, from, true, &old_file)) || !TRY(locate_for_change(target, to, true, &new_file)))
+        return fail_errno("cannot copy %s", from);
+    AUTO_FREE char *old_path = xformat("%s%s", source->directory ? source->directory : "", old_file.inside);
+    AUTO_FREE char *new_path = xformat("%s%s", target->directory ? target->directory : "", new_file.inside);
+    int status = source->directory && target->directory
+                     ? RUN("cp", "-T", "--preserve=timestamps", old_path, new_path)
+                     : mtools_copy(source->directory ? NULL : &source->fat, old_path,
+                                   target->directory ? NULL : &target->fat, new_path);
     TRY(with_context(status, "cannot copy %s", from));
     TRY(flush(target));
     drop_cached(target, &new_file);
@@ -227,19 +259,41 @@ int volume_make_directory(struct volume *volume, const char *path)
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate_for_change(volume, path, true, &file));
-    return file.real ? renamed(volume, directory_make(file.real, 0755))
-                     : mtools_make_directory(&volume->fat, file.inside);
+    if (!volume->directory)
+        return mtools_make_directory(&volume->fat, file.inside);
+    TRY(make_directory(volume, file.inside, 0755));
+    return flush(volume);
+}
+
+int volume_make_private_directory(struct volume *volume, const char *path)
+{
+    AUTO(location_free) struct location file = {0};
+    struct stat found;
+    bool has_parent = TRY(locate_for_change(volume, path, false, &file));
+    if (!volume->directory)
+        return mtools_make_directory(&volume->fat, file.inside);
+    if (has_parent && name_examine(&file.name, &found) == 0 && S_ISLNK(found.st_mode))
+        TRY(volume_remove(volume, file.inside));
+    TRY(make_parent(volume, &file));
+    TRY(make_directory(volume, file.inside, 0700));
+    AUTO_CLOSE int fd = name_open(&file.name, O_RDONLY | O_DIRECTORY);
+    /* FAT has neither owners nor modes. */
+    if (fd < 0 || ((fchown(fd, 0, 0) < 0 || fchmod(fd, 0700) < 0) && errno != EPERM))
+        return fail_errno("cannot make %s private", path);
+    return flush(volume);
 }
 
 int volume_make_link(struct volume *volume, const char *path, const char *destination)
 {
     AUTO(location_free) struct location file = {0};
     TRY(locate_for_change(volume, path, false, &file));
-    if (!file.real)
+    if (!volume->directory)
         return fail("cannot create the link %s: FAT has no links", path);
     TRY(make_parent(volume, &file));
-    if ((unlink(file.real) < 0 && errno != ENOENT) || symlink(destination, file.real) < 0)
+    if ((unlinkat(file.name.directory, file.name.name, 0) < 0 && errno != ENOENT) ||
+        symlinkat(destination, file.name.directory, file.name.name) < 0)
         return fail_errno("cannot create the link %s", path);
+    TRY(label_apply(volume->directory, file.inside, true));
     return flush(volume);
 }
 
@@ -247,21 +301,26 @@ int volume_rename(struct volume *volume, const char *from, const char *to)
 {
     AUTO(location_free) struct location old_file = {0};
     AUTO(location_free) struct location new_file = {0};
-    TRY(locate_for_change(volume, from, false, &old_file));
-    TRY(locate(volume, to, false, &new_file));
-    if (!old_file.real || !new_file.real)
+    if (!TRY(locate_for_change(volume, from, false, &old_file)) || !TRY(locate(volume, to, false, &new_file)))
+        return fail_errno("cannot rename %s", from);
+    if (!volume->directory)
         return mtools_rename(&volume->fat, old_file.inside, new_file.inside);
-    return rename(old_file.real, new_file.real) < 0 ? fail_errno("cannot rename %s", from) : flush(volume);
+    if (renameat(old_file.name.directory, old_file.name.name, new_file.name.directory, new_file.name.name) <
+        0)
+        return fail_errno("cannot rename %s", from);
+    return flush(volume);
 }
 
 int volume_remove(struct volume *volume, const char *path)
 {
     AUTO(location_free) struct location file = {0};
-    TRY(locate_for_change(volume, path, false, &file));
-    if (!file.real)
+    if (!TRY(locate_for_change(volume, path, false, &file)))
+        return 0;
+    if (!volume->directory)
         return mtools_remove(&volume->fat, file.inside);
-    if (remove(file.real) < 0)
-        return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot remove %s", path);
+    AUTO_FREE char *held = name_as_path(&file.name);
+    if (remove(held) < 0)
+        return errno == ENOENT ? 0 : fail_errno("cannot remove %s", path);
     return flush(volume);
 }
 

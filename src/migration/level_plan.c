@@ -79,16 +79,19 @@ static int drop_spared(const struct pair *pair, enum side target, struct edits *
 static int write_hidden(const struct system_disk *source, const struct edit *rename, struct edits *edits)
 {
     struct volume *volume;
+    TRY(volumes_get(source->volumes, rename->partition, &volume));
+    unsigned mode = (unsigned)TRY(volume_mode_for_copy(volume, rename->path));
     FOR_EACH (edit, edits)
         if (edit->kind == EDIT_WRITE && edit->partition == rename->partition &&
             streq(edit->path, rename->path)) {
             free_pointer(&edit->path);
             edit->path = xstrdup(rename->content.data);
+            edit->mode = mode;
             return 0;
         }
-    TRY(volumes_get(source->volumes, rename->partition, &volume));
     struct edit *edit =
         edits_add(edits, EDIT_WRITE, rename->partition, rename->content.data, "copy it, hidden");
+    edit->mode = mode;
     return volume_read(volume, rename->path, INITRAMFS_LIMIT, &edit->content);
 }
 

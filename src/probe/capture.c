@@ -8,6 +8,7 @@
 #include "bootshift/probe/machine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -153,18 +154,28 @@ static int fill_tree(const char *tree)
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
+    (void)status, (void)kind;
+    return walk->level ? remove(path) : 0;
 }
 
-int capture_save(const char *path, const char *further_path, const struct text *further_content)
+/* Whoever owns TMPDIR could put another directory in the new one's place. tar inherits the descriptor. */
+static int open_new_tree(const char *name)
 {
-    AUTO(text_free) struct text archive = {0};
-    AUTO_FREE char *tree =
-        xformat("%s/bootshift-capture.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    TRY(program_require("tar", "tar"));
-    if (!mkdtemp(tree))
-        return fail_errno("cannot make %s", tree);
+    AUTO_CLOSE int fd = open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    AUTO_FREE char *tree = xformat("/proc/self/fd/%d", fd);
+    AUTO(strings_free) struct strings names = {0};
+    if (fd < 0)
+        return fail_errno("cannot open the capture's temporary directory");
+    if (directory_is_shared(fd) || directory_list(tree, &names) <= 0 || names.count)
+        return with_remedy(fail("the capture's temporary directory is not private"),
+                           "TMPDIR chooses where it is made.");
+    return take_descriptor(&fd);
+}
+
+static int archive_tree(int fd, const char *further_path, const struct text *further_content,
+                        struct text *archive)
+{
+    AUTO_FREE char *tree = xformat("/proc/self/fd/%d/.", fd);
     int status = fill_tree(tree);
     if (status == 0 && further_path)
         status = put_file(tree, further_path, further_content);
@@ -172,8 +183,24 @@ int capture_save(const char *path, const char *further_path, const struct text *
         status = run(&(struct run){.argv = ARGV("tar", "--create", "--gzip", "--owner=0", "--group=0",
                                                 "--numeric-owner", "--mode=go+rX", "--directory", tree,
                                                 "--file", "-", "."),
-                                   .output = &archive});
+                                   .output = archive});
     if (nftw(tree, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0 && status == 0)
-        status = fail_errno("cannot remove %s", tree);
+        status = fail_errno("cannot empty the capture's temporary directory");
+    return status;
+}
+
+int capture_save(const char *path, const char *further_path, const struct text *further_content)
+{
+    AUTO(text_free) struct text archive = {0};
+    const char *chosen = getenv("TMPDIR"), *directory = chosen && *chosen ? chosen : "/tmp";
+    TRY(program_require("tar", "tar"));
+    AUTO_CLOSE int held = TRY(path_open(directory, O_PATH | O_DIRECTORY));
+    AUTO_FREE char *name = xformat("/proc/self/fd/%d/bootshift-capture.XXXXXX", held);
+    if (!mkdtemp(name))
+        return fail_errno("cannot make a directory in %s", directory);
+    AUTO_CLOSE int tree = open_new_tree(name);
+    int status = tree < 0 ? tree : archive_tree(tree, further_path, further_content, &archive);
+    if (rmdir(name) < 0 && status == 0)
+        status = fail_errno("cannot remove %s/%s", directory, path_name(name));
     return status < 0 ? status : file_replace(path, archive.data, archive.size, 0644);
 }

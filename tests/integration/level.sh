@@ -151,6 +151,30 @@ test_the_owners_edits_are_set_aside() {
     assert_equal "$(level_fact changed)" ''
 }
 
+test_what_is_set_aside_stays_private_and_follows_no_link() {
+    followed_clone
+    mount_partition drive.img 2 copy
+    install -d -m 700 copy/root
+    mkdir -m 755 copy/aside
+    echo edited >>copy/home/pi/photos.bin
+    ln -s /etc copy/home/pi/link
+    umount copy
+    chmod 700 root/home/pi
+    expect 0 level run card.img drive.img --aside /aside
+    mount_partition drive.img 2 copy
+    cmp <(tail -c 7 copy/aside/home/pi/photos.bin) <<<edited
+    (cd copy && expect 1 setpriv --reuid 4242 --regid 4242 --clear-groups test -r aside/home/pi/photos.bin)
+    umount copy
+    mkdir root/home/pi/link
+    expect 0 level run card.img drive.img --aside /aside
+    mount_partition drive.img 2 copy
+    echo planted >copy/home/pi/link/ld.so.preload
+    umount copy
+    expect 0 level run card.img drive.img --aside /aside --spare /etc
+    assert_no_file drive.img 2 /etc/ld.so.preload
+    assert_equal "$(read_file drive.img 2 /aside/home/pi/link.2/ld.so.preload)" planted
+}
+
 test_files_on_fat_keep_their_names_and_times() {
     followed_clone
     mkdir -p 'new/d[1]'

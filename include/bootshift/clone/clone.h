@@ -48,9 +48,9 @@ struct image {
     bool is_made_aside; /* in a scratch file, and has not yet taken the target's name */
     bool grows_itself;
     bool is_outgrown;
-    struct table enlarged; /* what its table then becomes */
-    char *path, *scratch;
-    struct medium earlier; /* the file that is to be replaced */
+    struct table enlarged;    /* what its table then becomes */
+    struct held_name scratch; /* open while that file is ours to delete */
+    struct medium earlier;    /* the file that is to be replaced */
 };
 
 struct clone {

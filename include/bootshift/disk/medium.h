@@ -1,12 +1,14 @@
 /* A whole disk or an image file, open for direct I/O. */
 #pragma once
 
+#include "bootshift/base/held_name.h"
 #include "bootshift/probe/drive.h"
 #include "bootshift/probe/place.h"
 
 struct medium {
-    char *path; /* "/dev/sda", or the image's path */
-    int fd;     /* -1 for an image that is still to be created */
+    char *path;             /* "/dev/sda", or the image's path */
+    int fd;                 /* -1 for an image that is still to be created */
+    struct held_name entry; /* an image's name, in its directory */
     bool is_image;
     bool is_loop;
     bool direct; /* false where the filesystem under an image lacks O_DIRECT */
@@ -26,6 +28,10 @@ int medium_open(const char *name, struct medium *out);
 int medium_open_root(struct medium *out);
 /* Like medium_open(), but a missing file outside /dev is accepted, to be created at `size` by the claim. */
 int medium_open_or_plan(const char *name, uint64_t size, uint32_t sector_size, struct medium *out);
+/* An image that is still to be created. It takes the entry over. */
+struct medium medium_plan(struct held_name *entry, uint64_t size, uint32_t sector_size);
+/* Creates it, readable by root alone, and opens it for reading. */
+int medium_create(struct medium *medium);
 void medium_close(struct medium *medium);
 
 /* A kernel block device of any kind, a partition too, for reading. */

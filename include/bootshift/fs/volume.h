@@ -13,6 +13,8 @@ struct volume;
 
 /* Returns an enum file_kind, with links followed. */
 int volume_kind(struct volume *volume, const char *path);
+/* The mode for a copy of the file: 0644, or 0600 if it or a directory above it is closed to others. */
+int volume_mode_for_copy(struct volume *volume, const char *path);
 /* Appends to `out`. Returns 1, or 0 for a missing file; refuses one over `limit` bytes. */
 int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out);
 /* The same for a file of any size, piece by piece. */
@@ -24,10 +26,16 @@ int volume_resolve(struct volume *volume, const char *path, char **resolved);
 /* The filesystem's top as a directory of this process, or NULL for FAT that the kernel has not mounted. */
 const char *volume_directory(const struct volume *volume);
 
-/* Each of these is flushed on return. Missing parents are created; `mode` is for a new file. */
+/*
+ * Each of these is flushed on return. Missing parents are created, and what is new gets its SELinux label.
+ * A file that exists keeps its metadata, so `mode` is for a new one.
+ */
 int volume_write(struct volume *volume, const char *path, const void *data, size_t size, unsigned mode);
 int volume_make_directory(struct volume *volume, const char *path);
-/* With its time, into a directory that exists. It is not atomic, and the next read comes from the disk. */
+/* For root alone, even if it exists. It takes the place of a link. */
+int volume_make_private_directory(struct volume *volume, const char *path);
+/* From FAT to FAT, with its time, into a directory that exists. Not atomic; the next read is from the disk.
+ */
 int volume_copy(struct volume *source, const char *from, struct volume *target, const char *to);
 /* These three act on a link itself. Removing what is missing succeeds; a directory must be empty. */
 int volume_make_link(struct volume *volume, const char *path, const char *destination);

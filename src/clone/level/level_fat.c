@@ -152,12 +152,30 @@ int fat_stamp(const struct medium *medium, const struct table *table, struct vol
     return save_list(medium, holder, number, &lines);
 }
 
+/* Whether `path` can be used as it is. A link that was set aside earlier must not be followed. */
+static int is_free(struct volume *volume, const char *path, bool for_directory)
+{
+    AUTO_FREE char *resolved = NULL;
+    int status = volume_resolve(volume, path, &resolved);
+    if (status == ERROR_REFUSED || (TRY(status) == 0 && !streq(resolved, path)))
+        return 0;
+    int kind = TRY(volume_kind(volume, path));
+    return kind == FILE_MISSING || (for_directory && kind == FILE_DIRECTORY);
+}
+
 int level_find_aside(const struct level *level, struct volume *volume, const char *path, char **aside)
 {
-    *aside = xformat("%s%s", level->aside, path);
-    for (unsigned number = 2; TRY(volume_kind(volume, *aside)) != FILE_MISSING; number++) {
-        free(*aside);
-        *aside = xformat("%s%s.%u", level->aside, path, number);
+    AUTO(strings_free) struct strings names = {0};
+    strings_split(&names, path, "/");
+    TRY(volume_make_private_directory(volume, level->aside));
+    *aside = xstrdup(level->aside);
+    FOR_EACH (name, &names) {
+        AUTO_FREE char *parent = *aside;
+        *aside = xformat("%s/%s", parent, *name);
+        for (unsigned number = 2; !TRY(is_free(volume, *aside, name[1])); number++) {
+            free(*aside);
+            *aside = xformat("%s/%s.%u", parent, *name, number);
+        }
     }
     AUTO_FREE char *parent = path_parent(*aside);
     return volume_make_directory(volume, parent);

@@ -8,5 +8,5 @@ int fat_stamp(const struct medium *medium, const struct table *table, struct vol
 /* With `due`, it only adds up what differs. */
 int fat_level(struct level *level, struct level_partition *partition, uint64_t *due);
 
-/* A free path for that file under level->aside, whose directory it makes. */
+/* A free path for that file under level->aside, whose directory it makes. Only root can enter those. */
 int level_find_aside(const struct level *level, struct volume *volume, const char *path, char **aside);

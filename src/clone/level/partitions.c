@@ -99,11 +99,9 @@ static int note_change(void *context, const char *path, const struct stat *found
 static int set_aside(const struct tree_job *job, struct volume *volume, const char *path)
 {
     AUTO_FREE char *aside = NULL;
-    AUTO_FREE char *resolved = NULL;
     TRY(level_find_aside(job->level, volume, path, &aside));
-    TRY(volume_resolve(volume, aside, &resolved));
     AUTO_FREE char *from = xformat("%s%s", job->target_top, path);
-    AUTO_FREE char *to = xformat("%s%s", job->target_top, resolved);
+    AUTO_FREE char *to = xformat("%s%s", job->target_top, aside);
     struct stat found;
     /* A file with further names would be overwritten through them, and a locked one or another subvolume's
      * cannot move. */

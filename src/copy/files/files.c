@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/follower.h"
+#include "bootshift/fs/labels.h"
 #include "bootshift/fs/mount.h"
 #include "copy/files/sync.h"
 
@@ -110,8 +111,10 @@ static int recognise_target(struct job *job)
 
 static int remove_state_file(const struct job *job, const char *name)
 {
-    AUTO_FREE char *path = state_file(job, name);
-    if (unlink(path) < 0 && errno != ENOENT)
+    AUTO_FREE char *path = xformat(COPY_STATE_NAME "/%s", name);
+    AUTO(name_close) struct held_name file = {0};
+    if (TRY(name_find_beneath(job->target.path, path, &file)) && unlinkat(file.directory, file.name, 0) < 0 &&
+        errno != ENOENT)
         return fail_errno("cannot delete /" COPY_STATE_NAME "/%s from %s", name, job->sync.target.tree.name);
     return tree_flush(&job->sync.target.tree);
 }
@@ -285,6 +288,7 @@ int copy_make_state_directory(const char *top, const char *disk, const char *nam
     TRY(target_open(top, disk, &target));
     TRY(target_state_path(&target, name, &path));
     TRY(directory_make(path, 0700));
+    TRY(label_apply(top, path + strlen(top), false));
     return target_lock(&target);
 }
 

@@ -1,6 +1,7 @@
 /* Where a copy's files wait that have no name yet, or none any more. No file can leave its subvolume, so each
  * has a pool of its own. */
 #include "bootshift/base/progress.h"
+#include "bootshift/fs/labels.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/fs/subvolumes.h"
 #include "copy/files/attributes.h"
@@ -40,15 +41,18 @@ static int open_state(struct target *target, struct handle top)
     AUTO_CLOSE int fd = TRY(target_unlock(target, top, false, &before));
     if (mkdirat(fd, COPY_STATE_NAME, 0700) == 0 ? restore_times(fd, &before) < 0 : errno != EEXIST)
         return fail_errno("cannot create /" COPY_STATE_NAME " on %s", target->tree.name);
-    int state = openat(fd, COPY_STATE_NAME, DIRECTORY_FLAGS);
-    return state < 0 ? fail_errno("cannot open /" COPY_STATE_NAME " on %s", target->tree.name) : state;
+    AUTO_CLOSE int state = openat(fd, COPY_STATE_NAME, DIRECTORY_FLAGS);
+    /* Whoever owns the filesystem's top may have made it. */
+    if (state < 0 || (directory_is_shared(state) && (fchown(state, 0, 0) < 0 || fchmod(state, 0700) < 0)))
+        return fail_errno("cannot open /" COPY_STATE_NAME " on %s", target->tree.name);
+    return take_descriptor(&state);
 }
 
 int target_state_path(struct target *target, const char *name, char **path)
 {
     AUTO_CLOSE int state = TRY(open_state(target, target->tree.top));
     *path = xformat("%s/" COPY_STATE_NAME "/%s", target->tree.path, name);
-    return 0;
+    return label_apply(target->tree.path, "/" COPY_STATE_NAME, false);
 }
 
 static int make_pool(struct target *target, struct pool *pool)

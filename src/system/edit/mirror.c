@@ -134,7 +134,10 @@ static int mirror_name(struct mirror *mirror, const char *from, const char *to, 
     struct edits *list = streq(from, to) ? list_for(mirror, from) : &mirror->last;
     if (present_link)
         edits_add(list, EDIT_REMOVE, partition, to, "replace the link");
-    edits_add(list, EDIT_WRITE, partition, to, "copy the current one")->content = content;
+    unsigned mode = (unsigned)TRY(volume_mode_for_copy(mirror->source, from));
+    struct edit *edit = edits_add(list, EDIT_WRITE, partition, to, "copy the current one");
+    edit->mode = mode;
+    edit->content = content;
     content = (struct text){0};
     return 0;
 }
