@@ -136,6 +136,12 @@ void strings_add_all(struct strings *list, const char *const *null_terminated)
         strings_add(list, *null_terminated);
 }
 
+void strings_append(struct strings *list, const struct strings *more)
+{
+    FOR_EACH (string, more)
+        strings_add(list, *string);
+}
+
 void strings_split(struct strings *list, const char *string, const char *separators)
 {
     while (*(string += strspn(string, separators))) {

@@ -25,15 +25,17 @@ void catch_up_show_outcome(const struct catch_up *catch_up, json_object *result)
     json_set_real(object, "seconds", catch_up->seconds);
     json_set_real(object, "freeze_ms", catch_up->freeze_seconds * 1000);
     json_set_bool(object, "followed", catch_up->followed);
-    json_set_bool(object, "switched", catch_up->is_last);
+    json_set_bool(object, "switched", catch_up->has_switched);
     json_set_strings(object, "changed_on_target", changed);
     say_folded("", "The %s now holds the %s's data of %s: %s written and read back, in %s.",
                side_name(catch_up->target), side_name(other_side(catch_up->target)),
                format_instant(catch_up->instant).text, format_size(catch_up->bytes_written).text,
                format_duration(catch_up->seconds).text);
-    if (catch_up->target != SIDE_DRIVE || !changed->count)
+    bool has_set_aside = catch_up->target == SIDE_DRIVE && changed->count;
+    if (has_set_aside || catch_up->is_last != catch_up->has_switched)
+        say_folded("", "%s", catch_up->pair->record.catch_up_news);
+    if (!has_set_aside)
         return;
-    say_folded("", "%s", catch_up->pair->record.catch_up_news);
     for (size_t i = 0; i < changed->count && i < CHANGED_FILES_SHOWN; i++)
         say("  %s", changed->items[i]);
 }

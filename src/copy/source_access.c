@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define QUIET_ATTEMPTS 4
@@ -35,12 +36,12 @@ void source_access_close(struct source_access *access)
 }
 
 /* A number that changes whenever the partition is written to, after flushing what waits to be. */
-static int read_write_mark(const struct partition_copy *copy, uint64_t *mark)
+static int read_write_mark(const struct medium *source, const struct partition *partition, uint64_t *mark)
 {
     AUTO(users_free) struct users users = {0};
-    struct place place = copy->source->place;
-    place.offset += copy->from->start;
-    TRY(users_of(&place, copy->from->size, &users));
+    struct place place = source->place;
+    place.offset += partition->start;
+    TRY(users_of(&place, partition->size, &users));
     *mark = 0;
     FOR_EACH (user, &users) {
         /* A whole disk also counts the writes to its other partitions. */
@@ -59,6 +60,25 @@ static int read_write_mark(const struct partition_copy *copy, uint64_t *mark)
     return 0;
 }
 
+int copy_mark_frozen_source(struct partition_copy *copy, const struct source_access *access)
+{
+    struct statvfs usage;
+    uint32_t sectors;
+    TRY(write_counter_read(access->mount->device, &sectors));
+    /* The thaw itself writes an ext filesystem's superblock. Any change to a file takes more. */
+    bool thaw_writes =
+        starts_with(copy->from->fs.type, "ext") && statvfs(access->mount->mount_point, &usage) == 0;
+    copy->write_mark = sectors + (thaw_writes ? usage.f_bsize / 512 : 0);
+    return 0;
+}
+
+int source_is_as_marked(const struct medium *source, const struct partition *partition, uint64_t write_mark)
+{
+    uint64_t now;
+    TRY(read_write_mark(source, partition, &now));
+    return now == write_mark;
+}
+
 int copy_while_quiet(struct partition_copy *copy, const struct source_access *access,
                      int (*attempt)(struct partition_copy *, const struct source_access *))
 {
@@ -66,11 +86,12 @@ int copy_while_quiet(struct partition_copy *copy, const struct source_access *ac
         TRY(copy_enter_last_round(copy));
     for (int attempts = 0; attempts < QUIET_ATTEMPTS; attempts++) {
         uint64_t before, after;
-        TRY(read_write_mark(copy, &before));
+        TRY(read_write_mark(copy->source, copy->from, &before));
         origin_take_instant(&copy->origin);
         int status = attempt(copy, access);
         TRY(interrupt_check());
-        TRY(read_write_mark(copy, &after));
+        TRY(read_write_mark(copy->source, copy->from, &after));
+        copy->write_mark = after;
         if (before == after || copy->rescue)
             return status;
         if (!access->mount)

@@ -35,6 +35,18 @@ int tree_walk(const char *top, bool enter_subvolumes, tree_visitor *visit, void 
     return 0;
 }
 
+char *tree_public_path(const char *top, const char *path)
+{
+    const mode_t listable = S_IROTH | S_IXOTH;
+    for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *directory = xformat("%s%.*s/", top, (int)(slash - path), path);
+        struct stat found;
+        if (stat(directory, &found) < 0 || (found.st_mode & listable) != listable)
+            return xformat("%.*s/...", (int)(slash - path), path);
+    }
+    return xstrdup(path);
+}
+
 int64_t change_time(const struct stat *found)
 {
     return (int64_t)found->st_ctim.tv_sec * 1000000000 + found->st_ctim.tv_nsec;

@@ -51,7 +51,16 @@ static void note_instants(struct pair *pair, enum event event)
     enum side running = pair->world.running;
     if (event == EVENT_START || event == EVENT_CAUGHT_UP)
         running_boot_id(record->boot_id);
-    if (state_equal(before, after) && event != EVENT_START)
+    if (running == SIDE_CARD && state_phase(after) == PHASE_DRIVE) {
+        /* Starting in the drive's place makes the card's data no newer. */
+        if (event == EVENT_BOOT && !record->card_restarted) {
+            record->card_restarted = time(NULL);
+            pair->has_unsaved[SIDE_CARD] = true;
+        }
+        return;
+    }
+    /* A catch-up has an instant of its own. */
+    if ((state_equal(before, after) && event != EVENT_START) || event >= EVENT_CATCH_UP_BEGUN)
         return;
     if (running != SIDE_NEITHER && (running == SIDE_CARD || after->proven))
         record->disks[running].instant = time(NULL);

@@ -7,7 +7,12 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
+#include "bootshift/migration/running.h"
+#include "bootshift/migration/shutdown.h"
 #include "migration/level_plan.h"
+#include "migration/recheck.h"
+
+#define ATTEMPT_LIMIT 3
 
 void catch_up_release(struct catch_up *catch_up)
 {
@@ -83,9 +88,9 @@ int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes)
 
 static void take_outcome(struct catch_up *catch_up, const struct level *level)
 {
-    catch_up->is_torn_in_name_only &= !level->has_begun;
-    catch_up->bytes_read = level->totals.bytes_read;
-    catch_up->bytes_written = level->totals.bytes_written;
+    catch_up->target_is_whole &= !level->has_begun;
+    catch_up->bytes_read += level->totals.bytes_read;
+    catch_up->bytes_written += level->totals.bytes_written;
     catch_up->freeze_seconds = level->freeze_seconds;
     FOR_EACH (partition, &level->partitions) {
         if (partition->number == catch_up->pair->record.disks[catch_up->target].root) {
@@ -103,15 +108,14 @@ static void set_news(struct pair *pair, const char *news)
     pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
 }
 
-static int copy_changes(struct catch_up *catch_up)
+static int copy_changes(struct catch_up *catch_up, struct level *level)
 {
     struct pair *pair = catch_up->pair;
-    AUTO(level_free) struct level level = {0};
-    TRY(level_plan(pair, catch_up->target, &level));
+    TRY(level_plan(pair, catch_up->target, level));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(system_disk_unload(&pair->disks[side]));
-    int status = level_run(&level);
-    take_outcome(catch_up, &level);
+    int status = level_run(level);
+    take_outcome(catch_up, level);
     return status;
 }
 
@@ -164,7 +168,7 @@ static bool has_set_files_aside(const struct pair *pair)
 }
 
 /* At shutdown nobody reads the console, so the login message tells what the target did not get or keep. */
-static void note_success(struct catch_up *catch_up)
+static void note_success(struct catch_up *catch_up, double started)
 {
     struct pair *pair = catch_up->pair;
     struct record *record = &pair->record;
@@ -174,11 +178,19 @@ static void note_success(struct catch_up *catch_up)
                     "Files had been changed on the drive before it took over. The card's won, and "
                     "the drive's are in " ASIDE_DIRECTORY " on the same partition.");
     FOR_EACH (note, pair->notes)
-        if (streq(note->code, "partition-left") || streq(note->code, "not-levelled"))
+        if (streq(note->code, "partition-left") || streq(note->code, "not-levelled") ||
+            streq(note->code, "writers-killed"))
             strings_add(&sentences, note->text);
+    if (catch_up->is_last && pair->world.is_hindered)
+        strings_add(&sentences, pair->hindrance);
     AUTO_FREE char *news = strings_join(&sentences, " ");
     set_news(pair, news);
-    record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = catch_up->instant;
+    record->parted = record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = catch_up->instant;
+    record->card_restarted = 0;
+    record->stranded = (struct stranded){0};
+    record->last_catch_up =
+        (struct catch_up_result){catch_up->target, catch_up->instant, catch_up->bytes_written,
+                                 (uint64_t)((monotonic_seconds() - started) * 1000)};
     if (catch_up->target == SIDE_DRIVE)
         record->snapshot_time = catch_up->instant;
 }
@@ -190,7 +202,44 @@ static int run_event(struct pair *pair, enum event event)
     return pair_require_done(pair);
 }
 
-static int level_and_switch(struct catch_up *catch_up)
+/* One copy, with its edits. Appends what shows that the source has not stood still since, where it has to. */
+static int level_once(struct catch_up *catch_up, struct strings *later_writes)
+{
+    struct pair *pair = catch_up->pair;
+    enum side side = catch_up->target;
+    AUTO(level_free) struct level level = {0};
+    progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
+    TRY(copy_changes(catch_up, &level));
+    progress_step("Editing and checking the boot files");
+    TRY(edit_target(pair, side));
+    catch_up->target_is_whole = true;
+    /* Without systemd there is no later moment, and the plan says that what follows stays behind. */
+    bool goes_on_running = pair->world.running == other_side(side) && !running_under_systemd();
+    if (!catch_up->is_last || goes_on_running)
+        return 0;
+    return level_find_later_writes(&level, !catch_up->ends_writers, later_writes);
+}
+
+static int level_until_still(struct catch_up *catch_up)
+{
+    const char *source = side_name(other_side(catch_up->target));
+    for (int attempt = 1;; attempt++) {
+        AUTO(strings_free) struct strings later_writes = {0};
+        TRY(level_once(catch_up, &later_writes));
+        if (!later_writes.count)
+            return 0;
+        AUTO_FREE char *evidence = strings_join(&later_writes, "; ");
+        if (!catch_up->ends_writers || attempt == ATTEMPT_LIMIT)
+            return with_remedy(
+                fail("the %s is still in use, so the boot was not switched: %s", source, evidence),
+                "Stop what writes to the %s, or unmount it, and run this again.", source);
+        progress_step("Once more, since %s", evidence);
+        TRY(shutdown_end_writers(catch_up->pair->notes));
+        pair_observe(catch_up->pair);
+    }
+}
+
+static int level_and_switch(struct catch_up *catch_up, double started)
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
@@ -200,20 +249,20 @@ static int level_and_switch(struct catch_up *catch_up)
     TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
     if (!pair->record.state.torn)
         return fail("the drive has been started meanwhile, and may hold newer data");
-    catch_up->is_torn_in_name_only = !was_torn;
-    progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
-    TRY(copy_changes(catch_up));
-    progress_step("Editing and checking the boot files");
-    TRY(edit_target(pair, side));
+    catch_up->target_is_whole = !was_torn;
+    if (catch_up->is_last)
+        recheck_plan(pair);
+    TRY(level_until_still(catch_up));
     pair_observe(pair);
-    note_success(catch_up);
+    note_success(catch_up, started);
     if (!catch_up->is_last)
         return run_event(pair, EVENT_CAUGHT_UP_FOR_NOW);
-    progress_step("Switching the boot");
+    progress_step(pair->world.is_hindered ? "Putting the boot switch off" : "Switching the boot");
     bool was_parked = pair->world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
     int status = run_event(pair, EVENT_CAUGHT_UP);
+    catch_up->has_switched = !pair->record.state.behind;
     /* A hidden drive's loader files can be followed only now. */
-    if (status >= 0 && was_parked && side == SIDE_DRIVE)
+    if (status >= 0 && was_parked && side == SIDE_DRIVE && catch_up->has_switched)
         status = check_chain(pair, side);
     return status;
 }
@@ -231,7 +280,7 @@ int catch_up_record_failure(struct catch_up *catch_up, int status)
     pair_make_writable(pair, other_side(catch_up->target));
     pair_observe(pair);
     /* A switch that is half made goes back to waiting, and so does a target that is still whole. */
-    bool stays_as_it_is = pair->record.state.behind && !catch_up->is_torn_in_name_only;
+    bool stays_as_it_is = pair->record.state.behind && !catch_up->target_is_whole;
     pair_run(pair, stays_as_it_is ? EVENT_REVIEW : EVENT_CAUGHT_UP_FOR_NOW);
     set_news(pair, news);
     pair_save_details(pair);
@@ -243,11 +292,11 @@ int catch_up_run(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     double started = monotonic_seconds();
-    int status = level_and_switch(catch_up);
+    int status = level_and_switch(catch_up, started);
     catch_up->seconds = monotonic_seconds() - started;
     if (status < 0)
         return catch_up_record_failure(catch_up, status);
-    if (catch_up->is_last && follow_stop(pair->disks[other_side(catch_up->target)].medium) < 0)
+    if (catch_up->has_switched && follow_stop(pair->disks[other_side(catch_up->target)].medium) < 0)
         note_add(pair->notes, NOTE_WARNING, "follower-left", "The follower is still running: %s.",
                  error_last()->cause);
     return 0;

@@ -2,6 +2,8 @@
 
 #include "bootshift/base/units.h"
 
+#include <inttypes.h>
+
 static const char *const reasons[REASON_COUNT] = {
     [REASON_NONE] = "the board did not start from the drive",
     [REASON_DRIVE_MISSING] = "the drive did not appear",
@@ -11,7 +13,42 @@ static const char *const reasons[REASON_COUNT] = {
     [REASON_NOT_STARTED] = "the board did not start from the drive",
     [REASON_INTERRUPTED] = "the migration was cut short",
     [REASON_CATCH_UP_MISSED] = "the catch-up at shutdown did not finish",
+    [REASON_POSTPONED] = "the move had to wait",
 };
+
+static const char *advice_for(const struct state *state)
+{
+    if (state->settled && state->reason == REASON_DRIVE_MISSING)
+        return "Check the drive's cable and power supply, and reboot.";
+    if (state->settled && state->reason == REASON_ROOT_BROKEN)
+        return "Check the drive's root with fsck, and reboot.";
+    if (state->settled && state->reason == REASON_KERNEL_OUTDATED)
+        return "bootshift mends that now: reboot once 'sudo bootshift status' says that the drive starts "
+               "next.";
+    if (state->way.needs_manual_step)
+        return "This board starts the card whenever that is in: shut down, and take it out.";
+    return "'sudo bootshift status' says which disk starts next, and 'sudo bootshift switch DRIVE' makes "
+           "that "
+           "the drive.";
+}
+
+static void explain_stranded(const struct record *record, struct text *out)
+{
+    const struct stranded *stranded = &record->stranded;
+    const char *holder = side_name(stranded->side);
+    text_format(out, "The %s HOLDS WRITES THAT THE %s LACKS: %" PRIu64 " %s, such as %s. ", holder,
+                stranded->side == SIDE_CARD ? "DRIVE" : "CARD", stranded->count,
+                stranded->count == 1 ? "file" : "files", stranded->examples);
+    if (stranded->side == SIDE_CARD)
+        text_format(out, "The two parted at %s. ", format_instant(record->parted).text);
+    if (stranded->side == SIDE_CARD && record->card_restarted)
+        text_add_string(out, "The card has started in the drive's place since. ");
+    text_format(
+        out,
+        "'sudo bootshift diff %s' lists them. Copy what you need, and then run 'sudo bootshift verify "
+        "--dismiss'.",
+        record->disks[stranded->side].path);
+}
 
 static const char *explain_waiting(const struct record *record, struct text *out)
 {
@@ -30,17 +67,15 @@ static const char *explain_waiting(const struct record *record, struct text *out
 static const char *explain_old_card(const struct record *record, struct text *out)
 {
     const struct state *state = &record->state;
-    text_format(
-        out,
-        "This system runs from the OLD CARD, not from the drive: %s. The card's data is that of %s%s, and "
-        "what is written here does not reach the drive. ",
-        state->settled ? reasons[state->reason] : "the switch could not be made permanent",
-        format_instant(record->disks[SIDE_CARD].instant).text,
-        state->torn ? ", partly overwritten since" : "");
-    text_add_string(
-        out,
-        "Check the drive's cable and reboot; 'sudo bootshift status' says which disk starts next, "
-        "and 'sudo bootshift switch DRIVE' makes that the drive. To stay here, run 'bootshift rollback'.");
+    text_format(out,
+                "This system runs from the OLD CARD, not from the drive: %s. The two parted at %s: the card "
+                "lacks what the drive has had since%s, and what is written here does not reach the drive. ",
+                state->settled ? reasons[state->reason] : "the switch could not be made permanent",
+                format_instant(record->parted).text, state->torn ? ", but for a part" : "");
+    if (record->falls_back_to_ssh)
+        text_add_string(out, "Only the network and SSH have been started. ");
+    text_format(out, "%s To stay here instead, run 'sudo bootshift rollback'%s.", advice_for(state),
+                record->falls_back_to_ssh ? " and reboot" : "");
     return "stale-card";
 }
 
@@ -77,9 +112,15 @@ static const char *explain_on_card(const struct record *record, struct text *out
     text_format(
         out,
         "The move to the drive failed: %s. This system runs from the card again, and will keep to it. "
-        "'bootshift status' may show why; then migrate again, or run 'bootshift rollback' to clear this "
-        "message.",
-        reasons[state->reason]);
+        "The two parted at %s. %s'bootshift status' may show why; then migrate again, or run 'bootshift "
+        "rollback' "
+        "to clear this message.",
+        reasons[state->reason], format_instant(record->parted).text,
+        state->reason == REASON_DRIVE_MISSING ? "Check the drive's cable and power supply. " : "");
+    if (record_has_stranded(record, SIDE_CARD)) {
+        text_add_string(out, " ");
+        explain_stranded(record, out);
+    }
     return "trial-failed";
 }
 
@@ -138,12 +179,18 @@ static const char *explain_on_drive(const struct record *record, struct text *ou
                  "what is in the way.");
         return "not-permanent";
     }
-    text_format(out, "The %s succeeded. This system runs from the drive, copied at %s. %s",
-                state->way.trial == TRIAL_NONE ? "first boot" : "trial boot", when.text, card_advice(record));
-    if (state->diverged)
-        text_add_string(
-            out,
-            " The card was started again after that copy, and what was written then is only on the card.");
+    if (record_has_stranded(record, SIDE_DRIVE)) {
+        text_add_string(out, "This system runs from the drive. ");
+        explain_stranded(record, out);
+        return "stranded-files";
+    }
+    text_format(out, "The %s succeeded. This system runs from the drive, copied at %s. ",
+                state->way.trial == TRIAL_NONE ? "first boot" : "trial boot", when.text);
+    const struct catch_up_result *last = &record->last_catch_up;
+    if (last->target == SIDE_DRIVE)
+        text_format(out, "The last catch-up wrote %s, in %s. ", format_size(last->bytes_written).text,
+                    format_duration((double)last->milliseconds / 1000).text);
+    text_add_string(out, card_advice(record));
     return NULL;
 }
 
@@ -190,5 +237,13 @@ char *explain_data(const struct record *record, enum side running)
             text_format(&words, "that of %s", instant ? format_instant(instant).text : "an unknown time");
     }
     text_add_string(&words, ".");
+    if (record->card_restarted || record->state.goal == GOAL_GIVEN_UP)
+        text_format(&words, " The two parted at %s.", format_instant(record->parted).text);
+    if (record->card_restarted)
+        text_format(
+            &words,
+            " The drive has what it was given since. The card has what was written while it ran in the "
+            "drive's place, from %s by its own clock.",
+            format_instant(record->card_restarted).text);
     return words.data;
 }

@@ -11,15 +11,6 @@
 
 #include <string.h>
 
-/* Each disk's own part of the migration. */
-static const char *const own_files[] = {RECORD_PATH,
-                                        MESSAGE_PATH,
-                                        ROLE_PATH,
-                                        ON_TRIAL_PATH,
-                                        MOVED_TO_PATH,
-                                        DEFAULT_STATE_DIR "/copied-modules",
-                                        DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE};
-
 /* While the card's boot files start the board, they are not overwritten. The drive's upgrades are in them. */
 static bool spares_boot(const struct pair *pair, enum side target)
 {
@@ -45,8 +36,12 @@ static int locate(const struct boot_chain *chain, const char *path, unsigned par
 static int list_spared(const struct pair *pair, enum side target, unsigned partition, struct strings *out)
 {
     const struct boot_chain *source = &pair->disks[other_side(target)].chain;
-    for (size_t i = 0; i < COUNT_OF(own_files); i++)
-        TRY(locate(source, own_files[i], partition, out));
+    AUTO(strings_free) struct strings own_files = {0}; /* each disk's own part of the migration */
+    system_list_records(&own_files);
+    STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/copied-modules",
+                DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE);
+    FOR_EACH (path, &own_files)
+        TRY(locate(source, *path, partition, out));
     if (spares_boot(pair, target) && partition == source->boot)
         strings_format(out, "%s%s", source->boot == source->root ? chain_subvolume(source) : "",
                        source->boot == source->root ? "/boot" : "/");

@@ -78,7 +78,11 @@ static int check_benchmark(struct migration *migration, const struct comparison_
 static int run_benchmark(struct migration *migration, const struct comparison_request *request)
 {
     TRY(comparison_run(request, &migration->comparison));
-    return comparison_save(migration->comparison, migration->pair->settings->state_dir);
+    /* The card may be full. The copy gets the figures in any case. */
+    if (comparison_save(migration->comparison, migration->pair->settings->state_dir) < 0)
+        note_add(migration->clone->notes, NOTE_WARNING, "no-benchmark",
+                 "The benchmark is saved on the drive only: %s.", error_last()->cause);
+    return 0;
 }
 
 /* Returns 1 for an appliance. */
@@ -143,6 +147,30 @@ static bool wants_catch_up(const struct migration *migration)
            system_has_systemd(&clone->chain);
 }
 
+static int choose_fallback(struct migration *migration)
+{
+    const struct boot_chain *chain = &migration->clone->chain;
+    const struct succession *succession = &migration->succession;
+    bool *is_ssh_only = &migration->pair->record.falls_back_to_ssh;
+    *is_ssh_only = migration->asked_fallback == FALLBACK_SSH_ONLY ||
+                   (migration->asked_fallback == FALLBACK_AS_BEFORE && succession->side == SIDE_DRIVE &&
+                    succession->earlier.falls_back_to_ssh);
+    if (!*is_ssh_only)
+        return 0;
+    if (migration->is_appliance || !system_has_systemd(chain))
+        return with_remedy(refuse("--fallback ssh-only needs systemd"), "Drop that option.");
+    for (const char *const *server = ARGV("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear",
+                                          "/usr/bin/dropbear", "/usr/sbin/tailscaled");
+         *server; server++)
+        if (system_has(chain, *server))
+            return 0;
+    note_add(
+        migration->clone->notes, NOTE_WARNING, "no-ssh",
+        "The system has no SSH server. With --fallback ssh-only, the old card could be reached only at its "
+        "console.");
+    return 0;
+}
+
 static int arrange(struct migration *migration)
 {
     struct clone *clone = migration->clone;
@@ -158,8 +186,7 @@ static int arrange(struct migration *migration)
     TRY(system_disk_reload(card));
     pair->runs_here = clone->source_is_running;
     pair->world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
-    FOR_EACH (pattern, &clone->request.excludes)
-        strings_add(&pair->record.excludes, *pattern);
+    strings_append(&pair->record.excludes, &clone->request.excludes);
     TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
     migration->is_arranged = true;
     /* The card's loader may name the drive by the time that the card is read again. */
@@ -183,11 +210,12 @@ int migration_prepare(struct migration *migration)
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
     TRY(bystander_check_unneeded(settings, &clone->target, &clone->target_table, &clone->source_table));
-    if (migration->benchmarks || !streq(settings->state_dir, DEFAULT_STATE_DIR))
+    if (!streq(settings->state_dir, DEFAULT_STATE_DIR))
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->source_is_running)
         board_mark_not_this_machine(&pair->board, clone->notes);
     TRY(choose_mode(migration));
+    TRY(choose_fallback(migration));
     if (migration->is_appliance) {
         if (migration->asked_catch_up == CATCH_UP_YES)
             return with_remedy(refuse("an appliance has no catch-up"), "Drop --catch-up.");
@@ -265,7 +293,8 @@ static int equip(struct migration *migration)
     struct record *record = &pair->record;
     system_disk_describe(&pair->disks[SIDE_DRIVE], &record->disks[SIDE_DRIVE]);
     record->snapshot_time = migration->clone->outcome.instant / 1000000000;
-    record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
+    record->parted = record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant =
+        record->snapshot_time;
     pair->world.anchor = SIDE_CARD;
     pair_observe(pair);
     pair_run(pair, EVENT_EQUIP);

@@ -5,6 +5,7 @@
 #include "bootshift/disk/attached.h"
 #include "bootshift/migration/running.h"
 #include "migration/effects/effects.h"
+#include "migration/good_boot.h"
 #include "migration/record/store.h"
 
 #include <linux/fs.h>
@@ -121,6 +122,8 @@ static void merge_details(struct pair *pair, const struct record *copies)
     take_object(&record->trial_undo, drive->trial_undo);
     if (!record->firmware_undo && state_phase(&state) != PHASE_CARD)
         take_object(&record->firmware_undo, card->firmware_undo ? card->firmware_undo : drive->firmware_undo);
+    record->stranded = (state_destination(&state) == SIDE_DRIVE ? drive : card)->stranded;
+    record->card_restarted = card->card_restarted;
     record->order_is_set = card->order_is_set || drive->order_is_set;
     /* A catch-up that fails may be able to tell only its source. */
     if (state.goal == GOAL_ROLLED_BACK && state.behind)
@@ -168,6 +171,7 @@ void pair_observe(struct pair *pair)
     struct world *world = &pair->world;
     observe_records(pair);
     complete_disks(pair);
+    world->had_good_boot = good_boot_is_declared(&pair->disks[SIDE_DRIVE], &pair->record);
     bool lacks_starter = pair->record.starter.id[0] && access_of(&pair->starter) != ACCESS_WRITABLE;
     if (lacks_starter && world->disks[SIDE_CARD].access == ACCESS_WRITABLE)
         world->disks[SIDE_CARD].access = ACCESS_READ_ONLY;

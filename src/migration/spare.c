@@ -98,7 +98,9 @@ int spare_finish(struct spare *spare)
     for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)
         pair_make_writable(pair, each);
     pair_observe(pair);
-    pair->record.disks[side].instant = clone->outcome.instant / 1000000000;
+    pair->record.parted = pair->record.disks[side].instant = clone->outcome.instant / 1000000000;
+    pair->record.card_restarted = 0;
+    pair->record.stranded = (struct stranded){.side = side};
     pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
     pair_run(pair, side == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_REVIEW);
     TRY(pair_require_done(pair));

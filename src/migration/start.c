@@ -9,12 +9,14 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
+#include "migration/effects/program.h"
 #include "migration/effects/units.h"
+#include "migration/recheck.h"
+#include "migration/services.h"
 #include "migration/trial/kinds.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/statvfs.h>
 
 #define RECORD_ROOM (256 * KIB)
 
@@ -22,16 +24,12 @@
 static unsigned usable_one_shots(struct pair *pair, enum preference preference)
 {
     const struct record *record = &pair->record;
-    struct firmware_state firmware = {0};
     if (pair->world.running != SIDE_CARD || preference == PREFERS_DRIVE ||
         (record->card_is_a_drive && !(record->starter.id[0] && record->state.way.root_only)) ||
         (!record->state.way.root_only && firmware_change_is_empty(pair->firmware)))
         return 0;
     unsigned offered = firmware_one_shots(&pair->board);
-    if (offered)
-        firmware_read(&pair->board, system_disk_boot(pair_loader(pair)), &firmware);
-    /* Flashing a staged update resets the board, which forgets the one-shot. */
-    return firmware.staged_order[0] ? 0 : offered | ONE_SHOT_WOULD_SERVE;
+    return offered && firmware_has_staged_update(pair) ? 0 : offered | ONE_SHOT_WOULD_SERVE;
 }
 
 static void choose_way(struct pair *pair, enum preference preference)
@@ -86,10 +84,20 @@ static int foresee_card_edits(struct pair *pair)
     return 0;
 }
 
+static int check_room(const struct system_disk *card, const char *path, uint64_t needed)
+{
+    uint64_t available;
+    TRY(room_available(&card->chain, path, &available));
+    if (available >= needed)
+        return 0;
+    return with_remedy(
+        refuse("the root of %s is full, and the migration's own files have to go there", card->medium->path),
+        "Delete %s from it, in a few dozen files if it has run out of inodes.",
+        format_size(needed - available).text);
+}
+
 static int check_card_takes_writes(const struct pair *pair, const struct system_disk *card)
 {
-    struct volume *root;
-    struct statvfs usage;
     int is_protected = 0;
     if (!pair->settings->dry_run)
         TRY(claim_check_sysroot(card->medium));
@@ -97,13 +105,11 @@ static int check_card_takes_writes(const struct pair *pair, const struct system_
         return with_remedy(
             refuse("%s is read-only, and the boot switch has to be written to it", card->medium->path),
             "Slide its lock back, or copy it with 'bootshift clone'.");
-    if (TRY(volumes_get(card->volumes, card->chain.root, &root)) && volume_directory(root) &&
-        statvfs(volume_directory(root), &usage) == 0 &&
-        (uint64_t)usage.f_bfree * usage.f_frsize < RECORD_ROOM)
-        return with_remedy(
-            refuse("the root of %s is full, and the migration's record has to go there", card->medium->path),
-            "Remove a few files from it.");
-    return 0;
+    if (!card->chain.has_system)
+        return 0;
+    TRY(check_room(card, RECORD_PATH, RECORD_ROOM));
+    return check_room(card, helper_directory(&card->chain),
+                      RECORD_ROOM + (pair->runs_here ? program_size(card) : 0));
 }
 
 static int open_starter(struct pair *pair, const struct recorded_disk *starter)
@@ -140,6 +146,8 @@ static int make_record(struct pair *pair, const struct succession *succession, e
     COPY_STRING(record->board, pair->board.profile.id);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         system_disk_describe(&pair->disks[side], &record->disks[side]);
+    if (pair->world.running == SIDE_CARD && !record->services.count)
+        services_record_running(record, pair->notes);
     return open_starter(pair, &succession->starter);
 }
 

@@ -47,6 +47,12 @@ void start_describe(struct pair *pair, struct strings *lines)
                        state->way.card_starts_drive
                            ? "put the card into another computer and run 'bootshift rollback --from CARD'"
                            : "unplug the drive and start it from the card");
+    strings_add(lines,
+                pair->record.falls_back_to_ssh
+                    ? "If the drive ever fails to start later on, the card comes up with the network and "
+                      "SSH alone (--fallback ssh-only)."
+                    : "If the drive ever fails to start later on, the card runs all of its services, on "
+                      "its old data (--fallback normal).");
     FOR_EACH (step, firmware_change_by_hand(pair->firmware))
         strings_add(lines, *step);
     if (!state->way.needs_manual_step)

@@ -119,6 +119,9 @@ int start_hand_over(struct pair *pair)
     record->disks[SIDE_CARD] = record->starter;
     record->starter = (struct recorded_disk){0};
     record->card_is_a_drive = false;
+    record->parted = record->disks[SIDE_CARD].instant;
+    record->card_restarted = 0;
+    record->stranded = (struct stranded){.side = SIDE_CARD};
     json_release(&record->trial_undo);
     record->trial_undo = json_object_new_array();
     if (winner == SIDE_CARD)

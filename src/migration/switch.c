@@ -158,8 +158,14 @@ static void inherit(struct boot_switch *self)
     record->trial_undo = json_object_get(earlier->trial_undo);
     record->firmware_undo = json_object_get(earlier->firmware_undo);
     record->snapshot_time = earlier->snapshot_time;
-    FOR_EACH (pattern, &earlier->excludes)
-        strings_add(&record->excludes, *pattern);
+    record->parted = earlier->parted;
+    record->stranded = earlier->stranded;
+    record->falls_back_to_ssh = earlier->falls_back_to_ssh;
+    if (earlier->state.goal == GOAL_DRIVE)
+        record->card_restarted =
+            !earlier->card_restarted && earlier->state.diverged ? earlier->parted : earlier->card_restarted;
+    strings_append(&record->excludes, &earlier->excludes);
+    strings_append(&record->services, &earlier->services);
     self->succession.retires = false;
     strings_free(&self->succession.plan);
 }
@@ -179,7 +185,7 @@ static int read_instants(struct boot_switch *self)
         (int64_t)max_u64((uint64_t)stamped / 1000000000,
                          self->is_same_pair ? (uint64_t)earlier->disks[SIDE_DRIVE].instant : 0);
     if (!self->is_same_pair)
-        record->snapshot_time = record->disks[SIDE_DRIVE].instant;
+        record->parted = record->snapshot_time = record->disks[SIDE_DRIVE].instant;
     return 0;
 }
 

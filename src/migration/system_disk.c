@@ -126,12 +126,13 @@ static int stamp_anew(const struct system_disk *disk)
 int system_disk_unload(struct system_disk *disk)
 {
     int stamped = disk->is_writable && disk->is_unused_copy ? stamp_anew(disk) : 0;
+    int repaid = room_give_back(&disk->loans);
     chain_free(&disk->chain);
     if (disk->borrows_volumes)
         disk->volumes = NULL;
     disk->is_writable = disk->borrows_volumes = false;
     TRY(volumes_close(&disk->volumes));
-    return stamped;
+    return stamped < 0 ? stamped : repaid;
 }
 
 int system_disk_load(struct system_disk *disk, bool writable)
@@ -142,7 +143,7 @@ int system_disk_load(struct system_disk *disk, bool writable)
     disk->volumes = volumes_open(disk->medium, disk->table, writable);
     TRY(system_disk_reload(disk));
     disk->is_writable = writable;
-    return 0;
+    return writable ? room_make(&disk->chain, &disk->loans) : 0;
 }
 
 int system_disk_close(struct system_disk *disk)

@@ -1,5 +1,6 @@
 #include "bootshift/migration/verify.h"
 
+#include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/commands/comparison.h"
@@ -9,6 +10,8 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
+#include "migration/good_boot.h"
+#include "migration/services.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -88,6 +91,13 @@ int verify_running(struct running_system *system, struct notes *notes)
 void running_system_free(struct running_system *system)
 {
     record_free(&system->record);
+    strings_free(&system->failed_services);
+}
+
+void verify_services(struct running_system *system, struct notes *notes)
+{
+    if (system->side == SIDE_DRIVE)
+        services_note_failed(&system->record, &system->failed_services, notes);
 }
 
 static void take_view(struct running_system *system, const struct pair *pair)
@@ -154,13 +164,20 @@ static void measure_new_root(const struct running_system *system, const struct b
 int verify_settle(struct running_system *system, enum event event, struct notes *notes)
 {
     AUTO(pair_free) struct pair *pair = pair_new(system->settings, notes);
-    if (system->side == SIDE_NEITHER || system->settings->dry_run)
+    if (system->settings->dry_run)
+        return 0;
+    bool boot_is_good = !notes_first(notes, NOTE_FAULT);
+    /* First of all, so that nothing that fails below can send a healthy board back to its card. */
+    if (event == EVENT_BOOT && boot_is_good && system->side != SIDE_CARD && geteuid() == 0 &&
+        good_boot_declare(system->side ? &system->record : NULL) < 0)
+        progress_detail("%s", error_last()->cause);
+    if (system->side == SIDE_NEITHER)
         return 0;
     TRY(require_root("settle a migration"));
     TRY(pair_open_record(pair, &system->record));
     if (!pair->disks[system->side].chain.has_system)
         return pair_fail(pair, "the running system's own disk cannot be opened");
-    pair->world.boot_is_good = !notes_first(notes, NOTE_FAULT);
+    pair->world.boot_is_good = boot_is_good;
     pair_run(pair, event);
     take_view(system, pair);
     system->should_reboot = pair->decision.should_reboot;
@@ -224,6 +241,7 @@ void verify_json(const struct running_system *system, json_object *result)
     json_set_string(object, "next_boot",
                     system->knows_route && system->route.side ? side_name(system->route.side) : NULL);
     json_set_string(object, "next_boot_reason", why);
+    json_set_strings(object, "failed_services", &system->failed_services);
     if (system->knows_bytes_due)
         json_set_number(object, "catch_up_bytes", system->bytes_due);
     else

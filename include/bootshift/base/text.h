@@ -47,6 +47,7 @@ struct strings {
 void strings_add(struct strings *list, const char *string);
 void strings_format(struct strings *list, const char *format, ...) PRINTF(2);
 void strings_add_all(struct strings *list, const char *const *null_terminated);
+void strings_append(struct strings *list, const struct strings *more);
 #define STRINGS_ADD(list, ...) strings_add_all(list, (const char *const[]){__VA_ARGS__, NULL})
 /* Appends the non-empty pieces of `string` that lie between any of `separators`. */
 void strings_split(struct strings *list, const char *string, const char *separators);

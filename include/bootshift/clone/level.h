@@ -16,7 +16,8 @@ struct level_partition {
 
     /* The outcome. */
     int64_t instant; /* nanoseconds since 1970 */
-    bool followed;   /* the follower's marks were complete, so that nothing else was looked at */
+    uint64_t write_mark;
+    bool followed; /* the follower's marks were complete, so that nothing else was looked at */
     /* What somebody else added, changed or removed on the target since its stamp. */
     struct strings changed_on_target;
 };
@@ -53,6 +54,11 @@ void level_free(struct level *level);
  * changed. After a failure or a crash the target may be a mixture of old and new: run it again.
  */
 int level_run(struct level *level);
+/*
+ * After level_run(): appends whatever shows that the source is no longer what was copied, or may not stay so.
+ * That is a file that has changed, or with `minds_programs` a program that has one open for writing.
+ */
+int level_find_later_writes(const struct level *level, bool minds_programs, struct strings *evidence);
 /* About how many bytes level_run() would copy. Writes nothing. Without a follower it walks both trees. */
 int level_measure(struct level *level, uint64_t *bytes);
 /* Call it last after editing a levelled disk, so that those edits are not taken for the owner's. */

@@ -41,6 +41,7 @@ struct partition_copy {
     /* The outcome. */
     enum consistency consistency;
     struct origin origin;
+    uint64_t write_mark;  /* of the source, at that instant; see source_is_as_marked() */
     char compression[32]; /* the option that a btrfs copy is mounted with */
     bool followed;
     double freeze_seconds;
@@ -78,6 +79,9 @@ struct files_inspection {
 int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
                        struct files_inspection *out);
 
+/* Returns 1 if the kernel's counters prove that nothing has been written to it since that mark. */
+int source_is_as_marked(const struct medium *source, const struct partition *partition, uint64_t write_mark);
+
 /* For the files of src/copy. */
 
 /* A source partition, reached through its own device where it is mounted. */
@@ -96,6 +100,8 @@ void source_access_close(struct source_access *access);
 /* Repeats `attempt` until the source was provably not written to while it ran. */
 int copy_while_quiet(struct partition_copy *copy, const struct source_access *access,
                      int (*attempt)(struct partition_copy *copy, const struct source_access *access));
+/* Sets copy->write_mark, while the source is frozen. */
+int copy_mark_frozen_source(struct partition_copy *copy, const struct source_access *access);
 int copy_enter_last_round(struct partition_copy *copy);
 /* The failure for writers that outrun the copy, with their names. */
 int copy_outrun(const struct partition_copy *copy, const struct source_access *access);

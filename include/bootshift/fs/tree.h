@@ -17,4 +17,10 @@ typedef int tree_visitor(void *context, const char *path, const struct stat *fou
 /* Returns 1 if the visitor stopped it. What vanishes meanwhile or cannot be read is passed over. */
 int tree_walk(const char *top, bool enter_subvolumes, tree_visitor *visit, void *context);
 
+/*
+ * For a text that every user may read: the path as far as every user may list it, so "/root/..." for a file
+ * in there. Free it.
+ */
+char *tree_public_path(const char *top, const char *path);
+
 int64_t change_time(const struct stat *found); /* ctime, in nanoseconds */

@@ -6,15 +6,23 @@
 struct catch_up {
     struct pair *pair;
     enum side target;
-    bool is_last; /* nothing more will be written to the source, so the boot is switched afterwards */
+    bool is_last;      /* nothing more will be written to the source, so the boot is switched afterwards */
+    bool ends_writers; /* this is a real shutdown of the running system */
 
     /* The outcome. */
-    bool is_torn_in_name_only; /* the record says that this run has begun, but it has copied nothing */
-    int64_t instant;           /* of the root, in seconds since 1970 */
+    bool target_is_whole; /* though the record says that a run has begun: it has copied nothing, or all */
+    bool has_switched;
+    int64_t instant; /* of the root, in seconds since 1970 */
     uint64_t bytes_read, bytes_written;
     double seconds, freeze_seconds;
     bool followed;
     struct strings changed_on_target; /* "partition 2: /etc/motd" */
+};
+
+enum shutdown_kind {
+    SHUTDOWN_REBOOT,
+    SHUTDOWN_POWEROFF,
+    SHUTDOWN_KEXEC,
 };
 
 /* Which side a catch-up would write to. Refuses a migration that has none to make. */
@@ -26,6 +34,11 @@ int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes);
 int catch_up_run(struct catch_up *catch_up);
 /* For a catch-up that could not even begin: records the present error, and returns it. */
 int catch_up_record_failure(struct catch_up *catch_up, int status);
+/*
+ * What the shutdown unit does: the last catch-up if one is due, and otherwise whatever is left undone. `from`
+ * is as for pair_open(). Returns 1 where it has caught up.
+ */
+int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutdown_kind kind);
 void catch_up_release(struct catch_up *catch_up);
 /* Refuses to call off a catch-up that has overwritten part of the card. */
 int catch_up_require_whole_card(const struct state *state, unsigned allowed);

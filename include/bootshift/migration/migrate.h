@@ -11,11 +11,18 @@ enum catch_up_choice {
     CATCH_UP_NO,
 };
 
+enum fallback_choice {
+    FALLBACK_AS_BEFORE, /* that of the source's own migration, or else normal */
+    FALLBACK_NORMAL,
+    FALLBACK_SSH_ONLY,
+};
+
 struct migration {
     struct clone *clone;
     struct pair *pair;
     enum boot_mode asked_mode;
     enum catch_up_choice asked_catch_up;
+    enum fallback_choice asked_fallback;
     bool benchmarks, reboots;
 
     struct boot_choice choice;

@@ -18,6 +18,7 @@ struct pair {
     bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
     bool has_unsaved[SIDE_COUNT];         /* `record` has changed, apart from its state, since that copy */
     struct world world;
+    char hindrance[400]; /* why the world is hindered, as sentences */
 
     /* What the plan of a new migration has worked out. */
     struct firmware_change *firmware;

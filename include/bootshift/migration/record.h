@@ -21,6 +21,20 @@ struct recorded_disk {
     int64_t instant; /* of its data, when the board last left it or it was last copied to */
 };
 
+struct catch_up_result {
+    enum side target; /* SIDE_NEITHER before the first */
+    int64_t instant;
+    uint64_t bytes_written, milliseconds;
+};
+
+/* What only the disk that the board has left holds. The other disk's copy of the record keeps this. */
+struct stranded {
+    enum side side; /* SIDE_NEITHER until the two have been compared */
+    uint64_t count;
+    char examples[400];         /* paths that every user may see */
+    uint64_t digest, dismissed; /* of that list, and of the one that the owner has given up */
+};
+
 /* {0} is empty. */
 struct record {
     struct state state;
@@ -33,7 +47,13 @@ struct record {
     bool card_is_a_drive;
     bool is_adoption; /* nothing was copied, so the drive may hold the newer data */
     int64_t snapshot_time;
+    int64_t parted;         /* the last instant at which the two held the same */
+    int64_t card_restarted; /* when the card first started in the drive's place since; 0 if it has not */
+    struct catch_up_result last_catch_up;
+    struct stranded stranded;
     struct strings excludes;
+    struct strings services; /* that ran before the move */
+    bool falls_back_to_ssh;
     bool may_update_firmware;            /* --allow firmware-update, for the first boot */
     char boot_id[BOOT_ID_SIZE];          /* of the boot in which the switch was last made */
     char armed_boot[BOOT_ID_SIZE];       /* and of the one that armed a one-shot boot */
@@ -51,6 +71,8 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
 void record_summary(const struct record *record, enum side side, json_object *object);
 /* "prepared", "switched", "confirmed", "failed" or "rolled-back". */
 const char *record_stage(const struct record *record, enum side side);
+/* Whether the owner of a board on that side has yet to deal with files that only the other disk holds. */
+bool record_has_stranded(const struct record *record, enum side side);
 /* Which disk holds the newer data. */
 enum side record_newer_side(const struct record *record);
 

@@ -69,6 +69,7 @@ enum reason {
     REASON_NOT_STARTED,
     REASON_INTERRUPTED,
     REASON_CATCH_UP_MISSED,
+    REASON_POSTPONED,
     REASON_COUNT,
 };
 
@@ -162,6 +163,8 @@ struct world {
     enum side running;
     bool has_rebooted;    /* since the switch was last made */
     bool boot_is_good;    /* the filesystems are on the right disks */
+    bool had_good_boot;   /* the drive says so, though its record may not yet */
+    bool is_hindered;     /* the next boot could not try the drive, or would not give it a fair trial */
     bool will_power_off;  /* which forgets a one-shot boot */
     enum reason fallback; /* what the initramfs gave for starting the card */
     enum presence effects[EFFECT_COUNT];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bootshift/migration/record.h"
-#include "bootshift/system/system.h"
+#include "bootshift/system/room.h"
 
 /* {0} is closed. */
 struct system_disk {
@@ -13,6 +13,7 @@ struct system_disk {
     bool is_writable;
     bool borrows_volumes;
     bool is_unused_copy; /* stamped anew on closing, so that our own edits do not pass for its owner's */
+    struct loans loans;
 
     bool knows_subvolume;
     char subvolume[256];

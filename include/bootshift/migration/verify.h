@@ -22,12 +22,15 @@ struct running_system {
     struct route route;
     bool knows_bytes_due;
     uint64_t bytes_due;
+    struct strings failed_services; /* after verify_services() */
 };
 
 /* The mounts and the record. Follows --sysroot, and needs no root. */
 int verify_running(struct running_system *system, struct notes *notes);
 /* As root: merges the other disk's record in, and learns which disk starts next. Writes nothing. */
 int verify_observe(struct running_system *system, bool measures);
+/* Warns of the services that ran before the move, and have failed since. */
+void verify_services(struct running_system *system, struct notes *notes);
 /* What the units and the hooks run: EVENT_BOOT or EVENT_REVIEW. */
 int verify_settle(struct running_system *system, enum event event, struct notes *notes);
 /* Adds what the record has to say, after either of those. */

@@ -13,6 +13,16 @@
 #define MESSAGE_PATH "/var/lib/bootshift/message"
 /* And one word for scripts: "current", "old", "trial" on a new drive, or "leaving" on its card. */
 #define ROLE_PATH "/etc/bootshift/role"
+/* On a drive whose good boot is not yet on record: the migration's ID. */
+#define GOOD_BOOT_PATH "/etc/bootshift/good-boot"
+/* On an old card that is to start SSH alone. */
+#define SSH_ONLY_PATH "/etc/systemd/system-generators/bootshift-ssh-only"
+/* On a disk that is due to be copied from at shutdown: room for the records, should it fill up until then. */
+#define RESERVE_PATH_FORMAT "/var/lib/bootshift/reserve.%u"
+#define RESERVE_FILES 4u
+
+/* Appends those of these files that are about their own disk, and so would mislead a copy. */
+void system_list_records(struct strings *paths);
 
 /* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
 int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
@@ -26,6 +36,8 @@ bool chain_loader_names_root(const struct boot_chain *chain);
 
 /* Follows links, the root's subvolume and fstab's mounts on this disk. Free *path_there. */
 int system_locate(const struct boot_chain *chain, const char *path, unsigned *partition, char **path_there);
+/* Whether it lies in a mount of fstab's that systemd undoes before the end of a shutdown. */
+bool system_is_mounted_apart(const struct boot_chain *chain, const char *path);
 /* The type of the filesystem that holds `path`, where bootshift cannot open that; otherwise NULL. */
 const char *system_closed_type(const struct boot_chain *chain, const char *path);
 /* Returns 1, or 0 if it is missing. */

@@ -91,7 +91,7 @@ bool firmware_change_is_empty(const struct firmware_change *change)
 
 bool firmware_change_reveals_drive(const struct firmware_change *change)
 {
-    return change->reveals_drive;
+    return change && change->reveals_drive;
 }
 
 const char *firmware_change_summary(const struct firmware_change *change)

@@ -4,6 +4,7 @@
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/start.h"
 #include "cli/migration_view.h"
 #include "cli/output.h"
@@ -34,58 +35,60 @@ static void show_plan(struct invocation *call, const struct catch_up *catch_up)
         say_folded("", "What has changed is copied. Shutdown copies the rest, and switches the boot.");
 }
 
+#define INCOMPLETE                                                                                           \
+    "The catch-up is incomplete, so the board keeps to the disk that has all the data. It is safe to run "   \
+    "again."
+
 static int finish(struct invocation *call, struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
-    call->state = "The catch-up is incomplete, so the board keeps to the disk that has all the data. It is "
-                  "safe to run again.";
-    TRY(catch_up_run(catch_up));
     catch_up_show_outcome(catch_up, call->result);
     record_summary(&pair->record, other_side(catch_up->target), json_set_object(call->result, "migration"));
     TRY(start_hand_over(pair));
     return pair_close(pair);
 }
 
-/* Nobody is there to read a refusal, so it goes on record for the next boot to tell. */
-static int at_shutdown(struct invocation *call, struct catch_up *catch_up, const char *kind)
+static int at_shutdown(struct invocation *call, struct catch_up *catch_up, const char *word)
 {
-    struct pair *pair = catch_up->pair;
-    pair->world.will_power_off = !streq(kind, "reboot");
+    static const char *const kinds[] = {
+        [SHUTDOWN_REBOOT] = "reboot", [SHUTDOWN_POWEROFF] = "poweroff", [SHUTDOWN_KEXEC] = "kexec"};
+    enum shutdown_kind kind = SHUTDOWN_REBOOT;
+    while (!streq(word, kinds[kind]))
+        if (++kind == COUNT_OF(kinds))
+            return bad_usage("--at-shutdown is reboot, poweroff or kexec, not '%s'", word);
     if (call->settings.dry_run)
         return 0;
     TRY(confirm("Catch up?"));
-    if (!pair->record.state.behind || catch_up_choose_target(pair, &catch_up->target) < 0 ||
-        pair->world.running == catch_up->target) {
-        pair_run(pair, EVENT_REVIEW);
-        return pair->has_failure ? pair_fail(pair, "") : pair_close(pair);
-    }
-    catch_up->is_last = true;
-    int status = catch_up_check(catch_up);
-    return status < 0 ? catch_up_record_failure(catch_up, status) : finish(call, catch_up);
+    int has_caught_up = catch_up_at_shutdown(catch_up, option_value(call, "from"), kind);
+    call->state = catch_up->is_last ? INCOMPLETE : NULL;
+    if (!TRY(has_caught_up))
+        return pair_close(catch_up->pair);
+    TRY(finish(call, catch_up));
+    if (catch_up->ends_writers && catch_up->has_switched)
+        shutdown_seal_root();
+    return 0;
 }
 
 static int run_catch_up(struct invocation *call)
 {
     const char *from = option_value(call, "from"), *shutdown = option_value(call, "at-shutdown");
-    if (shutdown && !streq(shutdown, "reboot") && !streq(shutdown, "poweroff"))
-        return bad_usage("--at-shutdown is reboot or poweroff, not '%s'", shutdown);
     if (option_given(call, "follow"))
         return follow(from);
     AUTO(pair_free) struct pair *pair = pair_new(&call->settings, &call->notes);
     AUTO(catch_up_release) struct catch_up catch_up = {.pair = pair};
-    if (!TRY(pair_open(pair, from)))
-        return shutdown ? 0
-                        : with_remedy(refuse("%s has no migration on record", from ? from : "this system"),
-                                      "For a clone, use 'bootshift clone --update'.");
     if (shutdown)
         return at_shutdown(call, &catch_up, shutdown);
+    if (!TRY(pair_open(pair, from)))
+        return with_remedy(refuse("%s has no migration on record", from ? from : "this system"),
+                           "For a clone, use 'bootshift clone --update'.");
     TRY(catch_up_choose_target(pair, &catch_up.target));
-    catch_up.is_last = pair->world.running == SIDE_NEITHER || !running_under_systemd() ||
-                       (catch_up.target == SIDE_DRIVE && !pair->record.state.way.catches_up);
+    catch_up.is_last = pair->world.running == SIDE_NEITHER || !running_under_systemd();
     TRY(catch_up_check(&catch_up));
     show_plan(call, &catch_up);
     if (!call->settings.dry_run) {
         TRY(confirm("Catch up now?"));
+        call->state = INCOMPLETE;
+        TRY(catch_up_run(&catch_up));
         return finish(call, &catch_up);
     }
     uint64_t bytes;
@@ -97,7 +100,7 @@ static int run_catch_up(struct invocation *call)
 
 static const struct option_spec options[] = {
     {"from", "CARD", "the migration's card, if that is not the running disk", 0},
-    {"at-shutdown", "KIND", "for the shutdown unit: reboot or poweroff", 0},
+    {"at-shutdown", "KIND", "for the shutdown unit: reboot, poweroff or kexec", 0},
     {"follow", NULL, "for migrate: keep note of the card's changes until then", 0},
     {0},
 };

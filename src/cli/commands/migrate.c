@@ -10,7 +10,7 @@
 static int read_options(const struct invocation *call, struct migration *migration)
 {
     struct clone_request *request = &migration->clone->request;
-    const char *mode = option_value(call, "mode");
+    const char *mode = option_value(call, "mode"), *fallback = option_value(call, "fallback");
     request->source = option_value(call, "from");
     request->target = call->operands.items[0];
     TRY(clone_read_options(call, request));
@@ -18,6 +18,10 @@ static int read_options(const struct invocation *call, struct migration *migrati
         return bad_usage("a board cannot boot from a compressed image; 'bootshift clone' makes one");
     if (mode && !boot_mode_parse(mode, &migration->asked_mode))
         return bad_usage("--mode is full or root-only, not '%s'", mode);
+    if (fallback && !streq(fallback, "normal") && !streq(fallback, "ssh-only"))
+        return bad_usage("--fallback is normal or ssh-only, not '%s'", fallback);
+    if (fallback)
+        migration->asked_fallback = streq(fallback, "normal") ? FALLBACK_NORMAL : FALLBACK_SSH_ONLY;
     /* The benchmark would overwrite what --resume is there to keep. */
     migration->benchmarks = !option_given(call, "no-bench") && !request->resume;
     migration->reboots = option_given(call, "reboot");
@@ -106,6 +110,7 @@ const struct command command_migrate = {
         (const struct option_spec[]){
             {"from", "SOURCE", "move this disk, not the one that holds /", 0},
             {"mode", "MODE", "full, or root-only to keep booting from the card", 0},
+            {"fallback", "KIND", "normal, or ssh-only: what the old card runs if it starts", 0},
             {"no-bench", NULL, "skip the benchmark", 0},
             {"reboot", NULL, "reboot when done", 0},
             {"catch-up", NULL, "with --from: leave the switch to 'bootshift catch-up'", 0},

@@ -109,6 +109,7 @@ static void show_migration(struct invocation *call)
             note_copy(&call->notes, note);
     if (system.side == SIDE_NEITHER)
         return;
+    verify_services(&system, &call->notes);
     verify_json(&system, call->result);
     if (explain_record(&system.record, system.side, &words))
         say_folded("Migration:   ", "%s; running from the %s",

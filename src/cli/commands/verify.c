@@ -54,6 +54,7 @@ static int examine(struct invocation *call, struct running_system *system, unsig
         return status;
     }
     TRY(verify_observe(system, false));
+    verify_services(system, &call->notes);
     return verify_running_disk(system->root.from.disk, root ? root : system->record.disks[system->side].root,
                                &call->notes);
 }

@@ -347,5 +347,6 @@ int fat_level(struct level *level, struct level_partition *partition, uint64_t *
     TRY(source_access_open(copy.source, copy.from, &access));
     TRY(copy_while_quiet(&copy, &access, attempt));
     partition->instant = copy.origin.instant;
+    partition->write_mark = copy.write_mark;
     return 0;
 }

@@ -176,6 +176,7 @@ static int level_tree(struct level *level, struct level_partition *partition, bo
     int status = copy_files(&job.copy);
     strings_free(&job.foreign);
     partition->instant = job.copy.origin.instant;
+    partition->write_mark = job.copy.write_mark;
     partition->followed = job.copy.followed;
     if (job.copy.freeze_seconds > level->freeze_seconds)
         level->freeze_seconds = job.copy.freeze_seconds;

@@ -130,6 +130,7 @@ static int frozen_round(void *context)
     struct sync *sync = rounds->sync;
     origin_take_instant(&sync->copy->origin);
     sync->round_began = sync->copy->origin.instant;
+    TRY(copy_mark_frozen_source(sync->copy, rounds->access));
     int audit = rounds->tracker ? TRY(tracker_audit(rounds->tracker, 0.25)) : AUDIT_COMPLETE;
     uint64_t written = take_marks(rounds);
     if (audit != AUDIT_COMPLETE) {

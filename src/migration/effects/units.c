@@ -9,11 +9,15 @@
 #include "bootshift/system/fallback.h"
 #include "migration/effects/kind.h"
 #include "migration/effects/program.h"
+#include "migration/good_boot.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 #define UNITS "/etc/systemd/system/"
 #define HOOK HELPER_DIRECTORY "/kernel-hook"
 #define SHUTDOWN_UNIT "../bootshift-shutdown@.service"
-#define WATCH_PATH RUNTIME_DIR "/watch" /* the initramfs's own deadline reads it */
+#define KEXEC_AS_POWEROFF UNITS "kexec.target.wants/bootshift-shutdown@poweroff.service" /* from 0.1 */
 
 struct item {
     const char *path;
@@ -35,7 +39,7 @@ static const struct item lasting[] = {
     {UNITS "reboot.target.wants/bootshift-shutdown@reboot.service", .link = SHUTDOWN_UNIT},
     {UNITS "poweroff.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
     {UNITS "halt.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
-    {UNITS "kexec.target.wants/bootshift-shutdown@poweroff.service", .link = SHUTDOWN_UNIT},
+    {UNITS "kexec.target.wants/bootshift-shutdown@kexec.service", .link = SHUTDOWN_UNIT},
     {"/etc/kernel/postinst.d/zzzz-bootshift", .link = HOOK},
     {"/etc/kernel/postrm.d/zzzz-bootshift", .link = HOOK},
     {"/etc/initramfs/post-update.d/zzzz-bootshift", .link = HOOK},
@@ -57,7 +61,7 @@ bool system_has_systemd(const struct boot_chain *chain)
 
 int units_check_places(const struct boot_chain *chain)
 {
-    for (const char *const *path = ARGV(RECORD_PATH, HELPER_DIRECTORY, UNITS); *path; path++) {
+    for (const char *const *path = ARGV(RECORD_PATH, helper_directory(chain), UNITS); *path; path++) {
         const char *type = system_closed_type(chain, *path);
         if (type)
             return with_remedy(
@@ -69,37 +73,69 @@ int units_check_places(const struct boot_chain *chain)
 
 void units_list_paths(struct strings *paths)
 {
-    STRINGS_ADD(paths, HELPER_DIRECTORY, "/etc/bootshift");
+    STRINGS_ADD(paths, HELPER_DIRECTORY, HELPER_DIRECTORY_ON_ROOT, "/etc/bootshift", KEXEC_AS_POWEROFF);
     for (const struct item *item = lasting; item->path; item++)
         strings_add(paths, item->path);
     for (const struct item *item = deadline; item->path; item++)
         strings_add(paths, item->path);
 }
 
-static bool is_in_place(const struct system_disk *disk, const struct item *item)
+/* An item as that system has it. */
+struct placed_item {
+    char *path, *content;
+};
+
+static void placed_item_free(struct placed_item *placed)
 {
-    if (item->is_refreshed_only && !system_has(&disk->chain, item->path))
-        return true;
-    return item->data ? system_disk_holds(disk, item->path, data_file(item->data))
-                      : system_has(&disk->chain, item->path);
+    free(placed->path);
+    free(placed->content);
+}
+
+static char *with_helper_directory(const char *text, const char *directory)
+{
+    struct text out = {0};
+    for (const char *found; (found = strstr(text, HELPER_DIRECTORY)); text = found + strlen(HELPER_DIRECTORY))
+        text_format(&out, "%.*s%s", (int)(found - text), text, directory);
+    text_add_string(&out, text);
+    return out.data;
+}
+
+static struct placed_item place(const struct system_disk *disk, const struct item *item)
+{
+    const char *directory = item->is_refreshed_only ? HELPER_DIRECTORY : helper_directory(&disk->chain);
+    return (struct placed_item){
+        with_helper_directory(item->path, directory),
+        with_helper_directory(item->data ? data_file(item->data) : item->link, directory)};
+}
+
+static enum presence item_presence(const struct system_disk *disk, const struct item *item)
+{
+    AUTO(placed_item_free) struct placed_item placed = place(disk, item);
+    if (!system_has(&disk->chain, placed.path))
+        return item->is_refreshed_only ? PRESENCE_MOOT : PRESENCE_ABSENT;
+    return !item->data || system_disk_holds(disk, placed.path, placed.content) ? PRESENCE_PRESENT
+                                                                               : PRESENCE_PARTIAL;
 }
 
 static enum presence items_presence(const struct system_disk *disk, const struct item *items)
 {
     bool has_all = true, has_any = false;
     for (; items->path; items++) {
-        has_all &= is_in_place(disk, items);
-        has_any |= !items->is_refreshed_only && system_has(&disk->chain, items->path);
+        enum presence presence = item_presence(disk, items);
+        has_all &= presence >= PRESENCE_PRESENT;
+        has_any |= !items->is_refreshed_only && presence != PRESENCE_ABSENT;
     }
     return has_all ? PRESENCE_PRESENT : has_any ? PRESENCE_PARTIAL : PRESENCE_ABSENT;
 }
 
 static int install_items(const struct system_disk *disk, const struct item *items)
 {
-    for (; items->path; items++)
-        if (!is_in_place(disk, items))
-            TRY(system_disk_change(disk, items->data ? EDIT_WRITE : EDIT_MAKE_LINK, items->path,
-                                   items->data ? data_file(items->data) : items->link));
+    for (; items->path; items++) {
+        AUTO(placed_item_free) struct placed_item placed = place(disk, items);
+        if (item_presence(disk, items) < PRESENCE_PRESENT)
+            TRY(system_disk_change(disk, items->data ? EDIT_WRITE : EDIT_MAKE_LINK, placed.path,
+                                   placed.content));
+    }
     return 0;
 }
 
@@ -108,8 +144,9 @@ static int remove_items(const struct system_disk *disk, const struct item *items
 {
     if (!items->path)
         return 0;
+    AUTO(placed_item_free) struct placed_item placed = place(disk, items);
     TRY(remove_items(disk, items + 1));
-    return items->is_refreshed_only ? 0 : system_disk_change(disk, EDIT_REMOVE, items->path, NULL);
+    return items->is_refreshed_only ? 0 : system_disk_change(disk, EDIT_REMOVE, placed.path, NULL);
 }
 
 static bool lacks_program(const struct pair *pair, const struct system_disk *disk)
@@ -121,7 +158,7 @@ static enum presence check_units(const struct pair *pair, enum side side)
 {
     const struct system_disk *disk = &pair->disks[side];
     enum presence presence = items_presence(disk, lasting);
-    if (presence == PRESENCE_ABSENT && system_has(&disk->chain, HELPER_DIRECTORY "/bin"))
+    if (presence == PRESENCE_ABSENT && program_has_copy(disk))
         return PRESENCE_PARTIAL;
     return presence == PRESENCE_PRESENT && lacks_program(pair, disk) ? PRESENCE_PARTIAL : presence;
 }
@@ -133,6 +170,7 @@ static int install_units(const struct pair *pair, enum side side)
         TRY(program_install(disk));
     if (items_presence(disk, lasting) == PRESENCE_PRESENT)
         return 0;
+    TRY(system_disk_change(disk, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
     TRY(install_items(disk, lasting));
     /* systemd has to know the shutdown unit before this boot ends. */
     if (pair->world.running != side || !running_under_systemd() || sysroot_forbids("reload systemd") < 0)
@@ -154,9 +192,11 @@ static int install_card_units(struct pair *pair)
 static int remove_card_units(struct pair *pair)
 {
     const struct system_disk *card = &pair->disks[SIDE_CARD];
+    TRY(system_disk_change(card, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
     TRY(remove_items(card, lasting));
     TRY(program_remove(card));
-    for (const char *const *directory = ARGV(HELPER_DIRECTORY, "/etc/bootshift"); *directory; directory++) {
+    for (const char *const *directory = ARGV(helper_directory(&card->chain), "/etc/bootshift"); *directory;
+         directory++) {
         AUTO(strings_free) struct strings left = {0};
         if (TRY(system_list(&card->chain, *directory, &left)) && !left.count)
             TRY(system_disk_change(card, EDIT_REMOVE, *directory, NULL));
@@ -204,13 +244,15 @@ static enum presence check_trial_gate(struct pair *pair)
     enum presence units = items_presence(drive, deadline);
     bool has_word = has_trial_word(drive);
     /* A new trial does not inherit the last one's "started". */
-    if (has_word && pair->is_new && !system_disk_holds(drive, ON_TRIAL_PATH, "pending\n"))
+    if (system_has(&drive->chain, GOOD_BOOT_PATH) ||
+        (has_word && pair->is_new && !system_disk_holds(drive, ON_TRIAL_PATH, "pending\n")))
         return PRESENCE_PARTIAL;
     return units == (has_word ? PRESENCE_PRESENT : PRESENCE_ABSENT) ? units : PRESENCE_PARTIAL;
 }
 
 static int start_trial(struct pair *pair)
 {
+    TRY(system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_REMOVE, GOOD_BOOT_PATH, NULL));
     TRY(install_items(&pair->disks[SIDE_DRIVE], deadline));
     return system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "pending\n");
 }
@@ -218,12 +260,12 @@ static int start_trial(struct pair *pair)
 static int end_trial(struct pair *pair)
 {
     const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
-    AUTO_FREE char *watch = sys_path(WATCH_PATH);
-    if (pair->world.running == SIDE_DRIVE && sys_exists(WATCH_PATH))
-        TRY(file_poke(watch, "off\n"));
+    if (pair->world.running == SIDE_DRIVE)
+        TRY(good_boot_stop_deadlines());
     if (has_trial_word(drive))
         TRY(system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL));
-    return remove_items(drive, deadline);
+    TRY(remove_items(drive, deadline));
+    return system_disk_change(drive, EDIT_REMOVE, GOOD_BOOT_PATH, NULL);
 }
 
 const struct effect_kind effect_trial_gate = {"the trial's gate", false,     check_trial_gate,

@@ -24,6 +24,7 @@ static const char *const reasons[] = {"",
                                       "not-started",
                                       "interrupted",
                                       "catch-up-missed",
+                                      "postponed",
                                       NULL};
 
 enum stage {
@@ -54,6 +55,7 @@ static const struct {
     {"card_is_a_drive", offsetof(struct record, card_is_a_drive)},
     {"is_adoption", offsetof(struct record, is_adoption)},
     {"may_update_firmware", offsetof(struct record, may_update_firmware)},
+    {"falls_back_to_ssh", offsetof(struct record, falls_back_to_ssh)},
     {"order_is_set", offsetof(struct record, order_is_set)},
 };
 
@@ -81,6 +83,7 @@ void record_free(struct record *record)
     json_release(&record->trial_undo);
     json_release(&record->firmware_undo);
     strings_free(&record->excludes);
+    strings_free(&record->services);
     *record = (struct record){0};
 }
 
@@ -91,9 +94,9 @@ void record_copy(const struct record *from, struct record *out)
     json_object_get(out->card_undo);
     json_object_get(out->trial_undo);
     json_object_get(out->firmware_undo);
-    out->excludes = (struct strings){0};
-    FOR_EACH (pattern, &from->excludes)
-        strings_add(&out->excludes, *pattern);
+    out->excludes = out->services = (struct strings){0};
+    strings_append(&out->excludes, &from->excludes);
+    strings_append(&out->services, &from->services);
 }
 
 static int choice(json_object *document, const char *key, const char *const *names)
@@ -136,6 +139,36 @@ static int parse_state(json_object *document, struct record *record)
     state->replaces = parse_id(document, "replaces");
     state->sequence = (unsigned)json_get_number(document, "sequence");
     return state->id ? 0 : refuse("the record has no ID");
+}
+
+static enum side parse_side(json_object *object, const char *key)
+{
+    const char *name = json_get_string(object, key);
+    return streq(name, sides[SIDE_CARD])    ? SIDE_CARD
+           : streq(name, sides[SIDE_DRIVE]) ? SIDE_DRIVE
+                                            : SIDE_NEITHER;
+}
+
+/* Release 0.1 wrote none of this. */
+static void parse_history(json_object *document, struct record *record)
+{
+    json_object *result = json_get(document, "last_catch_up", json_type_object);
+    json_object *stranded = json_get(document, "stranded", json_type_object);
+    json_object *services = json_get(document, "services", json_type_array);
+    record->parted = (int64_t)json_get_number(document, "parted_epoch");
+    record->parted = record->parted ? record->parted : record->snapshot_time;
+    record->card_restarted = (int64_t)json_get_number(document, "card_restarted_epoch");
+    record->last_catch_up =
+        (struct catch_up_result){parse_side(result, "target"), (int64_t)json_get_number(result, "epoch"),
+                                 json_get_number(result, "bytes_written"), json_get_number(result, "ms")};
+    record->stranded = (struct stranded){.side = parse_side(stranded, "on"),
+                                         .count = json_get_number(stranded, "files"),
+                                         .digest = parse_id(stranded, "digest"),
+                                         .dismissed = parse_id(stranded, "dismissed_digest")};
+    COPY_STRING(record->stranded.examples, json_get_string(stranded, "examples"));
+    for (size_t i = 0; i < json_length(services); i++)
+        if (json_object_is_type(json_object_array_get_idx(services, i), json_type_string))
+            strings_add(&record->services, json_object_get_string(json_object_array_get_idx(services, i)));
 }
 
 /* Version 1 had one word for the goal, the good boot and the progress of the switch, and no ID. */
@@ -182,6 +215,7 @@ int record_parse(const struct text *text, struct record *out)
     COPY_STRING(record.boot_id, json_get_string(document, "boot_id"));
     COPY_STRING(record.armed_boot, json_get_string(document, "armed_boot"));
     COPY_STRING(record.catch_up_news, json_get_string(document, "catch_up_news"));
+    parse_history(document, &record);
     parse_disk(document, "starter", &record.starter);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         parse_disk(document, sides[side], &record.disks[side]);
@@ -206,6 +240,11 @@ int record_parse(const struct text *text, struct record *out)
     return 0;
 }
 
+static void set_instant(json_object *object, const char *key, int64_t instant)
+{
+    json_set_string(object, key, instant ? format_instant(instant).text : NULL);
+}
+
 static void print_disk(const struct recorded_disk *disk, json_object *object)
 {
     json_set_string(object, "id", disk->id);
@@ -216,7 +255,7 @@ static void print_disk(const struct recorded_disk *disk, json_object *object)
     json_set_string(object, "path", disk->path);
     json_set_string(object, "model", disk->model);
     json_set_string(object, "bus", bus_name(disk->bus));
-    json_set_string(object, "data", disk->instant ? format_instant(disk->instant).text : NULL);
+    set_instant(object, "data", disk->instant);
     json_set_number(object, "data_epoch", (uint64_t)disk->instant);
 }
 
@@ -228,6 +267,14 @@ const char *record_stage(const struct record *record, enum side side)
     if (state->goal == GOAL_DRIVE)
         return stages[state->settled || side == SIDE_CARD ? STAGE_CONFIRMED : STAGE_SWITCHED];
     return stages[state->goal == GOAL_GIVEN_UP ? STAGE_FAILED : STAGE_ROLLED_BACK];
+}
+
+bool record_has_stranded(const struct record *record, enum side side)
+{
+    const struct stranded *stranded = &record->stranded;
+    enum goal goal = side == SIDE_DRIVE ? GOAL_DRIVE : GOAL_GIVEN_UP;
+    return record->state.goal == goal && stranded->side == other_side(side) && stranded->count &&
+           stranded->digest != stranded->dismissed;
 }
 
 enum side record_newer_side(const struct record *record)
@@ -244,6 +291,33 @@ static void set_id(json_object *object, const char *key, uint64_t id)
     json_set_string(object, key, id ? digits : NULL);
 }
 
+static void print_history(const struct record *record, json_object *object)
+{
+    const struct catch_up_result *last = &record->last_catch_up;
+    const struct stranded *stranded = &record->stranded;
+    set_instant(object, "parted", record->parted);
+    set_instant(object, "card_restarted", record->card_restarted);
+    json_set_string(object, "last_catch_up", NULL);
+    json_set_string(object, "stranded", NULL);
+    if (last->target) {
+        json_object *result = json_set_object(object, "last_catch_up");
+        json_set_string(result, "target", side_name(last->target));
+        set_instant(result, "snapshot_time", last->instant);
+        json_set_number(result, "epoch", (uint64_t)last->instant);
+        json_set_number(result, "bytes_written", last->bytes_written);
+        json_set_number(result, "ms", last->milliseconds);
+    }
+    if (stranded->side) {
+        json_object *files = json_set_object(object, "stranded");
+        json_set_string(files, "on", side_name(stranded->side));
+        json_set_number(files, "files", stranded->count);
+        json_set_string(files, "examples", stranded->examples);
+        json_set_bool(files, "dismissed", stranded->count && stranded->digest == stranded->dismissed);
+        set_id(files, "digest", stranded->digest);
+        set_id(files, "dismissed_digest", stranded->dismissed);
+    }
+}
+
 void record_summary(const struct record *record, enum side side, json_object *object)
 {
     const struct state *state = &record->state;
@@ -254,8 +328,9 @@ void record_summary(const struct record *record, enum side side, json_object *ob
     json_set_string(object, "mode", state->way.root_only ? "root-only" : "full");
     json_set_string(object, "trial", trial_name(state->way.trial));
     json_set_string(object, "board", record->board);
-    json_set_string(object, "snapshot",
-                    record->snapshot_time ? format_instant(record->snapshot_time).text : NULL);
+    set_instant(object, "snapshot", record->snapshot_time);
+    json_set_string(object, "fallback", record->falls_back_to_ssh ? "ssh-only" : "normal");
+    print_history(record, object);
     json_set_bool(object, "needs_hand", state->way.needs_manual_step);
     json_set_bool(object, "card_starts_drive", state->way.card_starts_drive);
     set_id(object, "id", state->id);
@@ -278,6 +353,9 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     set_id(document, "replaces", record->state.replaces);
     json_set_string(document, "reason", reasons[record->state.reason]);
     json_set_number(document, "snapshot_epoch", (uint64_t)record->snapshot_time);
+    json_set_number(document, "parted_epoch", (uint64_t)record->parted);
+    json_set_number(document, "card_restarted_epoch", (uint64_t)record->card_restarted);
+    json_set_strings(document, "services", &record->services);
     json_set_string(document, "boot_id", record->boot_id);
     json_set_string(document, "armed_boot", record->armed_boot);
     json_set_string(document, "catch_up_news", record->catch_up_news);

@@ -28,7 +28,12 @@ int store_write(const struct system_disk *disk, const struct record *record, enu
     text_add_string(&message, "\n");
     TRY(system_disk_change(disk, EDIT_WRITE, RECORD_PATH, document.data));
     TRY(system_disk_change(disk, role ? EDIT_WRITE : EDIT_REMOVE, ROLE_PATH, role));
-    return system_disk_change(disk, is_news ? EDIT_WRITE : EDIT_REMOVE, MESSAGE_PATH, message.data);
+    TRY(system_disk_change(disk, is_news ? EDIT_WRITE : EDIT_REMOVE, MESSAGE_PATH, message.data));
+    if (record->falls_back_to_ssh && side == SIDE_CARD && state_phase(&record->state) == PHASE_DRIVE)
+        TRY(system_disk_change(disk, EDIT_WRITE, SSH_ONLY_PATH, data_file("ssh-only.sh")));
+    else if (system_has(&disk->chain, SSH_ONLY_PATH))
+        TRY(system_disk_change(disk, EDIT_REMOVE, SSH_ONLY_PATH, NULL));
+    return room_reserve(&disk->chain, record->state.behind && state_destination(&record->state) == side);
 }
 
 static int store_in_state_dir(const struct pair *pair, const struct record *record)

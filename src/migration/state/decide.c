@@ -10,10 +10,21 @@ static void set_goal(struct state *state, enum goal goal, enum reason reason)
     state->behind = state->torn = false;
 }
 
+/* Firmware that passes the drive over gives no reason, but the drive may show one. */
+static enum reason why_card_started(const struct world *world)
+{
+    enum access drive = world->disks[SIDE_DRIVE].access;
+    if (world->fallback)
+        return world->fallback;
+    return drive == ACCESS_ABSENT     ? REASON_DRIVE_MISSING
+           : drive < ACCESS_READ_ONLY ? REASON_ROOT_BROKEN
+                                      : REASON_NOT_STARTED;
+}
+
 static void boot_of_card(const struct world *world, struct state *state)
 {
     enum phase phase = state_phase(state);
-    enum reason reason = world->fallback ? world->fallback : REASON_NOT_STARTED;
+    enum reason reason = why_card_started(world);
     if (phase == PHASE_DRIVE) {
         state->reason = reason;
     } else if (phase == PHASE_CARD || !world->has_rebooted) {
@@ -31,9 +42,9 @@ static void boot_of_card(const struct world *world, struct state *state)
     }
 }
 
-static void boot_of_drive(const struct world *world, struct state *state)
+static void confirm_drive(struct state *state)
 {
-    if (state_phase(state) != PHASE_TRIAL || !world->boot_is_good)
+    if (state_phase(state) != PHASE_TRIAL)
         return;
     set_goal(state, GOAL_DRIVE, REASON_NONE);
     state->proven = true;
@@ -43,11 +54,11 @@ static void boot_of_drive(const struct world *world, struct state *state)
 static struct state transition(const struct world *world, enum event event, const struct state *before)
 {
     struct state state = *before;
+    if (world->had_good_boot || (event == EVENT_BOOT && world->running == SIDE_DRIVE && world->boot_is_good))
+        confirm_drive(&state);
     bool takes_catch_up = state.goal == GOAL_TRIAL || state.behind;
     if (event == EVENT_BOOT && world->running == SIDE_CARD)
         boot_of_card(world, &state);
-    if (event == EVENT_BOOT && world->running == SIDE_DRIVE)
-        boot_of_drive(world, &state);
     if (event == EVENT_CARD_UPDATED && state_phase(&state) == PHASE_DRIVE) {
         state.reason = REASON_NONE;
         state.diverged = state.torn = false;
@@ -62,9 +73,12 @@ static struct state transition(const struct world *world, enum event event, cons
     if (event == EVENT_RETIRE && (state.goal != GOAL_ROLLED_BACK || state.behind))
         set_goal(&state, GOAL_RETIRED, REASON_NONE);
     if (event >= EVENT_CATCH_UP_BEGUN && takes_catch_up) {
-        state.behind = event != EVENT_CAUGHT_UP;
+        bool is_postponed = event == EVENT_CAUGHT_UP && world->is_hindered;
+        state.behind = event != EVENT_CAUGHT_UP || is_postponed;
         state.torn = event == EVENT_CATCH_UP_BEGUN;
-        state.reason = REASON_NONE;
+        state.reason = is_postponed && state.goal == GOAL_TRIAL ? REASON_POSTPONED : REASON_NONE;
+        /* A card that goes on running needs another at its shutdown. */
+        state.way.catches_up |= event == EVENT_CAUGHT_UP_FOR_NOW && world->running == SIDE_CARD;
     }
     state.sequence +=
         state.goal != before->goal || state.behind != before->behind || state.torn != before->torn;
@@ -134,7 +148,7 @@ static enum want wanted(const struct world *world, const struct state *state, en
         return on_or_off(is_one_shot);
     case EFFECT_ONE_SHOT:
         /* A drive that is out of reach may have missed the modules of a new kernel. */
-        if (world->disks[SIDE_DRIVE].access < ACCESS_WRITABLE)
+        if (world->disks[SIDE_DRIVE].access < ACCESS_WRITABLE || world->is_hindered)
             return WANT_OFF;
         return is_one_shot && world->running != SIDE_CARD ? WANT_EITHER : on_or_off(is_one_shot);
     default:
@@ -285,7 +299,7 @@ static void conclude(struct planner *planner)
     decision->next = route_of(world).side;
     if (planner->event != EVENT_EQUIP && (drive_is_seen || state_phase(outcome) <= PHASE_WAITING))
         outcome->settled = !planner->route_is_short;
-    if (state_phase(outcome) != PHASE_TRIAL || !outcome->settled)
+    if (state_phase(outcome) != PHASE_TRIAL || !outcome->settled || world->is_hindered)
         outcome->expects_drive = false;
     else if (drive_is_seen && world->running != SIDE_DRIVE)
         outcome->expects_drive =

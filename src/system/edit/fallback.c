@@ -81,7 +81,7 @@ bool chain_can_switch_early(const struct boot_chain *chain)
     AUTO_FREE char *init = chain_argument(chain, "init");
     AUTO(edits_free) struct edits edits = {0};
     return (!init || streq(init, EARLY_SWITCH_PATH)) && system_has(chain, "/tmp") &&
-           chain_loader_names_root(chain) &&
+           !system_is_mounted_apart(chain, EARLY_SWITCH_PATH) && chain_loader_names_root(chain) &&
            chain_set_loader_argument(chain, "init", EARLY_SWITCH_PATH, &edits) >= 0;
 }
 

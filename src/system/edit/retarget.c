@@ -263,8 +263,9 @@ static int drop_staged_firmware(const struct boot_chain *chain, struct edits *ed
 /* They are about the source, and would mislead the copy. */
 static int drop_records(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
-    for (const char *const *path = ARGV(MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH, ROLE_PATH);
-         *path; path++)
+    AUTO(strings_free) struct strings records = {0};
+    system_list_records(&records);
+    FOR_EACH (path, &records)
         if (system_has(chain, *path) && !(to->has_own_record && streq(*path, RECORD_PATH)))
             TRY(system_edit(chain, EDIT_REMOVE, *path, NULL, "leave out the record of a migration", edits));
     return 0;

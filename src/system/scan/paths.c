@@ -1,6 +1,7 @@
 /* Files of a surveyed system, by the paths that it uses itself once booted. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/system/fallback.h"
 #include "system/details.h"
 
 #include <stdlib.h>
@@ -67,6 +68,29 @@ int system_locate(const struct boot_chain *chain, const char *path, unsigned *pa
         *partition = number;
     }
     return 0;
+}
+
+bool system_is_mounted_apart(const struct boot_chain *chain, const char *path)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    AUTO_FREE char *resolved = NULL;
+    if (!fstab || resolve_on_root(chain, path, &resolved) <= 0)
+        return false;
+    FOR_EACH (mention, &fstab->mentions) {
+        AUTO_FREE char *mount_point = mention_mount_point(fstab, mention);
+        if (mount_point && strlen(mount_point) > 1 && !streq(mount_point, "/usr") &&
+            lies_under(resolved, mount_point))
+            return true;
+    }
+    return false;
+}
+
+void system_list_records(struct strings *paths)
+{
+    STRINGS_ADD(paths, MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH, ROLE_PATH, GOOD_BOOT_PATH,
+                SSH_ONLY_PATH);
+    for (unsigned i = 1; i <= RESERVE_FILES; i++)
+        strings_format(paths, RESERVE_PATH_FORMAT, i);
 }
 
 static int find(const struct boot_chain *chain, const char *path, struct volume **volume, char **path_there)
