@@ -24,9 +24,16 @@ is_current() {
     fi
 }
 
+# With the original's mode, which may be all that keeps its files private.
+make_directory() {
+    [ ! -d "$card$1" ] || return 0
+    make_directory "${1%/*}"
+    mkdir -m "$(stat -Lc %a "$1")" "$card$1"
+}
+
 copy() {
     ! is_current "$1" || return 0
-    mkdir -p "$card${1%/*}"
+    make_directory "${1%/*}"
     cp -aT "$1" "$card$1.new"
     [ -L "$1" ] || sync "$card$1.new"
     mv -T "$card$1.new" "$card$1"

@@ -240,7 +240,11 @@ test_rollback_with_data_takes_boot_files_beside_the_kernel() {
     migrate
     arrive_on "$drive"
     on_root "$drive" tee boot/fan.dtbo <<<overlay
+    on_root "$drive" install -m 600 boot/fan.dtbo boot/key
+    on_root "$drive" install -d -m 700 boot/keys
+    on_root "$drive" install -m 644 boot/fan.dtbo boot/keys/one
     bring_data_back
+    assert_equal "$(on_root "$card" stat -c %a boot/{fan.dtbo,key,keys/one} | xargs)" '644 600 600'
     assert_equal "$(read_file "$card" "$ROOT_NUMBER" /boot/fan.dtbo)" overlay
 }
 

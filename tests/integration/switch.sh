@@ -188,7 +188,12 @@ test_a_kernel_upgrade_reaches_the_card_and_rollback_brings_its_modules() {
     start_from "$drive"
     expect 0 on_board verify --first-boot
 
+    mount_partition "$drive" 2 private
+    install -d -m 700 private/boot/keys
+    touch private/boot/keys/one
+    umount private
     upgrade_kernel
+    assert_equal "$(stat -c %a system/media/mmcboot/boot/keys)" 700
     cmp {system,system/media/mmcboot}/boot/vmlinuz-6.2.0
     cmp {system,system/media/mmcboot}"$BOOT_FILE"
 
