@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016 # the guest's shell expands them
 # A home server in use: its card, and what must be true of it after each move. Its board is home_server.
 . "$ROOT/tests/boot/lib/lab.sh"
 
@@ -16,7 +16,7 @@ pose_as_rock_pi_4() {
     mkdir -p root/srv/devicetree/base
     printf '%s\0' "Radxa ROCK Pi 4B" >root/srv/devicetree/base/model
     printf '%s\0' radxa,rockpi4b radxa,rockpi4 rockchip,rk3399 >root/srv/devicetree/base/compatible
-    cp /usr/lib/u-boot/qemu_arm64/u-boot.bin root/srv
+    cp /usr/lib/u-boot/qemu_arm64/u-boot.bin root/srv # which would try NVMe before the card
     systemctl -q --root root enable lab-identity.service lab-spi-flash.service
 }
 
@@ -38,8 +38,9 @@ make_lived_in_card() {
     install_host_build
     pose_as_rock_pi_4
     add_writers
-    systemctl -q --root root add-wants basic.target lab-agent.service # also where only SSH is started
-    systemctl -q --root root mask {serial-,}getty@.service
+    systemctl -q --root root add-wants sysinit.target lab-agent.service # also where only SSH is started
+    systemctl -q --root root enable systemd-networkd.service
+    systemctl -q --root root mask {serial-,}getty@.service {systemd-networkd-wait-online,e2scrub_reap,modprobe@}.service
     # Zeroes would become holes, which a swap file may not have.
     (umask 077 && head -c 16M /dev/urandom >root/swap && mkswap -q root/swap)
     cat >root/etc/fstab <<END
@@ -76,13 +77,14 @@ await_writers() {
 assert_lived_in() {
     await_writers
     assert_booted_cleanly
-    expect 0 guest sh -exc 'systemctl start srv-data.mount
+    expect 0 guest sh -exc '
+        systemctl start srv-data.mount
         findmnt -t tmpfs /var/log
         test -d /var/log/journal/0123456789abcdef0123456789abcdef
         grep ^/swap /proc/swaps
         grep "docker-default (enforce)" /sys/kernel/security/apparmor/profiles
-        grep cron.service "/proc/$(pgrep -o -f "^/bin/sh /usr/local/bin/lab-lines cron")/cgroup"
-        grep "session-.*scope" "/proc/$(pgrep -o -f "^/bin/sh /usr/local/bin/lab-lines session")/cgroup"'
+        grep cron.service "/proc/$(pgrep -o -f "^/bin/busybox sh /usr/local/bin/lab-lines cron")/cgroup"
+        grep "session-.*scope" "/proc/$(pgrep -o -f "^/bin/busybox sh /usr/local/bin/lab-lines session")/cgroup"'
 }
 
 # Every line that was ever acknowledged, and the states that the boot in BOOT had to save.
@@ -97,9 +99,11 @@ assert_every_write() {
 
 # The journal came over closed, and with the last words of the boot in BOOT.
 assert_journal_is_whole() {
-    guest sh -c 'dmesg; journalctl -b -u systemd-journald' >journald.said
-    assert_equal "$(grep -F 'corrupted or uncleanly shut down' journald.said || true)" "" "journald's complaints"
-    assert_contains "$(guest journalctl -o cat -t bootshift)" "caught up"
+    assert_lacks "$(guest sh -c 'dmesg; journalctl -b -u systemd-journald')" 'corrupted or uncleanly shut down'
+    assert_equal "$(guest find /var/log/journal /var/hdd.log/journal -name '*~')" "" "the journals set aside as damaged"
+    # A file that is being written may seem corrupt, so only those that have been rotated are verified.
+    expect 0 guest sh -c 'journalctl --rotate && journalctl --verify --file "/var/log/journal/*/*@*"'
+    assert_contains "$(guest journalctl -o cat -b "${BOOT//-/}" -u lab-slow)" Stopped
 }
 
 assert_no_loop_device() { assert_equal "$(guest losetup -a)" "" "the loop devices"; }
@@ -123,7 +127,7 @@ restart_onto() {
 start_home_server() {
     make_lived_in_card card.img
     truncate -s 2G nvme.img
-    power_on home_server card=card.img nvme=nvme.img
+    power_on home_server nvme=nvme.img card=card.img
     assert_lived_in
 }
 
