@@ -119,6 +119,14 @@ bool json_get_bytes(json_object *parent, const char *key, struct text *out)
     return true;
 }
 
+void json_get_strings(json_object *parent, const char *key, struct strings *out)
+{
+    json_object *array = json_get(parent, key, json_type_array);
+    for (size_t i = 0; i < json_length(array); i++)
+        if (json_object_is_type(json_object_array_get_idx(array, i), json_type_string))
+            strings_add(out, json_object_get_string(json_object_array_get_idx(array, i)));
+}
+
 size_t json_length(json_object *array)
 {
     return json_object_is_type(array, json_type_array) ? (size_t)json_object_array_length(array) : 0;

@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/clone/level.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/fs/stamp.h"
 #include "clone/steps.h"
 
@@ -40,18 +41,59 @@ static int note_origins(struct clone *clone, struct volumes *copy)
     return 0;
 }
 
+/* The versions of the files as they were copied, before any is edited. A copy of files has listed its own. */
+struct unedited {
+    struct versions of[PARTITION_LIMIT];
+};
+
+static void unedited_free(struct unedited *unedited)
+{
+    for (size_t i = 0; i < PARTITION_LIMIT; i++)
+        versions_free(&unedited->of[i]);
+}
+
+static bool needs_listing(const struct clone *clone, const struct partition *partition)
+{
+    enum copy_method method = clone->plan.steps[partition - clone->plan.table.items].method;
+    return copied_tree(clone, partition)
+               ? method != METHOD_FILES
+               : method != METHOD_NONE && filesystem_find(partition->fs.type) == &filesystem_fat;
+}
+
+static int list_unedited(const struct clone *clone, const struct open_disk *copy, struct unedited *out)
+{
+    FOR_EACH (partition, copy->table)
+        if (needs_listing(clone, partition))
+            TRY(baseline_read_versions(copy, partition, &out->of[partition - copy->table->items]));
+    return 0;
+}
+
+static int save_baseline(const struct clone *clone, const struct open_disk *copy, struct unedited *unedited)
+{
+    FOR_EACH (partition, copy->table)
+        if (needs_listing(clone, partition))
+            TRY(baseline_save_shared(copy, partition,
+                                     table_find(&clone->source_table, partition->number)->fs.uuid,
+                                     &unedited->of[partition - copy->table->items]));
+    return baseline_note_edits(copy);
+}
+
 static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     progress_step("Editing the boot files");
     AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, true);
+    AUTO(unedited_free) struct unedited unedited = {0};
+    const struct open_disk disk = {&clone->target, &clone->plan.table, copy};
     TRY(note_origins(clone, copy));
     if (clone->stages)
         TRY(staging_watch_edits(clone, copy));
+    TRY(tolerate(clone, list_unedited(clone, &disk, &unedited)));
     if (clone->prepare_copy)
         TRY(clone->prepare_copy(clone->prepare_context, copy));
     TRY(tolerate(clone, clone_edit_boot_files(clone, copy)));
     if (equip)
         TRY(equip(context, copy));
+    TRY(tolerate(clone, save_baseline(clone, &disk, &unedited)));
     if (clone->request.will_level)
         TRY(level_stamp(&clone->target, &clone->plan.table, copy));
     FOR_EACH (partition, &clone->plan.table) {

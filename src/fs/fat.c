@@ -1,4 +1,6 @@
 /* FAT12, FAT16 and FAT32. */
+#include "fs/fat.h"
+
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
@@ -13,14 +15,7 @@
 #define FEWEST_FAT32_CLUSTERS 65525
 #define ENTRIES_A_READ 65536
 
-struct geometry {
-    uint8_t boot_sector[512];
-    uint64_t sector, cluster, table_start, data_start, size, clusters;
-    unsigned bits;
-    size_t state_offset; /* of the dirty flag; the extended signature and the serial follow */
-};
-
-static int read_geometry(const struct fs_reader *reader, struct geometry *out)
+int fat_read_geometry(const struct fs_reader *reader, struct fat_geometry *out)
 {
     const uint8_t *boot = out->boot_sector;
     TRY(reader->read(reader->context, out->boot_sector, sizeof(out->boot_sector), 0));
@@ -32,8 +27,8 @@ static int read_geometry(const struct fs_reader *reader, struct geometry *out)
         return refuse("its FAT boot sector is damaged");
     out->size = (get_le(boot + 19, 2) ? get_le(boot + 19, 2) : get_le(boot + 32, 4)) * out->sector;
     out->table_start = get_le(boot + 14, 2) * out->sector;
-    out->data_start = out->table_start + boot[16] * table_sectors * out->sector +
-                      round_up(get_le(boot + 17, 2) * 32, out->sector);
+    out->root_start = out->table_start + boot[16] * table_sectors * out->sector;
+    out->data_start = out->root_start + round_up(get_le(boot + 17, 2) * 32, out->sector);
     if (out->data_start >= out->size || out->size > reader->size || table_sectors == 0)
         return with_remedy(refuse("its FAT filesystem does not fit the partition"),
                            "Check it with fsck.fat.");
@@ -44,18 +39,18 @@ static int read_geometry(const struct fs_reader *reader, struct geometry *out)
     return 0;
 }
 
-static bool is_used(const uint8_t *table, uint64_t index, unsigned bits)
+uint32_t fat_table_entry(const uint8_t *table, uint64_t index, unsigned bits)
 {
     if (bits == 12)
-        return (get_le(table + index * 3 / 2, 2) >> (index % 2 * 4) & 0xfff) != 0;
-    return (get_le(table + index * bits / 8, bits / 8) & 0x0fffffff) != 0;
+        return get_le(table + index * 3 / 2, 2) >> (index % 2 * 4) & 0xfff;
+    return get_le(table + index * bits / 8, bits / 8) & 0x0fffffff;
 }
 
 static int map(const struct fs_reader *reader, bool settled, struct fs_map *out)
 {
     (void)settled;
-    struct geometry fat;
-    TRY(read_geometry(reader, &fat));
+    struct fat_geometry fat;
+    TRY(fat_read_geometry(reader, &fat));
     AUTO_FREE uint8_t *table = xalloc(ENTRIES_A_READ * 4);
     extents_add(&out->needed, 0, fat.data_start);
     for (uint64_t first = 0; first < fat.clusters + 2; first += ENTRIES_A_READ) {
@@ -63,7 +58,7 @@ static int map(const struct fs_reader *reader, bool settled, struct fs_map *out)
         TRY(reader->read(reader->context, table, (size_t)(count * fat.bits + 7) / 8,
                          fat.table_start + first * fat.bits / 8));
         for (uint64_t i = first ? 0 : 2; i < count; i++)
-            if (is_used(table, i, fat.bits))
+            if (fat_table_entry(table, i, fat.bits))
                 extents_add(&out->needed, fat.data_start + (first + i - 2) * fat.cluster, fat.cluster);
     }
     return 0;
@@ -71,9 +66,9 @@ static int map(const struct fs_reader *reader, bool settled, struct fs_map *out)
 
 static int survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
 {
-    struct geometry fat;
+    struct fat_geometry fat;
     AUTO(fs_map_free) struct fs_map used = {0};
-    TRY(read_geometry(reader, &fat));
+    TRY(fat_read_geometry(reader, &fat));
     TRY(map(reader, !live, &used));
     *out = (struct fs_facts){.size = fat.size,
                              .needed = extents_size(&used.needed),
@@ -91,7 +86,7 @@ static uint32_t parse_serial(const char *uuid)
 }
 
 /* No loop device is made until the serial has changed, or udev would see it twice. */
-static int patch_boot_sector(const struct fs_finish *request, const struct geometry *fat, uint64_t offset)
+static int patch_boot_sector(const struct fs_finish *request, const struct fat_geometry *fat, uint64_t offset)
 {
     const struct site *site = &request->site;
     uint8_t sector[512];
@@ -116,8 +111,8 @@ static int relabel(const struct site *site, const char *label)
 static int finish(const struct fs_finish *request)
 {
     struct fs_reader reader = site_reader(&request->site);
-    struct geometry fat;
-    TRY(read_geometry(&reader, &fat));
+    struct fat_geometry fat;
+    TRY(fat_read_geometry(&reader, &fat));
     uint64_t backup = fat.bits == 32 ? get_le(fat.boot_sector + 50, 2) * fat.sector : 0;
     TRY(patch_boot_sector(request, &fat, 0));
     if (backup && backup < fat.table_start)
@@ -137,8 +132,8 @@ static int finish(const struct fs_finish *request)
 static int make(const struct fs_make *request)
 {
     struct fs_reader reader = site_reader(&request->model);
-    struct geometry model;
-    TRY(read_geometry(&reader, &model));
+    struct fat_geometry model;
+    TRY(fat_read_geometry(&reader, &model));
     uint64_t sector = request->site.medium->sector_size, size = request->site.size;
     uint64_t cluster = max_u64(model.cluster, sector), fat32_floor = FEWEST_FAT32_CLUSTERS + 2048;
     while (model.bits == 32 && cluster > sector && size / cluster < fat32_floor)
@@ -160,7 +155,7 @@ static int make(const struct fs_make *request)
 }
 
 /* Whether any "<first-last>" in mshowfat's answer lies in the ranges. */
-static bool chain_touches(const struct geometry *fat, const char *chain, struct extents *ranges)
+static bool chain_touches(const struct fat_geometry *fat, const char *chain, struct extents *ranges)
 {
     for (char *rest; (chain = strchr(chain, '<')); chain = rest) {
         uint64_t first = strtoull(chain + 1, &rest, 10),
@@ -175,10 +170,10 @@ static bool chain_touches(const struct geometry *fat, const char *chain, struct 
 static int find_files(const struct site *site, struct extents *ranges, struct strings *paths)
 {
     struct fs_reader reader = site_reader(site);
-    struct geometry fat;
+    struct fat_geometry fat;
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(strings_free) struct strings entries = {0};
-    TRY(read_geometry(&reader, &fat));
+    TRY(fat_read_geometry(&reader, &fat));
     TRY(loop_open(site->medium, site->start, site->size, false, &loop));
     TRY(mtools_entries(&loop, "/", true, &entries));
     FOR_EACH (entry, &entries) {

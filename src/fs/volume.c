@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/metadata.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/locks.h"
 #include "bootshift/fs/mount.h"
@@ -28,6 +29,7 @@ struct volume {
     struct fat_files fat;
     struct volume_watcher watcher;
     unsigned number;
+    struct strings changes;
 };
 
 struct volumes {
@@ -102,6 +104,13 @@ const char *volume_directory(const struct volume *volume)
     return volume->directory;
 }
 
+void volume_warm(const struct volume *volume, const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    if (volume->mount.path && filesystem->warm)
+        filesystem->warm(volume->mount.node);
+}
+
 int volume_kind(struct volume *volume, const char *path)
 {
     AUTO(location_free) struct location file = {0};
@@ -158,13 +167,14 @@ int volume_list(struct volume *volume, const char *path, struct strings *names)
                              : mtools_list(&volume->fat, file.inside, names);
 }
 
-static int locate_for_change(const struct volume *volume, const char *path, bool follow_last,
-                             struct location *out)
+static int locate_for_change(struct volume *volume, const char *path, bool follow_last, struct location *out)
 {
     writing_begins();
     if (!volume->writable)
         return fail("cannot change %s: its filesystem was opened for reading", path);
-    return locate(volume, path, follow_last, out);
+    int found = TRY(locate(volume, path, follow_last, out));
+    strings_add(&volume->changes, out->inside);
+    return found;
 }
 
 static int make_directory(const struct volume *volume, const char *inside, mode_t mode);
@@ -301,7 +311,8 @@ int volume_rename(struct volume *volume, const char *from, const char *to)
 {
     AUTO(location_free) struct location old_file = {0};
     AUTO(location_free) struct location new_file = {0};
-    if (!TRY(locate_for_change(volume, from, false, &old_file)) || !TRY(locate(volume, to, false, &new_file)))
+    if (!TRY(locate_for_change(volume, from, false, &old_file)) ||
+        !TRY(locate_for_change(volume, to, false, &new_file)))
         return fail_errno("cannot rename %s", from);
     if (!volume->directory)
         return mtools_rename(&volume->fat, old_file.inside, new_file.inside);
@@ -387,6 +398,13 @@ int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
     return 1;
 }
 
+void volumes_take_changes(struct volumes *volumes, unsigned number, struct strings *out)
+{
+    struct volume *volume = &volumes->items[table_find(volumes->table, number) - volumes->table->items];
+    *out = volume->changes;
+    volume->changes = (struct strings){0};
+}
+
 int volumes_close(struct volumes **volumes)
 {
     int status = 0;
@@ -397,6 +415,7 @@ int volumes_close(struct volumes **volumes)
         else
             status = private_mount_close(&volume->mount);
         fat_files_close(&volume->fat);
+        strings_free(&volume->changes);
     }
     free_pointer(volumes);
     return status;

@@ -37,6 +37,7 @@ static int review(struct pair *pair)
 int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutdown_kind kind)
 {
     struct pair *pair = catch_up->pair;
+    pair->is_unattended = true;
     catch_up->ends_writers = !from && shutdown_is_under_way();
     bool ends_first = catch_up->ends_writers && seems_due(pair->settings);
     /* Should this fail, the check of the source still finds any write. */
@@ -53,6 +54,12 @@ int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutd
     catch_up->is_last = true;
     catch_up->ends_writers &= pair->world.running != SIDE_NEITHER;
     int status = catch_up->ends_writers && !ends_first ? shutdown_end_writers(pair->notes) : 0;
+    /* What a power cut left in the card's journal may be somebody's only copy. */
+    if (catch_up->target == SIDE_CARD && pair->disks[SIDE_CARD].medium &&
+        system_disk_awaits_replay(&pair->disks[SIDE_CARD])) {
+        pair_make_writable(pair, SIDE_CARD);
+        pair_observe(pair);
+    }
     if (status >= 0)
         status = catch_up_check(catch_up);
     TRY(status < 0 ? catch_up_record_failure(catch_up, status) : catch_up_run(catch_up));

@@ -2,6 +2,8 @@
 
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/migration/stranded.h"
+#include "bootshift/migration/verify.h"
 
 #include <string.h>
 
@@ -35,13 +37,11 @@ static bool is_needed(const struct pair *pair, enum side side)
     return disk_is_needed(&pair->world, side);
 }
 
-static int check_unneeded(struct pair *pair, const struct medium *disk, const struct table *table,
+static int check_unneeded(struct pair *pair, enum side side, const struct medium *disk,
                           const struct table *card_in_hand)
 {
-    enum side side = (enum side)TRY(open_pair_of(pair, disk, table));
     const struct system_disk *card = pair_loader(pair);
-    if (!side ||
-        (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD))
+    if (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD)
         return 0;
     if (!is_needed(pair, side))
         return 0;
@@ -60,13 +60,47 @@ static int check_unneeded(struct pair *pair, const struct medium *disk, const st
                   disk->path, card->medium->path);
 }
 
+/* A drive that was rolled back is not guarded: its owner was told what stays on it. */
+static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
+{
+    const struct record *record = &pair->record;
+    if (record->state.goal != (side == SIDE_CARD ? GOAL_DRIVE : GOAL_GIVEN_UP) ||
+        !pair->disks[side].chain.has_system)
+        return 0;
+    bool can_compare = pair->disks[other_side(side)].chain.has_system;
+    if (can_compare)
+        TRY(stranded_guard(pair, side, "Going on would erase that."));
+    if (side == SIDE_DRIVE || !(can_compare ? system_disk_awaits_replay(&pair->disks[side])
+                                            : record->card_restarted || record->state.reason))
+        return 0;
+    return guard(
+        pair->settings->allowed, GUARD_NEWER_TARGET,
+        with_remedy(
+            refuse("%s has been used since the move, and may hold files that the drive lacks", disk->path),
+            can_compare ? "Mount and unmount it once, so that the two can be compared."
+                        : "Attach the drive too, so that the two can be compared."));
+}
+
 int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
                              const struct table *table, const struct table *card_in_hand)
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    return guard(settings->allowed, GUARD_STILL_NEEDED,
-                 with_remedy(check_unneeded(pair, disk, table, card_in_hand), SAFE_ORDER));
+    int side = open_pair_of(pair, disk, table);
+    int status = side > 0 ? check_unneeded(pair, (enum side)side, disk, card_in_hand) : side;
+    TRY(guard(settings->allowed, GUARD_STILL_NEEDED, with_remedy(status, SAFE_ORDER)));
+    return side > 0 ? check_nothing_is_stranded(pair, (enum side)side, disk) : 0;
+}
+
+int bystander_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes)
+{
+    AUTO(running_system_free) struct running_system system = {.settings = settings};
+    AUTO(notes_free) struct notes unused = {0};
+    if (verify_running(&system, &unused) < 0 || !system.side ||
+        !record_has_stranded(&system.record, system.side) ||
+        record_side_of(&system.record, table) != other_side(system.side))
+        return 0;
+    return verify_dismiss(&system, notes);
 }
 
 void bystander_note_erasure(const struct settings *settings, const struct medium *disk,

@@ -9,6 +9,7 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/shutdown.h"
+#include "bootshift/migration/stranded.h"
 #include "migration/level_plan.h"
 #include "migration/recheck.h"
 
@@ -65,11 +66,9 @@ int catch_up_check(struct catch_up *catch_up)
         return with_remedy(refuse("the system runs from the %s, which cannot be overwritten meanwhile",
                                   side_name(catch_up->target)),
                            "Start the board from the %s first.", side_name(other_side(catch_up->target)));
-    if (catch_up->target == SIDE_CARD && pair->record.state.behind && pair->record.state.reason)
-        TRY(guard(pair->settings->allowed, GUARD_NEWER_TARGET,
-                  with_remedy(refuse("the card has been started since 'rollback --with-data', and may hold "
-                                     "newer data than the drive"),
-                              "Going on would overwrite that. To keep it, roll back without --with-data.")));
+    /* On the way to the drive, such files are set aside. The card may have no room for that. */
+    if (catch_up->target == SIDE_CARD)
+        TRY(stranded_guard(pair, SIDE_CARD, "Taking the drive's data to the card would overwrite that."));
     return level_plan_edits(pair, catch_up->target, &edits);
 }
 

@@ -48,6 +48,17 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
     return 0;
 }
 
+int level_plan_list_own(const struct pair *pair, enum side side, unsigned partition, struct strings *out)
+{
+    AUTO_FREE char *lead = xformat("%u ", partition);
+    FOR_EACH (edited, &pair->record.card_edited)
+        if (side == SIDE_CARD && starts_with(*edited, lead))
+            strings_add(out, *edited + strlen(lead));
+    if (!pair->record.starter.id[0] || side == SIDE_DRIVE)
+        undo_list_paths(pair, side, partition, out);
+    return list_spared(pair, side, partition, out);
+}
+
 static bool lies_in(const struct strings *places, const char *path)
 {
     FOR_EACH (place, places)

@@ -8,6 +8,8 @@
 
 /* With both disks loaded. */
 int level_plan(struct pair *pair, enum side target, struct level *out);
+/* Appends the paths on that partition of `side` that are the migration's own doing. "/" is all of it. */
+int level_plan_list_own(const struct pair *pair, enum side side, unsigned partition, struct strings *out);
 /* From the source's files alone: the edits that make their copies name the target. */
 int level_plan_edits(struct pair *pair, enum side target, struct edits *out);
 /* After those, with the target loaded again: a card that got a root-only drive's files stands alone again. */

@@ -124,6 +124,8 @@ static void merge_details(struct pair *pair, const struct record *copies)
         take_object(&record->firmware_undo, card->firmware_undo ? card->firmware_undo : drive->firmware_undo);
     record->stranded = (state_destination(&state) == SIDE_DRIVE ? drive : card)->stranded;
     record->card_restarted = card->card_restarted;
+    strings_free(&record->card_edited);
+    strings_append(&record->card_edited, &card->card_edited);
     record->order_is_set = card->order_is_set || drive->order_is_set;
     /* A catch-up that fails may be able to tell only its source. */
     if (state.goal == GOAL_ROLLED_BACK && state.behind)

@@ -4,10 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/level.h"
 #include "bootshift/commands/comparison.h"
-#include "bootshift/copy/selection.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/fs/stamp.h"
-#include "bootshift/fs/tree.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
@@ -84,101 +81,14 @@ static int check_card_starts(struct pair *pair, bool with_data)
     return state_phase(state) == PHASE_CARD ? 0 : modules_require(pair);
 }
 
-/* A card that has been rolled back runs no unit, so only its files show whether it was used. */
-static int card_has_later_work(const struct pair *pair)
+/* What only the card holds is guarded by the catch-up itself. */
+static int check_drive_was_used(const struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
-    FOR_EACH (partition, card->table) {
-        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-        AUTO_FREE char *evidence = NULL;
-        struct volume *own, *heir;
-        if (!filesystem || !filesystem->holds_tree || !table_find(drive->table, partition->number) ||
-            !TRY(volumes_get(card->volumes, partition->number, &own)) ||
-            !TRY(volumes_get(drive->volumes, partition->number, &heir)))
-            continue;
-        if (TRY(stamp_find_later_use(card->medium, partition, own, &evidence)) &&
-            !TRY(stamp_is_superseded(partition, own, heir)))
-            return 1;
-    }
-    return 0;
-}
-
-static int check_data_is_newer(const struct rollback *rollback)
-{
-    const struct pair *pair = rollback->pair;
-    const struct state *state = &pair->record.state;
-    if (state_phase(state) == PHASE_DRIVE && !state->diverged && !state->reason)
-        return 0;
-    /* Whoever has just agreed to overwrite the card is not asked again. */
-    if (rollback->runs_from_drive && state->proven && (state->behind || !TRY(card_has_later_work(pair))))
+    if (pair->record.state.proven)
         return 0;
     return guard(pair->settings->allowed, GUARD_NEWER_TARGET,
-                 with_remedy(refuse("the card %s, and may hold newer data than the drive",
-                                    state->proven ? "has been used since the move" : "was in use last"),
+                 with_remedy(refuse("the card was in use last, and may hold newer data than the drive"),
                              "--with-data would overwrite that. To keep it, roll back without --with-data."));
-}
-
-#define SUBVOLUME_INODE 256
-
-struct left_out {
-    struct selection selection;
-    bool is_btrfs;
-    const char *drive_top;
-    char *directory; /* the last one that was left out whole */
-    char *found;
-};
-
-static void left_out_free(struct left_out *search)
-{
-    selection_free(&search->selection);
-    free(search->directory);
-    free(search->found);
-}
-
-static int stop_at_left_out(void *context, const char *path, const struct stat *found)
-{
-    struct left_out *search = context;
-    const struct strings directories = {&search->directory, search->directory != NULL};
-    bool is_directory = S_ISDIR(found->st_mode), is_inside = paths_cover(&directories, path);
-    struct stat twin;
-    if (ends_with(path, "/" COPY_STATE_NAME))
-        return TREE_SKIP;
-    if (streq(path, "/"))
-        return TREE_GO_ON;
-    if (!is_inside && !selection_skips(&search->selection, path, is_directory)) {
-        if (search->is_btrfs && found->st_ino == SUBVOLUME_INODE)
-            selection_add_subvolume(&search->selection, path);
-        return TREE_GO_ON;
-    }
-    if (is_directory && !is_inside) {
-        free(search->directory);
-        search->directory = xstrdup(path);
-    }
-    AUTO_FREE char *on_drive = xformat("%s%s", search->drive_top, path);
-    if (!S_ISREG(found->st_mode) || lstat(on_drive, &twin) == 0)
-        return TREE_GO_ON;
-    search->found = xstrdup(path);
-    return TREE_STOP;
-}
-
-/* The card may have the only copy of what migrate was told to leave out. */
-static int check_nothing_was_left_out(const struct pair *pair)
-{
-    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
-    AUTO(left_out_free) struct left_out search = {.selection.excludes = &pair->record.excludes};
-    struct volume *own, *other;
-    if (!pair->record.excludes.count || !TRY(volumes_get(card->volumes, card->chain.root, &own)) ||
-        !TRY(volumes_get(drive->volumes, drive->chain.root, &other)))
-        return 0;
-    search.is_btrfs = streq(table_find(card->table, card->chain.root)->fs.type, "btrfs");
-    search.drive_top = volume_directory(other);
-    if (!TRY(tree_walk(volume_directory(own), true, stop_at_left_out, &search)))
-        return 0;
-    return guard(
-        pair->settings->allowed, GUARD_NEWER_TARGET,
-        with_remedy(
-            refuse("only the card has files that --exclude left out of the move, such as %s", search.found),
-            "--with-data would delete them. Copy them to the drive, or somewhere else, first."));
 }
 
 int rollback_prepare(struct rollback *rollback, const char *card_name)
@@ -199,9 +109,8 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
         return refuse("this migration was replaced by another, so the card is no longer this drive's");
     rollback->catch_up = (struct catch_up){
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
+    TRY(check_drive_was_used(pair));
     TRY(catch_up_check(&rollback->catch_up));
-    TRY(check_data_is_newer(rollback));
-    TRY(check_nothing_was_left_out(pair));
     uint64_t bytes;
     return catch_up_measure(&rollback->catch_up, &bytes);
 }
@@ -222,7 +131,10 @@ char *rollback_data_left(const struct rollback *rollback)
 {
     const struct record *record = &rollback->pair->record;
     if (rollback->with_data)
-        return xformat("The card gets the drive's data, and loses what only it holds.%s",
+        return xformat("The card gets the drive's data%s.%s",
+                       rollback->pair->settings->allowed & GUARD_BIT(GUARD_NEWER_TARGET)
+                           ? ", and loses what only it holds"
+                           : "",
                        rollback->runs_from_drive && rollback->catch_up.is_last
                            ? " What is written after that stays on the drive."
                            : "");
@@ -267,6 +179,7 @@ static void keep_after_run(struct pair *pair)
 int rollback_run(struct rollback *rollback)
 {
     struct pair *pair = rollback->pair;
+    bool card_awaited_replay = system_disk_awaits_replay(&pair->disks[SIDE_CARD]);
     /* Mounting for writing replays what a power cut left in the journals, so the checks are made again. */
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         pair_make_writable(pair, side);
@@ -275,6 +188,8 @@ int rollback_run(struct rollback *rollback)
     pair_observe(pair);
     TRY(check_card_starts(pair, rollback->with_data));
     if (rollback->with_data) {
+        if (card_awaited_replay)
+            TRY(catch_up_check(&rollback->catch_up));
         pair_run(pair, EVENT_BRING_DATA);
         TRY(catch_up_run(&rollback->catch_up));
     } else {

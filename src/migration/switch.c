@@ -166,6 +166,7 @@ static void inherit(struct boot_switch *self)
             !earlier->card_restarted && earlier->state.diverged ? earlier->parted : earlier->card_restarted;
     strings_append(&record->excludes, &earlier->excludes);
     strings_append(&record->services, &earlier->services);
+    strings_append(&record->card_edited, &earlier->card_edited);
     self->succession.retires = false;
     strings_free(&self->succession.plan);
 }

@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/filesystem.h"
@@ -125,7 +126,11 @@ static int stamp_anew(const struct system_disk *disk)
 
 int system_disk_unload(struct system_disk *disk)
 {
-    int stamped = disk->is_writable && disk->is_unused_copy ? stamp_anew(disk) : 0;
+    int stamped = disk->is_writable && disk->volumes
+                      ? baseline_note_edits(&(struct open_disk){disk->medium, disk->table, disk->volumes})
+                      : 0;
+    if (stamped == 0 && disk->is_writable && disk->is_unused_copy)
+        stamped = stamp_anew(disk);
     int repaid = room_give_back(&disk->loans);
     chain_free(&disk->chain);
     if (disk->borrows_volumes)

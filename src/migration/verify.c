@@ -10,6 +10,7 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
+#include "bootshift/migration/stranded.h"
 #include "migration/good_boot.h"
 #include "migration/services.h"
 
@@ -108,6 +109,45 @@ static void take_view(struct running_system *system, const struct pair *pair)
     system->route = route_of(&pair->world);
 }
 
+/* Unreadable is not absent, so a failure keeps the earlier account. */
+static int refresh_stranded(struct pair *pair, struct notes *notes)
+{
+    int status = stranded_refresh(pair);
+    if (status < 0)
+        note_add(notes, NOTE_WARNING, "other-disk-unreadable", "The two disks could not be compared: %s.",
+                 error_last()->cause);
+    return status > 0;
+}
+
+static int save_on_running_disk(struct pair *pair)
+{
+    enum side side = pair->world.running;
+    pair->has_unsaved[side] = true;
+    pair_make_writable(pair, side);
+    pair_save_details(pair);
+    return pair->has_unsaved[side] ? pair_fail(pair, "the record cannot be written") : 0;
+}
+
+int verify_dismiss(struct running_system *system, struct notes *notes)
+{
+    AUTO(pair_free) struct pair *pair = pair_new(system->settings, notes);
+    if (system->side == SIDE_NEITHER)
+        return refuse("this system has no migration on record, so there is nothing to dismiss");
+    TRY(require_root("dismiss the warning"));
+    TRY(pair_open_record(pair, &system->record));
+    refresh_stranded(pair, notes);
+    pair->record.stranded.dismissed = pair->record.stranded.digest;
+    take_view(system, pair);
+    if (system->settings->dry_run)
+        return 0;
+    TRY(save_on_running_disk(pair));
+    TRY(pair_close(pair));
+    if (system->side == SIDE_DRIVE && running_under_systemd() && sysroot_forbids("reset a unit") == 0 &&
+        RUN("systemctl", "reset-failed", "bootshift-first-boot.service") < 0)
+        progress_detail("%s", error_last()->cause);
+    return 0;
+}
+
 int verify_observe(struct running_system *system, bool measures)
 {
     AUTO(notes_free) struct notes unused = {0};
@@ -115,6 +155,7 @@ int verify_observe(struct running_system *system, bool measures)
     if (system->side == SIDE_NEITHER || geteuid() != 0)
         return 0;
     TRY(pair_open_record(pair, &system->record));
+    refresh_stranded(pair, &unused);
     take_view(system, pair);
     AUTO(catch_up_release) struct catch_up catch_up = {.pair = pair};
     system->knows_bytes_due =
@@ -130,6 +171,7 @@ static int retire_message(struct pair *pair)
     const struct record *record = &pair->record;
     struct system_disk *drive = &pair->disks[SIDE_DRIVE];
     if (record->state.goal != GOAL_DRIVE || !record->state.settled ||
+        record_has_stranded(record, SIDE_DRIVE) ||
         time(NULL) < record->disks[SIDE_DRIVE].instant + GOOD_NEWS_SECONDS ||
         !system_has(&drive->chain, MESSAGE_PATH))
         return 0;
@@ -182,7 +224,12 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
     take_view(system, pair);
     system->should_reboot = pair->decision.should_reboot;
     TRY(judge_run(pair, system->side, notes));
-    if (event == EVENT_BOOT)
+    if (event == EVENT_BOOT && refresh_stranded(pair, notes)) {
+        take_view(system, pair);
+        TRY(save_on_running_disk(pair));
+    }
+    /* The two drives of a move stay a pair for as long as the old one holds something of its own. */
+    if (event == EVENT_BOOT && !record_has_stranded(&pair->record, system->side))
         TRY(start_hand_over(pair));
     bool has_arrived =
         event == EVENT_BOOT && pair->world.running == SIDE_DRIVE && pair->record.state.goal == GOAL_DRIVE;

@@ -175,7 +175,7 @@ test_rollback_with_data_from_a_drive_that_was_left_spares_the_card() {
     expect 0 on_board rollback -n --with-data
     write_diary "$card" 'a month on the card'
     expect 3 on_board rollback -y --with-data
-    assert_said 'may hold newer data'
+    assert_said 'only the card has /diary'
     assert_equal "$(diary_on "$card")" 'a month on the card'
     expect 0 on_board rollback -y --with-data --allow newer-target
     assert_no_file "$card" "$ROOT_NUMBER" /diary
@@ -199,7 +199,7 @@ test_rollback_with_data_at_shutdown_spares_a_card_that_was_started_meanwhile() {
     arrive_on "$drive"
     expect 1 on_board catch-up -y --at-shutdown reboot
     assert_equal "$(diary_on "$card")" 'a month on the card'
-    assert_contains "$(message_on "$drive")" 'may hold newer data'
+    assert_contains "$(message_on "$drive")" 'only the card has /diary'
     assert_next_boot drive
     expect 3 on_board rollback -y --with-data
     expect 0 on_board rollback -y --with-data --allow newer-target

@@ -23,7 +23,8 @@ uint64_t json_get_number(json_object *parent, const char *key);
 bool json_get_bool(json_object *parent, const char *key);
 json_object *json_get(json_object *parent, const char *key, json_type type);
 bool json_get_bytes(json_object *parent, const char *key, struct text *out);
-size_t json_length(json_object *array); /* 0 for NULL */
+void json_get_strings(json_object *parent, const char *key, struct strings *out); /* appends */
+size_t json_length(json_object *array);                                           /* 0 for NULL */
 
 void json_release(json_object **object);
 void json_print(json_object *object, struct text *out);

@@ -25,6 +25,8 @@ int volume_list(struct volume *volume, const char *path, struct strings *names);
 int volume_resolve(struct volume *volume, const char *path, char **resolved);
 /* The filesystem's top as a directory of this process, or NULL for FAT that the kernel has not mounted. */
 const char *volume_directory(const struct volume *volume);
+/* Only for speed, before a walk: reads its inodes and directories ahead, in disk order. */
+void volume_warm(const struct volume *volume, const struct partition *partition);
 
 /*
  * Each of these is flushed on return. Missing parents are created, and what is new gets its SELinux label.
@@ -62,6 +64,8 @@ struct volume_watcher {
 
 /* Has it called before each volume_write(). */
 void volumes_watch(struct volumes *volumes, struct volume_watcher watcher);
+/* Hands over the paths that have been written, made or renamed there since the last call. */
+void volumes_take_changes(struct volumes *volumes, unsigned number, struct strings *out);
 /* Unmounts and flushes. After writing, call this and check it. */
 int volumes_close(struct volumes **volumes);
 void volumes_release(struct volumes **volumes); /* for AUTO() */

@@ -4,14 +4,17 @@
 #include "bootshift/migration/pair.h"
 
 /*
- * Before a disk is erased: refuses, giving the safe order, if a board still needs it to start.
- * `card_in_hand`, which may be NULL, is a card whose switch the caller undoes.
+ * Before a disk is erased: refuses, giving the safe order, if a board still needs it to start. It also
+ * refuses the disk that a board has left, if that holds files which the other lacks. `card_in_hand`, which
+ * may be NULL, is a card whose switch the caller undoes.
  */
 int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
                              const struct table *table, const struct table *card_in_hand);
 /* For the plan of the same: says which disk starts from then on, if that changes. */
 void bystander_note_erasure(const struct settings *settings, const struct medium *disk,
                             const struct table *table, struct notes *notes);
+/* After it: the running system stops warning of the files that it held. `table` is the one that it had. */
+int bystander_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes);
 /* For `boot --order`: says which of the running migration's disks that order starts. */
 void bystander_note_order(const struct settings *settings, const char *order, struct notes *notes);
 

@@ -15,6 +15,7 @@ struct pair {
     struct system_disk disks[SIDE_COUNT]; /* closed where absent */
     struct system_disk starter;           /* see struct record */
     bool runs_here;                       /* this machine runs from one of them */
+    bool is_unattended;                   /* a refusal goes into the login message, which every user sees */
     bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
     bool has_unsaved[SIDE_COUNT];         /* `record` has changed, apart from its state, since that copy */
     struct world world;

@@ -52,7 +52,8 @@ struct record {
     struct catch_up_result last_catch_up;
     struct stranded stranded;
     struct strings excludes;
-    struct strings services; /* that ran before the move */
+    struct strings services;    /* that ran before the move */
+    struct strings card_edited; /* "2 /boot/boot.cmd": every file that the undo list has ever named */
     bool falls_back_to_ssh;
     bool may_update_firmware;            /* --allow firmware-update, for the first boot */
     char boot_id[BOOT_ID_SIZE];          /* of the boot in which the switch was last made */

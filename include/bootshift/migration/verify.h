@@ -33,6 +33,8 @@ int verify_observe(struct running_system *system, bool measures);
 void verify_services(struct running_system *system, struct notes *notes);
 /* What the units and the hooks run: EVENT_BOOT or EVENT_REVIEW. */
 int verify_settle(struct running_system *system, enum event event, struct notes *notes);
+/* The owner has dealt with the files that only the other disk holds, so they are no longer warned of. */
+int verify_dismiss(struct running_system *system, struct notes *notes);
 /* Adds what the record has to say, after either of those. */
 void verify_judge(const struct running_system *system, struct notes *notes);
 /* Whether it is on the card only because the reboot is still to come. */

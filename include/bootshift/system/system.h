@@ -24,6 +24,9 @@
 /* Appends those of these files that are about their own disk, and so would mislead a copy. */
 void system_list_records(struct strings *paths);
 
+/* Whether that file of a boot partition is a firmware update that waits for the next boot. */
+bool is_staged_firmware(const char *path);
+
 /* chain_survey() without its verdicts, for a disk that may be broken or half switched. */
 int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                struct boot_chain *out);

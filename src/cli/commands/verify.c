@@ -53,6 +53,8 @@ static int examine(struct invocation *call, struct running_system *system, unsig
         *error_last() = cause;
         return status;
     }
+    if (option_given(call, "dismiss"))
+        TRY(verify_dismiss(system, &call->notes));
     TRY(verify_observe(system, false));
     verify_services(system, &call->notes);
     return verify_running_disk(system->root.from.disk, root ? root : system->record.disks[system->side].root,
@@ -84,8 +86,11 @@ static int verify_this_system(struct invocation *call, unsigned root)
         say_folded("", "%s", words.data);
         return fault("the move is not complete until the board has started from the drive");
     }
-    if (notes_first(&call->notes, NOTE_FAULT))
-        return fault("the running system is not where it should be");
+    const struct note *first = notes_first(&call->notes, NOTE_FAULT);
+    if (first)
+        return fault(streq(first->code, "stranded-files")
+                         ? "the card holds files that the running system lacks"
+                         : "the running system is not where it should be");
     say_folded("", "%s", words.data);
     return 0;
 }
@@ -132,14 +137,16 @@ static int verify(struct invocation *call)
     TRY(option_root(call, &root));
     if (!call->operands.count)
         return verify_this_system(call, root);
-    if (option_given(call, "first-boot") || option_given(call, "settle"))
-        return bad_usage("--first-boot and --settle are about the running system, and take no DISK");
+    if (option_given(call, "first-boot") || option_given(call, "settle") || option_given(call, "dismiss"))
+        return bad_usage(
+            "--first-boot, --settle and --dismiss are about the running system, and take no DISK");
     return verify_named_disk(call, call->operands.items[0], root);
 }
 
 static const struct option_spec options[] = {
     {"first-boot", NULL, "also settle a trial boot, as the first-boot unit does", 0},
     {"settle", NULL, "only finish what a migration has left to do, as kernel hooks do", 0},
+    {"dismiss", NULL, "stop warning of the files that only the other disk holds", 0},
     ROOT_OPTION,
     {0},
 };

@@ -81,6 +81,9 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     TRY(confirm(question));
     TRY(wipe_run(wipe));
     show_outcome(wipe);
+    if (!wipe->restores && bystander_forget_erased(&call->settings, &wipe->table, &call->notes) < 0)
+        note_add(&call->notes, NOTE_WARNING, "bad-record", "The login message still speaks of its files: %s.",
+                 error_last()->cause);
     return 0;
 }
 

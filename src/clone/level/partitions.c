@@ -5,6 +5,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/copy/follower.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/mount.h"
@@ -270,6 +271,18 @@ static int stamp_partition(const struct medium *medium, const struct table *tabl
                : 0;
 }
 
+/* Before it is edited, a FAT is as its source. */
+static int list_fat(const struct level *level, const struct open_disk *target, unsigned number)
+{
+    AUTO(versions_free) struct versions versions = {0};
+    const struct partition *partition = table_find(target->table, number);
+    if (filesystem_find(partition->fs.type) != &filesystem_fat)
+        return 0;
+    TRY(baseline_read_versions(target, partition, &versions));
+    return baseline_save_shared(target, partition, table_find(level->source_table, number)->fs.uuid,
+                                &versions);
+}
+
 int level_run(struct level *level)
 {
     AUTO_FREE struct files_room *rooms = xalloc((level->partitions.count + 1) * sizeof(*rooms));
@@ -288,6 +301,9 @@ int level_run(struct level *level)
             strings_sort(&partition->changed_on_target);
         }
     AUTO(volumes_release) struct volumes *files = volumes_open(level->target, level->target_table, true);
+    FOR_EACH (partition, &level->partitions)
+        TRY(list_fat(level, &(struct open_disk){level->target, level->target_table, files},
+                     partition->number));
     FOR_EACH (partition, &level->partitions)
         TRY(stamp_partition(level->target, level->target_table, files,
                             table_find(level->target_table, partition->number)));

@@ -181,7 +181,7 @@ static int share_blocks(struct content *content)
             }
         }
         *sibling = (struct sibling){keys[i], content->source.id,
-                                    tells_content ? version_of(content->found) : 0, hash};
+                                    tells_content ? file_version(content->found) : 0, hash};
     }
     return is_equal;
 }

@@ -213,7 +213,7 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
     }
     /* A subvolume's state changes without its ctime. */
     bool is_subvolume = id_is_subvolume(&sync->source, id);
-    bool is_current = node->version == version_of(&found) && directory->copy->source == id && !is_subvolume;
+    bool is_current = node->version == file_version(&found) && directory->copy->source == id && !is_subvolume;
     if (is_subvolume)
         selection_add_subvolume(&sync->selection, directory->path);
     uint64_t entries_before = directory->copy->entries_hash;
@@ -282,7 +282,7 @@ static bool is_unchanged(struct sync *sync, int fd, const struct stat *found)
     struct handle source;
     bool is_current = false;
     if (home)
-        return copy && copy->source == found->st_ino && copy->node.version == version_of(found);
+        return copy && copy->source == found->st_ino && copy->node.version == file_version(found);
     return handle_at(fd, "", &source) == 0 && twin_find(sync, source, found, &is_current) && is_current;
 }
 

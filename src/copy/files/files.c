@@ -2,6 +2,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/copy/follower.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/mount.h"
@@ -119,22 +120,55 @@ static int remove_state_file(const struct job *job, const char *name)
     return tree_flush(&job->sync.target.tree);
 }
 
-static int take_marks_anew(const struct sync *sync, const struct lookup *nodes)
+/* `left` gets the versions of those that it looks at: the ones that we have changed, or with `all` every one.
+ */
+static int take_marks_anew(const struct sync *sync, const struct lookup *nodes, bool all,
+                           struct versions *left)
 {
     for (size_t i = 0; i < nodes->count; i++) {
         struct node *node = lookup_at(nodes, i);
         struct stat found;
-        if (node->id && node->state & NODE_TOUCHED) {
-            if (handle_stat(&sync->target.tree, node_handle(node), &found) == 0)
+        if (node->id && (all || node->state & NODE_TOUCHED)) {
+            if (handle_stat(&sync->target.tree, node_handle(node), &found) == 0) {
                 node->mark = mark_of(&found) & 0xffffff;
-            else if (errno_is_gone())
+                if (left)
+                    *LIST_APPEND(left) = file_version(&found);
+            } else if (errno_is_gone()) {
                 node->id = 0;
-            else
+            } else {
                 return target_failure(&sync->target, "examine", node_handle(node));
+            }
         }
         node->state = 0;
     }
     return interrupt_check();
+}
+
+/* Takes the files' marks, and keeps the two lists of the baseline. */
+static int note_files(struct job *job)
+{
+    struct sync *sync = &job->sync;
+    const struct lookup *files = &sync->manifest.files;
+    const char *top = job->target.path, *own = sync->copy->to->fs.uuid, *source = sync->copy->from->fs.uuid;
+    AUTO(versions_free) struct versions left = {0};
+    AUTO(versions_free) struct versions taken = {0};
+    /* A follower's marks name a few files, which complete only a list that is there. */
+    if (sync->copy->followed && !baseline_exists(top, own, source))
+        return take_marks_anew(sync, files, false, NULL);
+    /* Versions that are gone do no harm, until there are many. */
+    bool starts_anew = !TRY(baseline_load_copied(top, own, source, &left)) || left.count > 2 * files->count;
+    if (starts_anew)
+        versions_free(&left);
+    TRY(take_marks_anew(sync, files, starts_anew, &left));
+    for (size_t i = 0; i < files->count; i++) {
+        const struct node *node = lookup_at(files, i);
+        if (node->id && node->version)
+            *LIST_APPEND(&taken) = node->version;
+    }
+    AUTO_FREE char *directory = state_file(job, BASELINE_NAME);
+    TRY(directory_make(directory, 0700));
+    TRY(baseline_save_copied(top, own, source, &left));
+    return baseline_save_copied(top, source, own, &taken);
 }
 
 /* The origin goes last: it names the manifest, and says that the files are whole. */
@@ -149,8 +183,8 @@ static int seal(struct job *job)
     /* A new copy's inodes are all looked at, and many have left memory by now. */
     if (job->is_new && filesystem_find(sync->copy->to->fs.type)->warm)
         filesystem_find(sync->copy->to->fs.type)->warm(job->target.node);
-    TRY(take_marks_anew(sync, &sync->manifest.files));
-    TRY(take_marks_anew(sync, &sync->manifest.directories));
+    TRY(note_files(job));
+    TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
     TRY(manifest_save(&sync->manifest, path, manifest_id(sync->copy, origin)));
     TRY(tree_flush(&sync->target.tree));
     if (rename(path, final_path) < 0)

@@ -160,20 +160,9 @@ uint64_t place_key(uint64_t parent, const char *name)
     return hash_numbers(parent, XXH3_64bits(name, strlen(name)));
 }
 
-uint64_t version_of(const struct stat *found)
-{
-    const uint64_t fields[] = {found->st_ino,
-                               (uint64_t)change_time(found),
-                               (uint64_t)found->st_mtim.tv_sec,
-                               (uint64_t)found->st_mtim.tv_nsec,
-                               (uint64_t)found->st_size,
-                               found->st_mode};
-    return XXH3_64bits(fields, sizeof(fields)) | 1;
-}
-
 uint32_t mark_of(const struct stat *found)
 {
-    return (uint32_t)(version_of(found) >> 40);
+    return (uint32_t)(file_version(found) >> 40);
 }
 
 static bool is_worth_keeping(const struct manifest *manifest, size_t kind, const void *item)

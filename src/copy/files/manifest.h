@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/extents.h"
+#include "bootshift/fs/tree.h"
 #include "copy/files/inode.h"
 
 /* Items that begin with a 64-bit key, and never move. */
@@ -87,5 +88,4 @@ void large_file_forget(struct manifest *manifest, uint64_t source);
 
 uint64_t hash_numbers(uint64_t a, uint64_t b); /* never 0 */
 uint64_t place_key(uint64_t parent, const char *name);
-uint64_t version_of(const struct stat *found);
 uint32_t mark_of(const struct stat *found);

@@ -45,7 +45,7 @@ uint64_t settled_version(struct sync *sync, uint64_t id, const struct stat *foun
     /* A long write sets ctime before its data lands, and mmap sets it only for a page that was clean. */
     int64_t slack = tick_of(found) + (sync->is_frozen ? 0 : SECOND), changed = change_time(found);
     if (!sync->is_live || changed < sync->round_began - slack || changed > epoch_nanoseconds() + slack)
-        return version_of(found);
+        return file_version(found);
     extents_add(&sync->again, id, 1);
     return 0;
 }
@@ -61,7 +61,7 @@ bool twin_find(struct sync *sync, struct handle source, const struct stat *found
         (twin.st_mode ^ found->st_mode) & S_IFMT)
         return false;
     *is_current =
-        version_of(&twin) == version_of(found) &&
+        file_version(&twin) == file_version(found) &&
         (!sync->origin.was_live || llabs(change_time(found) - sync->origin.instant) > tick_of(found));
     return true;
 }
@@ -114,7 +114,7 @@ static int fill_opened(struct sync *sync, struct node *node, struct handle sourc
 static void locate(const struct sync *sync, int fd, const struct stat *found, struct queued_file *file)
 {
     AUTO(layout_free) struct layout layout = {0};
-    file->version = version_of(found);
+    file->version = file_version(found);
     file->address = file->size = 0;
     if (layout_read(&sync->source, fd, found, &layout) < 0 || !layout.pieces.count)
         return;
@@ -291,7 +291,7 @@ int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct p
         return 1;
     if (fstatat(fd, name, &found, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
         return source_trouble(sync, id);
-    if (node && node->version == version_of(&found))
+    if (node && node->version == file_version(&found))
         return 1;
     if (handle_at(fd, name, &source) < 0 ||
         (S_ISLNK(found.st_mode) && readlinkat(fd, name, link, sizeof(link) - 1) < 0))
@@ -318,7 +318,7 @@ int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct p
         node_attach(node = *out = lookup_get(&sync->manifest.files, id), target, state);
     }
     if (is_current)
-        node->version = version_of(&found);
+        node->version = file_version(&found);
     else
         TRY(enqueue(sync, node, source, &found));
     return 1;

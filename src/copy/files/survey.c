@@ -157,7 +157,7 @@ static int count_inode(void *context, const struct visit *visit)
     bool is_there = node || (is_directory && lookup_find(&sync->manifest.homes, visit->id));
     struct handle source;
     if (is_there)
-        is_current = is_directory || node->version == version_of(found);
+        is_current = is_directory || node->version == file_version(found);
     else if (sync->is_block_copy && handle_at(visit->directory, visit->name, &source) == 0)
         is_there = twin_find(sync, source, found, &is_current);
     bool counts = is_directory || found->st_nlink == 1;
@@ -173,12 +173,13 @@ int tree_free_room(const struct tree *tree, struct free_room *out)
     struct statvfs usage;
     if (fstatvfs(tree->fd, &usage) < 0)
         return fail_errno("cannot measure the filesystem on %s", tree->name);
-    /* ext4 keeps 2%, and at most 16 MiB, from root too. The rest is for directories and the manifest. */
+    /* ext4 keeps 2%, and at most 16 MiB, from root too. The rest is for directories, the manifest and the
+     * baseline. */
     uint64_t size = (uint64_t)usage.f_blocks * usage.f_frsize,
              free = (uint64_t)usage.f_bfree * usage.f_frsize;
     uint64_t files = usage.f_files - usage.f_ffree;
     uint64_t reserve =
-        min_u64(size / 50, 16 * MIB) + MIB + (tree->is_ext || tree->is_xfs ? files * 96 : size / 100);
+        min_u64(size / 50, 16 * MIB) + MIB + (tree->is_ext || tree->is_xfs ? files * 128 : size / 100);
     *out =
         (struct free_room){.used_bytes = size - free,
                            .used_inodes = files,

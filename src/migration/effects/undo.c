@@ -63,6 +63,8 @@ static int remember(json_object *undo, const struct edit *edit, struct volumes *
     json_set_string(entry, "path", edit->path);
     if (is_addition)
         json_set_string(entry, "addition", edit->tag);
+    if (is_there && TRY(volume_mode_for_copy(volume, edit->path)) != 0644)
+        json_set_bool(entry, "private", true);
     if (is_there)
         json_set_bytes(entry, "before", text_string(&before), before.size);
     if (!is_addition)
@@ -75,8 +77,13 @@ int undo_edit(struct pair *pair, enum side side, const struct edits *edits)
     struct volumes *volumes = disk_of(pair, side)->volumes;
     if (!edits->count)
         return 0;
-    FOR_EACH (edit, edits)
+    FOR_EACH (edit, edits) {
+        AUTO_FREE char *place = xformat("%u %s", edit->partition, edit->path);
         TRY(remember(list_of(pair, side), edit, volumes));
+        if (disk_of(pair, side) == &pair->disks[SIDE_CARD] &&
+            !strings_contain(&pair->record.card_edited, place))
+            strings_add(&pair->record.card_edited, place);
+    }
     TRY(store_record(pair, side));
     pair->has_unsaved[other_side(side)] = true;
     return edits_apply(edits, volumes);

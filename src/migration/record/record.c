@@ -84,6 +84,7 @@ void record_free(struct record *record)
     json_release(&record->firmware_undo);
     strings_free(&record->excludes);
     strings_free(&record->services);
+    strings_free(&record->card_edited);
     *record = (struct record){0};
 }
 
@@ -94,9 +95,10 @@ void record_copy(const struct record *from, struct record *out)
     json_object_get(out->card_undo);
     json_object_get(out->trial_undo);
     json_object_get(out->firmware_undo);
-    out->excludes = out->services = (struct strings){0};
+    out->excludes = out->services = out->card_edited = (struct strings){0};
     strings_append(&out->excludes, &from->excludes);
     strings_append(&out->services, &from->services);
+    strings_append(&out->card_edited, &from->card_edited);
 }
 
 static int choice(json_object *document, const char *key, const char *const *names)
@@ -154,7 +156,6 @@ static void parse_history(json_object *document, struct record *record)
 {
     json_object *result = json_get(document, "last_catch_up", json_type_object);
     json_object *stranded = json_get(document, "stranded", json_type_object);
-    json_object *services = json_get(document, "services", json_type_array);
     record->parted = (int64_t)json_get_number(document, "parted_epoch");
     record->parted = record->parted ? record->parted : record->snapshot_time;
     record->card_restarted = (int64_t)json_get_number(document, "card_restarted_epoch");
@@ -166,9 +167,8 @@ static void parse_history(json_object *document, struct record *record)
                                          .digest = parse_id(stranded, "digest"),
                                          .dismissed = parse_id(stranded, "dismissed_digest")};
     COPY_STRING(record->stranded.examples, json_get_string(stranded, "examples"));
-    for (size_t i = 0; i < json_length(services); i++)
-        if (json_object_is_type(json_object_array_get_idx(services, i), json_type_string))
-            strings_add(&record->services, json_object_get_string(json_object_array_get_idx(services, i)));
+    json_get_strings(document, "services", &record->services);
+    json_get_strings(document, "card_edited", &record->card_edited);
 }
 
 /* Version 1 had one word for the goal, the good boot and the progress of the switch, and no ID. */
@@ -356,6 +356,7 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_number(document, "parted_epoch", (uint64_t)record->parted);
     json_set_number(document, "card_restarted_epoch", (uint64_t)record->card_restarted);
     json_set_strings(document, "services", &record->services);
+    json_set_strings(document, "card_edited", &record->card_edited);
     json_set_string(document, "boot_id", record->boot_id);
     json_set_string(document, "armed_boot", record->armed_boot);
     json_set_string(document, "catch_up_news", record->catch_up_news);

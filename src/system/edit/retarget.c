@@ -19,6 +19,14 @@ static const char *const first_boot_programs[] = {
 static const char *const staged_firmware[] = {"recovery.bin", "recovery.[0-9][0-9][0-9]", "pieeprom.*",
                                               "vl805.*"};
 
+bool is_staged_firmware(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(staged_firmware); i++)
+        if (fnmatch(staged_firmware[i], path + 1, FNM_CASEFOLD | FNM_PATHNAME) == 0)
+            return true;
+    return false;
+}
+
 struct rewriting {
     const struct boot_chain *chain;
     const struct retarget *to;
@@ -251,12 +259,11 @@ static int drop_staged_firmware(const struct boot_chain *chain, struct edits *ed
     if (chain->boot && chain->boot != chain->root &&
         TRY(volumes_get(chain->details->volumes, chain->boot, &volume)))
         TRY(volume_list(volume, "/", &names));
-    FOR_EACH (name, &names)
-        for (size_t i = 0; i < COUNT_OF(staged_firmware); i++) {
-            AUTO_FREE char *path = xformat("/%s", *name);
-            if (fnmatch(staged_firmware[i], *name, FNM_CASEFOLD) == 0)
-                edits_add(edits, EDIT_REMOVE, chain->boot, path, "leave out staged firmware");
-        }
+    FOR_EACH (name, &names) {
+        AUTO_FREE char *path = xformat("/%s", *name);
+        if (is_staged_firmware(path))
+            edits_add(edits, EDIT_REMOVE, chain->boot, path, "leave out staged firmware");
+    }
     return 0;
 }
 

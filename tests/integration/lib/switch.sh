@@ -45,6 +45,7 @@ first_boot_with() {
 
 state_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/migration.json | jq -r .state; }
 message_on() { read_file "$1" "$ROOT_NUMBER" /var/lib/bootshift/message; }
+flat_message_on() { message_on "$1" | tr '\n' ' '; }
 trial_on() { read_file "$1" "$ROOT_NUMBER" /etc/bootshift/on-trial; }
 assert_card_restored() { assert_equal "$(boot_digest "$card")" "$original" "the card's boot files"; }
 

@@ -1,0 +1,49 @@
+/*
+ * Which versions of their files two filesystems have shared: what bootshift took from the source, and what it
+ * left on the copy. The copy keeps both lists. A file whose version is on neither was written since, whatever
+ * the clocks say.
+ */
+#pragma once
+
+#include "bootshift/fs/volume.h"
+
+/* Each is a file_version(), or a FAT entry's. */
+struct versions {
+    uint64_t *items;
+    size_t count;
+};
+
+void versions_free(struct versions *versions);
+void versions_sort(struct versions *versions); /* and drops those that repeat */
+bool versions_contain(const struct versions *sorted, uint64_t version);
+
+/* The filesystems of one disk. */
+struct open_disk {
+    const struct medium *medium;
+    const struct table *table;
+    struct volumes *volumes;
+};
+
+/*
+ * Appends the versions of a partition's files. Those of a FAT, and of a copy of blocks that has not been
+ * edited yet, are its source's too.
+ */
+int baseline_read_versions(const struct open_disk *disk, const struct partition *partition,
+                           struct versions *out);
+/* Keeps those as shared with the filesystem `source_uuid`. On a full disk it keeps nothing, and succeeds. */
+int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,
+                         const char *source_uuid, struct versions *versions);
+/* Adds the files that were written through these volumes, on a disk that has a baseline. Call it last. */
+int baseline_note_edits(const struct open_disk *disk);
+/*
+ * Appends what that disk knows to have been shared between the filesystems `of` and `peer`, as versions on
+ * `of`. `partition` is that disk's own. Returns 1, or 0 if it has no complete list.
+ */
+int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
+                  const char *peer, struct versions *out);
+
+/* For the files of src/copy: the lists of a copy of files, mounted at `top`. */
+bool baseline_exists(const char *top, const char *of, const char *peer);
+int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out);
+int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions);
+#define BASELINE_NAME "known"

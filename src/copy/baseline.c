@@ -1,0 +1,262 @@
+#include "bootshift/copy/baseline.h"
+
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/base/units.h"
+#include "bootshift/copy/partition.h"
+#include "bootshift/fs/fat_walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/statvfs.h>
+#include <xxhash.h>
+
+/*
+ * A list is a file: this head, the versions, and their hash, each in eight bytes with the lowest first. Its
+ * name is OF.PEER.copied, OF.PEER.shared if it holds for both filesystems, or OF.edited.
+ */
+#define HEAD "bsknown1"
+#define WORD 8
+#define LIST_LIMIT ((size_t)(512 * MIB))
+#define EDITS_KEPT 4096
+#define DIRECTORY "/" COPY_STATE_NAME "/" BASELINE_NAME
+
+void versions_free(struct versions *versions)
+{
+    free_pointer(&versions->items);
+    versions->count = 0;
+}
+
+static int compare_versions(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+void versions_sort(struct versions *versions)
+{
+    size_t kept = 0;
+    if (versions->count)
+        qsort(versions->items, versions->count, sizeof(*versions->items), compare_versions);
+    FOR_EACH (version, versions)
+        if (!kept || versions->items[kept - 1] != *version)
+            versions->items[kept++] = *version;
+    versions->count = kept;
+}
+
+bool versions_contain(const struct versions *sorted, uint64_t version)
+{
+    return sorted->count &&
+           bsearch(&version, sorted->items, sorted->count, sizeof(version), compare_versions);
+}
+
+static char *list_path(const char *top, const char *of, const char *peer, const char *kind)
+{
+    char *path =
+        xformat("%s" DIRECTORY "/%s%s%s.%s", top, *of ? of : "none", peer ? "." : "", peer ? peer : "", kind);
+    for (char *letter = path + strlen(top) + strlen(DIRECTORY "/"); *letter; letter++)
+        if (*letter == '/')
+            *letter = '-';
+    return path;
+}
+
+/* One that is damaged counts as missing: its files then look new, and are compared. */
+static int load(const char *top, const char *of, const char *peer, const char *kind, struct versions *out)
+{
+    AUTO_FREE char *path = list_path(top, of, peer, kind);
+    AUTO(text_free) struct text list = {0};
+    if (!TRY(file_read(path, LIST_LIMIT, &list)))
+        return 0;
+    if (list.size < 2 * WORD || list.size % WORD || memcmp(list.data, HEAD, WORD) != 0 ||
+        XXH3_64bits(list.data, list.size - WORD) != get_le(list.data + list.size - WORD, WORD))
+        return 1;
+    for (size_t at = WORD; at < list.size - WORD; at += WORD)
+        *LIST_APPEND(out) = get_le(list.data + at, WORD);
+    return 1;
+}
+
+static int save(const char *top, const char *path, const struct versions *versions)
+{
+    size_t size = (versions->count + 2) * WORD;
+    AUTO_FREE char *list = xalloc(size);
+    memcpy(list, HEAD, sizeof(HEAD) - 1);
+    for (size_t i = 0; i < versions->count; i++)
+        put_le(list + (i + 1) * WORD, WORD, versions->items[i]);
+    put_le(list + size - WORD, WORD, XXH3_64bits(list, size - WORD));
+    int status = file_replace(path, list, size, 0600);
+    if (status < 0)
+        error_hide(top);
+    return status;
+}
+
+bool baseline_exists(const char *top, const char *of, const char *peer)
+{
+    AUTO_FREE char *copied = list_path(top, of, peer, "copied");
+    AUTO_FREE char *shared = list_path(top, of, peer, "shared");
+    struct stat found;
+    return lstat(copied, &found) == 0 || lstat(shared, &found) == 0;
+}
+
+int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out)
+{
+    return load(top, of, peer, "copied", out);
+}
+
+int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions)
+{
+    AUTO_FREE char *path = list_path(top, of, peer, "copied");
+    versions_sort(versions);
+    return save(top, path, versions);
+}
+
+static bool holds_tree(const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    return filesystem && filesystem->holds_tree;
+}
+
+/* A FAT's lists are on the disk's first other filesystem. Returns 0 where there is none. */
+static int find_top(const struct open_disk *disk, const struct partition *partition, const char **top)
+{
+    struct volume *volume;
+    FOR_EACH (each, disk->table)
+        if (!holds_tree(partition) && holds_tree(each))
+            partition = each;
+    if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
+        return 0;
+    *top = volume_directory(volume);
+    return 1;
+}
+
+struct gathering {
+    struct versions *out;
+    const struct strings *paths; /* NULL for all */
+};
+
+static int gather_from_fat(void *context, const struct fat_entry *file)
+{
+    const struct gathering *gathering = context;
+    bool is_wanted = !gathering->paths;
+    for (size_t i = 0; !is_wanted && i < gathering->paths->count; i++)
+        is_wanted = strcasecmp(gathering->paths->items[i], file->path) == 0;
+    if (is_wanted)
+        *LIST_APPEND(gathering->out) = file->version;
+    return 0;
+}
+
+static int gather_from_tree(void *out, const char *path, const struct stat *found)
+{
+    if (streq(path, "/" COPY_STATE_NAME))
+        return TREE_SKIP;
+    if (!S_ISDIR(found->st_mode))
+        *LIST_APPEND((struct versions *)out) = file_version(found);
+    return TREE_GO_ON;
+}
+
+/* What cannot be listed stays off the list, which errs on the safe side. */
+static int gather_fat(const struct open_disk *disk, const struct partition *partition,
+                      struct gathering gathering)
+{
+    struct site site = site_of(disk->medium, partition);
+    struct fs_reader reader = site_reader(&site);
+    int status = fat_walk(&reader, gather_from_fat, &gathering);
+    return status == ERROR_FAULT || status == ERROR_REFUSED ? 0 : status;
+}
+
+int baseline_read_versions(const struct open_disk *disk, const struct partition *partition,
+                           struct versions *out)
+{
+    struct volume *volume;
+    if (filesystem_find(partition->fs.type) == &filesystem_fat)
+        return gather_fat(disk, partition, (struct gathering){out, NULL});
+    if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
+        return 0;
+    volume_warm(volume, partition);
+    return tree_walk(volume_directory(volume), true, gather_from_tree, out);
+}
+
+static bool has_room(const char *top, const struct versions *versions)
+{
+    struct statvfs usage;
+    /* ext4 keeps up to 2% back, which counts as free. */
+    return statvfs(top, &usage) == 0 && (!usage.f_files || usage.f_ffree > 16) &&
+           (uint64_t)usage.f_bfree * usage.f_frsize >
+               versions->count * WORD + 256 * KIB +
+                   min_u64((uint64_t)usage.f_blocks * usage.f_frsize / 50, 16 * MIB);
+}
+
+int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,
+                         const char *source_uuid, struct versions *versions)
+{
+    const char *top;
+    if (!TRY(find_top(disk, partition, &top)) || !has_room(top, versions))
+        return 0;
+    AUTO_FREE char *path = list_path(top, partition->fs.uuid, source_uuid, "shared");
+    TRY(copy_make_state_directory(top, disk->medium->path, BASELINE_NAME));
+    versions_sort(versions);
+    return save(top, path, versions);
+}
+
+static void gather_edits(struct volume *volume, const struct strings *paths, struct versions *out)
+{
+    FOR_EACH (path, paths) {
+        AUTO_FREE char *real = xformat("%s%s", volume_directory(volume), *path);
+        struct stat found;
+        /* Our own records change all the time, and are never anybody's only copy. */
+        if (!strstr(*path, DEFAULT_STATE_DIR "/") && !starts_with(*path, "/" COPY_STATE_NAME "/") &&
+            lstat(real, &found) == 0 && !S_ISDIR(found.st_mode))
+            *LIST_APPEND(out) = file_version(&found);
+    }
+}
+
+static int note_edits(const struct open_disk *disk, const struct partition *partition,
+                      const struct strings *paths)
+{
+    AUTO(versions_free) struct versions edited = {0};
+    struct volume *volume;
+    struct stat found;
+    const char *top;
+    if (!TRY(find_top(disk, partition, &top)))
+        return 0;
+    AUTO_FREE char *path = list_path(top, partition->fs.uuid, NULL, "edited");
+    AUTO_FREE char *directory = path_parent(path);
+    if (lstat(directory, &found) < 0)
+        return 0;
+    TRY(load(top, partition->fs.uuid, NULL, "edited", &edited));
+    size_t earlier = edited.count;
+    if (!holds_tree(partition))
+        TRY(gather_fat(disk, partition, (struct gathering){&edited, paths}));
+    else if (TRY(volumes_get(disk->volumes, partition->number, &volume)))
+        gather_edits(volume, paths, &edited);
+    size_t dropped = earlier > EDITS_KEPT ? earlier - EDITS_KEPT : 0;
+    if (edited.count == earlier || !has_room(top, &edited))
+        return 0;
+    return save(top, path, &(struct versions){edited.items + dropped, edited.count - dropped});
+}
+
+int baseline_note_edits(const struct open_disk *disk)
+{
+    FOR_EACH (partition, disk->table) {
+        AUTO(strings_free) struct strings paths = {0};
+        volumes_take_changes(disk->volumes, partition->number, &paths);
+        if (paths.count)
+            TRY(note_edits(disk, partition, &paths));
+    }
+    return 0;
+}
+
+int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
+                  const char *peer, struct versions *out)
+{
+    const char *top;
+    if (!TRY(find_top(disk, partition, &top)))
+        return 0;
+    TRY(load(top, of, NULL, "edited", out));
+    int lists = TRY(load(top, of, peer, "copied", out));
+    lists += TRY(load(top, of, peer, "shared", out));
+    lists += TRY(load(top, peer, of, "shared", out));
+    return lists > 0;
+}

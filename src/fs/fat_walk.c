@@ -1,0 +1,207 @@
+#include "bootshift/fs/fat_walk.h"
+
+#include "bootshift/base/bytes.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/base/units.h"
+#include "fs/fat.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <xxhash.h>
+
+#define ENTRY_SIZE 32
+#define DIRECTORY_LIMIT (65536 * ENTRY_SIZE) /* FAT's own */
+#define DEPTH_LIMIT 128
+#define TABLE_WINDOW 16384 /* entries */
+#define UNITS_AN_ENTRY 13
+#define LONG_NAME_ENTRIES 20
+/* A board with no clock dates every edit alike, so files as small as a configuration are read. */
+#define READ_UP_TO (64 * KIB)
+
+enum {
+    ATTRIBUTE_LABEL = 0x08,
+    ATTRIBUTE_DIRECTORY = 0x10,
+    ATTRIBUTES_OF_LONG_NAME = 0x0f,
+    LOWER_CASE_NAME = 0x08,
+    LOWER_CASE_EXTENSION = 0x10,
+    MARK_DELETED = 0xe5,
+};
+
+struct walk {
+    const struct fs_reader *reader;
+    struct fat_geometry fat;
+    uint8_t table[TABLE_WINDOW * 4];
+    uint64_t table_first; /* the entry that it starts with */
+    uint64_t directories;
+    fat_visitor *visit;
+    void *context;
+};
+
+static int next_cluster(struct walk *walk, uint64_t *cluster)
+{
+    const struct fat_geometry *fat = &walk->fat;
+    uint64_t first = round_down(*cluster, TABLE_WINDOW),
+             count = min_u64(TABLE_WINDOW, fat->clusters + 2 - first);
+    if (first != walk->table_first)
+        TRY(walk->reader->read(walk->reader->context, walk->table, (size_t)(count * fat->bits + 7) / 8,
+                               fat->table_start + first * fat->bits / 8));
+    walk->table_first = first;
+    *cluster = fat_table_entry(walk->table, *cluster - first, fat->bits);
+    return 0;
+}
+
+/* Up to the end of the chain, or `limit` bytes. Returns whether the chain ended first. */
+static int read_chain(struct walk *walk, uint64_t cluster, uint64_t limit, struct text *out)
+{
+    const struct fat_geometry *fat = &walk->fat;
+    while (out->size < limit) {
+        uint64_t first = cluster, count = 0;
+        if (cluster < 2 || cluster >= fat->clusters + 2)
+            return 1;
+        while (cluster == first + count && cluster < fat->clusters + 2 &&
+               out->size + count * fat->cluster < limit) {
+            TRY(next_cluster(walk, &cluster));
+            count++;
+        }
+        AUTO_FREE char *data = xalloc((size_t)(count * fat->cluster));
+        TRY(walk->reader->read(walk->reader->context, data, (size_t)(count * fat->cluster),
+                               fat->data_start + (first - 2) * fat->cluster));
+        text_add(out, data, (size_t)(count * fat->cluster));
+    }
+    return 0;
+}
+
+struct long_name {
+    uint16_t units[LONG_NAME_ENTRIES * UNITS_AN_ENTRY + 1];
+    uint8_t checksum;
+};
+
+static void take_long_name_part(struct long_name *name, const uint8_t *entry)
+{
+    static const uint8_t offsets[UNITS_AN_ENTRY] = {1, 3, 5, 7, 9, 14, 16, 18, 20, 22, 24, 28, 30};
+    size_t part = (size_t)(entry[0] & 0x1f) - 1;
+    if (entry[0] & 0x40)
+        *name = (struct long_name){.checksum = entry[13]};
+    for (size_t i = 0; part < LONG_NAME_ENTRIES && i < UNITS_AN_ENTRY; i++)
+        name->units[part * UNITS_AN_ENTRY + i] = (uint16_t)get_le(entry + offsets[i], 2);
+}
+
+static void add_code_point(struct text *out, uint32_t point)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    unsigned more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    text_add(out, &(uint8_t){(uint8_t)(leads[more] | point >> 6 * more)}, 1);
+    while (more--)
+        text_add(out, &(uint8_t){(uint8_t)(0x80 | (point >> 6 * more & 0x3f))}, 1);
+}
+
+static void add_short_part(struct text *out, const uint8_t *part, size_t length, bool is_lower)
+{
+    while (length && part[length - 1] == ' ')
+        length--;
+    for (size_t i = 0; i < length; i++)
+        text_add(out, &(char){(char)(is_lower ? tolower(part[i]) : part[i])}, 1);
+}
+
+static void add_name(struct text *out, const uint8_t *entry, const struct long_name *name)
+{
+    uint8_t sum = 0;
+    for (size_t i = 0; i < 11; i++)
+        sum = (uint8_t)((sum << 7 | sum >> 1) + entry[i]);
+    if (name->units[0] && name->checksum == sum) {
+        for (const uint16_t *unit = name->units; *unit; unit++) {
+            bool is_pair = (*unit & 0xfc00) == 0xd800 && (unit[1] & 0xfc00) == 0xdc00;
+            add_code_point(out, is_pair ? 0x10000 + ((*unit & 0x3ffU) << 10 | (unit[1] & 0x3ffU)) : *unit);
+            unit += is_pair;
+        }
+        return;
+    }
+    add_short_part(out, entry, 8, entry[12] & LOWER_CASE_NAME);
+    text_add_string(out, entry[8] == ' ' ? "" : ".");
+    add_short_part(out, entry + 8, 3, entry[12] & LOWER_CASE_EXTENSION);
+}
+
+static int64_t time_of(const uint8_t *entry)
+{
+    int clock = (int)get_le(entry + 22, 2), date = (int)get_le(entry + 24, 2);
+    return timegm(&(struct tm){.tm_year = 80 + (date >> 9),
+                               .tm_mon = (date >> 5 & 15) - 1,
+                               .tm_mday = date & 31,
+                               .tm_hour = clock >> 11,
+                               .tm_min = clock >> 5 & 63,
+                               .tm_sec = (clock & 31) * 2});
+}
+
+static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster, const char *path)
+{
+    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0};
+    AUTO(text_free) struct text facts = {0};
+    if (file.size <= READ_UP_TO && !ends_with(path, ".dtbo") && !ends_with(path, ".dtb")) {
+        TRY(read_chain(walk, cluster, file.size, &facts));
+        facts.size = (size_t)min_u64(facts.size, file.size);
+    } else {
+        text_add(&facts, entry + 22, 4);
+    }
+    text_add(&facts, entry + 28, 4);
+    for (const char *letter = path; *letter; letter++)
+        text_add(&facts, &(char){(char)tolower((unsigned char)*letter)}, 1);
+    file.version = XXH3_64bits(facts.data, facts.size);
+    return walk->visit(walk->context, &file);
+}
+
+static int read_directory(struct walk *walk, uint64_t cluster, const char *path, struct text *out)
+{
+    const struct fat_geometry *fat = &walk->fat;
+    if (*path || fat->bits == 32) {
+        /* Directories that hold each other, or a chain that returns to itself. */
+        if (++walk->directories > fat->clusters || !TRY(read_chain(walk, cluster, DIRECTORY_LIMIT + 1, out)))
+            return fault("the FAT's directory %s/ is damaged", path);
+        return 0;
+    }
+    AUTO_FREE char *data = xalloc((size_t)(fat->data_start - fat->root_start) + 1);
+    TRY(walk->reader->read(walk->reader->context, data, (size_t)(fat->data_start - fat->root_start),
+                           fat->root_start));
+    text_add(out, data, (size_t)(fat->data_start - fat->root_start));
+    return 0;
+}
+
+static int walk_directory(struct walk *walk, uint64_t cluster, const char *path, unsigned depth)
+{
+    AUTO(text_free) struct text entries = {0};
+    struct long_name name = {0};
+    if (depth > DEPTH_LIMIT)
+        return refuse("the FAT's directories are nested more than %d deep", DEPTH_LIMIT);
+    TRY(interrupt_check());
+    TRY(read_directory(walk, cluster, path, &entries));
+    for (size_t at = 0; at + ENTRY_SIZE <= entries.size && entries.data[at]; at += ENTRY_SIZE) {
+        const uint8_t *entry = (const uint8_t *)entries.data + at;
+        if (entry[0] != MARK_DELETED && (entry[11] & 0x3f) == ATTRIBUTES_OF_LONG_NAME) {
+            take_long_name_part(&name, entry);
+            continue;
+        }
+        if (entry[0] != MARK_DELETED && entry[0] != '.' && !(entry[11] & ATTRIBUTE_LABEL)) {
+            AUTO(text_free) struct text child = {0};
+            uint64_t first = get_le(entry + 26, 2) | (walk->fat.bits == 32 ? get_le(entry + 20, 2) << 16 : 0);
+            text_format(&child, "%s/", path);
+            add_name(&child, entry, &name);
+            TRY(entry[11] & ATTRIBUTE_DIRECTORY ? walk_directory(walk, first, child.data, depth + 1)
+                                                : visit_file(walk, entry, first, child.data));
+        }
+        name.units[0] = 0;
+    }
+    return 0;
+}
+
+int fat_walk(const struct fs_reader *reader, fat_visitor *visit, void *context)
+{
+    AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
+    walk->reader = reader;
+    walk->table_first = UINT64_MAX;
+    walk->visit = visit;
+    walk->context = context;
+    TRY(fat_read_geometry(reader, &walk->fat));
+    return walk_directory(walk, get_le(walk->fat.boot_sector + 44, 4), "", 0);
+}

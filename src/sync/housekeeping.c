@@ -1,0 +1,88 @@
+#include "sync/housekeeping.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
+#include "bootshift/copy/selection.h"
+#include "bootshift/fs/mtools.h"
+#include "bootshift/fs/stamp.h"
+#include "bootshift/system/system.h"
+
+#include <string.h>
+#include <strings.h>
+
+static const char *const places[] = {
+    /* Logs, also those that log2ram and its kin keep. */
+    "/var/log", "/var/log.hdd", "/var/hdd.log", "/var/lib/logrotate", "/var/lib/wtmpdb", "/var/lib/lastlog",
+    /* Caches, and what is gone after any boot. */
+    "/var/cache", "/var/lib/apt/lists", "/var/lib/apt/periodic", "/tmp", "/run",
+    /* The clock, the random seed and the network's leases. */
+    "/etc/fake-hwclock.data", "/etc/.updated", "/var/.updated", "/var/lib/systemd", "/var/lib/urandom",
+    "/var/lib/chrony", "/var/lib/ntp", "/var/lib/ntpsec", "/var/lib/dhcp", "/var/lib/dhcpcd",
+    "/var/lib/dhcpcd5", "/var/lib/NetworkManager", "/etc/resolv.conf", "/var/lib/alsa", "/var/lib/plymouth",
+    "/var/spool/anacron",
+    /* A migration gives each root the modules of the other's kernels. */
+    "/lib/modules", "/usr/lib/modules", DEFAULT_STATE_DIR "/migration.json", DEFAULT_STATE_DIR "/message",
+    DEFAULT_STATE_DIR "/copied-modules", DEFAULT_STATE_DIR "/bench-before.json",
+    DEFAULT_STATE_DIR "/bench-after.json"};
+
+static const char *const own_directories[] = {"/etc", "/usr/local/lib", "/usr/lib/bootshift-helpers"};
+
+static int add_located(const struct boot_chain *chain, unsigned partition, const char *path,
+                       struct strings *out)
+{
+    AUTO_FREE char *there = NULL;
+    unsigned number;
+    TRY(system_locate(chain, path, &number, &there));
+    if (number == partition)
+        strings_add(out, streq(there, "/") ? "" : there);
+    return 0;
+}
+
+int housekeeping_find(const struct boot_chain *chain, unsigned partition, struct housekeeping *out)
+{
+    AUTO(strings_free) struct strings records = {0};
+    STRINGS_ADD(&out->places, "/" COPY_STATE_NAME);
+    if (!chain || !chain->has_system)
+        return 0;
+    out->root = partition == chain->root ? chain_subvolume(chain) : NULL;
+    system_list_records(&records);
+    FOR_EACH (path, &records)
+        TRY(add_located(chain, partition, *path, &out->places));
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        TRY(add_located(chain, partition, places[i], &out->places));
+    for (size_t i = 0; i < COUNT_OF(own_directories); i++)
+        TRY(add_located(chain, partition, own_directories[i], &out->own_dirs));
+    return 0;
+}
+
+static bool is_named_after_us(const char *name)
+{
+    return streq(name, "bootshift") || streq(name, "bootshift.sh") || ends_with(name, "zzz-bootshift") ||
+           streq(name, "bootshift-helpers") ||
+           (starts_with(name, "bootshift-") && (ends_with(name, ".service") || ends_with(name, ".timer")));
+}
+
+bool housekeeping_covers(const struct housekeeping *housekeeping, const char *path)
+{
+    const char *name = path_name(path);
+    return paths_cover(&housekeeping->places, path) || streq(name, ".cache") ||
+           (is_named_after_us(name) && paths_cover(&housekeeping->own_dirs, path));
+}
+
+bool housekeeping_covers_fat(const char *path)
+{
+    /* Windows and macOS leave these on any card that is put into them. */
+    for (const char *const *place = ARGV("/System Volume Information/", "/.fseventsd/", "/.Spotlight-V100/");
+         *place; place++)
+        if (starts_with(path, *place))
+            return true;
+    return strcasecmp(path_name(path), FAT_TEMPORARY_NAME) == 0 || is_staged_firmware(path);
+}
+
+void housekeeping_free(struct housekeeping *housekeeping)
+{
+    strings_free(&housekeeping->places);
+    strings_free(&housekeeping->own_dirs);
+}
