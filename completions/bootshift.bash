@@ -19,6 +19,8 @@ _bootshift() {
         words=$("$program" boards 2>/dev/null | sed -nE 's/^([a-z0-9][a-z0-9-]*)  .*/\1/p')
     elif [[ $previous == --mode ]]; then
         words='full root-only'
+    elif [[ $previous == --fallback ]]; then
+        words='normal ssh-only'
     elif [[ $placeholder ]]; then
         words=
     elif [[ $current == -* ]]; then
