@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/fs/mount.h"
+#include "bootshift/probe/watchdog.h"
 #include "bootshift/probe/writers.h"
 #include "copy/counters.h"
 
@@ -116,5 +117,9 @@ int copy_outrun(const struct partition_copy *copy, const struct source_access *a
     AUTO_FREE char *names = strings_join(&writers, ", ");
     return with_remedy(fail("partition %u changes faster than it can be copied%s%s", copy->from->number,
                             writers.count ? "; it is being written by " : "", names),
-                       "Stop the writers, or name their services with --stop UNIT.");
+                       "Stop the writers, or name their services with --stop UNIT.%s",
+                       watchdog_timeout_seconds() > 0
+                           ? " They can be held for longer if you turn the board's watchdog off for the "
+                             "copy: RuntimeWatchdogSec for systemd, or the watchdog service."
+                           : "");
 }

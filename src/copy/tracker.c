@@ -59,10 +59,8 @@ static const char *tracer_directory(void)
 
 bool tracker_available(const struct user *mount)
 {
-    uint64_t counts = 0;
-    kernel_read_number(&counts, "/sys/dev/block/%u:%u/queue/iostats", major(mount->disk), minor(mount->disk));
     AUTO_FREE char *event = tracer_directory() ? kernel_read("%s/" EVENT "/id", tracer_directory()) : NULL;
-    return counts && event;
+    return event && write_counter_counts(mount->disk);
 }
 
 /* "... block_rq_complete: 179,0 WS () 2048 + 8 [0]" */

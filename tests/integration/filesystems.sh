@@ -1,20 +1,6 @@
 # shellcheck shell=bash
 # Roots on btrfs and XFS. F2FS and a mounted FAT need another kernel: see tests/boot.
 
-# other_root_card TYPE MKFS...: sets $CARD, with the empty root mounted on top/.
-other_root_card() {
-    pi_table card.img 600M
-    pi_trees 5e3da3da
-    sed -i "s/ext4/$1/" tree/boot/cmdline.txt tree/root/etc/fstab
-    echo "kernel/fs/$1/$1.ko" >>tree/root/usr/lib/modules/*/modules.builtin
-    shift
-    make_fat card.img 1 tree/boot
-    CARD=$(attach card.img)
-    "$@" "${CARD}p2" >/dev/null
-    mount_at "${CARD}p2" top
-    truncate -s 800M drive.img
-}
-
 xfs_features() { xfs_db -r -c version "$1"; }
 
 test_xfs_busy_then_offline() {

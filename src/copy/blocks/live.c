@@ -19,6 +19,7 @@
 #define SECONDS_A_REQUEST 0.0004
 #define STALL_LIMIT 6 /* rounds that leave no less to do than the best before them */
 #define FREEZE_LIMIT 6
+#define HOLD_LIMIT 40 /* freezes that each copy a part */
 #define LOSS_LIMIT 2
 
 struct live {
@@ -90,7 +91,9 @@ static double seconds_for_todo(struct live *live)
 
 static bool fits_a_freeze(struct live *live)
 {
-    return extents_size(&live->todo) <= HELD_BYTES_LIMIT && seconds_for_todo(live) <= LONGEST_FREEZE_SECONDS;
+    double seconds = seconds_for_todo(live);
+    return extents_size(&live->todo) <= HELD_BYTES_LIMIT && seconds <= LONGEST_FREEZE_SECONDS &&
+           freezer_fits(&live->freezer, seconds);
 }
 
 /* Runs frozen. Returns 1 with the last blocks in memory, or 0 to go on with rounds. */
@@ -151,13 +154,34 @@ static int start_round(struct live *live)
     return find_todo(live, false);
 }
 
-/* Runs frozen, for as long as it takes. */
+/* Returns whether that is less than all of it. */
+static bool shorten_todo_to_fit(struct live *live)
+{
+    double seconds = seconds_for_todo(live);
+    bool is_too_long = !freezer_fits(&live->freezer, seconds);
+    while (!freezer_fits(&live->freezer, seconds) && live->todo.count) {
+        struct extent *last = &live->todo.items[live->todo.count - 1];
+        uint64_t cut = min_u64(last->end - last->start, MIB);
+        last->end -= cut;
+        seconds -= (double)cut / live->bytes_per_second;
+        if (last->end == last->start) {
+            live->todo.count--;
+            seconds -= SECONDS_A_REQUEST;
+        }
+    }
+    return is_too_long;
+}
+
+/* Runs frozen. What does not fit the watchdog is left for the next freeze, which then has less to do. */
 static int copy_last_blocks(void *context)
 {
     struct live *live = context;
     origin_take_instant(&live->copy->origin);
     TRY(find_todo(live, true));
+    bool is_partial = shorten_todo_to_fit(live);
     TRY(copy_round(live, false));
+    if (is_partial)
+        return 0;
     int audit = TRY(tracker_audit(live->tracker, 2));
     live->trace_was_lost = audit == AUDIT_LOST;
     return audit == AUDIT_COMPLETE;
@@ -166,15 +190,18 @@ static int copy_last_blocks(void *context)
 /* Returns as converge() does. */
 static int hold_writers_back(struct live *live)
 {
-    if (live->copy->tolerate_outrun) {
-        TRY(start_round(live));
-        progress_step("Partition %u changes faster than it is copied; holding its writers for about %s",
-                      live->copy->from->number, format_duration(seconds_for_todo(live)).text);
-        if (seconds_for_todo(live) <= OUTRUN_FREEZE_SECONDS &&
-            (TRY(freezer_hold(&live->freezer, 2 * OUTRUN_FREEZE_SECONDS, copy_last_blocks, live)) ||
-             live->trace_was_lost))
+    if (!live->copy->tolerate_outrun)
+        return copy_outrun(live->copy, live->access);
+    TRY(start_round(live));
+    progress_step("Partition %u changes faster than it is copied; holding its writers for about %s",
+                  live->copy->from->number, format_duration(seconds_for_todo(live)).text);
+    double give_up_at = monotonic_seconds() + 2 * OUTRUN_FREEZE_SECONDS;
+    for (int holds = 0; holds < HOLD_LIMIT && monotonic_seconds() < give_up_at &&
+                        seconds_for_todo(live) <= OUTRUN_FREEZE_SECONDS;
+         holds++)
+        if (TRY(freezer_hold(&live->freezer, 2 * OUTRUN_FREEZE_SECONDS, copy_last_blocks, live)) ||
+            live->trace_was_lost)
             return !live->trace_was_lost;
-    }
     return copy_outrun(live->copy, live->access);
 }
 

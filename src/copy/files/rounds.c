@@ -3,6 +3,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/follower.h"
 #include "bootshift/copy/tracker.h"
+#include "copy/counters.h"
 #include "copy/files/layout.h"
 #include "copy/files/sync.h"
 #include "copy/freeze.h"
@@ -123,14 +124,15 @@ static int open_round(struct rounds *rounds, double *seconds)
     return end_round(sync);
 }
 
-/* Returns 1 if the target now holds this instant. */
-static int frozen_round(void *context)
+/* Returns 1 if the target now holds this instant, given that the source stood still. */
+static int copy_instant(void *context)
 {
     struct rounds *rounds = context;
     struct sync *sync = rounds->sync;
     origin_take_instant(&sync->copy->origin);
-    sync->round_began = sync->copy->origin.instant;
     TRY(copy_mark_frozen_source(sync->copy, rounds->access));
+    if (sync->is_frozen)
+        sync->round_began = sync->copy->origin.instant;
     int audit = rounds->tracker ? TRY(tracker_audit(rounds->tracker, 0.25)) : AUDIT_COMPLETE;
     uint64_t written = take_marks(rounds);
     if (audit != AUDIT_COMPLETE) {
@@ -141,15 +143,34 @@ static int frozen_round(void *context)
     }
     if (rounds->may_put_off && written > SUDDEN_BYTES + 2 * rounds->bytes_read)
         return 0;
-    TRY(copy_changes(rounds));
-    return 1;
+    int status = copy_changes(rounds);
+    rounds->must_walk |= status < 0; /* after an early thaw, a failure only ends the round */
+    return status < 0 ? status : 1;
+}
+
+static int flush_and_count(const struct rounds *rounds, uint32_t *sectors)
+{
+    TRY(tree_flush(&rounds->sync->source));
+    return write_counter_read(rounds->access->mount->device, sectors);
+}
+
+/* An open round is as good as a frozen one if nothing was written meanwhile, as at shutdown. */
+static int try_without_freeze(struct rounds *rounds)
+{
+    uint32_t before, after;
+    rounds->sync->round_began = epoch_nanoseconds();
+    TRY(flush_and_count(rounds, &before));
+    int is_complete = TRY(copy_instant(rounds));
+    TRY(flush_and_count(rounds, &after));
+    TRY(end_round(rounds->sync));
+    return is_complete && before == after;
 }
 
 static int try_freeze(struct rounds *rounds, double deadline_seconds)
 {
     struct sync *sync = rounds->sync;
     sync->is_frozen = sync->target.read_back.must_not_wait = true;
-    int status = freezer_hold(&rounds->freezer, deadline_seconds, frozen_round, rounds);
+    int status = freezer_hold(&rounds->freezer, deadline_seconds, copy_instant, rounds);
     sync->is_frozen = sync->target.read_back.must_not_wait = false;
     TRY(status);
     /* What was read after the deadline had thawed it cannot be trusted to have been still. */
@@ -160,12 +181,21 @@ static int try_freeze(struct rounds *rounds, double deadline_seconds)
             rounds->must_walk = true;
         }
     }
+    TRY(end_round(sync));
+    return status;
+}
+
+static int try_instant(struct rounds *rounds, double expected_seconds)
+{
+    bool must_freeze = freezer_fits(&rounds->freezer, expected_seconds) ||
+                       !write_counter_counts(rounds->access->mount->disk);
+    int is_done =
+        TRY(must_freeze ? try_freeze(rounds, 2 * expected_seconds + 5) : try_without_freeze(rounds));
     if (rounds->losses > LOSS_LIMIT) {
         TRY(tracker_stop(&rounds->tracker));
         lose_track(rounds);
     }
-    TRY(end_round(sync));
-    return status;
+    return is_done;
 }
 
 static int start_tracking(struct rounds *rounds)
@@ -210,7 +240,7 @@ static int converge(struct rounds *rounds)
         previous = seconds;
         rounds->may_put_off = !is_late;
         if (is_shrinking || (seconds > longest && rounds->bytes_read > SUDDEN_BYTES) ||
-            !TRY(try_freeze(rounds, 2 * seconds + 5)))
+            !TRY(try_instant(rounds, seconds)))
             continue;
         copy->consistency = sync->source.is_btrfs ? CONSISTENCY_SNAPSHOT : CONSISTENCY_FILES;
         copy->freeze_seconds = rounds->freezer.longest_seconds;
