@@ -62,12 +62,13 @@ static int ask_kernel(const struct clone *clone, const struct partition *from)
 
 static int inspect_files(struct clone *clone, const struct partition *to, struct fs_facts *facts)
 {
+    struct partition_copy copy = clone_describe_copy(clone, to);
     struct files_inspection found;
-    struct volume *volume;
-    TRY(volumes_get(clone->source_files, to->number, &volume));
-    TRY(with_context(copy_files_inspect(volume_directory(volume), clone->source.path,
-                                        clone_describe_copy(clone, to).excludes, &found),
-                     "partition %u", to->number));
+    TRY(copy_files_check_kernel());
+    /* Not for the depth alone: an update that fails leaves the old copy, and a dying card needs sparing. */
+    if (!facts->may_hold_unportable && (copy.reuse || copy.rescue))
+        return 0;
+    TRY(copy_files_inspect_partition(copy.source, copy.from, copy.excludes, &found));
     /* zlib leaves no trace in the superblock, and the others leave theirs for ever. */
     facts->compression = !found.is_compressed ? NULL : facts->compression ? facts->compression : "compress";
     return 0;
@@ -88,7 +89,11 @@ int clone_check_files(struct clone *clone)
                        "the copy could not be edited",
                        from->number),
                 "dmesg may name it. Use a kernel that has it, or copy with --raw --keep-ids --no-grow.");
-        if (facts->fs.may_hold_unportable && clone->plan.steps[i].method == METHOD_FILES)
+        const struct filesystem *filesystem = filesystem_find(from->fs.type);
+        struct site site = site_of(&clone->source, from);
+        if (filesystem && filesystem->check_tools)
+            TRY(with_context(filesystem->check_tools(&site), "partition %u", from->number));
+        if (filesystem && filesystem->holds_tree && clone->plan.steps[i].method == METHOD_FILES)
             TRY(inspect_files(clone, to, &facts->fs));
     }
     return 0;

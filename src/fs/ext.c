@@ -128,6 +128,28 @@ static int change_uuid(const char *node, const char *uuid)
     return is_in_the_way ? RUN("tune2fs", "-O", "orphan_file", node) : 0;
 }
 
+/* With these options e2fsck stops after the superblock, and replays nothing. Damage is not the question. */
+static int check_tools(const struct site *site)
+{
+    static const char complaint[] = "has unsupported feature(s):";
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    AUTO(text_free) struct text report = {0};
+    TRY(loop_open_unseen(site->medium, site->start, site->size, false, &loop));
+    TRY(run(&(struct run){.argv = ARGV("e2fsck", "-n", "-E", "journal_only", loop.node),
+                          .output = &report,
+                          .errors = &report,
+                          .highest_success = 255}));
+    const char *features = strstr(text_string(&report), complaint);
+    if (!features)
+        return 0;
+    features += strlen(complaint);
+    return with_remedy(
+        refuse("its filesystem is newer than this machine's e2fsprogs, which does not know%.*s",
+               (int)strcspn(features, "\n"), features),
+        "Install a newer e2fsprogs, run bootshift on the card's own system, or make an exact copy with "
+        "'bootshift clone --raw --keep-ids --no-grow'.");
+}
+
 /* Not by e2fsprogs' "device?offset=N": e2fsck loses the offset when it replays a journal. */
 static int finish(const struct fs_finish *request)
 {
@@ -289,6 +311,7 @@ const struct filesystem filesystem_ext = {
     .map = ext_map,
     .spot_large_files = ext_spot_large_files,
     .find_idle = ext_find_idle,
+    .check_tools = check_tools,
     .finish = finish,
     .make = make,
     .check = check,

@@ -171,6 +171,17 @@ static int choose_fallback(struct migration *migration)
     return 0;
 }
 
+static int check_catch_up_possible(struct clone *clone)
+{
+    AUTO(level_free) struct level level = {.source = &clone->source, .source_table = &clone->source_table};
+    FOR_EACH (partition, &clone->plan.table)
+        if (table_find(&clone->source_table, partition->number))
+            level_add(&level, partition->number)->excludes =
+                partition->number == clone->chain.root ? &clone->request.excludes : NULL;
+    return level_check_possible(&level,
+                                "or migrate with --no-catch-up, and --stop for each service that writes");
+}
+
 static int arrange(struct migration *migration)
 {
     struct clone *clone = migration->clone;
@@ -228,6 +239,8 @@ int migration_prepare(struct migration *migration)
     if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
         return with_remedy(refuse("the catch-up at shutdown needs systemd"),
                            "Drop --catch-up, and use --stop and --reboot.");
+    if (clone->request.will_level)
+        TRY(check_catch_up_possible(clone));
     TRY(arrange(migration));
     if (migration->reboots && (sysroot_forbids("reboot") < 0 || !start_takes_reboot(pair)))
         return with_remedy(refuse("a reboot of this machine would not start the copy"), "Drop --reboot.");

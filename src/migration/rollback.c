@@ -10,6 +10,7 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
 #include "migration/effects/modules.h"
+#include "migration/level_plan.h"
 
 #include <stdlib.h>
 
@@ -91,6 +92,13 @@ static int check_drive_was_used(const struct pair *pair)
                              "--with-data would overwrite that. To keep it, roll back without --with-data."));
 }
 
+static int check_catch_up_possible(struct pair *pair)
+{
+    AUTO(level_free) struct level level = {0};
+    TRY(level_plan(pair, SIDE_CARD, &level));
+    return level_check_possible(&level, "or roll back without --with-data, and copy what you need by hand");
+}
+
 int rollback_prepare(struct rollback *rollback, const char *card_name)
 {
     TRY(open_pair(rollback, card_name));
@@ -111,6 +119,7 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
     TRY(check_drive_was_used(pair));
     TRY(catch_up_check(&rollback->catch_up));
+    TRY(check_catch_up_possible(pair));
     uint64_t bytes;
     return catch_up_measure(&rollback->catch_up, &bytes);
 }

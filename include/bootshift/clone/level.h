@@ -59,6 +59,11 @@ int level_run(struct level *level);
  * That is a file that has changed, or with `minds_programs` a program that has one open for writing.
  */
 int level_find_later_writes(const struct level *level, bool minds_programs, struct strings *evidence);
+/*
+ * Refuses, before anything is written, what would stop level_run(): this kernel, or files that it cannot
+ * copy. Only the source is looked at. `otherwise` ends the advice, as "or do without".
+ */
+int level_check_possible(const struct level *level, const char *otherwise);
 /* About how many bytes level_run() would copy. Writes nothing. Without a follower it walks both trees. */
 int level_measure(struct level *level, uint64_t *bytes);
 /* Call it last after editing a levelled disk, so that those edits are not taken for the owner's. */

@@ -75,9 +75,13 @@ struct files_inspection {
     bool is_compressed;
 };
 
+/* Refuses a kernel under which no files can be copied. */
+int copy_files_check_kernel(void);
 /* Refuses, by name, what a copy of the files under `top` could not keep. */
 int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
                        struct files_inspection *out);
+int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,
+                                 const struct strings *excludes, struct files_inspection *out);
 
 /* Returns 1 if the kernel's counters prove that nothing has been written to it since that mark. */
 int source_is_as_marked(const struct medium *source, const struct partition *partition, uint64_t write_mark);

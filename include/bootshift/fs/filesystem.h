@@ -102,6 +102,8 @@ struct filesystem {
                              struct extents *inodes);
     /* Adds the blocks of those files that nothing will ever read, and drops the files that have none. */
     void (*find_idle)(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
+    /* Refuses one with a feature that the installed programs do not know. Writes nothing. */
+    int (*check_tools)(const struct site *site);
     int (*finish)(const struct fs_finish *request);
     int (*make)(const struct fs_make *request);
     /* Writes nothing. Faults where the filesystem's own checker objects. */

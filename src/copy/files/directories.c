@@ -230,7 +230,7 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
 static int sync_directory(struct sync *sync, const struct directory *directory, unsigned depth)
 {
     AUTO(directories_free) struct directories children = {0};
-    TRY(check_depth(depth, directory->path));
+    TRY(check_depth(&sync->source, depth, directory->path));
     TRY(sync_level(sync, directory, &children));
     FOR_EACH (child, &children)
         TRY(sync_directory(sync, child, depth + 1));

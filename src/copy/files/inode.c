@@ -208,10 +208,13 @@ int entries_read(const struct tree *tree, struct handle directory, int fd, struc
     return (errno = error) ? -1 : 0;
 }
 
-int check_depth(unsigned depth, const char *path)
+int check_depth(const struct tree *tree, unsigned depth, const char *path)
 {
-    return depth > DEPTH_LIMIT ? refuse("%.200s... is nested deeper than the limit of %d", path, DEPTH_LIMIT)
-                               : interrupt_check();
+    if (depth <= DEPTH_LIMIT)
+        return interrupt_check();
+    return with_remedy(
+        refuse("%.200s... on %s is nested deeper than the limit of %d", path, tree->name, DEPTH_LIMIT),
+        "Delete it there, or pack it with tar first.");
 }
 
 struct walk {
@@ -242,7 +245,7 @@ static int walk_directory(struct walk *walk, struct handle directory, unsigned d
     AUTO(entries_free) struct entries entries = {0};
     AUTO_CLOSE int fd = handle_open(walk->tree, directory, O_RDONLY | O_DIRECTORY);
     size_t size = walk->path.size;
-    TRY(check_depth(depth, text_string(&walk->path)));
+    TRY(check_depth(walk->tree, depth, text_string(&walk->path)));
     if (fd < 0 || entries_read(walk->tree, directory, fd, &entries) < 0)
         return trouble(walk);
     FOR_EACH (entry, &entries) {

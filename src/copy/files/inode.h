@@ -59,7 +59,7 @@ struct entry *entries_find(const struct entries *entries, const char *name);
 void entries_free(struct entries *entries);
 
 #define DEPTH_LIMIT 4096
-int check_depth(unsigned depth, const char *path);
+int check_depth(const struct tree *tree, unsigned depth, const char *path);
 
 struct visit {
     const char *path; /* from the top, which is "" */

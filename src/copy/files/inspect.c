@@ -3,8 +3,10 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
+#include "bootshift/fs/mount.h"
 #include "copy/files/attributes.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
@@ -45,15 +47,42 @@ static int inspect(void *context, const struct visit *visit)
     return flags_check_portable(flags_of(fd), visit->path);
 }
 
+int copy_files_check_kernel(void)
+{
+    /* Any other error is about the empty handle. */
+    AUTO_CLOSE int fd = open_by_handle_at(AT_FDCWD, &(struct file_handle){0}, O_PATH | O_CLOEXEC);
+    if (fd >= 0 || errno != ENOSYS)
+        return 0;
+    return with_remedy(
+        refuse("this kernel was built without CONFIG_FHANDLE, which a copy file by file needs"),
+        "Use another kernel, or copy the card on another computer.");
+}
+
 int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
                        struct files_inspection *out)
 {
     struct inspection inspection = {.selection.excludes = excludes, .out = out};
     *out = (struct files_inspection){0};
+    TRY(copy_files_check_kernel());
     int status = tree_open(top, disk, &inspection.tree);
+    /* The walk would pass over all that it cannot open. */
+    if (status == 0 && handle_stat(&inspection.tree, inspection.tree.top, &(struct stat){0}) < 0)
+        status = fail_errno("cannot reach the files of %s", disk);
     if (status == 0)
         status = inodes_walk(&inspection.tree, true, inspect, &inspection);
     tree_close(&inspection.tree);
     selection_free(&inspection.selection);
     return status;
+}
+
+int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,
+                                 const struct strings *excludes, struct files_inspection *out)
+{
+    AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    TRY(private_mount_open(source, partition, false, NULL, &mount));
+    if (filesystem->warm)
+        filesystem->warm(mount.node); /* only for speed */
+    return with_context(copy_files_inspect(mount.path, source->path, excludes, out), "partition %u",
+                        partition->number);
 }

@@ -153,7 +153,7 @@ static int empty_directory(struct target *target, struct handle directory, unsig
     AUTO(entries_free) struct entries entries = {0};
     struct stat found;
     AUTO_CLOSE int fd = TRY(target_unlock(target, directory, false, &found));
-    TRY(check_depth(depth, "a deleted directory"));
+    TRY(check_depth(&target->tree, depth, "a deleted directory"));
     if (entries_read(&target->tree, directory, fd, &entries) < 0)
         return target_failure(target, "list", directory);
     close_descriptor(&fd);

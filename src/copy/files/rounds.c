@@ -162,6 +162,7 @@ static int try_without_freeze(struct rounds *rounds)
     TRY(flush_and_count(rounds, &before));
     int is_complete = TRY(copy_instant(rounds));
     TRY(flush_and_count(rounds, &after));
+    rounds->sync->copy->write_mark = after; /* no thaw adds to it */
     TRY(end_round(rounds->sync));
     return is_complete && before == after;
 }

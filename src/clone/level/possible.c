@@ -1,0 +1,20 @@
+/* Knowing beforehand that levelling will be able to run. */
+#include "bootshift/base/error.h"
+#include "bootshift/clone/level.h"
+
+int level_check_possible(const struct level *level, const char *otherwise)
+{
+    FOR_EACH (partition, &level->partitions) {
+        const struct partition *from = table_find(level->source_table, partition->number);
+        const struct filesystem *filesystem = filesystem_find(from->fs.type);
+        struct files_inspection found;
+        if (!filesystem || !filesystem->holds_tree)
+            continue;
+        TRY(with_remedy(copy_files_check_kernel(), "Use another kernel, %s.", otherwise));
+        int status = copy_files_inspect_partition(level->source, from, partition->excludes, &found);
+        if (status == ERROR_REFUSED)
+            return with_remedy(status, "Move it off %s first, %s.", level->source->path, otherwise);
+        TRY(status);
+    }
+    return 0;
+}
