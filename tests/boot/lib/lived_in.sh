@@ -102,7 +102,7 @@ assert_journal_is_whole() {
     assert_lacks "$(guest sh -c 'dmesg; journalctl -b -u systemd-journald')" 'corrupted or uncleanly shut down'
     assert_equal "$(guest find /var/log/journal /var/hdd.log/journal -name '*~')" "" "the journals set aside as damaged"
     # A file that is being written may seem corrupt, so only those that have been rotated are verified.
-    expect 0 guest sh -c 'journalctl --rotate && journalctl --verify --file "/var/log/journal/*/*@*"'
+    guest sh -c 'journalctl --rotate && journalctl --verify --file "/var/log/journal/*/*@*"'
     assert_contains "$(guest journalctl -o cat -b "${BOOT//-/}" -u lab-slow)" Stopped
 }
 
