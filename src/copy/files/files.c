@@ -68,6 +68,7 @@ static int open_source(struct job *job, const struct source_access *access)
     struct sync *sync = &job->sync;
     const struct partition_copy *copy = sync->copy;
     struct free_room room;
+    TRY(copy_files_check_kernel());
     TRY(private_mount_open(copy->source, copy->from, false, NULL, &job->source));
     TRY(tree_open(job->source.path, copy->source->path, &sync->source));
     TRY(tree_free_room(&sync->source, &room));

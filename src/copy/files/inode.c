@@ -21,6 +21,9 @@
 #define SUBVOLUME_INODE 256
 #define STUB_INODE 2
 
+/* Under a kernel without handles only the top can be reached, which is all that a block copy needs. */
+#define TOP_WITHOUT_HANDLE ((struct handle){0, UINT64_MAX})
+
 union kernel_handle {
     struct file_handle head;
     char room[sizeof(struct file_handle) + 40];
@@ -50,6 +53,8 @@ int handle_at(int directory, const char *name, struct handle *out)
 
 int handle_open(const struct tree *tree, struct handle handle, int flags)
 {
+    if (handle_equal(handle, TOP_WITHOUT_HANDLE))
+        return openat(tree->fd, ".", flags | O_CLOEXEC);
     union kernel_handle kernel;
     uint64_t numbers[2] = {id_inode(tree, handle.id), id_subvolume(tree, handle.id)};
     uint32_t words[5] = {(uint32_t)handle.id};
@@ -112,8 +117,12 @@ bool id_is_stub(const struct tree *tree, uint64_t id)
 int tree_open(const char *path, const char *name, struct tree *out)
 {
     struct statfs kind;
-    *out = (struct tree){.fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .path = path, .name = name};
-    if (out->fd < 0 || fstatfs(out->fd, &kind) < 0 || handle_at(out->fd, "", &out->top) < 0)
+    *out = (struct tree){.fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                         .path = path,
+                         .name = name,
+                         .top = TOP_WITHOUT_HANDLE};
+    if (out->fd < 0 || fstatfs(out->fd, &kind) < 0 ||
+        (handle_at(out->fd, "", &out->top) < 0 && errno != ENOSYS))
         return fail_errno("cannot reach the files of %s", name);
     out->is_ext = (uint32_t)kind.f_type == EXT4_SUPER_MAGIC;
     out->is_btrfs = (uint32_t)kind.f_type == BTRFS_SUPER_MAGIC;
