@@ -90,14 +90,17 @@ test_switch_adopts_a_clone_where_the_card_is_tried_first() {
     adopt_a_larger_drive
 }
 
-# bring_data_back BOOT_MOUNT_POINT: the card ends as an ordinary one, which can be migrated again.
+# shellcheck disable=SC2317 # make_distro calls it
+tweak_tree() { tree_put root /etc/stale 'deleted after the move'; }
+
+# bring_data_back: the card ends as an ordinary one, which can be migrated again.
 bring_data_back() {
     write_diary "$drive" 'a year of work'
-    on_root "$card" touch stale
+    on_root "$drive" rm etc/stale
     power_down
     expect 0 on_board rollback -y --with-data --from "$card"
     assert_equal "$(diary_on "$card")" 'a year of work'
-    assert_no_file "$card" "$ROOT_NUMBER" /stale /etc/bootshift/root-only /etc/profile.d/bootshift.sh
+    assert_no_file "$card" "$ROOT_NUMBER" /etc/stale /etc/bootshift/root-only /etc/profile.d/bootshift.sh
     assert_lacks "$(read_file "$card" "$ROOT_NUMBER" /etc/fstab)" mmcboot
     assert_boots_alone "$card"
     assert_clean "$card" "$ROOT_NUMBER"

@@ -61,7 +61,7 @@ test_root_only_confirmed_is_rolled_back_on_another_computer() {
 }
 
 test_root_only_confirmed_goes_back_with_its_data() {
-    released root-only confirmed
+    COPIED_JUST_NOW=1 released root-only confirmed
     mount_partition "$drive" 2 system
     echo since >system/readings
     umount system

@@ -72,6 +72,8 @@ lay_file() {
             sed -n "1,${number}d; /^|/!q; s/^|//p" "$1" | if [ "${words[0]}" = base64 ]; then base64 -d; else cat; fi >.content
             # The devices that a record names may by now be those of another test, whose disks have the same IDs.
             [[ ${words[3]} != *.json ]] || sed -i 's|/loop\([0-9]\)|/gone\1|g' .content
+            # The card's files are made today, and would otherwise look newer than the copy.
+            [ -z "${COPIED_JUST_NOW:-}" ] || sed -i -E "s/(\"snapshot_epoch\": ?)[0-9]+/\1$(date +%s)/" .content
             change_file "${words[@]}"
             ;;
         esac
