@@ -38,7 +38,7 @@ static int check_filesystem(const struct clone *clone, const struct partition *f
         clone->request.update ? table_find(&clone->target_table, from->number) : NULL;
     AUTO_FREE char *loss = NULL;
     if (!from->extended && !*from->fs.type && to && filesystem_find(to->fs.type) &&
-        !streq(to->fs.type, "swap"))
+        !filesystem_kind(to->fs.type)->holds_swap)
         loss = xformat("Partition %u has lost its %s filesystem.", from->number, to->fs.type);
     else if (!clone->request.rescue && TRY(has_cut_files(&clone->source, from)) &&
              !(to && TRY(has_cut_files(&clone->target, to))))

@@ -1,9 +1,7 @@
 /* Updating a shrunk image: it stays self-growing, and is enlarged once the data has outgrown it. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/mount.h"
 #include "bootshift/system/growth.h"
 #include "bootshift/system/system.h"
 #include "clone/steps.h"
@@ -63,28 +61,6 @@ int enlarge_plan(struct clone *clone)
     return 0;
 }
 
-static int grow_filesystem(struct clone *clone, const struct partition *to)
-{
-    const struct filesystem *filesystem = filesystem_find(to->fs.type);
-    struct site site = site_of(&clone->target, to);
-    AUTO(strings_free) struct strings argv = {0};
-    AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
-    if (filesystem->finish)
-        return filesystem->finish(&(struct fs_finish){.site = site,
-                                                      .was = &to->fs,
-                                                      .wanted = &to->fs,
-                                                      .grow_to = round_down(to->size, 4096),
-                                                      .notes = clone->notes});
-    if (filesystem == &filesystem_f2fs) {
-        strings_add(&argv, "resize.f2fs");
-        return site_run(&site, true, &argv);
-    }
-    TRY(private_mount_open(&clone->target, to, true, NULL, &mount));
-    TRY(filesystem == &filesystem_xfs ? RUN("xfs_growfs", mount.path)
-                                      : RUN("btrfs", "filesystem", "resize", "max", mount.path));
-    return private_mount_close(&mount);
-}
-
 int enlarge_image(struct clone *clone)
 {
     struct medium *target = &clone->target;
@@ -98,7 +74,7 @@ int enlarge_image(struct clone *clone)
         return fail_errno("cannot enlarge %s", target->path);
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
-    TRY(grow_filesystem(clone, table_find(table, clone->plan.elastic)));
+    TRY(filesystem_grow(target, table_find(table, clone->plan.elastic), clone->notes));
     TRY(table_read(target, &clone->target_table));
     TRY(staging_plan(clone));
     return clone_prepare_table_sectors(clone);

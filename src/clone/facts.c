@@ -45,13 +45,10 @@ static int measure_mounted(const struct clone *clone, const struct partition *pa
     if (statvfs(directory, &usage) < 0)
         return fail_errno("cannot measure the filesystem");
     facts->data = (usage.f_blocks - usage.f_bfree) * usage.f_frsize;
-    facts->file_count = usage.f_files - usage.f_ffree;
-    /* F2FS counts its free blocks as free files, and reserved ones as used. */
-    if (streq(partition->fs.type, "f2fs"))
-        facts->file_count = 0;
-    /* btrfs keeps no count. On the copy, snapshots share their data but not their inodes. */
-    return streq(partition->fs.type, "btrfs") ? tree_walk(directory, true, count_file, &facts->file_count)
-                                              : 0;
+    const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
+    facts->file_count = filesystem->counts_files ? usage.f_files - usage.f_ffree : 0;
+    /* On the copy, snapshots share their data but not their inodes. */
+    return filesystem->has_subvolumes ? tree_walk(directory, true, count_file, &facts->file_count) : 0;
 }
 
 static int survey_filesystem(const struct clone *clone, const struct partition *partition,

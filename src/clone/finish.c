@@ -57,7 +57,7 @@ static bool needs_listing(const struct clone *clone, const struct partition *par
     enum copy_method method = clone->plan.steps[partition - clone->plan.table.items].method;
     return copied_tree(clone, partition)
                ? method != METHOD_FILES
-               : method != METHOD_NONE && filesystem_find(partition->fs.type) == &filesystem_fat;
+               : method != METHOD_NONE && filesystem_kind(partition->fs.type)->holds_plain_files;
 }
 
 static int list_unedited(const struct clone *clone, const struct open_disk *copy, struct unedited *out)

@@ -223,7 +223,7 @@ double clone_expected_seconds(const struct clone *clone)
         const struct partition *to = &clone->plan.table.items[i];
         if (clone->plan.steps[i].method == METHOD_FILES)
             seconds += (double)clone->plan.steps[i].bytes / reading / 4; /* files come more slowly */
-        if (filesystem_find(to->fs.type) == &filesystem_ext)
+        if (filesystem_kind(to->fs.type)->check_grows_with_size)
             seconds += (double)to->size / CHECKED_A_SECOND;
     }
     return seconds;

@@ -5,6 +5,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/tuning.h"
 
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static int get_fat(struct system *system, unsigned number, struct volume **boot)
     const struct table *table = system->table;
     for (const struct partition *partition = table->items; partition < table->items + table->count;
          partition++)
-        if (streq(partition->fs.type, "vfat") && (!number || partition->number == number)) {
+        if (filesystem_kind(partition->fs.type)->firmware_reads && (!number || partition->number == number)) {
             system->firmware_partition = partition->number;
             return volumes_get(system->volumes, partition->number, boot);
         }

@@ -170,7 +170,7 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
                            struct versions *out)
 {
     struct volume *volume;
-    if (filesystem_find(partition->fs.type) == &filesystem_fat)
+    if (filesystem_kind(partition->fs.type)->holds_plain_files)
         return gather_fat(disk, partition, (struct gathering){out, NULL});
     if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
         return 0;

@@ -66,9 +66,9 @@ int copy_mark_frozen_source(struct partition_copy *copy, const struct source_acc
     struct statvfs usage;
     uint32_t sectors;
     TRY(write_counter_read(access->mount->device, &sectors));
-    /* The thaw itself writes an ext filesystem's superblock. Any change to a file takes more. */
-    bool thaw_writes =
-        starts_with(copy->from->fs.type, "ext") && statvfs(access->mount->mount_point, &usage) == 0;
+    /* The thaw itself may write the superblock. Any change to a file takes more. */
+    bool thaw_writes = filesystem_kind(copy->from->fs.type)->thaw_writes_block &&
+                       statvfs(access->mount->mount_point, &usage) == 0;
     copy->write_mark = sectors + (thaw_writes ? usage.f_bsize / 512 : 0);
     return 0;
 }

@@ -53,22 +53,28 @@ static int add_features(const uint8_t *super, const char *option, struct strings
     return 0;
 }
 
-static int make(const struct fs_make *request)
+static int follow_model(const struct site *model, struct strings *argv)
 {
     static const char *const checksums[] = {"crc32c", "xxhash", "sha256", "blake2"};
-    struct fs_reader reader = site_reader(&request->model);
+    struct fs_reader reader = site_reader(model);
+    AUTO(strings_free) struct strings handled = {0};
     uint8_t super[512];
     TRY(reader.read(reader.context, super, sizeof(super), SUPERBLOCK));
     uint64_t checksum = get_le(super + 0xc4, 2);
-    AUTO(strings_free) struct strings argv = {0};
-    AUTO(strings_free) struct strings handled = {0};
-    STRINGS_ADD(&argv, "mkfs.btrfs", "-qfK", "-U", request->identity->uuid, "-L", request->identity->label);
-    strings_format(&argv, "-s%" PRIu64, get_le(super + 0x90, 4));
-    strings_format(&argv, "-n%" PRIu64, get_le(super + 0x94, 4));
+    strings_format(argv, "-s%" PRIu64, get_le(super + 0x90, 4));
+    strings_format(argv, "-n%" PRIu64, get_le(super + 0x94, 4));
     if (checksum && checksum < COUNT_OF(checksums))
-        STRINGS_ADD(&argv, "--csum", checksums[checksum]);
-    TRY(add_features(super, "-O", &argv, &handled));
-    TRY(add_features(super, "-R", &argv, &handled));
+        STRINGS_ADD(argv, "--csum", checksums[checksum]);
+    TRY(add_features(super, "-O", argv, &handled));
+    return add_features(super, "-R", argv, &handled);
+}
+
+static int make(const struct fs_make *request)
+{
+    AUTO(strings_free) struct strings argv = {0};
+    STRINGS_ADD(&argv, "mkfs.btrfs", "-qfK", "-U", request->identity->uuid, "-L", request->identity->label);
+    if (request->model.medium)
+        TRY(follow_model(&request->model, &argv));
     return site_run(&request->site, true, &argv);
 }
 
@@ -91,8 +97,17 @@ static int check(const struct site *site)
 const struct filesystem filesystem_btrfs = {
     .package = "btrfs-progs",
     .programs = {"mkfs.btrfs", "btrfs"},
+    .driver = "btrfs",
+    .magic = BTRFS_SUPER_MAGIC,
+    .grow_mounted = {"btrfs", "filesystem", "resize", "max"},
     .label_limit = 255,
     .holds_tree = true,
+    .needs_unique_uuid = true,
+    .has_wide_inodes = true,
+    .has_subvolumes = true,
+    .compresses = true,
+    .never_overwrites = true,
+    .flags_need_empty_file = true,
     .overhead = 128 * MIB,
     .describe = describe,
     .make = make,

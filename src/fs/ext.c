@@ -11,6 +11,7 @@
 
 #include <e2p/e2p.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -185,25 +186,32 @@ static char *list_features(const struct ext2_super_block *super)
     return list.data;
 }
 
-static int make(const struct fs_make *request)
+static int follow_model(const struct fs_make *request, struct strings *argv)
 {
     struct fs_reader reader = site_reader(&request->model);
     AUTO(ext_release) ext2_filsys model = NULL;
-    AUTO(strings_free) struct strings argv = {0};
     TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
     struct ext2_super_block *super = model->super;
     AUTO_FREE char *features = list_features(super);
-    uint64_t files = request->facts->file_count;
-    STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-O", features, "-U",
-                request->identity->uuid, "-L", request->identity->label, "-E",
-                "nodiscard,lazy_itable_init=1");
-    strings_format(&argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
+    STRINGS_ADD(argv, "-O", features);
+    strings_format(argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
     if (ext2fs_has_feature_bigalloc(super))
-        strings_format(&argv, "-C%u", (unsigned)EXT2_CLUSTER_SIZE(super));
-    strings_format(&argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
-    strings_format(&argv, "-N%" PRIu64, max_u64(request->site.size / (16 * KIB), files + files / 2 + 1024));
-    strings_format(&argv, "-m%.2f",
+        strings_format(argv, "-C%u", (unsigned)EXT2_CLUSTER_SIZE(super));
+    strings_format(argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
+    strings_format(argv, "-m%.2f",
                    100.0 * (double)ext2fs_r_blocks_count(super) / (double)ext2fs_blocks_count(super));
+    return 0;
+}
+
+static int make(const struct fs_make *request)
+{
+    AUTO(strings_free) struct strings argv = {0};
+    uint64_t files = request->facts->file_count;
+    STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-U", request->identity->uuid, "-L",
+                request->identity->label, "-E", "nodiscard,lazy_itable_init=1");
+    strings_format(&argv, "-N%" PRIu64, max_u64(request->site.size / (16 * KIB), files + files / 2 + 1024));
+    if (request->model.medium)
+        TRY(follow_model(request, &argv));
     return site_run(&request->site, true, &argv);
 }
 
@@ -303,8 +311,18 @@ static int find_files(const struct site *site, struct extents *ranges, struct st
 const struct filesystem filesystem_ext = {
     .package = "e2fsprogs",
     .programs = {"e2fsck", "tune2fs", "resize2fs", "mke2fs", "debugfs"},
+    .driver = "ext4",
+    .magic = EXT4_SUPER_MAGIC,
+    .grow_mounted = {"resize2fs"},
     .label_limit = 16,
     .holds_tree = true,
+    .check_grows_with_size = true,
+    .thaw_writes_block = true,
+    .counts_files = true,
+    .has_fixed_inodes = true,
+    .has_projects = true,
+    .has_disk_addresses = true,
+    .is_read_from_disk = true,
     .overhead = 24 * MIB,
     .survey = ext_survey,
     .describe = ext_describe,

@@ -5,6 +5,8 @@
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 
+#include <linux/magic.h>
+
 #define FEATURE_FIELD (1024 + 2180)
 #define ENCRYPT_OR_VERITY 0x401
 
@@ -29,8 +31,9 @@ static const char *const features[] = {
 static int make(const struct fs_make *request)
 {
     struct fs_reader reader = site_reader(&request->model);
-    uint8_t field[4];
-    TRY(reader.read(reader.context, field, sizeof(field), FEATURE_FIELD));
+    uint8_t field[4] = {0};
+    if (request->model.medium)
+        TRY(reader.read(reader.context, field, sizeof(field), FEATURE_FIELD));
     AUTO(strings_free) struct strings argv = {0};
     STRINGS_ADD(&argv, "mkfs.f2fs", "-qf", "-t0", "-U", request->identity->uuid, "-l",
                 request->identity->label);
@@ -58,8 +61,13 @@ static int check(const struct site *site)
 const struct filesystem filesystem_f2fs = {
     .package = "f2fs-tools",
     .programs = {"mkfs.f2fs", "fsck.f2fs"},
+    .driver = "f2fs",
+    .magic = F2FS_SUPER_MAGIC,
+    .grow_unmounted = "resize.f2fs",
     .label_limit = 127,
     .holds_tree = true,
+    .has_projects = true,
+    .flags_need_empty_file = true,
     .overhead = 64 * MIB,
     .describe = describe,
     .make = make,

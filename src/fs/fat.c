@@ -132,8 +132,9 @@ static int finish(const struct fs_finish *request)
 static int make(const struct fs_make *request)
 {
     struct fs_reader reader = site_reader(&request->model);
-    struct fat_geometry model;
-    TRY(fat_read_geometry(&reader, &model));
+    struct fat_geometry model = {.bits = 32, .cluster = 4 * KIB};
+    if (request->model.medium)
+        TRY(fat_read_geometry(&reader, &model));
     uint64_t sector = request->site.medium->sector_size, size = request->site.size;
     uint64_t cluster = max_u64(model.cluster, sector), fat32_floor = FEWEST_FAT32_CLUSTERS + 2048;
     while (model.bits == 32 && cluster > sector && size / cluster < fat32_floor)
@@ -206,7 +207,14 @@ static int has_cut_files(const struct site *site)
 const struct filesystem filesystem_fat = {
     .package = "dosfstools mtools",
     .programs = {"mkfs.fat", "fatlabel", "mcopy", "mlabel"},
+    .driver = "vfat",
+    .gpt_type = "ebd0a0a2-b9e5-4433-87c0-68b6b72699c7",
     .label_limit = 11,
+    .holds_plain_files = true,
+    .firmware_reads = true,
+    .ignores_case = true,
+    .has_short_serial = true,
+    .needs_own_sector = true,
     .overhead = 2 * MIB,
     .survey = survey,
     .map = map,

@@ -4,21 +4,40 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/mount.h"
 
-const struct filesystem *filesystem_find(const char *type)
+static const struct filesystem unknown, sealed_image = {.is_sealed_image = true};
+
+static const struct {
+    const char *type;
+    const struct filesystem *filesystem;
+} known[] = {
+    {"ext2", &filesystem_ext},    {"ext3", &filesystem_ext},  {"ext4", &filesystem_ext},
+    {"vfat", &filesystem_fat},    {"swap", &filesystem_swap}, {"xfs", &filesystem_xfs},
+    {"btrfs", &filesystem_btrfs}, {"f2fs", &filesystem_f2fs}, {"squashfs", &sealed_image},
+    {"erofs", &sealed_image},
+};
+
+const struct filesystem *filesystem_kind(const char *type)
 {
-    static const struct {
-        const char *type;
-        const struct filesystem *filesystem;
-    } known[] = {
-        {"ext2", &filesystem_ext},    {"ext3", &filesystem_ext},  {"ext4", &filesystem_ext},
-        {"vfat", &filesystem_fat},    {"swap", &filesystem_swap}, {"xfs", &filesystem_xfs},
-        {"btrfs", &filesystem_btrfs}, {"f2fs", &filesystem_f2fs},
-    };
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (streq(known[i].type, type))
             return known[i].filesystem;
-    return NULL;
+    return &unknown;
+}
+
+const struct filesystem *filesystem_by_magic(uint32_t magic)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (magic && known[i].filesystem->magic == magic)
+            return known[i].filesystem;
+    return &unknown;
+}
+
+const struct filesystem *filesystem_find(const char *type)
+{
+    const struct filesystem *kind = filesystem_kind(type);
+    return kind->make ? kind : NULL;
 }
 
 int filesystem_require_programs(const struct filesystem *filesystem)
@@ -33,6 +52,29 @@ uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct f
     /* A sixteenth covers what grows with the size: inode tables, the journal, allocation maps. */
     uint64_t room = facts->data + facts->data / 16 + facts->file_count * 512 + filesystem->overhead;
     return round_up(max_u64(room, filesystem->smallest_size), MIB);
+}
+
+int filesystem_grow(const struct medium *medium, const struct partition *partition, struct notes *notes)
+{
+    const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
+    struct site site = site_of(medium, partition);
+    AUTO(strings_free) struct strings argv = {0};
+    AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
+    if (filesystem->finish)
+        return filesystem->finish(&(struct fs_finish){.site = site,
+                                                      .was = &partition->fs,
+                                                      .wanted = &partition->fs,
+                                                      .grow_to = round_down(partition->size, 4096),
+                                                      .notes = notes});
+    if (filesystem->grow_unmounted) {
+        strings_add(&argv, filesystem->grow_unmounted);
+        return site_run(&site, true, &argv);
+    }
+    TRY(private_mount_open(medium, partition, true, NULL, &mount));
+    strings_add_all(&argv, filesystem->grow_mounted);
+    strings_add(&argv, mount.path);
+    TRY(run(&(struct run){.argv = (const char *const *)argv.items}));
+    return private_mount_close(&mount);
 }
 
 struct site site_of(const struct medium *medium, const struct partition *partition)

@@ -54,7 +54,9 @@ static int make(const struct fs_make *request)
 const struct filesystem filesystem_swap = {
     .package = "util-linux",
     .programs = {"mkswap"},
+    .gpt_type = "0657fd6d-a4ab-43c4-84e5-0933c84b4f4f",
     .label_limit = 15,
+    .holds_swap = true,
     .survey = survey,
     .make = make,
 };

@@ -6,6 +6,7 @@
 #include "bootshift/fs/filesystem.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <string.h>
 
 #define READ_ONLY_FEATURES 212
@@ -26,16 +27,18 @@ static const struct {
 static int make(const struct fs_make *request)
 {
     struct fs_reader reader = site_reader(&request->model);
+    AUTO(strings_free) struct strings argv = {0};
     uint8_t super[512];
+    STRINGS_ADD(&argv, "mkfs.xfs", "-qfK", "-L", request->identity->label);
+    strings_format(&argv, "-muuid=%s", request->identity->uuid);
+    if (!request->model.medium)
+        return site_run(&request->site, true, &argv);
     TRY(reader.read(reader.context, super, sizeof(super), 0));
     bool has_checksums = (get_be(super + 100, 2) & 15) == 5;
     /* An older mkfs.xfs rejects even the switching off of a feature that it does not know. */
     AUTO(text_free) struct text usage = {0};
     TRY(run(&(struct run){.argv = ARGV("mkfs.xfs"), .errors = &usage, .highest_success = 1}));
-
-    AUTO(strings_free) struct strings argv = {0};
-    STRINGS_ADD(&argv, "mkfs.xfs", "-qfK", "-L", request->identity->label);
-    strings_format(&argv, "-muuid=%s,crc=%d", request->identity->uuid, has_checksums);
+    strings_format(&argv, "-mcrc=%d", has_checksums);
     strings_format(&argv, "-bsize=%" PRIu64,
                    max_u64(get_be(super + 4, 4), request->site.medium->sector_size));
     strings_format(&argv, "-isize=%" PRIu64, get_be(super + 104, 2));
@@ -72,8 +75,16 @@ static int needs_replay(const struct site *site)
 const struct filesystem filesystem_xfs = {
     .package = "xfsprogs",
     .programs = {"mkfs.xfs", "xfs_repair", "xfs_logprint"},
+    .driver = "xfs",
+    .magic = XFS_SUPER_MAGIC,
+    .grow_mounted = {"xfs_growfs"},
     .label_limit = 12,
     .holds_tree = true,
+    .counts_files = true,
+    .has_wide_inodes = true,
+    .has_projects = true,
+    .has_disk_addresses = true,
+    .flags_need_empty_file = true,
     .overhead = 96 * MIB,
     .smallest_size = 300 * MIB,
     .describe = describe,

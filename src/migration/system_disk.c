@@ -99,7 +99,7 @@ static const struct partition *stamped_partition(const struct system_disk *disk,
     if (!chain->has_system || index > (chain->boot != chain->root))
         return NULL;
     const struct partition *partition = table_find(disk->table, index ? chain->boot : chain->root);
-    bool takes_stamp = partition && !streq(partition->fs.type, "vfat") &&
+    bool takes_stamp = partition && !filesystem_kind(partition->fs.type)->holds_plain_files &&
                        volumes_get(disk->volumes, partition->number, volume) > 0;
     return takes_stamp ? partition : NULL;
 }

@@ -218,7 +218,7 @@ static int compare_partition(const struct disk_comparison *comparison,
     search.since = comparison->parted;
     TRY(find_instant(&search, own, other, &search.since));
     *since = (int64_t)max_u64((uint64_t)*since, (uint64_t)search.since);
-    if (filesystem_find(own->fs.type) == &filesystem_fat) {
+    if (filesystem_kind(own->fs.type)->holds_plain_files) {
         struct site site = site_of(holder->medium, own);
         struct fs_reader reader = site_reader(&site);
         search.since = other ? *since : 0;
@@ -240,7 +240,7 @@ int compare_disks(const struct disk_comparison *comparison, struct sole_files *o
     for (int is_fat = 0; is_fat < 2; is_fat++)
         FOR_EACH (partition, &comparison->partitions) {
             const struct partition *own = table_find(comparison->holder.table, partition->number);
-            if ((filesystem_find(own->fs.type) == &filesystem_fat) == is_fat)
+            if (filesystem_kind(own->fs.type)->holds_plain_files == is_fat)
                 TRY(with_context(compare_partition(comparison, partition, &since, &list),
                                  "partition %u of %s", partition->number, comparison->holder.medium->path));
         }

@@ -70,7 +70,7 @@ struct fs_finish {
 };
 
 struct fs_make {
-    struct site model; /* the filesystem whose features the new one gets */
+    struct site model; /* one of the same kind, whose features the new one gets; {0} for the usual ones */
     struct site site;
     const struct fs_identity *identity;
     const struct fs_facts *facts;
@@ -86,8 +86,36 @@ struct filesystem {
     const char *package;
     const char *programs[6];
     size_t label_limit;
-    bool holds_tree; /* owners, links and attributes: can be copied file by file, frozen and stamped */
     uint64_t overhead, smallest_size; /* of a new, empty one */
+    const char *driver;               /* the kernel's module */
+    uint32_t magic;                   /* as statfs() gives it */
+    const char *gpt_type;             /* of its partition, unless that is Linux's usual one */
+    /* The command that grows it, which takes its mount point or else its device. */
+    const char *grow_mounted[5], *grow_unmounted;
+
+    /* What it holds: one of these. */
+    bool holds_tree;        /* owners, links and attributes: can be copied file by file, frozen and stamped */
+    bool holds_plain_files; /* names, contents and times alone: fat_walk() lists them */
+    bool holds_swap;        /* nothing worth copying */
+    bool is_sealed_image;   /* a root that no kernel writes to */
+
+    bool firmware_reads;
+    bool ignores_case;
+    bool has_short_serial;      /* in place of a UUID, and it may lack even that */
+    bool needs_unique_uuid;     /* the kernel confuses two that share one, even unmounted */
+    bool needs_own_sector;      /* it works only on a disk with the sector size that it was made for */
+    bool check_grows_with_size; /* checking takes time even where it is empty */
+    bool thaw_writes_block;
+    bool counts_files;     /* statfs() says how many there are */
+    bool has_fixed_inodes; /* they can run out before the room does */
+    bool has_wide_inodes;  /* its file handles have 64-bit numbers */
+    bool has_subvolumes;
+    bool has_projects;
+    bool compresses;         /* by a mount option */
+    bool never_overwrites;   /* changed data gets a new address, which is not the disk's */
+    bool has_disk_addresses; /* once flushed, a file's bytes are on the disk where FIEMAP says */
+    bool is_read_from_disk;  /* and a source's small files are quickest to read from there */
+    bool flags_need_empty_file;
 
     /* Without it, the facts come from a mount. `live`: the kernel has it mounted for writing. */
     int (*survey)(const struct fs_reader *reader, bool live, struct fs_facts *out);
@@ -122,14 +150,21 @@ struct filesystem {
     int (*are_twins)(const struct site *a, const struct site *b);
 };
 
+/* Only src/fs names these. Other layers ask what a kind can do. */
 extern const struct filesystem filesystem_ext, filesystem_fat, filesystem_swap, filesystem_xfs,
     filesystem_btrfs, filesystem_f2fs;
 
-/* By libblkid's name; NULL for an unknown one. */
+/* By libblkid's name; NULL for a kind that bootshift cannot copy. */
 const struct filesystem *filesystem_find(const char *type);
+/* These two never give NULL: an unknown kind can do nothing. */
+const struct filesystem *filesystem_kind(const char *type);
+const struct filesystem *filesystem_by_magic(uint32_t magic);
 int filesystem_require_programs(const struct filesystem *filesystem);
 /* The smallest new filesystem of that kind that holds these files. */
 uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts);
+
+/* Grows it to fill its partition. */
+int filesystem_grow(const struct medium *medium, const struct partition *partition, struct notes *notes);
 
 /* Runs `argv` with the node of a loop device over the site as its last argument. */
 int site_run(const struct site *site, bool writes, const struct strings *argv);

@@ -198,7 +198,7 @@ static int choose_way(const struct level *level, unsigned number)
         return refuse("partition %u of %s has no counterpart on %s", number, level->source->path,
                       level->target->path);
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
-    if (from->extended || filesystem == &filesystem_swap)
+    if (from->extended || filesystem_kind(from->fs.type)->holds_swap)
         return WAY_NONE;
     if (filesystem)
         return filesystem->holds_tree ? WAY_TREE : WAY_FAT;
@@ -264,7 +264,7 @@ static int stamp_partition(const struct medium *medium, const struct table *tabl
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
     struct volume *volume;
-    if (filesystem == &filesystem_fat)
+    if (filesystem && filesystem->holds_plain_files)
         return fat_stamp(medium, table, volumes, partition->number);
     return filesystem && filesystem->holds_tree && TRY(volumes_get(volumes, partition->number, &volume))
                ? stamp_set(medium, partition, volume)
@@ -276,7 +276,7 @@ static int list_fat(const struct level *level, const struct open_disk *target, u
 {
     AUTO(versions_free) struct versions versions = {0};
     const struct partition *partition = table_find(target->table, number);
-    if (filesystem_find(partition->fs.type) != &filesystem_fat)
+    if (!filesystem_kind(partition->fs.type)->holds_plain_files)
         return 0;
     TRY(baseline_read_versions(target, partition, &versions));
     return baseline_save_shared(target, partition, table_find(level->source_table, number)->fs.uuid,

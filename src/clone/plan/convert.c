@@ -11,9 +11,9 @@ static const char *gpt_type_for(const struct partition *partition)
 {
     if (streq(partition->type, "ef"))
         return "c12a7328-f81f-11d2-ba4b-00a0c93ec93b";
-    if (streq(partition->fs.type, "swap"))
-        return "0657fd6d-a4ab-43c4-84e5-0933c84b4f4f";
-    if (streq(partition->fs.type, "vfat") || streq(partition->type, "07"))
+    if (filesystem_kind(partition->fs.type)->gpt_type)
+        return filesystem_kind(partition->fs.type)->gpt_type;
+    if (streq(partition->type, "07"))
         return "ebd0a0a2-b9e5-4433-87c0-68b6b72699c7";
     return "0fc63daf-8483-4772-8e79-3d69d8477de4";
 }

@@ -70,7 +70,7 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
     bool is_boot = from->number == input->boot && input->boot != input->root;
-    bool rebuildable = filesystem && filesystem != &filesystem_swap && !input->options.raw;
+    bool rebuildable = filesystem && !filesystem->holds_swap && !input->options.raw;
     uint64_t asked = from->number == plan->elastic ? input->options.root_size
                      : is_boot                     ? input->options.boot_size
                                                    : 0;

@@ -38,7 +38,7 @@ static void derive_uuid(const char *disk_id, const char *old_id, char *out)
 static void derive_fs_uuid(const char *disk_id, const struct fs_identity *old, char *out)
 {
     unsigned serial = (unsigned)(derive(disk_id, old->uuid, 0) >> 32) | 1;
-    if (streq(old->type, "vfat"))
+    if (filesystem_kind(old->type)->has_short_serial)
         snprintf(out, UUID_SIZE, "%04X-%04X", serial >> 16, serial & 0xffff);
     else
         derive_uuid(disk_id, old->uuid, out);
@@ -121,10 +121,10 @@ static int renew_fs_ids(const struct plan_input *input, const char *disk_id, str
                        to->number, from->fs.type),
                 "Mount it by PARTUUID in /etc/fstab."));
     }
-    if (streq(to->fs.uuid, from->fs.uuid) && (*from->fs.uuid || filesystem != &filesystem_fat))
+    if (streq(to->fs.uuid, from->fs.uuid) && (*from->fs.uuid || !filesystem->has_short_serial))
         derive_fs_uuid(disk_id, &from->fs, to->fs.uuid);
     if (facts->label_in_use && streq(to->fs.label, from->fs.label))
-        make_distinct(to->fs.label, filesystem->label_limit, filesystem == &filesystem_fat, disk_id);
+        make_distinct(to->fs.label, filesystem->label_limit, filesystem->ignores_case, disk_id);
     return 0;
 }
 

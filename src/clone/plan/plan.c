@@ -37,11 +37,10 @@ static int check_content(const struct plan_input *input, const struct plan *plan
                        volumes[i][1]),
                 "Copy the card while it is not in use with 'bootshift clone --raw --keep-ids --no-grow', "
                 "then take the card out before you boot the copy.");
-    const struct filesystem *filesystem = filesystem_find(from->fs.type);
-    if (filesystem == &filesystem_btrfs && input->options.keep_ids && !plan->exact)
-        return with_remedy(
-            refuse("partition %u is btrfs, and the kernel must not see its UUID twice", from->number),
-            "Drop --keep-ids, or add --raw.");
+    if (filesystem_kind(from->fs.type)->needs_unique_uuid && input->options.keep_ids && !plan->exact)
+        return with_remedy(refuse("partition %u is %s, and the kernel must not see its UUID twice",
+                                  from->number, from->fs.type),
+                           "Drop --keep-ids, or add --raw.");
     return 0;
 }
 
@@ -69,7 +68,7 @@ const char *plan_forces_files(const struct plan_input *input, const struct plan 
         return "this filesystem needs making anew to get a new UUID";
     if (filesystem->map &&
         (facts->fs.unit < input->target_sector_size ||
-         (filesystem == &filesystem_fat && sector_changes && facts->fs.unit != input->target_sector_size)))
+         (filesystem->needs_own_sector && sector_changes && facts->fs.unit != input->target_sector_size)))
         return "the target's sectors are of another size";
     if (input->options.excludes && from->number == plan->elastic)
         return "--exclude picks files";
@@ -123,7 +122,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
         return 0;
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
-    if (filesystem == &filesystem_swap && !plan->exact) {
+    if (filesystem_kind(from->fs.type)->holds_swap && !plan->exact) {
         step->method = input->earlier ? METHOD_NONE : METHOD_SWAP;
         return 0;
     }
@@ -152,7 +151,7 @@ static int keep_geometry(const struct plan_input *input, struct plan *plan)
     FOR_EACH (from, input->source) {
         const struct partition *to = table_find(input->earlier, from->number);
         const struct filesystem *filesystem = filesystem_find(from->fs.type);
-        bool is_kept = filesystem && (filesystem->holds_tree || filesystem == &filesystem_swap);
+        bool is_kept = filesystem && (filesystem->holds_tree || filesystem->holds_swap);
         if (!from->extended && (!to || to->extended || (is_kept && !streq(to->fs.type, from->fs.type))))
             return with_remedy(
                 refuse("the source's partition %u has no counterpart on the target", from->number),

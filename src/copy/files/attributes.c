@@ -93,8 +93,8 @@ int attributes_read(const struct tree *tree, uint64_t id, int fd, const struct s
     static char value[XATTR_SIZE_MAX];
     AUTO(strings_free) struct strings names = {0};
     struct fsxattr extra = {0};
-    if (is_plain(found) && !tree->is_btrfs && ioctl(fd, FS_IOC_FSGETXATTR, &extra) < 0 && errno != ENOTTY &&
-        errno != ENOTSUP)
+    if (is_plain(found) && tree->kind->has_projects && ioctl(fd, FS_IOC_FSGETXATTR, &extra) < 0 &&
+        errno != ENOTTY && errno != ENOTSUP)
         return -1;
     struct attributes fixed = {.times = {{found->st_atim.tv_sec, found->st_atim.tv_nsec},
                                          {found->st_mtim.tv_sec, found->st_mtim.tv_nsec}},
@@ -129,7 +129,7 @@ int attributes_set_flags(const struct tree *tree, int fd, const struct attribute
     struct fsxattr present;
     if (flags_change(fd, COPIED_FLAGS, wanted->flags) < 0)
         return -1;
-    if (tree->is_btrfs)
+    if (!tree->kind->has_projects)
         return 0;
     if (ioctl(fd, FS_IOC_FSGETXATTR, &present) < 0)
         return wanted->project ? -1 : 0;

@@ -163,7 +163,7 @@ static int share_blocks(struct content *content)
         content->layout.pieces.items[0].address,
         hash_numbers(id_inode(&sync->source, content->source.id), content->source.generation)};
     uint64_t hash = layout_hash(&content->layout, content->found);
-    bool tells_content = sync->source.is_btrfs && !(flags_of(content->fd) & FS_NOCOW_FL) &&
+    bool tells_content = sync->source.kind->never_overwrites && !(flags_of(content->fd) & FS_NOCOW_FL) &&
                          settled_version(sync, content->source.id, content->found);
     int is_equal = 0;
     for (size_t i = 0; i < (content->size >= 64 * KIB ? 2 : 1); i++) {

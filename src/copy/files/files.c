@@ -52,7 +52,7 @@ static int open_target(struct job *job, bool writable)
     TRY(private_mount_open(copy->target, copy->to, writable, writable ? copy->compression : NULL,
                            &job->target));
     TRY(target_open(job->target.path, copy->target->path, &job->sync.target));
-    if (job->sync.target.tree.is_ext || job->sync.target.tree.is_xfs)
+    if (job->sync.target.tree.kind->has_disk_addresses)
         job->sync.target.read_back.disk = site_of(copy->target, copy->to);
     return origin_read(job->target.path, &job->sync.origin);
 }
@@ -73,7 +73,7 @@ static int open_source(struct job *job, const struct source_access *access)
     TRY(tree_open(job->source.path, copy->source->path, &sync->source));
     TRY(tree_free_room(&sync->source, &room));
     sync->source_node = job->source.node;
-    sync->disk = sync->source.is_ext && !copy->rescue ? &access->site : NULL;
+    sync->disk = sync->source.kind->is_read_from_disk && !copy->rescue ? &access->site : NULL;
     sync->is_live = access->mount && access->mount->writable;
     sync->selection = (struct selection){.excludes = copy->excludes, .spared = copy->spared};
     /* Whatever the size of the data, its hashes take up a few MiB. */
@@ -237,16 +237,17 @@ static int discard_stage(struct job *job)
 
 static int make_filesystem(const struct partition_copy *copy, const struct source_access *access)
 {
-    const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
+    const struct filesystem *filesystem = filesystem_find(copy->to->fs.type);
+    struct site model = filesystem == filesystem_find(copy->from->fs.type) ? access->site : (struct site){0};
     return filesystem->make(
-        &(struct fs_make){access->site, site_of(copy->target, copy->to), &copy->to->fs, copy->facts});
+        &(struct fs_make){model, site_of(copy->target, copy->to), &copy->to->fs, copy->facts});
 }
 
 /* The copy must compress as the source does, or it may not fit. */
 static void choose_compression(struct partition_copy *copy, const struct source_access *access)
 {
     const char *option = access->mount ? strstr(access->mount->options, "compress") : NULL;
-    if (!streq(copy->from->fs.type, "btrfs"))
+    if (!filesystem_kind(copy->to->fs.type)->compresses)
         return;
     if (!option)
         option = copy->facts && copy->facts->compression ? copy->facts->compression : "";
@@ -358,7 +359,7 @@ int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struc
     TRY(tree_free_room(&job.sync.source, &source));
     TRY(tree_free_room(&job.sync.target.tree, &target));
     *out = (struct files_room){.due = source.used_bytes, .holds_both = true};
-    bool is_ample = target.inodes >= source.used_inodes || !job.sync.source.is_ext;
+    bool is_ample = target.inodes >= source.used_inodes || !job.sync.target.tree.kind->has_fixed_inodes;
     if (wanted_spare == UINT64_MAX || !is_ample || target.bytes < out->due + wanted_spare) {
         if (job.sync.is_live && copy->follow)
             TRY(tree_flush(&job.sync.source));
@@ -401,7 +402,7 @@ int copy_files(struct partition_copy *copy)
     TRY(source_access_open(copy->source, copy->from, &access));
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
     copy->was_mounted = access.mount && access.mount->writable;
-    if (filesystem == &filesystem_swap)
+    if (filesystem->holds_swap)
         return make_filesystem(copy, &access);
     origin_take_instant(&copy->origin);
     if (copy->was_mounted && copy->rescue)

@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
@@ -58,11 +57,13 @@ int handle_open(const struct tree *tree, struct handle handle, int flags)
     union kernel_handle kernel;
     uint64_t numbers[2] = {id_inode(tree, handle.id), id_subvolume(tree, handle.id)};
     uint32_t words[5] = {(uint32_t)handle.id};
-    size_t last = tree->is_btrfs ? 4 : tree->is_xfs ? 2 : 1;
+    size_t last = tree->kind->has_subvolumes ? 4 : tree->kind->has_wide_inodes ? 2 : 1;
     if (last > 1)
         memcpy(words, numbers, sizeof(numbers));
     words[last] = (uint32_t)handle.generation;
-    kernel.head.handle_type = tree->is_btrfs ? HANDLE_BTRFS : tree->is_xfs ? HANDLE_XFS : HANDLE_32;
+    kernel.head.handle_type = tree->kind->has_subvolumes    ? HANDLE_BTRFS
+                              : tree->kind->has_wide_inodes ? HANDLE_XFS
+                                                            : HANDLE_32;
     kernel.head.handle_bytes = (unsigned)(last + 1) * 4;
     memcpy(kernel.room + sizeof(kernel.head), words, sizeof(words));
     return open_by_handle_at(tree->fd, &kernel.head, flags | O_CLOEXEC | O_LARGEFILE);
@@ -96,7 +97,7 @@ bool errno_is_gone(void)
 
 uint64_t id_subvolume(const struct tree *tree, uint64_t id)
 {
-    return tree->is_btrfs ? id >> INODE_BITS : 0;
+    return tree->kind->has_subvolumes ? id >> INODE_BITS : 0;
 }
 
 uint64_t id_inode(const struct tree *tree, uint64_t id)
@@ -106,12 +107,12 @@ uint64_t id_inode(const struct tree *tree, uint64_t id)
 
 bool id_is_subvolume(const struct tree *tree, uint64_t id)
 {
-    return tree->is_btrfs && id_inode(tree, id) == SUBVOLUME_INODE;
+    return tree->kind->has_subvolumes && id_inode(tree, id) == SUBVOLUME_INODE;
 }
 
 bool id_is_stub(const struct tree *tree, uint64_t id)
 {
-    return tree->is_btrfs && id_inode(tree, id) == STUB_INODE;
+    return tree->kind->has_subvolumes && id_inode(tree, id) == STUB_INODE;
 }
 
 int tree_open(const char *path, const char *name, struct tree *out)
@@ -124,9 +125,7 @@ int tree_open(const char *path, const char *name, struct tree *out)
     if (out->fd < 0 || fstatfs(out->fd, &kind) < 0 ||
         (handle_at(out->fd, "", &out->top) < 0 && errno != ENOSYS))
         return fail_errno("cannot reach the files of %s", name);
-    out->is_ext = (uint32_t)kind.f_type == EXT4_SUPER_MAGIC;
-    out->is_btrfs = (uint32_t)kind.f_type == BTRFS_SUPER_MAGIC;
-    out->is_xfs = (uint32_t)kind.f_type == XFS_SUPER_MAGIC;
+    out->kind = filesystem_by_magic((uint32_t)kind.f_type);
     return 0;
 }
 
@@ -179,7 +178,7 @@ static int add_entry(const struct tree *tree, struct handle directory, int fd, c
         entry.is_directory = S_ISDIR(kind.st_mode);
     }
     /* A subvolume is listed under its own number, not its inode's. */
-    if (tree->is_btrfs && entry.is_directory && handle_at(fd, found->d_name, &entry.handle) < 0)
+    if (tree->kind->has_subvolumes && entry.is_directory && handle_at(fd, found->d_name, &entry.handle) < 0)
         return errno_is_gone() ? 0 : -1;
     entry.name = xstrdup(found->d_name);
     *LIST_APPEND(out) = entry;

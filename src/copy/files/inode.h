@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/text.h"
+#include "bootshift/fs/filesystem.h"
 
 #include <sys/stat.h>
 
@@ -15,7 +16,7 @@ struct handle {
 struct tree {
     int fd;
     const char *path, *name; /* where it is mounted, and its disk */
-    bool is_ext, is_btrfs, is_xfs;
+    const struct filesystem *kind;
     struct handle top;
 };
 

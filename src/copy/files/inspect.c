@@ -41,7 +41,7 @@ static int inspect(void *context, const struct visit *visit)
     if (!is_directory && !S_ISREG(found->st_mode))
         return 0;
     AUTO_CLOSE int fd = openat(visit->directory, visit->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (inspection->tree.is_btrfs && !inspection->out->is_compressed && !is_directory &&
+    if (inspection->tree.kind->compresses && !inspection->out->is_compressed && !is_directory &&
         found->st_size > 4096)
         inspection->out->is_compressed = starts_compressed(fd);
     return flags_check_portable(flags_of(fd), visit->path);

@@ -86,8 +86,8 @@ static int read_from_btrfs(int fd, const struct stat *found, struct layout *out)
 
 int layout_read(const struct tree *tree, int fd, const struct stat *found, struct layout *out)
 {
-    return tree->is_btrfs ? read_from_btrfs(fd, found, out)
-                          : read_by_fiemap(fd, (uint64_t)found->st_size, out);
+    return tree->kind->never_overwrites ? read_from_btrfs(fd, found, out)
+                                        : read_by_fiemap(fd, (uint64_t)found->st_size, out);
 }
 
 void layout_free(struct layout *layout)

@@ -97,7 +97,7 @@ static int fill_opened(struct sync *sync, struct node *node, struct handle sourc
         return flags_check_portable(fixed->flags, path);
     }
     if (S_ISREG(found->st_mode)) {
-        if (node->state & NODE_EMPTY && !sync->source.is_ext) {
+        if (node->state & NODE_EMPTY && sync->target.tree.kind->flags_need_empty_file) {
             struct stat unused;
             AUTO_CLOSE int copy = TRY(target_unlock(&sync->target, node_handle(node), false, &unused));
             if (attributes_set_flags(&sync->target.tree, copy, fixed) < 0)

@@ -207,7 +207,7 @@ int target_tidy(struct target *target)
 {
     AUTO(strings_free) struct strings paths = {0};
     strings_add(&paths, "");
-    if (target->tree.is_btrfs)
+    if (target->tree.kind->has_subvolumes)
         TRY(subvolumes_list(target->tree.fd, &paths));
     /* The default subvolume cannot be deleted, so the new one is set first. */
     TRY(target_lock(target));

@@ -36,7 +36,7 @@ static void rounds_close(struct rounds *rounds)
 /* Any part of a large file that lies there must be read again. */
 static void distrust(struct sync *sync, struct extents *addresses)
 {
-    for (size_t i = 0; !sync->source.is_btrfs && i < sync->manifest.large_files.count; i++)
+    for (size_t i = 0; !sync->source.kind->never_overwrites && i < sync->manifest.large_files.count; i++)
         pieces_drop_addresses(&((struct large_file *)lookup_at(&sync->manifest.large_files, i))->current,
                               addresses);
 }
@@ -205,7 +205,7 @@ static int start_tracking(struct rounds *rounds)
     const struct user *mount = rounds->access->mount;
     AUTO(extents_free) struct extents earlier = {0};
     /* btrfs has addresses of its own, which tell of a change by themselves. */
-    if (!sync->source.is_btrfs && tracker_available(mount)) {
+    if (!sync->source.kind->never_overwrites && tracker_available(mount)) {
         TRY(tracker_start(mount, &rounds->tracker));
         if (!TRY(copy_set_baseline(rounds->tracker, &rounds->freezer)))
             TRY(tracker_stop(&rounds->tracker));
@@ -243,7 +243,7 @@ static int converge(struct rounds *rounds)
         if (is_shrinking || (seconds > longest && rounds->bytes_read > SUDDEN_BYTES) ||
             !TRY(try_instant(rounds, seconds)))
             continue;
-        copy->consistency = sync->source.is_btrfs ? CONSISTENCY_SNAPSHOT : CONSISTENCY_FILES;
+        copy->consistency = sync->source.kind->has_subvolumes ? CONSISTENCY_SNAPSHOT : CONSISTENCY_FILES;
         copy->freeze_seconds = rounds->freezer.longest_seconds;
         copy->followed = sync->marks_reach_back;
         return tracker_stop(&rounds->tracker);

@@ -179,12 +179,12 @@ int tree_free_room(const struct tree *tree, struct free_room *out)
              free = (uint64_t)usage.f_bfree * usage.f_frsize;
     uint64_t files = usage.f_files - usage.f_ffree;
     uint64_t reserve =
-        min_u64(size / 50, 16 * MIB) + MIB + (tree->is_ext || tree->is_xfs ? files * 128 : size / 100);
-    *out =
-        (struct free_room){.used_bytes = size - free,
-                           .used_inodes = files,
-                           .bytes = free - min_u64(free, reserve),
-                           .inodes = tree->is_ext ? usage.f_ffree - min_u64(usage.f_ffree, 16) : UINT32_MAX};
+        min_u64(size / 50, 16 * MIB) + MIB + (tree->kind->counts_files ? files * 128 : size / 100);
+    *out = (struct free_room){
+        .used_bytes = size - free,
+        .used_inodes = files,
+        .bytes = free - min_u64(free, reserve),
+        .inodes = tree->kind->has_fixed_inodes ? usage.f_ffree - min_u64(usage.f_ffree, 16) : UINT32_MAX};
     return 0;
 }
 

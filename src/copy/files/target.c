@@ -55,7 +55,7 @@ int target_lift_read_only(struct target *target, uint64_t subvolume, struct hand
 
 static bool is_in_read_only_subvolume(const struct target *target, struct handle file)
 {
-    AUTO_CLOSE int fd = target->tree.is_btrfs ? handle_open(&target->tree, file, O_PATH) : -1;
+    AUTO_CLOSE int fd = target->tree.kind->has_subvolumes ? handle_open(&target->tree, file, O_PATH) : -1;
     AUTO_FREE char *path = fd < 0 ? NULL : xformat("/proc/self/fd/%d", fd);
     return path && access(path, W_OK) < 0 && errno == EROFS;
 }
@@ -70,7 +70,7 @@ int target_unlock(struct target *target, struct handle file, bool for_writing, s
     if ((fd = handle_open_as_fits(tree, file, found)) < 0)
         return target_failure(target, "open", file);
     bool is_plain = S_ISREG(found->st_mode) || S_ISDIR(found->st_mode);
-    if ((tree->is_btrfs && !is_plain) || is_in_read_only_subvolume(target, file))
+    if ((tree->kind->has_subvolumes && !is_plain) || is_in_read_only_subvolume(target, file))
         TRY(target_lift_read_only(target, id_subvolume(tree, file.id), &top));
     uint32_t locks = is_plain ? flags_of(fd) & LOCK_FLAGS : 0;
     if (locks) {

@@ -2,6 +2,7 @@
 
 #include "bootshift/bootfiles/formats.h"
 #include "bootshift/bootfiles/initramfs.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "migration/record/store.h"
 
@@ -102,7 +103,8 @@ bool undo_has(const struct pair *pair, enum side side, enum part parts)
 static bool was_lost_in_a_crash(const struct system_disk *disk, unsigned number)
 {
     const struct partition *partition = table_find(disk->table, number);
-    return partition && streq(partition->fs.type, "vfat") && !chain_loader_names_root(&disk->chain);
+    return partition && filesystem_kind(partition->fs.type)->holds_plain_files &&
+           !chain_loader_names_root(&disk->chain);
 }
 
 static int add_reversal(json_object *entry, const struct system_disk *disk, struct edits *edits)

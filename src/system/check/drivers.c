@@ -3,6 +3,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 #include <libkmod.h>
@@ -351,7 +352,7 @@ int chain_check_root_driver(const struct boot_chain *chain, const char *name, st
     const struct partition *root = table_find(chain->details->table, chain->root);
     if (!root || !chain->details->entries.count)
         return 0;
-    const char *module = starts_with(root->fs.type, "ext") ? "ext4" : root->fs.type;
+    const char *driver = filesystem_kind(root->fs.type)->driver, *module = driver ? driver : root->fs.type;
     FOR_EACH (entry, &chain->details->entries)
         if (!TRY(lacks_module(chain, entry, module)))
             return 0;

@@ -3,6 +3,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 static bool has_usr_elsewhere(const struct boot_chain *chain)
@@ -35,7 +36,8 @@ static bool has_named_init(const struct boot_chain *chain)
 static bool is_in_unknown_subvolume(const struct boot_chain *chain)
 {
     const struct partition *root = table_find(chain->details->table, chain->root);
-    return streq(root->fs.type, "btrfs") && !*chain->details->subvolume && !chain_fstab(chain);
+    return filesystem_kind(root->fs.type)->has_subvolumes && !*chain->details->subvolume &&
+           !chain_fstab(chain);
 }
 
 /* False where the root cannot be looked into. */

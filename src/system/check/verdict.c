@@ -2,6 +2,7 @@
  */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 #include <fnmatch.h>
@@ -52,7 +53,7 @@ static bool has_closed_partition(const struct boot_chain *chain)
 {
     FOR_EACH (partition, chain->details->table) {
         struct volume *volume;
-        if (!partition->extended && !streq(partition->fs.type, "swap") &&
+        if (!partition->extended && !filesystem_kind(partition->fs.type)->holds_swap &&
             volumes_get(chain->details->volumes, partition->number, &volume) == 0)
             return true;
     }

@@ -1,6 +1,7 @@
 #include "bootshift/system/growth.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/system.h"
 
 #define PROGRAM "/usr/local/lib/bootshift/grow"
@@ -21,13 +22,12 @@ static bool has_program(const struct boot_chain *chain, const char *name)
 static char *obstacle(const struct boot_chain *chain, const struct table *table,
                       const struct partition *grown)
 {
-    const char *type = grown->fs.type;
-    const char *resizer = streq(type, "btrfs") ? "btrfs" : streq(type, "xfs") ? "xfs_growfs" : "resize2fs";
+    const char *resizer = filesystem_kind(grown->fs.type)->grow_mounted[0];
     FOR_EACH (other, table)
         if (other->start > grown->start)
             return xformat("partition %u lies behind partition %u", other->number, grown->number);
-    if (streq(type, "f2fs"))
-        return xstrdup("F2FS cannot grow while it is mounted");
+    if (!resizer)
+        return xformat("%s cannot grow while it is mounted", grown->fs.type);
     if (!chain->has_system || !system_has(chain, "/lib/systemd/systemd"))
         return xstrdup("its system has no systemd");
     if (!has_program(chain, "sfdisk"))

@@ -1,5 +1,6 @@
 /* Hiding a disk from every loader by renaming the files that they look for, and undoing that. */
 #include "bootshift/base/error.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
@@ -100,7 +101,7 @@ static int find_starters(const struct boot_chain *chain, struct starter_list *fo
         if (partition->extended ||
             !TRY(volumes_get(chain->details->volumes, partition->number, &search.volume)))
             continue;
-        TRY(search_directory(&search, "", streq(partition->fs.type, "vfat")));
+        TRY(search_directory(&search, "", filesystem_kind(partition->fs.type)->firmware_reads));
         TRY(search_directory(&search, "/boot", false));
         if (partition->number == chain->root && *chain->details->subvolume)
             TRY(search_directory(&search, inner_boot, false));

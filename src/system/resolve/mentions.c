@@ -1,6 +1,7 @@
 /* Which of the disk's own partitions a mention means. */
 #include "bootshift/base/run.h"
 #include "bootshift/bootfiles/ids.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 bool mention_is_live(const struct chain_file *file, const struct mention *mention)
@@ -91,8 +92,9 @@ static bool may_be_called(const struct boot_chain *chain, const char *name)
         struct span type = fstab_entry_at(&fstab->text, mention->span.start).type;
         if (!own || own->number == chain->root || is_mounted_by_id(chain, fstab, own->number))
             return false;
-        bool both_ext = span_starts_with(&fstab->text, type, "ext") && starts_with(own->fs.type, "ext");
-        if (!both_ext && !span_is_any(&fstab->text, type, ARGV("auto", own->fs.type)))
+        AUTO_FREE char *named = span_copy(&fstab->text, type);
+        bool is_same_kind = filesystem_find(named) && filesystem_find(named) == filesystem_find(own->fs.type);
+        if (!is_same_kind && !span_is_any(&fstab->text, type, ARGV("auto", own->fs.type)))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Systems that start from a read-only image and keep their data apart, and systems with two slots. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
 #include "system/scan/candidates.h"
@@ -9,7 +10,7 @@
 
 static bool is_image_type(const struct partition *partition)
 {
-    return streq(partition->fs.type, "squashfs") || streq(partition->fs.type, "erofs");
+    return filesystem_kind(partition->fs.type)->is_sealed_image;
 }
 
 bool chain_root_is_an_image(const struct boot_chain *chain)

@@ -1,6 +1,7 @@
 #include "system/scan/candidates.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 #include <stdlib.h>
@@ -37,9 +38,9 @@ int candidates_find(struct volume *volume, const struct partition *partition, st
 {
     size_t known = out->count;
     AUTO(strings_free) struct strings names = {0};
-    if (!streq(partition->fs.type, "vfat"))
+    if (!filesystem_kind(partition->fs.type)->holds_plain_files)
         TRY(try_candidate(volume, partition->number, "", out));
-    if (streq(partition->fs.type, "btrfs") && out->count == known)
+    if (filesystem_kind(partition->fs.type)->has_subvolumes && out->count == known)
         TRY(volume_list(volume, "/", &names));
     for (size_t i = 0; i < names.count && i < SUBVOLUME_LIMIT; i++) {
         AUTO_FREE char *top = xformat("/%s", names.items[i]);
@@ -101,7 +102,9 @@ static int root_named_by(const struct boot_chain *chain, const struct candidates
     if (!number)
         number = (unsigned)TRY(number_before_the_move(chain, candidates, &reference));
     const struct partition *partition = table_find(chain->details->table, number);
-    return partition && !partition->extended && !streq(partition->fs.type, "vfat") ? (int)number : 0;
+    return partition && !partition->extended && !filesystem_kind(partition->fs.type)->holds_plain_files
+               ? (int)number
+               : 0;
 }
 
 /* Of one partition's files, a loader takes the first kind that it finds. Partition 0 stands for all. */
@@ -134,7 +137,7 @@ static unsigned first_partition_read(const struct boot_chain *chain)
     if (chain->details->autoboot)
         return chain->details->autoboot;
     FOR_EACH (partition, table)
-        if (has_firmware ? streq(partition->fs.type, "vfat") : partition->bootable)
+        if (has_firmware ? filesystem_kind(partition->fs.type)->firmware_reads : partition->bootable)
             return partition->number;
     return table->count ? table->items[0].number : 0;
 }

@@ -4,6 +4,7 @@
  */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
@@ -45,7 +46,7 @@ int chain_autoboot_partition(const struct boot_chain *chain)
     FOR_EACH (partition, chain->details->table) {
         struct volume *volume;
         AUTO(config_free) struct config config = {0};
-        if (!streq(partition->fs.type, "vfat") ||
+        if (!filesystem_kind(partition->fs.type)->firmware_reads ||
             !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
             continue;
         TRY(volume_read_config(volume, "/autoboot.txt", &config));

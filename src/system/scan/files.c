@@ -1,6 +1,7 @@
 /* Reading the files of a chain, and the list of those on the root filesystem. */
 #include "bootshift/base/error.h"
 #include "bootshift/bootfiles/uimage.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 #include <string.h>
@@ -66,7 +67,7 @@ int chain_add_file(struct boot_chain *chain, struct chain_file model, const char
         return 0;
     AUTO_FREE char *resolved = NULL;
     TRY(volume_resolve(volume, path, &resolved));
-    bool ignores_case = streq(table_find(details->table, model.partition)->fs.type, "vfat");
+    bool ignores_case = filesystem_kind(table_find(details->table, model.partition)->fs.type)->ignores_case;
     FOR_EACH (known, &details->files)
         if (known->partition == model.partition &&
             (ignores_case ? strcasecmp : strcmp)(known->path, resolved) == 0) {

@@ -1,6 +1,7 @@
 /* The kernel and the initramfs of a boot entry. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
 #include <ctype.h>
@@ -25,7 +26,7 @@ const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct b
 static bool initramfs_may_name_partitions(const struct boot_chain *chain)
 {
     FOR_EACH (partition, chain->details->table)
-        if (streq(partition->fs.type, "swap"))
+        if (filesystem_kind(partition->fs.type)->holds_swap)
             return true;
     return !chain_loader_names_root(chain) ||
            (system_has(chain, "/usr/share/flash-kernel") && !chain_find_file(chain, "/config.txt"));

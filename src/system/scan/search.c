@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/bootfiles/ids.h"
 #include "bootshift/bootfiles/uimage.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mtools.h"
 #include "system/details.h"
 
@@ -215,7 +216,8 @@ static int search_partition(const struct boot_chain *chain, const struct partiti
         TRY(walk_directory(&walk, "", 0));
     else if (has_loader || (partition->number == chain->root && !chain->boot))
         TRY(walk_directory(&walk, boot, 0));
-    for (size_t i = 0; i < COUNT_OF(further_files) && !streq(partition->fs.type, "vfat"); i++)
+    for (size_t i = 0; i < COUNT_OF(further_files) && !filesystem_kind(partition->fs.type)->holds_plain_files;
+         i++)
         TRY(search_matches(&walk, top, further_files[i]));
     return 0;
 }

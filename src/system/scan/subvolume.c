@@ -1,5 +1,6 @@
 /* Which subvolume of a btrfs root the kernel would mount: the loader's, or else the default one. */
 #include "bootshift/base/error.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/subvolumes.h"
 #include "system/details.h"
 
@@ -33,7 +34,7 @@ int chain_mounted_subvolume(const struct boot_chain *chain, const struct partiti
 {
     struct volume *volume;
     *top = NULL;
-    if (!streq(partition->fs.type, "btrfs") ||
+    if (!filesystem_kind(partition->fs.type)->has_subvolumes ||
         !TRY(volumes_get(chain->details->volumes, partition->number, &volume)))
         return 0;
     FOR_EACH (file, &chain->details->files)
