@@ -17,7 +17,7 @@ assert_allows() {
 
 mounted_card() {
     make_board rpi4
-    make_pi_card card.img "$@"
+    make_pi_card card.img
     mount_partition card.img 2 root
 }
 
@@ -44,6 +44,38 @@ test_where_the_kernel_does_not_tell_the_holder_decides() {
     assert_allows 5000
 }
 
+# The card needs 4 s to read what the writer has changed, and a freeze may last 2.
+test_what_outruns_the_card_is_copied_in_short_freezes() {
+    local card drive hot
+    make_board rpi4
+    make_pi_card card.img 400M
+    truncate -s 600M drive.img
+    sim_start card=card.img
+    card=$(sim_attach card)
+    drive=$(attach drive.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+    watchdog watchdog0 active 6
+    mount_at "${card}p2" root
+    defer level stop "$card"
+    start_writer root/var/lib/busy
+    head -c 20M /dev/zero >root/hot
+    fio --name=hot --filename=root/hot --size=20M --rw=write --bs=4M --direct=1 --time_based --runtime=300 --thread >/dev/null &
+    hot=$!
+    defer wait "$hot"
+    defer kill "$hot"
+    sim timing card 230 5 100 2000
+    start_bootshift --sysroot sysroot migrate -Jyv --no-bench --catch-up --from "$card" "$drive"
+    await_line 'holding its writers'
+    kill -KILL "$hot"
+    await_exit 0
+    assert_json '.consistency == "snapshot" and .freeze_ms > 500 and .freeze_ms < 3000'
+    stop_writer
+    mount_partition "$drive" 2 copy
+    assert_one_instant copy/var/lib/busy
+    cmp {root,copy}/hot
+}
+
 # Each round looks at every inode of an XFS, which takes longer than a freeze may.
 test_a_round_that_fits_no_freeze_counts_if_nothing_was_written() {
     make_board rpi4
@@ -52,7 +84,7 @@ test_a_round_that_fits_no_freeze_counts_if_nothing_was_written() {
     mkdir top/many
     (cd top/many && seq 150000 | xargs touch)
     watchdog watchdog0 active 1
-    expect 0 on_board clone -Jy "$CARD" drive.img
+    expect 0 on_board clone -Jy "${CARD:?}" drive.img
     assert_json '.consistency == "files" and .freeze_ms < 500'
     mount_partition drive.img 2 copy ro
     assert_equal "$(find copy/many -type f | wc -l)" 150000
