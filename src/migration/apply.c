@@ -10,15 +10,10 @@
 
 #include <time.h>
 
-static enum side side_of_step(const struct action_step *step)
-{
-    return step->action == ACTION_SAVE ? step->side : effect_side(step->effect);
-}
-
 static bool writes_to(const struct decision *decision, enum side side)
 {
     FOR_EACH (step, decision)
-        if (side_of_step(step) == side || side_of_step(step) == SIDE_NEITHER)
+        if (step_side(step) == side || step_side(step) == SIDE_NEITHER)
             return true;
     return false;
 }
@@ -53,7 +48,7 @@ static void note_instants(struct pair *pair, enum event event)
         running_boot_id(record->boot_id);
     if (running == SIDE_CARD && state_phase(after) == PHASE_DRIVE) {
         /* Starting in the drive's place makes the card's data no newer. */
-        if (event == EVENT_BOOT && !record->card_restarted) {
+        if (pair->decision.card_stands_in && !record->card_restarted) {
             record->card_restarted = time(NULL);
             pair->has_unsaved[SIDE_CARD] = true;
         }
@@ -93,13 +88,10 @@ static int take_step(struct pair *pair, const struct action_step *step)
     return system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side]);
 }
 
-static void note_failed(struct pair *pair, enum side side)
+static void note_failed(struct pair *pair, const struct action_step *step)
 {
     pair_note_failure(pair);
-    if (side == SIDE_NEITHER)
-        pair->world.firmware_failed = true;
-    else
-        pair->world.disks[side].is_failing = true;
+    world_fail(&pair->world, step);
 }
 
 /* Returns whether the world went as foreseen. */
@@ -108,7 +100,7 @@ static bool take_steps(struct pair *pair)
     FOR_EACH (step, &pair->decision) {
         bool was_stuck = pair->world.order_is_stuck;
         if (take_step(pair, step) < 0) {
-            note_failed(pair, side_of_step(step));
+            note_failed(pair, step);
             return false;
         }
         world_advance(&pair->world, &pair->decision, step);
@@ -125,7 +117,7 @@ void pair_save_details(struct pair *pair)
         if (pair->has_unsaved[side] && pair->disks[side].is_writable && seen->access == ACCESS_WRITABLE &&
             !seen->is_failing && seen->status == COPY_GOOD && seen->copy.id == pair->record.state.id &&
             store_record(pair, side) < 0)
-            note_failed(pair, side);
+            note_failed(pair, &(struct action_step){.action = ACTION_SAVE, .side = side});
     }
 }
 
@@ -151,17 +143,12 @@ int pair_fail(const struct pair *pair, const char *otherwise)
 
 int pair_require_done(const struct pair *pair)
 {
-    const struct decision *decision = &pair->decision;
-    bool needs_drive = state_phase(&decision->outcome) != PHASE_CARD;
-    if (decision->is_left_undone[SIDE_CARD])
-        return pair_fail(pair, "the card cannot be written");
-    if (needs_drive && decision->is_left_undone[SIDE_DRIVE])
-        return pair_fail(pair, "the drive cannot be written");
-    if (pair->world.firmware_failed)
-        return pair_fail(pair, "the firmware cannot be changed");
-    if (needs_drive && !decision->outcome.settled)
-        return pair_fail(pair, "the boot switch is incomplete");
-    return 0;
+    static const char *const causes[] = {[SHORTFALL_CARD] = "the card cannot be written",
+                                         [SHORTFALL_DRIVE] = "the drive cannot be written",
+                                         [SHORTFALL_FIRMWARE] = "the firmware cannot be changed",
+                                         [SHORTFALL_SWITCH] = "the boot switch is incomplete"};
+    enum shortfall shortfall = shortfall_of(&pair->world, &pair->decision);
+    return shortfall ? pair_fail(pair, causes[shortfall]) : 0;
 }
 
 void pair_describe(struct pair *pair, const struct decision *decision, struct strings *lines)

@@ -1,5 +1,6 @@
 /* The shutdown unit's work. Nobody is there to read a refusal, so it goes on record for the next boot to
  * tell. */
+#include "bootshift/migration/admit.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/catch_up.h"
 #include "bootshift/migration/observe.h"
@@ -12,22 +13,22 @@
 static bool seems_due(const struct settings *settings)
 {
     AUTO(record_free) struct record record = {0};
-    return running_record(settings, &record) > 0 && record.state.behind &&
-           running_side(&record) == state_destination(&record.state);
+    return running_record(settings, &record) > 0 && running_side(&record) &&
+           shutdown_target(&record.state, running_side(&record));
 }
 
 static int review(struct pair *pair)
 {
-    const char *news = pair->record.catch_up_news;
     if (state_phase(&pair->record.state) == PHASE_TRIAL && pair->world.running == SIDE_CARD) {
         recheck_plan(pair);
-        if (pair->world.is_hindered || starts_with(news, HINDRANCE_LEAD)) {
+        if (pair->world.is_hindered || pair->record.was_hindered) {
             for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
                 pair_make_writable(pair, side);
                 pair->has_unsaved[side] = true;
             }
             pair_observe(pair);
             COPY_STRING(pair->record.catch_up_news, pair->hindrance);
+            pair->record.was_hindered = pair->world.is_hindered;
         }
     }
     pair_run(pair, EVENT_REVIEW);
@@ -48,8 +49,8 @@ int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutd
     pair->world.will_power_off = kind == SHUTDOWN_POWEROFF;
     if (kind == SHUTDOWN_KEXEC)
         recheck_hinder_by_kexec(pair);
-    if (!pair->record.state.behind || catch_up_choose_target(pair, &catch_up->target) < 0 ||
-        pair->world.running == catch_up->target)
+    catch_up->target = shutdown_target(&pair->record.state, pair->world.running);
+    if (catch_up->target == SIDE_NEITHER)
         return review(pair);
     catch_up->is_last = true;
     catch_up->ends_writers &= pair->world.running != SIDE_NEITHER;

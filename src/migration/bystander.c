@@ -1,5 +1,6 @@
 #include "bootshift/migration/bystander.h"
 
+#include "bootshift/migration/admit.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/stranded.h"
@@ -19,7 +20,7 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
     if (found > 0)
         return (int)pair->world.anchor;
     struct error cause = *error_last();
-    bool is_damaged = found == ERROR_NO_PROGRAM || (found < 0 && strstr(cause.cause, RECORD_PATH));
+    bool is_damaged = found == ERROR_NO_PROGRAM || found == ERROR_BAD_RECORD;
     if (running_record(pair->settings, &running) > 0 && record_side_of(&running, table)) {
         TRY(pair_open_record(pair, &running));
         return (int)record_side_of(&running, table);
@@ -29,12 +30,9 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
                : SIDE_NEITHER;
 }
 
-/* In a move between two drives the kernel is on a third disk, which has a record of its own. */
 static bool is_needed(const struct pair *pair, enum side side)
 {
-    if (side == SIDE_CARD && pair->record.starter.id[0])
-        return pair->record.state.goal != GOAL_DRIVE && disk_is_needed(&pair->world, side);
-    return disk_is_needed(&pair->world, side);
+    return disk_is_needed(&pair->world, side, pair->record.starter.id[0]);
 }
 
 static int check_unneeded(struct pair *pair, enum side side, const struct medium *disk,
@@ -60,12 +58,10 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
                   disk->path, card->medium->path);
 }
 
-/* A drive that was rolled back is not guarded: its owner was told what stays on it. */
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
     const struct record *record = &pair->record;
-    if (record->state.goal != (side == SIDE_CARD ? GOAL_DRIVE : GOAL_GIVEN_UP) ||
-        !pair->disks[side].chain.has_system)
+    if (!erasure_needs_comparison(&record->state, side) || !pair->disks[side].chain.has_system)
         return 0;
     bool can_compare = pair->disks[other_side(side)].chain.has_system;
     if (can_compare)

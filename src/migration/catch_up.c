@@ -11,6 +11,7 @@
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/stranded.h"
 #include "migration/level_plan.h"
+#include "migration/objection.h"
 #include "migration/recheck.h"
 
 #define ATTEMPT_LIMIT 3
@@ -22,29 +23,8 @@ void catch_up_release(struct catch_up *catch_up)
 
 int catch_up_choose_target(const struct pair *pair, enum side *target)
 {
-    const struct state *state = &pair->record.state;
-    *target = state->goal == GOAL_ROLLED_BACK ? SIDE_CARD : SIDE_DRIVE;
-    if (state->behind || (state->goal == GOAL_TRIAL && !pair->record.is_adoption))
-        return 0;
-    if (state->goal == GOAL_TRIAL)
-        return with_remedy(refuse("'bootshift switch' starts the drive as it is, without a catch-up"),
-                           "To take the card's latest data along, run 'bootshift migrate'.");
-    if (state_destination(state) == SIDE_DRIVE)
-        return with_remedy(
-            refuse("the drive has taken over, so there is nothing to catch up"),
-            "To bring the card level with it and go back, run: sudo bootshift rollback --with-data");
-    return with_remedy(refuse("the board has gone back to the card, so there is nothing to catch up"),
-                       "To move again, run 'bootshift migrate'.");
-}
-
-int catch_up_require_whole_card(const struct state *state, unsigned allowed)
-{
-    if (!state->torn || state->goal != GOAL_ROLLED_BACK)
-        return 0;
-    return guard(allowed, GUARD_HALF_COPIED,
-                 with_remedy(refuse("the card is halfway through being brought level with the drive, so its "
-                                    "files are a mixture of old and new"),
-                             "Finish that with 'bootshift rollback --with-data', which needs both disks."));
+    *target = catch_up_target(&pair->record.state);
+    return require_admitted(pair, admit_catch_up(&pair->record.state, pair->record.is_adoption));
 }
 
 int catch_up_check(struct catch_up *catch_up)
@@ -60,12 +40,7 @@ int catch_up_check(struct catch_up *catch_up)
                                                        : "cannot be read");
         TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
     }
-    if (merge(&pair->world).is_superseded)
-        return refuse("the other disk has become part of another migration");
-    if (pair->world.running == catch_up->target)
-        return with_remedy(refuse("the system runs from the %s, which cannot be overwritten meanwhile",
-                                  side_name(catch_up->target)),
-                           "Start the board from the %s first.", side_name(other_side(catch_up->target)));
+    TRY(require_admitted(pair, admit_overwrite(&pair->world, catch_up->target)));
     /* On the way to the drive, such files are set aside. The card may have no room for that. */
     if (catch_up->target == SIDE_CARD)
         TRY(stranded_guard(pair, SIDE_CARD, "Taking the drive's data to the card would overwrite that."));
@@ -104,6 +79,7 @@ static void take_outcome(struct catch_up *catch_up, const struct level *level)
 static void set_news(struct pair *pair, const char *news)
 {
     COPY_STRING(pair->record.catch_up_news, news);
+    pair->record.was_hindered = false;
     pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
 }
 
@@ -278,9 +254,7 @@ int catch_up_record_failure(struct catch_up *catch_up, int status)
     pair->world.firmware_failed = false;
     pair_make_writable(pair, other_side(catch_up->target));
     pair_observe(pair);
-    /* A switch that is half made goes back to waiting, and so does a target that is still whole. */
-    bool stays_as_it_is = pair->record.state.behind && !catch_up->target_is_whole;
-    pair_run(pair, stays_as_it_is ? EVENT_REVIEW : EVENT_CAUGHT_UP_FOR_NOW);
+    pair_run(pair, event_after_failed_catch_up(&pair->record.state, catch_up->target_is_whole));
     set_news(pair, news);
     pair_save_details(pair);
     *error_last() = cause;

@@ -86,12 +86,8 @@ static void read_copy(struct pair *pair, enum side side, struct record *copy)
                                                                 : COPY_NONE;
     seen->copy = copy->state;
     seen->is_outdated = copy->is_first_format;
-    /* On a board without bootshift, the unit's script has ended the trial. */
-    if (side == SIDE_DRIVE && seen->status == COPY_GOOD && state_phase(&seen->copy) == PHASE_TRIAL &&
-        copy->kept_on == SIDE_DRIVE && system_disk_holds(disk, ROLE_PATH, ROLE_CURRENT)) {
-        seen->copy.goal = GOAL_DRIVE;
-        seen->copy.proven = seen->is_outdated = true;
-    }
+    if (side == SIDE_DRIVE && copy->kept_on == SIDE_DRIVE && system_disk_holds(disk, ROLE_PATH, ROLE_CURRENT))
+        world_take_confirmation(&pair->world);
 }
 
 static bool is_same_disk(const struct recorded_disk *a, const struct recorded_disk *b)
@@ -141,18 +137,10 @@ static void observe_records(struct pair *pair)
     struct record *copies = xalloc(SIDE_COUNT * sizeof(*copies));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         read_copy(pair, side, &copies[side]);
-    struct observed_disk *anchor = &world->disks[world->anchor];
-    if (anchor->status != COPY_GOOD || (pair->is_new && anchor->copy.id != pair->record.state.id)) {
-        anchor->copy = pair->record.state;
-        anchor->status = COPY_GOOD;
-        anchor->is_outdated = true;
-    }
+    world_anchor(world, &pair->record.state, pair->is_new);
     const struct record *other = &copies[other_side(world->anchor)];
     world->copies_are_of_one_pair = is_same_disk(&other->disks[SIDE_CARD], &pair->record.disks[SIDE_CARD]) &&
                                     is_same_disk(&other->disks[SIDE_DRIVE], &pair->record.disks[SIDE_DRIVE]);
-    /* Whatever the other disk has on record, the owner has just asked for this migration. */
-    if (pair->is_new && other->state.id != pair->record.state.id)
-        world->disks[other_side(world->anchor)].status = COPY_NONE;
     if (!pair->is_new)
         merge_details(pair, copies);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)

@@ -7,7 +7,8 @@
 static void hinder(struct pair *pair, const char *cause, const char *remedy)
 {
     pair->world.is_hindered = true;
-    snprintf(pair->hindrance, sizeof(pair->hindrance), HINDRANCE_LEAD " %s %s", cause, remedy);
+    snprintf(pair->hindrance, sizeof(pair->hindrance),
+             "The drive was not tried after the last shutdown. %s %s", cause, remedy);
 }
 
 bool firmware_has_staged_update(struct pair *pair)
@@ -26,7 +27,6 @@ void recheck_hinder_by_kexec(struct pair *pair)
 void recheck_plan(struct pair *pair)
 {
     const struct state *state = &pair->record.state;
-    const struct trial_kind *trial = trial_kind(state->way.trial);
     AUTO(notes_free) struct notes findings = {0};
     if (state->goal != GOAL_TRIAL || pair->world.is_hindered || pair->world.running == SIDE_DRIVE ||
         !pair_loader(pair)->chain.has_system || !pair->disks[SIDE_DRIVE].medium)
@@ -34,6 +34,7 @@ void recheck_plan(struct pair *pair)
     board_check_target(&pair->board, &pair->disks[SIDE_DRIVE].medium->drive,
                        state->way.root_only ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL,
                        system_disk_boot(pair_loader(pair)), &findings);
+    const struct loader_facts loader = loader_facts_of(&pair_loader(pair)->chain);
     const struct note *first = notes_first(&findings, NOTE_FAULT);
     if (first)
         hinder(pair, first->text,
@@ -43,8 +44,7 @@ void recheck_plan(struct pair *pair)
     else if (way_is_lost_with_power(&state->way) && firmware_has_staged_update(pair))
         hinder(pair, "A bootloader update was waiting, and its reset would have spent the trial boot.",
                "The move follows at the next reboot.");
-    else if (state->behind && trial->is_possible &&
-             !trial->is_possible(pair, trial->one_shot | ONE_SHOT_WOULD_SERVE))
+    else if (state->behind && !trial_suits_loader(state->way.trial, &loader))
         hinder(pair,
                "The card's boot files have changed, and no longer allow the trial boot that was planned.",
                "Run 'sudo bootshift migrate' again, for a new plan.");

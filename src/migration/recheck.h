@@ -3,8 +3,6 @@
 
 #include "bootshift/migration/pair.h"
 
-#define HINDRANCE_LEAD "The drive was not tried after the last shutdown."
-
 /*
  * With both disks loaded. Where the next boot could not be a fair trial of the drive, it marks the world as
  * hindered, so that the switch waits, and leaves the reason in pair->hindrance.

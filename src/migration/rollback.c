@@ -11,6 +11,7 @@
 #include "bootshift/migration/start.h"
 #include "migration/effects/modules.h"
 #include "migration/level_plan.h"
+#include "migration/objection.h"
 
 #include <stdlib.h>
 
@@ -76,20 +77,9 @@ static int check_card_starts(struct pair *pair, bool with_data)
             "Mend it with fsck, or keep to the drive.");
     if (with_data)
         return 0;
-    TRY(catch_up_require_whole_card(state, pair->settings->allowed));
+    TRY(require_admitted(pair, admit_rollback(state)));
     TRY(chain_require_init(&card->chain, card->medium->path, pair->settings->allowed));
-    /* Otherwise the card starts its own root already, and a refusal would protect nothing. */
-    return state_phase(state) == PHASE_CARD ? 0 : modules_require(pair);
-}
-
-/* What only the card holds is guarded by the catch-up itself. */
-static int check_drive_was_used(const struct pair *pair)
-{
-    if (pair->record.state.proven)
-        return 0;
-    return guard(pair->settings->allowed, GUARD_NEWER_TARGET,
-                 with_remedy(refuse("the card was in use last, and may hold newer data than the drive"),
-                             "--with-data would overwrite that. To keep it, roll back without --with-data."));
+    return modules_require(pair);
 }
 
 static int check_catch_up_possible(struct pair *pair)
@@ -113,11 +103,9 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
                  "This machine is not taken for the card's board, so its firmware is left alone.");
     if (!rollback->with_data)
         return 0;
-    if (pair->record.state.goal == GOAL_RETIRED)
-        return refuse("this migration was replaced by another, so the card is no longer this drive's");
+    TRY(require_admitted(pair, admit_rollback_with_data(&pair->record.state)));
     rollback->catch_up = (struct catch_up){
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
-    TRY(check_drive_was_used(pair));
     TRY(catch_up_check(&rollback->catch_up));
     TRY(check_catch_up_possible(pair));
     uint64_t bytes;

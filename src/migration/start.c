@@ -20,45 +20,31 @@
 
 #define RECORD_ROOM (256 * KIB)
 
-/* A one-shot boot is a trial only while the lasting order still leads to the card. */
-static unsigned usable_one_shots(struct pair *pair, enum preference preference)
+static struct strategy_facts gather_facts(struct pair *pair, const struct succession *succession,
+                                          enum boot_mode mode)
 {
     const struct record *record = &pair->record;
-    if (pair->world.running != SIDE_CARD || preference == PREFERS_DRIVE ||
-        (record->card_is_a_drive && !(record->starter.id[0] && record->state.way.root_only)) ||
-        (!record->state.way.root_only && firmware_change_is_empty(pair->firmware)))
-        return 0;
-    unsigned offered = firmware_one_shots(&pair->board);
-    return offered && firmware_has_staged_update(pair) ? 0 : offered | ONE_SHOT_WOULD_SERVE;
-}
-
-static void choose_way(struct pair *pair, enum preference preference)
-{
-    struct record *record = &pair->record;
-    struct way *way = &record->state.way;
-    const struct boot_chain *loader = &pair_loader(pair)->chain;
-    if (!system_has_systemd(&pair->disks[SIDE_CARD].chain))
-        pair->no_trial_because = "the system has no systemd to report a good boot";
-    else if ((way->trial = trial_choose(pair, usable_one_shots(pair, preference))) == TRIAL_NONE)
-        pair->no_trial_because =
-            "there is neither a one-shot boot to use nor an initramfs that bootshift can add to";
-    /* Between two drives the firmware's choice is not known, whatever it thinks of cards. */
-    if (record->card_is_a_drive && !record->starter.id[0])
-        preference = PREFERS_UNKNOWN;
-    bool card_may_win = preference == PREFERS_CARD || preference == PREFERS_UNKNOWN;
-    bool order_is_left = preference == PREFERS_BY_ORDER && firmware_change_is_empty(pair->firmware) &&
-                         firmware_change_by_hand(pair->firmware)->count;
-    way->drive_may_win = preference == PREFERS_DRIVE || preference == PREFERS_UNKNOWN;
-    way->sets_order = !firmware_change_is_empty(pair->firmware) || record->firmware_undo;
-    /* In full mode the card must still boot alone, so it may name the drive only with the fallback. */
-    way->card_starts_drive = way->root_only || record->starter.id[0] ||
-                             (card_may_win && way->trial != TRIAL_NONE && !way_is_one_shot(way) &&
-                              chain_loader_names_root(loader));
-    way->needs_manual_step = !way->card_starts_drive && (card_may_win || order_is_left);
-    /* With u-boot-menu the drive's own kernel is kept current, so it does no harm if that one starts. */
-    bool may_start_frozen_kernel =
-        preference == PREFERS_UNKNOWN && !pair->board.is_generic && !chain_would_keep_own_boot(loader);
-    way->hides_drive = way->root_only && (preference == PREFERS_DRIVE || may_start_frozen_kernel);
+    struct strategy_facts facts = {
+        .preference = firmware_preference(&pair->board, &pair->disks[SIDE_DRIVE].medium->drive),
+        .root_only = mode == BOOT_MODE_ROOT_ONLY,
+        .runs_from_card = pair->world.running == SIDE_CARD,
+        .has_systemd = system_has_systemd(&pair->disks[SIDE_CARD].chain),
+        .card_is_a_drive = record->card_is_a_drive,
+        .has_boot_disk = record->starter.id[0],
+        .board_is_generic = pair->board.is_generic,
+        .changes_order = !firmware_change_is_empty(pair->firmware),
+        .order_reveals_drive = firmware_change_reveals_drive(pair->firmware),
+        .order_needs_owner = firmware_change_by_hand(pair->firmware)->count,
+        .inherits_order = record->firmware_undo,
+        .retires_order =
+            succession->retires && succession->earlier.firmware_undo && pair->board.is_this_machine,
+        .loader = loader_facts_of(&pair_loader(pair)->chain)};
+    unsigned offered =
+        facts.has_systemd && one_shot_would_serve(&facts) ? firmware_one_shots(&pair->board) : 0;
+    facts.offers_tryboot = offered & ONE_SHOT_TRYBOOT;
+    facts.offers_one_shot_order = offered & ONE_SHOT_ORDER;
+    facts.has_staged_update = offered && firmware_has_staged_update(pair);
+    return facts;
 }
 
 /* Working the card's edits out now brings their refusals before the first write. */
@@ -125,7 +111,7 @@ static int open_starter(struct pair *pair, const struct recorded_disk *starter)
     return check_card_takes_writes(pair, &pair->starter);
 }
 
-static int make_record(struct pair *pair, const struct succession *succession, enum boot_mode mode)
+static int make_record(struct pair *pair, const struct succession *succession)
 {
     struct record *record = &pair->record;
     enum bus bus = pair->disks[SIDE_CARD].medium->drive.bus;
@@ -136,7 +122,6 @@ static int make_record(struct pair *pair, const struct succession *succession, e
     AUTO(record_free) struct record on_card = {0};
     record->state.replaces =
         system_disk_read_record(&pair->disks[SIDE_CARD], &on_card) > 0 ? on_card.state.id : 0;
-    record->state.way.root_only = mode == BOOT_MODE_ROOT_ONLY;
     record->may_update_firmware = pair->settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE);
     record->card_is_a_drive = succession->side == SIDE_DRIVE ||
                               (succession->side && succession->earlier.card_is_a_drive) ||
@@ -162,18 +147,18 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
             "Use 'bootshift clone --keep-ids', and put the copy in its place.");
     TRY(units_check_places(&card->chain));
     TRY(check_card_takes_writes(pair, card));
-    TRY(make_record(pair, succession, mode));
+    TRY(make_record(pair, succession));
     pair->board.boot_bus = card->medium->drive.bus;
     TRY(firmware_prepare(&pair->board, drive, pair->record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
                          system_disk_boot(card), &pair->firmware));
-    choose_way(pair, firmware_preference(&pair->board, drive));
-    /* The order that leads to the drive now may be the earlier migration's, and goes with that. */
-    pair->record.state.way.sets_order |= succession->retires && succession->earlier.firmware_undo &&
-                                         mode == BOOT_MODE_FULL && !pair->record.starter.id[0] &&
-                                         pair->board.is_this_machine &&
-                                         !firmware_change_by_hand(pair->firmware)->count;
-    pair->record.state.behind = catches_up;
-    pair->record.state.way.catches_up = catches_up && pair->world.running == SIDE_CARD;
+    const struct strategy_facts facts = gather_facts(pair, succession, mode);
+    const struct way way = choose_way(&facts);
+    state_begin(&pair->record.state, &way, catches_up, pair->world.running);
+    if (way.trial == TRIAL_NONE)
+        pair->no_trial_because =
+            facts.has_systemd
+                ? "there is neither a one-shot boot to use nor an initramfs that bootshift can add to"
+                : "the system has no systemd to report a good boot";
     return foresee_card_edits(pair);
 }
 

@@ -1,6 +1,7 @@
 #include "bootshift/migration/stranded.h"
 
 #include "bootshift/base/progress.h"
+#include "bootshift/migration/admit.h"
 #include "migration/level_plan.h"
 
 #include <stdlib.h>
@@ -48,16 +49,12 @@ int stranded_guard(struct pair *pair, enum side side, const char *loss)
                              pair->disks[side].medium->path));
 }
 
-/* Comparing walks the whole of the other disk, so it is done only with a reason. */
 static bool may_have_been_used(const struct record *record, enum side running)
 {
-    const struct state *state = &record->state;
-    if (running == SIDE_CARD)
-        return state->goal == GOAL_GIVEN_UP;
     /* Once after a catch-up, so that a write which escaped it is at least named. */
     bool is_unchecked = record->last_catch_up.target == SIDE_DRIVE && record->stranded.side != SIDE_CARD;
-    return state->goal == GOAL_DRIVE && (is_unchecked || record->card_restarted || state->reason ||
-                                         state->diverged || record->stranded.count);
+    return boot_needs_comparison(&record->state, running,
+                                 is_unchecked || record->card_restarted || record->stranded.count);
 }
 
 int stranded_refresh(struct pair *pair)

@@ -6,8 +6,8 @@
 #include "bootshift/migration/start.h"
 #include "bootshift/system/fallback.h"
 #include "migration/effects/modules.h"
+#include "migration/objection.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 void succession_free(struct succession *succession)
@@ -22,9 +22,7 @@ static int plan_retirement(struct pair *pair, struct succession *out)
     struct decision decision = decide(&pair->world, EVENT_RETIRE);
     out->starter = record->starter;
     out->retires = decision.count > 0;
-    if (record->state.torn && record->state.goal == GOAL_ROLLED_BACK)
-        return with_remedy(refuse("the card is halfway through being brought level with its drive"),
-                           "Finish that with 'bootshift rollback --with-data'.");
+    TRY(require_admitted(pair, admit_migrate(&record->state)));
     if (state_phase(&record->state) == PHASE_CARD)
         return 0;
     strings_format(&out->plan, "The card's earlier switch, to %s, is undone first.",
@@ -41,7 +39,7 @@ int succession_find(const struct settings *settings, const char *source, struct 
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int found = pair_open(pair, source);
     /* Any other trouble with the source is for the copy to tell, which knows more about it. */
-    if (found < 0 && strstr(error_last()->cause, RECORD_PATH))
+    if (found == ERROR_BAD_RECORD)
         return with_remedy(ERROR_REFUSED,
                            "If the card starts a drive, run 'bootshift rollback' from that drive. "
                            "Otherwise remove the file.");
@@ -102,10 +100,8 @@ int start_hand_over(struct pair *pair)
 {
     struct record *record = &pair->record;
     struct state *state = &record->state;
-    enum side winner = state_destination(state);
-    if (!record->starter.id[0] || state->goal == GOAL_TRIAL || state->goal == GOAL_RETIRED || state->behind ||
-        !state->settled || merge(&pair->world).is_superseded || !pair->starter.chain.has_system ||
-        !pair->disks[winner].chain.has_system)
+    enum side winner = hand_over_winner(&pair->world);
+    if (!pair->starter.chain.has_system || winner == SIDE_NEITHER)
         return 0;
     /* Or the firmware could choose the old drive once the card is out. */
     if (winner == SIDE_DRIVE && !state->way.root_only)
@@ -129,11 +125,7 @@ int start_hand_over(struct pair *pair)
                                                ? "The move to another drive failed, so this one stays in use."
                                                : "");
     /* The same ID again after a crash, so that this can be repeated. */
-    *state = (struct state){.id = XXH64(&state->id, sizeof(state->id), 0) | 1,
-                            .replaces = state->id,
-                            .way = state->way,
-                            .goal = GOAL_DRIVE,
-                            .proven = true};
+    *state = state_handed_over(state, XXH64(&state->id, sizeof(state->id), 0) | 1);
     pair->is_new = true;
     pair->world = (struct world){.anchor = SIDE_CARD,
                                  .running = pair->world.running == winner ? SIDE_DRIVE : SIDE_NEITHER};

@@ -12,6 +12,7 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/system/fallback.h"
+#include "migration/objection.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -78,10 +79,7 @@ static int check_drive_starts(const struct boot_switch *self)
             "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
     TRY(check_is_this_system(self));
     if (self->is_same_pair)
-        TRY(catch_up_require_whole_card(earlier, pair->settings->allowed));
-    if (self->is_same_pair && earlier->torn && earlier->goal != GOAL_ROLLED_BACK && !is_running(drive))
-        return with_remedy(refuse("a catch-up between these two disks was cut short"),
-                           "Finish it with 'bootshift catch-up'.");
+        TRY(require_admitted(pair, admit_switch(earlier, pair->world.running)));
     TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));
     TRY(chain_check(
         &(struct attached_disk){
@@ -195,11 +193,10 @@ static int is_in_effect(const struct boot_switch *self)
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(self->pair->settings, &unused);
-    const struct state *state = &self->succession.earlier.state;
-    if (!self->is_same_pair || state->behind || !state->settled || state_destination(state) != SIDE_DRIVE)
+    if (!self->is_same_pair)
         return 0;
     TRY(pair_open_record(pair, &self->succession.earlier));
-    return route_of(&pair->world).side == SIDE_DRIVE && !decide(&pair->world, EVENT_REVIEW).count;
+    return switch_is_in_effect(&pair->world);
 }
 
 int switch_prepare(struct boot_switch *self)
@@ -237,12 +234,8 @@ int switch_prepare(struct boot_switch *self)
         inherit(self);
     pair->record.is_adoption = true;
     TRY(start_arrange(pair, &self->succession, mode, false));
-    /* A drive that has the newer data is not put on a trial that could send the board back for good. */
-    if (pair->world.running == SIDE_DRIVE ||
-        (self->is_same_pair && self->succession.earlier.state.goal == GOAL_DRIVE)) {
-        pair->record.state.goal = GOAL_DRIVE;
-        pair->record.state.proven = true;
-    }
+    state_adopt(&pair->record.state, self->is_same_pair ? &self->succession.earlier.state : NULL,
+                pair->world.running);
     TRY(read_instants(self));
     pair->world.anchor = SIDE_CARD;
     pair_observe(pair);

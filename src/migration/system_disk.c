@@ -210,9 +210,11 @@ bool system_disk_holds(const struct system_disk *disk, const char *path, const c
 int system_disk_read_record(const struct system_disk *disk, struct record *out)
 {
     AUTO(text_free) struct text text = {0};
-    if (!disk->chain.has_system || !TRY(system_read(&disk->chain, RECORD_PATH, RECORD_SIZE_LIMIT, &text)))
-        return 0;
-    TRY(with_context(record_parse(&text, out), "%s on %s", RECORD_PATH, disk->medium->path));
+    int found = disk->chain.has_system ? system_read(&disk->chain, RECORD_PATH, RECORD_SIZE_LIMIT, &text) : 0;
+    if (found == 0 || found == ERROR_NO_PROGRAM)
+        return found;
+    if (found < 0 || with_context(record_parse(&text, out), "%s on %s", RECORD_PATH, disk->medium->path) < 0)
+        return ERROR_BAD_RECORD;
     return 1;
 }
 

@@ -1,6 +1,7 @@
 #include "support_search.h"
 
 #include "bootshift/base/memory.h"
+#include "bootshift/migration/admit.h"
 #include "support_states.h"
 
 #include <string.h>
@@ -356,7 +357,7 @@ static void update_other(struct search *search, struct model model)
 {
     enum side target = other_side(model.running);
     struct world world = observe(search, &model, BOTH);
-    if (!model.drive_exists || model.records[SIDE_CARD].is_foreign || disk_is_needed(&world, target) ||
+    if (!model.drive_exists || model.records[SIDE_CARD].is_foreign || disk_is_needed(&world, target, false) ||
         model.is_mixture[model.running])
         return;
     model_copy(search->board, &model, target, false);
@@ -373,7 +374,7 @@ static void update_other(struct search *search, struct model model)
 static void wipe_drive(struct search *search, struct model model)
 {
     struct world world = observe(search, &model, BOTH);
-    if (model.running != SIDE_CARD || disk_is_needed(&world, SIDE_DRIVE))
+    if (model.running != SIDE_CARD || disk_is_needed(&world, SIDE_DRIVE, false))
         return;
     require(search, !model.has[EFFECT_REDIRECT], "a drive that the card names is not wiped");
     erase_drive(&model);

@@ -12,6 +12,7 @@ enum error_kind {
     ERROR_REFUSED = -3,    /* the input or a disk is not fit for the job */
     ERROR_FAULT = -4,      /* a check found something wrong */
     ERROR_NO_PROGRAM = -5, /* this machine lacks a package, which says nothing about the disk */
+    ERROR_BAD_RECORD = -6, /* a migration's record is there, and cannot be read */
 };
 
 struct error {

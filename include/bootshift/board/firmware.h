@@ -7,6 +7,7 @@
 
 #include "bootshift/base/json.h"
 #include "bootshift/board/board.h"
+#include "bootshift/board/preference.h"
 
 enum one_shot {
     ONE_SHOT_TRYBOOT = 1, /* the next boot alone reads tryboot.txt, from the usual medium */
@@ -73,12 +74,5 @@ unsigned firmware_one_shots(const struct board *board);
 /* Holds for the next plain reboot, and is lost with the power. Confirmed by asking the firmware. */
 int firmware_arm(const struct board *board, enum one_shot kind, const struct drive *target);
 int firmware_disarm(const struct board *board, enum one_shot kind);
-
-enum preference {
-    PREFERS_BY_ORDER, /* the order decides, and firmware_apply() sets it */
-    PREFERS_CARD,     /* a bootable card wins: its boot files must name the drive, or it must come out */
-    PREFERS_DRIVE,    /* a bootable drive wins whatever is set: rollback must hide its boot files */
-    PREFERS_UNKNOWN,  /* be ready for either of the last two */
-};
 
 enum preference firmware_preference(const struct board *board, const struct drive *target);

@@ -40,5 +40,3 @@ int catch_up_record_failure(struct catch_up *catch_up, int status);
  */
 int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutdown_kind kind);
 void catch_up_release(struct catch_up *catch_up);
-/* Refuses to call off a catch-up that has overwritten part of the card. */
-int catch_up_require_whole_card(const struct state *state, unsigned allowed);

@@ -60,6 +60,7 @@ struct record {
     char armed_boot[BOOT_ID_SIZE];       /* and of the one that armed a one-shot boot */
     bool order_is_set;                   /* the firmware has taken it; later changes are the owner's */
     char catch_up_news[600];             /* what the last catch-up has to tell, as sentences */
+    bool was_hindered;                   /* that news is why the last shutdown put the trial off */
     json_object *card_undo, *trial_undo; /* arrays, for the card and for the drive */
     json_object *firmware_undo;          /* may be NULL */
 };

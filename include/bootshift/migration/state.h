@@ -87,6 +87,13 @@ struct state {
     bool expects_drive; /* so a boot of the card means that the trial failed */
 };
 
+/* Completes the state of a new migration, which has only its IDs so far. */
+void state_begin(struct state *state, const struct way *way, bool catches_up, enum side running);
+/* For `switch`, after state_begin(). `earlier` is that of the same two disks, or NULL. */
+void state_adopt(struct state *state, const struct state *earlier, enum side running);
+/* The migration between the boot disk and the winner of a move between two drives. */
+struct state state_handed_over(const struct state *ended, uint64_t id);
+
 bool state_equal(const struct state *a, const struct state *b);
 /* What that disk's copy holds. */
 struct state state_for(const struct state *state, enum side side);
@@ -173,6 +180,11 @@ struct world {
     bool firmware_failed;
 };
 
+/* On a board without bootshift, the unit's script has ended the trial. */
+void world_take_confirmation(struct world *world);
+/* Gives the anchor a good copy: `known`, where it has none or where that is a new migration's. */
+void world_anchor(struct world *world, const struct state *known, bool is_new);
+
 struct merged {
     struct state state;
     bool is_ours[SIDE_COUNT]; /* that disk may be written without being asked */
@@ -215,12 +227,28 @@ struct decision {
     size_t count;
     bool is_left_undone[SIDE_COUNT]; /* something there, or in the firmware, was wanted and is out of reach */
     enum side next;                  /* which disk starts after these steps; SIDE_NEITHER if either may */
+    bool card_stands_in;             /* it has just started in the drive's place */
     bool should_reboot;              /* a stale drive has started, and has just been made to give way */
 };
 
 struct decision decide(const struct world *world, enum event event);
 /* The world after that step has succeeded. */
 void world_advance(struct world *world, const struct decision *decision, const struct action_step *step);
+/* And after it has failed: its disk, or the firmware, is out of reach for the rest of the run. */
+void world_fail(struct world *world, const struct action_step *step);
+/* SIDE_NEITHER for the firmware. */
+enum side step_side(const struct action_step *step);
+
+enum shortfall {
+    SHORTFALL_NONE,
+    SHORTFALL_CARD,
+    SHORTFALL_DRIVE, /* counts only if the board is to start that */
+    SHORTFALL_FIRMWARE,
+    SHORTFALL_SWITCH,
+};
+
+/* What kept a run from its goal. */
+enum shortfall shortfall_of(const struct world *world, const struct decision *decision);
 
 enum route_reason {
     ROUTE_ONLY_DISK,
@@ -239,5 +267,3 @@ struct route {
 
 /* Which disk the next reboot would start. */
 struct route route_of(const struct world *world);
-/* Whether the board would stop starting, or start old data, without that disk. */
-bool disk_is_needed(const struct world *world, enum side side);

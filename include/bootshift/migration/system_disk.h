@@ -52,7 +52,7 @@ int system_disk_change(const struct system_disk *disk, enum edit_kind kind, cons
                        const char *content);
 /* Whether the file holds exactly that. */
 bool system_disk_holds(const struct system_disk *disk, const char *path, const char *content);
-/* Returns 1, or 0 if the disk has no record. */
+/* Returns 1, 0 if the disk has no record, or ERROR_BAD_RECORD. */
 int system_disk_read_record(const struct system_disk *disk, struct record *out);
 /* Removes a file or a directory of its system, with all that is in it, and follows no link. */
 int system_disk_remove_tree(const struct system_disk *disk, const char *path);

@@ -3,6 +3,7 @@
 
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
+#include "bootshift/migration/admit.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/effects/kind.h"
@@ -58,7 +59,7 @@ int modules_require(struct pair *pair)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
     const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
-    if (!pair->record.state.way.card_starts_drive || !chain_of(pair, SIDE_CARD) ||
+    if (!return_needs_modules(&pair->record.state) || !chain_of(pair, SIDE_CARD) ||
         !pair_loader(pair)->chain.has_system)
         return 0;
     TRY(find_shortage(pair, SIDE_CARD, &shortage));

@@ -56,6 +56,7 @@ static const struct {
     {"is_adoption", offsetof(struct record, is_adoption)},
     {"may_update_firmware", offsetof(struct record, may_update_firmware)},
     {"falls_back_to_ssh", offsetof(struct record, falls_back_to_ssh)},
+    {"was_hindered", offsetof(struct record, was_hindered)},
     {"order_is_set", offsetof(struct record, order_is_set)},
 };
 

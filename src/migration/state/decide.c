@@ -304,6 +304,8 @@ static void conclude(struct planner *planner)
     else if (drive_is_seen && world->running != SIDE_DRIVE)
         outcome->expects_drive =
             !way->needs_manual_step && (!way_is_one_shot(way) || route_of(world).why == ROUTE_ONE_SHOT);
+    decision->card_stands_in =
+        planner->event == EVENT_BOOT && world->running == SIDE_CARD && state_phase(outcome) == PHASE_DRIVE;
     decision->should_reboot = planner->event == EVENT_BOOT && world->running == SIDE_DRIVE &&
                               !outcome->proven && decision->next == SIDE_CARD && moves_route(decision);
 }
@@ -327,31 +329,4 @@ struct decision decide(const struct world *world, enum event event)
     conclude(&planner);
     add_saves(&planner, true);
     return decision;
-}
-
-void world_advance(struct world *world, const struct decision *decision, const struct action_step *step)
-{
-    enum presence *effects = world->effects;
-    bool applies = step->action == ACTION_APPLY;
-    if (step->action == ACTION_SAVE) {
-        struct observed_disk *disk = &world->disks[step->side];
-        disk->copy = state_for(step->is_last_save ? &decision->outcome : &decision->intention, step->side);
-        disk->status = COPY_GOOD;
-        disk->is_outdated = false;
-        return;
-    }
-    effects[step->effect] = applies ? PRESENCE_PRESENT : PRESENCE_ABSENT;
-    if (step->effect == EFFECT_PARKED || step->effect == EFFECT_HIDDEN)
-        effects[EFFECT_PARKED] = effects[EFFECT_HIDDEN] = effects[step->effect];
-    /* The boot files of a hidden drive cannot be looked into. */
-    if (step->effect == EFFECT_PARKED && !applies)
-        effects[EFFECT_DRIVE_TRIAL_FILES] = effects[EFFECT_CARD_KERNEL] = PRESENCE_PARTIAL;
-    if (step->effect == EFFECT_CARD_KERNEL) {
-        effects[EFFECT_DRIVE_MODULES] = PRESENCE_PRESENT;
-        effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] = PRESENCE_PARTIAL;
-    }
-    if (step->effect == EFFECT_ORDER && applies)
-        world->precedence = DRIVE_FIRST;
-    if (step->effect == EFFECT_ORDER && !applies && !world->order_is_stuck)
-        world->precedence = decision->intention.way.drive_may_win ? EITHER_FIRST : CARD_FIRST;
 }

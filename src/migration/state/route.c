@@ -36,15 +36,3 @@ struct route route_of(const struct world *world)
         return by_drive;
     return by_card.side == by_drive.side ? by_card : (struct route){SIDE_NEITHER, ROUTE_UNKNOWN};
 }
-
-bool disk_is_needed(const struct world *world, enum side side)
-{
-    struct merged merged = merge(world);
-    bool is_in_force = state_phase(&merged.state) != PHASE_CARD;
-    if (side == SIDE_CARD)
-        return is_in_force && merged.state.way.root_only;
-    /* Where the card is elsewhere, only root-only mode shows that a board is waiting for this drive. */
-    if (world->disks[SIDE_CARD].access == ACCESS_ABSENT)
-        return is_in_force && merged.state.way.root_only;
-    return is_in_force || has(world, EFFECT_REDIRECT);
-}

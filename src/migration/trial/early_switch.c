@@ -2,12 +2,6 @@
 #include "bootshift/system/fallback.h"
 #include "migration/trial/trial.h"
 
-static bool is_possible(struct pair *pair, unsigned one_shots)
-{
-    return one_shots & ONE_SHOT_WOULD_SERVE && !pair->record.starter.id[0] &&
-           chain_can_switch_early(&pair->disks[SIDE_CARD].chain);
-}
-
 static int arming_edits(struct pair *pair, struct edits *edits)
 {
     AUTO_FREE struct table *roots = xalloc(2 * sizeof(*roots));
@@ -21,6 +15,5 @@ const struct trial_kind trial_early_switch = {
     .promise =
         "The next boot is a trial: the card starts, and hands over to the new root. If that does not come "
         "up, the board returns to the card by itself.",
-    .is_possible = is_possible,
     .arming_edits = arming_edits,
 };

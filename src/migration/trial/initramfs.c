@@ -14,12 +14,6 @@ void fallback_edits(const struct pair *pair, const struct boot_chain *chain, boo
         chain_add_fallback(chain, &fallback, edits);
 }
 
-static bool is_possible(struct pair *pair, unsigned one_shots)
-{
-    (void)one_shots;
-    return chain_can_fall_back(&pair_loader(pair)->chain);
-}
-
 static int drive_edits(struct pair *pair, struct edits *edits)
 {
     fallback_edits(pair, &pair->disks[SIDE_DRIVE].chain, false, edits);
@@ -29,6 +23,5 @@ static int drive_edits(struct pair *pair, struct edits *edits)
 const struct trial_kind trial_initramfs = {
     .promise = "The first boot is a trial: if the new root does not come up, the initramfs returns to the "
                "card by itself.",
-    .is_possible = is_possible,
     .drive_edits = drive_edits,
 };

@@ -1,5 +1,8 @@
 #include "migration/trial/kinds.h"
 
+#include "bootshift/system/fallback.h"
+#include "bootshift/system/shared_boot.h"
+
 static const struct trial_kind *const kinds[TRIAL_COUNT] = {
     [TRIAL_NONE] = &trial_none,
     [TRIAL_INITRAMFS] = &trial_initramfs,
@@ -13,12 +16,12 @@ const struct trial_kind *trial_kind(enum trial trial)
     return kinds[trial];
 }
 
-enum trial trial_choose(struct pair *pair, unsigned one_shots)
+struct loader_facts loader_facts_of(const struct boot_chain *loader)
 {
-    static const enum trial best_first[] = {TRIAL_ONE_SHOT_ORDER, TRIAL_TRYBOOT, TRIAL_INITRAMFS,
-                                            TRIAL_EARLY_SWITCH};
-    for (size_t i = 0; i < COUNT_OF(best_first); i++)
-        if (kinds[best_first[i]]->is_possible(pair, one_shots))
-            return best_first[i];
-    return TRIAL_NONE;
+    return (struct loader_facts){.can_tryboot = chain_can_tryboot(loader),
+                                 .resets_by_arguments = chain_resets_by_arguments(loader),
+                                 .can_fall_back = chain_can_fall_back(loader),
+                                 .can_switch_early = chain_can_switch_early(loader),
+                                 .names_root = chain_loader_names_root(loader),
+                                 .keeps_own_boot = chain_would_keep_own_boot(loader)};
 }

@@ -1,8 +1,8 @@
-/* The kinds of trial, and the choice between them. */
+/* The kinds of trial, and what a loader allows of them. */
 #pragma once
 
+#include "bootshift/migration/strategy.h"
 #include "migration/trial/trial.h"
 
 const struct trial_kind *trial_kind(enum trial trial);
-/* The best that is possible. */
-enum trial trial_choose(struct pair *pair, unsigned one_shots);
+struct loader_facts loader_facts_of(const struct boot_chain *loader);

@@ -2,12 +2,6 @@
 #include "bootshift/system/fallback.h"
 #include "migration/trial/trial.h"
 
-static bool is_possible(struct pair *pair, unsigned one_shots)
-{
-    return one_shots & ONE_SHOT_ORDER && !pair->record.state.way.root_only &&
-           !firmware_change_reveals_drive(pair->firmware);
-}
-
 static int drive_edits(struct pair *pair, struct edits *edits)
 {
     TRY(trial_initramfs.drive_edits(pair, edits));
@@ -19,6 +13,5 @@ const struct trial_kind trial_one_shot_order = {
         "The next boot is a trial, by the firmware's one-shot boot order: if the new root does not come up, "
         "the board returns to the card by itself.",
     .one_shot = ONE_SHOT_ORDER,
-    .is_possible = is_possible,
     .drive_edits = drive_edits,
 };

@@ -3,17 +3,12 @@
 
 #include "bootshift/migration/pair.h"
 
-/* Beside enum one_shot's bits: a single boot of the drive would be a trial, whoever makes it. */
-#define ONE_SHOT_WOULD_SERVE 0x100u
-
 /* Appends edits, and writes nothing. */
 typedef int trial_edits(struct pair *pair, struct edits *edits);
 
 struct trial_kind {
     const char *promise;    /* for the plan: how the board gets back */
     enum one_shot one_shot; /* what the firmware is asked for; 0 for nothing */
-    /* `one_shots` are those that the firmware offers, and that would be a trial here. */
-    bool (*is_possible)(struct pair *pair, unsigned one_shots);
     /* What only the trial needs. Either may be NULL. */
     trial_edits *card_edits, *drive_edits;
     /* For a one-shot boot that the card's files make, and not the firmware. */
