@@ -60,13 +60,13 @@ END
 # Only whole lines: QEMU may be writing one.
 acknowledged() { sed -n 's/\r$//p' acknowledgements; }
 
-# Waits until every writer has acknowledged another line, and sets BOOT to the ID of this boot.
+# Waits until every writer has acknowledged another line, and sets LAST_BOOT to the ID of this boot.
 await_writers() {
     local writer before deadline=$((SECONDS + PATIENCE))
-    BOOT=$(guest cat /proc/sys/kernel/random/boot_id)
+    LAST_BOOT=$(guest cat /proc/sys/kernel/random/boot_id)
     before=$(acknowledged | wc -l)
     for writer in "${WRITERS[@]}"; do
-        until [[ $(acknowledged | tail -n +$((before + 1))) == *"$writer $BOOT "* ]]; do
+        until [[ $(acknowledged | tail -n +$((before + 1))) == *"$writer $LAST_BOOT "* ]]; do
             [ "$SECONDS" -lt "$deadline" ] || board_failed "nothing is acknowledged by $writer"
             sleep 0.5
         done
@@ -87,23 +87,23 @@ assert_lived_in() {
         grep "session-.*scope" "/proc/$(pgrep -o -f "^/bin/busybox sh /usr/local/bin/lab-lines session")/cgroup"'
 }
 
-# Every line that was ever acknowledged, and the states that the boot in BOOT had to save.
+# Every line that was ever acknowledged, and the states that the boot in LAST_BOOT had to save.
 assert_every_write() {
     local lost
-    { acknowledged && printf "%s $BOOT saved\n" "${SAVERS[@]}"; } | sort -u >wanted
+    { acknowledged && printf "%s $LAST_BOOT saved\n" "${SAVERS[@]}"; } | sort -u >wanted
     guest sh -c 'cat /srv/lab/* && runuser -u postgres lab-commits list' | sort -u >arrived
     lost=$(comm -23 wanted arrived)
     echo "$(wc -l <wanted) writes wanted" >&2
     assert_equal "$lost" "" "the lost writes"
 }
 
-# The journal came over closed, and with the last words of the boot in BOOT.
+# The journal came over closed, and with the last words of the boot in LAST_BOOT.
 assert_journal_is_whole() {
     assert_lacks "$(guest sh -c 'dmesg; journalctl -b -u systemd-journald')" 'corrupted or uncleanly shut down'
     assert_equal "$(guest find /var/log/journal /var/hdd.log/journal -name '*~')" "" "the journals set aside as damaged"
     # A file that is being written may seem corrupt, so only those that have been rotated are verified.
     guest sh -c 'journalctl --rotate && journalctl --verify --file "/var/log/journal/*/*@*"'
-    assert_contains "$(guest journalctl -o cat -b "${BOOT//-/}" -u lab-slow)" Stopped
+    assert_contains "$(guest journalctl -o cat -b "${LAST_BOOT//-/}" -u lab-slow)" Stopped
 }
 
 assert_no_loop_device() { assert_equal "$(guest losetup -a)" "" "the loop devices"; }
