@@ -67,7 +67,8 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
     TRY(range_claim_take(medium, start, size, writable, &claim));
     int access = writable ? O_RDWR : O_RDONLY;
     /* An image is coherent through its page cache, and its direct I/O may not go down to one sector. */
-    AUTO_CLOSE int backing = TRY(medium_reopen(medium, access | (medium->is_image ? 0 : O_DIRECT)));
+    bool is_cached = medium->is_image && !medium->is_view;
+    AUTO_CLOSE int backing = TRY(medium_reopen(medium, access | (is_cached ? 0 : O_DIRECT)));
     AUTO_CLOSE int control = TRY(open_control());
     const struct loop_config config = {
         .fd = (uint32_t)backing,
@@ -75,7 +76,7 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
         .info = {.lo_offset = start,
                  .lo_sizelimit = size,
                  .lo_flags = LO_FLAGS_AUTOCLEAR | (writable ? 0U : LO_FLAGS_READ_ONLY) |
-                             (medium->is_image ? 0U : LO_FLAGS_DIRECT_IO)},
+                             (is_cached ? 0U : LO_FLAGS_DIRECT_IO)},
     };
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct loop loop = {.claim = claim};
@@ -87,7 +88,7 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
         if (loop.fd >= 0 && (!locked || flock(loop.fd, LOCK_EX | LOCK_NB) == 0) &&
             (ioctl(loop.fd, LOOP_CONFIGURE, &config) == 0 ||
              ((errno == EINVAL || errno == ENOTTY) && configure_in_steps(loop.fd, &config) == 0))) {
-            if (writable)
+            if (writable && !medium->is_throwaway)
                 writing_begins();
             *out = loop;
             claim = (struct range_claim){0};

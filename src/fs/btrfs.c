@@ -89,6 +89,13 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
     return 0;
 }
 
+static int has_logged_writes(const struct site *site)
+{
+    uint8_t log_root[8];
+    TRY(medium_read(site->medium, log_root, sizeof(log_root), site->start + SUPERBLOCK + 0x60));
+    return get_le(log_root, 8) != 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("btrfs", "check", "--readonly"));
@@ -110,6 +117,7 @@ const struct filesystem filesystem_btrfs = {
     .flags_need_empty_file = true,
     .overhead = 128 * MIB,
     .describe = describe,
+    .has_logged_writes = has_logged_writes,
     .make = make,
     .check = check,
 };

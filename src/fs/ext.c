@@ -331,6 +331,7 @@ const struct filesystem filesystem_ext = {
     .find_idle = ext_find_idle,
     .check_tools = check_tools,
     .finish = finish,
+    .has_logged_writes = ext_has_logged_writes,
     .make = make,
     .check = check,
     .find_files = find_files,

@@ -18,6 +18,7 @@ uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);
+int ext_has_logged_writes(const struct site *site);
 int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
 void ext_spot_large_files(const struct fs_map *map, const char *table, size_t size, uint64_t offset,
                           struct extents *inodes);

@@ -156,6 +156,14 @@ static bool needs_replay(ext2_filsys fs)
     return ext2fs_has_feature_journal_needs_recovery(fs->super);
 }
 
+int ext_has_logged_writes(const struct site *site)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    struct fs_reader reader = site_reader(site);
+    TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    return needs_replay(fs);
+}
+
 static int map_filesystem(ext2_filsys fs, struct fs_map *out)
 {
     AUTO(extents_free) struct extents idle = {0};

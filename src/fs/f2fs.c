@@ -53,6 +53,13 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
     return 0;
 }
 
+/* An fsync leaves no sign of itself in the checkpoint. */
+static int has_logged_writes(const struct site *site)
+{
+    (void)site;
+    return 1;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("fsck.f2fs", "--dry-run", "-f"));
@@ -70,6 +77,7 @@ const struct filesystem filesystem_f2fs = {
     .flags_need_empty_file = true,
     .overhead = 64 * MIB,
     .describe = describe,
+    .has_logged_writes = has_logged_writes,
     .make = make,
     .check = check,
 };

@@ -8,9 +8,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/btrfs.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -216,18 +219,42 @@ static int choose_node(const struct medium *medium, const struct partition *part
             COPY_STRING(own->node, user->node);
             return 0;
         }
-    TRY(loop_open_unseen(medium, partition->start, partition->size, own->writable, &own->loop));
+    TRY(loop_open_unseen(medium, partition->start, partition->size, own->writable || medium->is_throwaway,
+                         &own->loop));
     COPY_STRING(own->node, own->loop.node);
     return 0;
 }
 
-static int mount_afresh(const char *type, const char *options, const struct private_mount *own)
+void btrfs_forget_loops(void)
 {
-    AUTO_FREE char *data = xformat("%s%s%s", options_for(type, own->writable), options && *options ? "," : "",
-                                   options ? options : "");
+    struct error earlier = *error_last();
+    AUTO(strings_free) struct strings disks = {0};
+    /* Opening the control device would load the module. */
+    bool is_loaded = access("/sys/fs/btrfs", F_OK) == 0;
+    AUTO_CLOSE int control = is_loaded ? open("/dev/btrfs-control", O_RDWR | O_CLOEXEC) : -1;
+    if (control >= 0)
+        directory_list("/sys/block", &disks);
+    FOR_EACH (disk, &disks) {
+        struct btrfs_ioctl_vol_args device = {0};
+        AUTO_FREE char *attachment = xformat("/sys/block/%s/loop", *disk);
+        snprintf(device.name, sizeof(device.name), "/dev/%s", *disk);
+        if (starts_with(*disk, "loop") && access(attachment, F_OK) < 0)
+            ioctl(control, BTRFS_IOC_FORGET_DEV, &device); /* most were never known */
+    }
+    *error_last() = earlier;
+}
+
+static int mount_afresh(const char *type, const char *options, bool replays, const struct private_mount *own)
+{
+    AUTO_FREE char *data =
+        xformat("%s%s%s", options_for(type, replays), options && *options ? "," : "", options ? options : "");
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME | (own->writable ? 0 : MS_RDONLY);
     int result = mount(own->node, own->path, type, flags, data);
-    if (result < 0 && errno == EINVAL && streq(type, "btrfs") && !own->writable)
+    if (result < 0 && errno == EEXIST && streq(type, "btrfs")) {
+        btrfs_forget_loops();
+        result = mount(own->node, own->path, type, flags, data);
+    }
+    if (result < 0 && errno == EINVAL && streq(type, "btrfs") && !replays)
         result = mount(own->node, own->path, type, flags, "subvolid=5,nologreplay"); /* before Linux 5.9 */
     return result < 0 ? -1 : 1;
 }
@@ -251,7 +278,7 @@ int private_mount_open(const struct medium *medium, const struct partition *part
                 remember_shared_mount(&mounted.items[0], own.path);
         } else {
             TRY(choose_node(medium, partition, &own));
-            result = mount_afresh(type, options, &own);
+            result = mount_afresh(type, options, writable || medium->is_throwaway, &own);
         }
     }
     if (result < 0 && errno == ENODEV)

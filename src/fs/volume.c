@@ -9,6 +9,7 @@
 #include "bootshift/fs/locks.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/mtools.h"
+#include "bootshift/fs/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,6 +28,8 @@ struct volume {
     const char *directory; /* NULL for FAT through mtools */
     struct private_mount mount;
     struct fat_files fat;
+    struct view view;         /* in which its journal is replayed */
+    struct range_claim claim; /* of what lies under that view */
     struct volume_watcher watcher;
     unsigned number;
     struct strings changes;
@@ -35,7 +38,7 @@ struct volume {
 struct volumes {
     const struct medium *medium;
     const struct table *table;
-    bool writable;
+    bool writable, replays;
     struct volume items[PARTITION_LIMIT];
 };
 
@@ -340,8 +343,17 @@ struct volumes *volumes_open(const struct medium *medium, const struct table *ta
     struct volumes *volumes = xalloc(sizeof(*volumes));
     *volumes = (struct volumes){.medium = medium, .table = table, .writable = writable};
     for (size_t i = 0; i < PARTITION_LIMIT; i++)
-        volumes->items[i] =
-            (struct volume){.writable = writable, .mount = PRIVATE_MOUNT_CLOSED, .fat.loop = LOOP_CLOSED};
+        volumes->items[i] = (struct volume){.writable = writable,
+                                            .mount = PRIVATE_MOUNT_CLOSED,
+                                            .fat.loop = LOOP_CLOSED,
+                                            .view = VIEW_CLOSED};
+    return volumes;
+}
+
+struct volumes *volumes_open_replayed(const struct medium *medium, const struct table *table)
+{
+    struct volumes *volumes = volumes_open(medium, table, false);
+    volumes->replays = true;
     return volumes;
 }
 
@@ -385,6 +397,31 @@ static int open_volume(const struct medium *medium, const struct partition *part
     return 0;
 }
 
+static int open_replayed(const struct medium *medium, const struct partition *partition,
+                         struct volume *volume)
+{
+    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    struct site site = site_of(medium, partition);
+    AUTO(users_free) struct users mounted = {0};
+    AUTO(range_claim_release) struct range_claim claim = {0};
+    if (!filesystem->has_logged_writes ||
+        TRY(partition_mount_find_or_claim(medium, partition, &mounted, &claim)) ||
+        !TRY(filesystem->has_logged_writes(&site))) {
+        range_claim_release(&claim);
+        return open_volume(medium, partition, volume);
+    }
+    int status = view_open_throwaway(medium, &volume->view);
+    if (status == 0 && (status = open_volume(&volume->view.medium, partition, volume)) < 0) {
+        view_check(&volume->view); /* for its better cause */
+        view_close(&volume->view);
+    }
+    TRY(with_context(status, "cannot read the journal of partition %u of %s", partition->number,
+                     medium->path));
+    volume->claim = claim;
+    claim = (struct range_claim){0};
+    return 0;
+}
+
 int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
 {
     const struct partition *partition = table_find(volumes->table, number);
@@ -392,7 +429,7 @@ int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
     if (!volume || (!volume->is_open && (!volumes->medium || !holds_files(partition->fs.type))))
         return 0;
     if (!volume->is_open)
-        TRY(open_volume(volumes->medium, partition, volume));
+        TRY((volumes->replays ? open_replayed : open_volume)(volumes->medium, partition, volume));
     volume->is_open = true;
     *out = volume;
     return 1;
@@ -415,6 +452,8 @@ int volumes_close(struct volumes **volumes)
         else
             status = private_mount_close(&volume->mount);
         fat_files_close(&volume->fat);
+        view_close(&volume->view);
+        range_claim_release(&volume->claim);
         strings_free(&volume->changes);
     }
     free_pointer(volumes);

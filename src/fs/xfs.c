@@ -89,6 +89,7 @@ const struct filesystem filesystem_xfs = {
     .smallest_size = 300 * MIB,
     .describe = describe,
     .needs_replay = needs_replay,
+    .has_logged_writes = needs_replay,
     .make = make,
     .check = check,
 };

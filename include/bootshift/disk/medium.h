@@ -11,7 +11,9 @@ struct medium {
     struct held_name entry; /* an image's name, in its directory */
     bool is_image;
     bool is_loop;
-    bool direct; /* false where the filesystem under an image lacks O_DIRECT */
+    bool is_view;      /* a file of fs/view.h, which has no cache */
+    bool is_throwaway; /* a view whose writes reach no disk */
+    bool direct;       /* false where the filesystem under an image lacks O_DIRECT */
     bool writable;
     uint64_t size;
     uint32_t sector_size;

@@ -123,6 +123,8 @@ struct filesystem {
     int (*describe)(const struct fs_reader *reader, struct fs_facts *out);
     /* For a kind without survey(): whether it is inconsistent until its log has been replayed. */
     int (*needs_replay)(const struct site *site);
+    /* Whether a mount may find writes that are only in its journal or log. */
+    int (*has_logged_writes)(const struct site *site);
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
     int (*map)(const struct fs_reader *reader, bool settled, struct fs_map *out);
     /* Adds where the inodes of large files lie in this piece of an inode table, which came from `offset`. */

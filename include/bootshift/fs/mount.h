@@ -27,9 +27,14 @@ struct private_mount {
 
 #define PRIVATE_MOUNT_CLOSED ((struct private_mount){.loop = LOOP_CLOSED})
 
-/* Read-only, it writes nothing to the disk: no access time, no journal replay. `options` may be NULL. */
+/* Read-only, it writes nothing to the disk: no access time, and no journal replay but in a throwaway view.
+ * `options` may be NULL. */
 int private_mount_open(const struct medium *medium, const struct partition *partition, bool writable,
                        const char *options, struct private_mount *out);
 int private_mount_flush(const struct private_mount *mount);
 int private_mount_close(struct private_mount *mount);
 void private_mount_release(struct private_mount *mount); /* for AUTO() */
+
+/* Before Linux 6.7, btrfs remembers a filesystem's state on a loop device that has gone, and then refuses an
+ * older state, such as a view leaves behind. */
+void btrfs_forget_loops(void);

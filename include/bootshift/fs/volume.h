@@ -52,6 +52,8 @@ struct volumes;
  * kernel's mount where the filesystem has one, so `medium` needs no claim. Needs root.
  */
 struct volumes *volumes_open(const struct medium *medium, const struct table *table, bool writable);
+/* For reading, with what an unmounted filesystem holds only in its journal. No byte of the disk changes. */
+struct volumes *volumes_open_replayed(const struct medium *medium, const struct table *table);
 /* Over plain directories, where directories[i] (or NULL) stands for table->items[i]. */
 struct volumes *volumes_over_directories(const struct table *table, const char *const *directories);
 /* Returns 1, or 0 where the partition holds no filesystem that bootshift knows. */

@@ -1,0 +1,238 @@
+#include "bootshift/fs/view.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/mount.h"
+#include "fs/namespace.h"
+#include "fs/view/fuse_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define THROWAWAY_LIMIT (256 * MIB)
+#define SET_IO_FLUSHER 57 /* older headers lack it */
+
+enum {
+    FD_FUSE,
+    FD_BASE,
+    FD_STORE,
+    FD_COUNT
+};
+
+struct question {
+    bool seals;
+    int64_t instant;
+};
+
+struct reply {
+    int status;
+    struct error error;
+    struct redo_link head;
+};
+
+struct server {
+    struct overlay *overlay;
+    struct reply state; /* after a failure the overlay lacks a write, and serves no more */
+};
+
+static int note_outcome(struct server *server, int status)
+{
+    if (status < 0)
+        server->state = (struct reply){.status = status, .error = *error_last()};
+    return status;
+}
+
+static int serve_read(void *context, void *data, size_t size, uint64_t offset)
+{
+    struct server *server = context;
+    TRY(server->state.status);
+    int status = overlay_read(server->overlay, data, size, offset);
+    return overlay_is_broken(server->overlay) ? note_outcome(server, status) : status;
+}
+
+static int serve_write(void *context, const void *data, size_t size, uint64_t offset)
+{
+    struct server *server = context;
+    TRY(server->state.status);
+    return note_outcome(server, overlay_write(server->overlay, data, size, offset));
+}
+
+/* Returns false once there is nothing more to serve. */
+static bool serve_question(struct server *server, int channel)
+{
+    struct question question;
+    if (recv(channel, &question, sizeof(question), 0) != sizeof(question))
+        return false;
+    if (question.seals && server->state.status == 0)
+        note_outcome(server, overlay_seal(server->overlay, question.instant, &server->state.head));
+    return send(channel, &server->state, sizeof(server->state), MSG_NOSIGNAL) > 0 &&
+           (!question.seals || server->state.status < 0);
+}
+
+/* The server shares the very descriptors, and so the claim on the disk lasts as long as it may write. */
+static bool pass_descriptors(int channel, int fds[FD_COUNT], bool sends)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(FD_COUNT * sizeof(int))] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (sends) {
+        *header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(FD_COUNT * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), fds, FD_COUNT * sizeof(int));
+        return sendmsg(channel, &message, MSG_NOSIGNAL) == 1;
+    }
+    if (recvmsg(channel, &message, 0) != 1 || header->cmsg_len != CMSG_LEN(FD_COUNT * sizeof(int)))
+        return false;
+    memcpy(fds, CMSG_DATA(header), FD_COUNT * sizeof(int));
+    return true;
+}
+
+/* As the last process in bootshift's namespace, a killed server would have to unmount what it serves. */
+static bool leave_mounts(void)
+{
+    if (unshare(CLONE_NEWNS) < 0 || chdir("/") < 0 || umount2(PRIVATE_DIR, MNT_DETACH) < 0)
+        return false;
+    umount2("/", MNT_DETACH); /* so as to keep no other filesystem busy; an initramfs does not allow it */
+    return true;
+}
+
+static void serve(int channel, const void *context)
+{
+    struct overlay_options options = *(const struct overlay_options *)context;
+    struct medium base = *options.base, store = options.store ? *options.store : base;
+    int fds[FD_COUNT];
+    if (!leave_mounts() || !pass_descriptors(channel, fds, false))
+        return;
+    /* Its allocations must not wait for the writes that it is there to serve. Linux 5.6 and later. */
+    prctl(SET_IO_FLUSHER, 1, 0, 0, 0);
+    base.fd = fds[FD_BASE];
+    store.fd = fds[FD_STORE];
+    store.size = UINT64_MAX; /* it grows */
+    options.base = &base;
+    options.store = options.store ? &store : NULL;
+    struct server server = {.overlay = overlay_new(&options)};
+    AUTO_FREE char *buffer = xalloc(FUSE_FILE_BUFFER);
+    const struct fuse_file file = {fds[FD_FUSE], options.size, serve_read, serve_write, &server, buffer};
+    struct pollfd waiting[] = {{channel, POLLIN, 0}, {file.device, POLLIN, 0}};
+    while (poll(waiting, COUNT_OF(waiting), -1) > 0 || errno == EINTR)
+        if (waiting[0].revents ? !serve_question(&server, channel) : !fuse_file_serve(&file))
+            break;
+    close(file.device);
+    overlay_free(&server.overlay);
+}
+
+static int open_fuse(void)
+{
+    int device = open("/dev/fuse", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (device < 0)
+        return with_remedy(refuse_errno("cannot open /dev/fuse"), "Load its module: sudo modprobe fuse");
+    return device;
+}
+
+int view_require(void)
+{
+    AUTO_CLOSE int device = open_fuse();
+    return device < 0 ? device : 0;
+}
+
+static int ask(const struct view *view, struct question question, struct redo_link *head)
+{
+    struct reply reply;
+    if (send(view->server.channel, &question, sizeof(question), MSG_NOSIGNAL) < 0 ||
+        TEMP_FAILURE_RETRY(recv(view->server.channel, &reply, sizeof(reply), 0)) != sizeof(reply))
+        return fail("the helper process for %s has died", view->medium.path);
+    if (reply.status < 0)
+        *error_last() = reply.error;
+    *head = reply.head;
+    return reply.status;
+}
+
+int view_check(const struct view *view)
+{
+    return ask(view, (struct question){0}, &(struct redo_link){0});
+}
+
+int view_seal(const struct view *view, int64_t instant, struct redo_link *out)
+{
+    return ask(view, (struct question){true, instant}, out);
+}
+
+/* The mount is detached at once, and lasts as long as its file is open. */
+static int connect_server(const struct overlay_options *options, struct view *view)
+{
+    AUTO_FREE char *directory = NULL;
+    AUTO_CLOSE int device = TRY(open_fuse());
+    TRY(scratch_directory(&directory));
+    AUTO_FREE char *path = xformat("%s/view", directory);
+    AUTO_FREE char *settings = xformat("fd=%d,rootmode=100600,user_id=%u,group_id=%u,allow_other,max_read=%u",
+                                       device, geteuid(), getegid(), FUSE_FILE_LARGEST_IO);
+    int fds[] = {device, options->base->fd, (options->store ? options->store : options->base)->fd};
+    TRY(file_replace(path, "", 0, 0600));
+    TRY(helper_start("clone-view", serve, options, &view->server));
+    if (mount("bootshift", path, "fuse", MS_NOSUID | MS_NODEV | MS_NOATIME, settings) < 0)
+        return fail_errno("cannot mount FUSE");
+    bool is_served = pass_descriptors(view->server.channel, fds, true);
+    close_descriptor(&device);
+    view->medium.fd = is_served ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    int status = view->medium.fd < 0 ? fail_errno("cannot open a view of %s", options->base->path) : 0;
+    umount2(path, MNT_DETACH);
+    return status;
+}
+
+int view_open(const struct overlay_options *options, struct view *out)
+{
+    const struct medium *base = options->base;
+    AUTO(view_close)
+    struct view view = {.medium = {.path = xstrdup(base->path),
+                                   .fd = -1,
+                                   .is_image = true,
+                                   .is_view = true,
+                                   .writable = true,
+                                   .size = options->size,
+                                   .sector_size = base->sector_size,
+                                   .drive = base->drive}};
+    struct stat found;
+    TRY(connect_server(options, &view));
+    if (fstat(view.medium.fd, &found) < 0)
+        return fail_errno("cannot examine a view of %s", base->path);
+    view.medium.place = (struct place){found.st_dev, found.st_ino, 0};
+    *out = view;
+    view = VIEW_CLOSED;
+    return 0;
+}
+
+int view_open_throwaway(const struct medium *base, struct view *out)
+{
+    AUTO(medium_close)
+    struct medium memory = {.path = xstrdup("memory"), .fd = memfd_create("view", MFD_CLOEXEC)};
+    if (memory.fd < 0)
+        return fail_errno("cannot make a file in memory");
+    TRY(view_open(
+        &(struct overlay_options){
+            .base = base, .store = &memory, .size = base->size, .limit = THROWAWAY_LIMIT},
+        out));
+    out->medium.is_throwaway = true;
+    return 0;
+}
+
+void view_close(struct view *view)
+{
+    bool was_open = view->medium.fd >= 0;
+    medium_close(&view->medium);
+    helper_release(&view->server);
+    if (was_open)
+        btrfs_forget_loops();
+}
