@@ -75,6 +75,23 @@ static int save(struct pair *pair, const struct action_step *step)
     return status;
 }
 
+/* A write that reports success may still have changed nothing, or the wrong file. */
+static int check_took(struct pair *pair, const struct action_step *step)
+{
+    const struct effect_kind *kind = effect_kind(step->effect);
+    bool applies = step->action == ACTION_APPLY;
+    const struct world before = pair->world;
+    enum presence found = kind->check(pair);
+    pair->world = before;
+    /* The owner has been told of an order that cannot be taken back from here. */
+    if (found == PRESENCE_MOOT || found == (applies ? PRESENCE_PRESENT : PRESENCE_ABSENT) ||
+        (step->effect == EFFECT_ORDER && !applies && before.order_is_stuck))
+        return 0;
+    pair->world.effects[step->effect] = found;
+    return fail("%s could not be %s: the change does not read back", kind->name,
+                applies ? "put in place" : "taken back");
+}
+
 static int take_step(struct pair *pair, const struct action_step *step)
 {
     if (step->action == ACTION_SAVE)
@@ -83,9 +100,9 @@ static int take_step(struct pair *pair, const struct action_step *step)
     enum side side = effect_side(step->effect);
     progress_detail("%s: %s", step->action == ACTION_APPLY ? "apply" : "revert", kind->name);
     TRY(step->action == ACTION_APPLY ? kind->apply(pair) : kind->revert(pair));
-    if (!kind->edits_boot_files)
-        return 0;
-    return system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side]);
+    if (kind->edits_boot_files)
+        TRY(system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side]));
+    return check_took(pair, step);
 }
 
 static void note_failed(struct pair *pair, const struct action_step *step)

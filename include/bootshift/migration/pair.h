@@ -28,6 +28,7 @@ struct pair {
 
     /* Of the last run. */
     struct decision decision;
+    bool has_armed; /* the firmware has confirmed a one-shot boot to this process */
     bool has_failure;
     struct error failure; /* its first */
 };

@@ -14,12 +14,12 @@ static const struct trial_kind *kind_of(const struct pair *pair)
 static enum presence check_files(struct pair *pair, enum side side, enum part parts, trial_edits *find_edits)
 {
     AUTO(edits_free) struct edits edits = {0};
-    if (!undo_has(pair, side, parts))
-        return find_edits ? PRESENCE_ABSENT : PRESENCE_MOOT;
     const struct system_disk *disk = side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side];
     bool is_made = find_edits && pair->disks[SIDE_DRIVE].medium && find_edits(pair, &edits) >= 0 &&
                    edits_are_made(&edits, disk->volumes);
-    return is_made ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
+    if (undo_has(pair, side, parts))
+        return is_made ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
+    return find_edits && !is_made ? PRESENCE_ABSENT : PRESENCE_MOOT;
 }
 
 static int make_files(struct pair *pair, enum side side, trial_edits *find_edits)
@@ -134,8 +134,9 @@ static enum presence check_armed(struct pair *pair)
         return PRESENCE_MOOT;
     if (!streq(record->armed_boot, boot_id))
         return PRESENCE_ABSENT;
-    return record->state.settled && state_phase(&record->state) == PHASE_TRIAL ? PRESENCE_PRESENT
-                                                                               : PRESENCE_PARTIAL;
+    /* The record is saved before the firmware is asked, so it may be all that is left of a run. */
+    bool is_sure = pair->has_armed || (record->state.settled && state_phase(&record->state) == PHASE_TRIAL);
+    return is_sure ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
 }
 
 static int arm(struct pair *pair)
@@ -144,7 +145,9 @@ static int arm(struct pair *pair)
         return change_card(pair, kind_of(pair)->arming_edits);
     this_boot(pair->record.armed_boot);
     TRY(store_record(pair, SIDE_CARD));
-    return firmware_arm(&pair->board, kind_of(pair)->one_shot, &pair->disks[SIDE_DRIVE].medium->drive);
+    TRY(firmware_arm(&pair->board, kind_of(pair)->one_shot, &pair->disks[SIDE_DRIVE].medium->drive));
+    pair->has_armed = true;
+    return 0;
 }
 
 static int disarm(struct pair *pair)
@@ -153,6 +156,7 @@ static int disarm(struct pair *pair)
         return disarm_card(pair);
     TRY(firmware_disarm(&pair->board, kind_of(pair)->one_shot));
     pair->record.armed_boot[0] = '\0';
+    pair->has_armed = false;
     pair->has_unsaved[SIDE_CARD] = true;
     return 0;
 }
