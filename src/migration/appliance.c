@@ -1,60 +1,55 @@
 #include "migration/appliance.h"
 
-#include "bootshift/disk/claim.h"
+#include "bootshift/base/error.h"
+#include "bootshift/base/sysroot.h"
 
-static bool starts_by_itself(const struct clone *clone, const struct pair *pair)
+int appliance_find(struct system_disk *disk)
 {
-    return !firmware_change_is_empty(pair->firmware) ||
-           firmware_preference(&pair->board, &clone->target.drive) == PREFERS_DRIVE;
-}
-
-int appliance_arrange(const struct clone *clone, struct pair *pair, const struct boot_choice *choice,
-                      bool reboots)
-{
-    struct volume *boot = NULL;
-    if (choice->mode != BOOT_MODE_FULL)
-        return with_remedy(refuse("an appliance moves only to a drive that boots alone. %s", choice->reason),
-                           "If the board does boot from that drive: sudo bootshift clone %s %s",
-                           clone->source.path, clone->target.path);
-    TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
-    pair->board.boot_bus = clone->source.drive.bus;
-    TRY(firmware_prepare(&pair->board, &clone->target.drive, BOOT_MODE_FULL, boot, &pair->firmware));
-    if (!firmware_change_is_empty(pair->firmware) && !pair->settings->dry_run)
-        TRY(claim_check_sysroot(&clone->source));
-    if (reboots && (!clone->source_is_running || !starts_by_itself(clone, pair)))
-        return with_remedy(refuse("a reboot of this machine would not start the copy"), "Drop --reboot.");
+    /* With its boot files hidden, a drive is known only by its record. */
+    FOR_EACH (partition, disk->table) {
+        struct volume *volume;
+        if ((partition->number == disk->chain.boot || streq(partition->fs.type, "vfat")) &&
+            TRY(volumes_get(disk->volumes, partition->number, &volume)) &&
+            TRY(volume_kind(volume, APPLIANCE_RECORD_PATH)) == FILE_REGULAR) {
+            disk->appliance_partition = partition->number;
+            return 0;
+        }
+    }
+    if (disk->chain.boot && TRY(chain_is_known_appliance(&disk->chain)))
+        disk->appliance_partition = disk->chain.boot;
     return 0;
 }
 
-void appliance_describe(const struct clone *clone, const struct pair *pair, struct strings *lines)
+static int open_partition(const struct system_disk *disk, struct volume **volume)
 {
-    const struct firmware_change *firmware = pair->firmware;
-    strings_add(lines, "This is an appliance, so there is no trial boot, catch-up or benchmark, and the "
-                       "card's system is not changed.");
-    if (!firmware_change_is_empty(firmware))
-        strings_format(lines, "bootshift will %s.", firmware_change_summary(firmware));
-    strings_add(lines, starts_by_itself(clone, pair)
-                           ? "The next boot starts the drive."
-                           : "The board goes on starting the card until you take that out.");
+    if (!TRY(volumes_get(disk->volumes, disk->appliance_partition, volume)))
+        return fail("cannot open the boot partition of %s", disk->medium->path);
+    return 0;
 }
 
-void appliance_next_steps(const struct clone *clone, const struct pair *pair, struct strings *lines)
+int appliance_read_record(const struct system_disk *disk, struct text *out)
 {
-    strings_add(lines, starts_by_itself(clone, pair)
-                           ? "Start the board with both the card and the drive attached."
-                           : "Shut the board down, take the card out and start it with the drive alone.");
-    FOR_EACH (step, firmware_change_by_hand(pair->firmware))
-        strings_add(lines, *step);
-    strings_add(lines, "To go back, unplug the drive and start the board with the card.");
+    struct volume *volume;
+    TRY(open_partition(disk, &volume));
+    return volume_read(volume, APPLIANCE_RECORD_PATH, RECORD_SIZE_LIMIT, out);
 }
 
-int appliance_switch(const struct clone *clone, const struct pair *pair)
+int appliance_write_record(const struct system_disk *disk, const struct text *document)
 {
-    struct volume *boot = NULL;
-    if (firmware_change_is_empty(pair->firmware))
-        return 0;
-    AUTO(volumes_release) struct volumes *card = volumes_open(&clone->source, &clone->source_table, true);
-    TRY(volumes_get(card, clone->input.boot, &boot));
-    TRY(firmware_apply(pair->firmware, boot));
-    return volumes_close(&card);
+    AUTO(edits_free) struct edits edits = {0};
+    struct edit *edit =
+        edits_add(&edits, EDIT_WRITE, disk->appliance_partition, APPLIANCE_RECORD_PATH, "keep the record");
+    text_add_string(&edit->content, text_string(document));
+    return edits_apply(&edits, disk->volumes);
+}
+
+const char *appliance_mount_point(void)
+{
+    static const char *const points[] = {"/flash" /* LibreELEC's */, BOOT_MOUNT_POINTS};
+    for (size_t i = 0; i < COUNT_OF(points); i++) {
+        AUTO_FREE char *path = xformat("%s" APPLIANCE_RECORD_PATH, points[i]);
+        if (sys_exists("%s", path))
+            return points[i];
+    }
+    return NULL;
 }

@@ -1,14 +1,14 @@
-/* Moving an appliance: it has no place for a record or a unit, so it gets a copy and a boot order, and no
- * trial. */
+/* An appliance's root cannot be written. It takes no units, and its record lies on its boot partition. */
 #pragma once
 
-#include "bootshift/clone/clone.h"
-#include "bootshift/migration/pair.h"
+#include "bootshift/migration/system_disk.h"
 
-/* Once the mode is chosen. Writes nothing. */
-int appliance_arrange(const struct clone *clone, struct pair *pair, const struct boot_choice *choice,
-                      bool reboots);
-void appliance_describe(const struct clone *clone, const struct pair *pair, struct strings *lines);
-void appliance_next_steps(const struct clone *clone, const struct pair *pair, struct strings *lines);
-/* Once the copy is complete. */
-int appliance_switch(const struct clone *clone, const struct pair *pair);
+#define APPLIANCE_RECORD_PATH "/bootshift-migration.json"
+
+/* For a disk whose chain is loaded and has no system: sets its `appliance_partition`. */
+int appliance_find(struct system_disk *disk);
+/* Returns 1, or 0 if there is no record. */
+int appliance_read_record(const struct system_disk *disk, struct text *out);
+int appliance_write_record(const struct system_disk *disk, const struct text *document);
+/* Where the running system has that partition mounted; NULL unless it is an appliance with a record. */
+const char *appliance_mount_point(void);

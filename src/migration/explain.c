@@ -142,6 +142,13 @@ static const char *explain_on_drive(const struct record *record, struct text *ou
 {
     const struct state *state = &record->state;
     struct phrase when = format_instant(record->snapshot_time);
+    if (state->way.is_appliance && state_destination(state) == SIDE_DRIVE) {
+        text_format(out,
+                    "This appliance runs from the drive, copied at %s. 'sudo bootshift rollback' goes back "
+                    "to the card.",
+                    when.text);
+        return NULL;
+    }
     switch (state_phase(state)) {
     case PHASE_CARD:
         text_add_string(

@@ -12,7 +12,6 @@
 #include "bootshift/migration/bystander.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
-#include "migration/appliance.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -182,6 +181,19 @@ static int check_catch_up_possible(struct clone *clone)
                                 "or migrate with --no-catch-up, and --stop for each service that writes");
 }
 
+static int check_appliance(const struct migration *migration)
+{
+    const struct clone *clone = migration->clone;
+    if (migration->asked_catch_up == CATCH_UP_YES)
+        return with_remedy(refuse("an appliance has no catch-up"), "Drop --catch-up.");
+    if (migration->choice.mode == BOOT_MODE_FULL)
+        return 0;
+    return with_remedy(
+        refuse("an appliance moves only to a drive that boots alone. %s", migration->choice.reason),
+        "If the board does boot from that drive: sudo bootshift clone %s %s", clone->source.path,
+        clone->target.path);
+}
+
 static int arrange(struct migration *migration)
 {
     struct clone *clone = migration->clone;
@@ -227,14 +239,11 @@ int migration_prepare(struct migration *migration)
         board_mark_not_this_machine(&pair->board, clone->notes);
     TRY(choose_mode(migration));
     TRY(choose_fallback(migration));
-    if (migration->is_appliance) {
-        if (migration->asked_catch_up == CATCH_UP_YES)
-            return with_remedy(refuse("an appliance has no catch-up"), "Drop --catch-up.");
-        migration->benchmarks = false;
-        TRY(appliance_arrange(clone, pair, &migration->choice, migration->reboots));
-        return clone_prepare_edits(clone);
-    }
-    clone->request.will_level = clone->request.tolerate_outrun = wants_catch_up(migration);
+    if (migration->is_appliance)
+        TRY(check_appliance(migration));
+    migration->benchmarks &= !migration->is_appliance;
+    clone->request.will_level = clone->request.tolerate_outrun =
+        !migration->is_appliance && wants_catch_up(migration);
     TRY(clone_prepare_edits(clone));
     if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
         return with_remedy(refuse("the catch-up at shutdown needs systemd"),
@@ -250,10 +259,6 @@ int migration_prepare(struct migration *migration)
 void migration_describe(const struct migration *migration, struct strings *lines)
 {
     const struct state *state = &migration->pair->record.state;
-    if (migration->is_appliance) {
-        appliance_describe(migration->clone, migration->pair, lines);
-        return;
-    }
     FOR_EACH (line, &migration->succession.plan)
         strings_add(lines, *line);
     if (state->way.catches_up)
@@ -264,16 +269,15 @@ void migration_describe(const struct migration *migration, struct strings *lines
                            "catch-up', which copies them.");
     else if (migration->clone->source_is_running)
         strings_format(lines, "There is no catch-up%s: what is written after the snapshot stays on the card.",
-                       migration->asked_catch_up == CATCH_UP_NO ? "" : ", which needs systemd");
+                       migration->asked_catch_up == CATCH_UP_NO || migration->is_appliance
+                           ? ""
+                           : ", which needs systemd");
     start_describe(migration->pair, lines);
 }
 
 void migration_next_steps(const struct migration *migration, struct strings *lines)
 {
-    if (migration->is_appliance)
-        appliance_next_steps(migration->clone, migration->pair, lines);
-    else
-        start_next_steps(migration->pair, migration->reboots, lines);
+    start_next_steps(migration->pair, migration->reboots, lines);
 }
 
 /* The copy's `report` needs the card's run, wherever --state-dir put it here. */
@@ -341,11 +345,7 @@ static int copy_and_switch(struct migration *migration)
     TRY(clone_copy(clone));
     TRY(clone_complete(clone, carry_benchmark, migration));
     TRY(interrupt_check());
-    if (!migration->is_appliance)
-        return publish_and_start(migration);
-    TRY(clone_publish(clone));
-    progress_step("Switching the boot");
-    return appliance_switch(clone, migration->pair);
+    return publish_and_start(migration);
 }
 
 int migration_run(struct migration *migration)

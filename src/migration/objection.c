@@ -6,6 +6,8 @@ static const struct {
     enum guard guard;
     const char *cause, *remedy;
 } wordings[OBJECTION_COUNT] = {
+    [OBJECTION_APPLIANCE] = {NO_GUARD, "an appliance has no catch-up, in either direction",
+                             "Copy the disk that has your latest data with 'bootshift clone'."},
     [OBJECTION_SOURCE_IS_MIXTURE] = {NO_GUARD,
                                      "the card is halfway through being brought level with its drive",
                                      "Finish that with 'bootshift rollback --with-data'."},

@@ -38,7 +38,7 @@ static enum access access_of(const struct system_disk *disk)
         return ACCESS_UNREADABLE;
     if (!disk->medium->is_image && ioctl(disk->medium->fd, BLKROGET, &is_protected) < 0)
         return ACCESS_UNREADABLE;
-    if (!disk->chain.has_system)
+    if (!system_disk_can_start(disk))
         return is_protected ? ACCESS_UNREADABLE : ACCESS_NO_SYSTEM;
     return is_protected ? ACCESS_READ_ONLY : ACCESS_WRITABLE;
 }

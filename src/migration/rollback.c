@@ -29,7 +29,7 @@ static int refuse_without_record(const char *card_name)
                            "To mend a board's card on this computer, name it with --from.");
     TRY(system_disk_open(card_name, &card));
     TRY(system_disk_load(&card, false));
-    if (card.chain.has_system)
+    if (system_disk_can_start(&card))
         return refuse("%s has no migration on record, so there is nothing to undo", card.medium->path);
     return with_remedy(
         refuse("%s holds no system that can be read, and so no record of a migration", card.medium->path),
@@ -70,6 +70,8 @@ static int check_card_starts(struct pair *pair, bool with_data)
         return with_remedy(
             refuse("the card, %s, cannot be read: %s", card->medium->path, pair->failure.cause),
             "Mend it with fsck, or keep to the drive.");
+    if (card->appliance_partition)
+        return 0;
     if (!card->chain.has_system)
         return with_remedy(
             refuse("the root of the card, %s, holds no %s, so the board would not start from it",
@@ -138,7 +140,7 @@ char *rollback_data_left(const struct rollback *rollback)
     if (record->state.goal == GOAL_ROLLED_BACK && !record->state.behind)
         return xformat("The board has been rolled back already. The card's data is that of %s or later.",
                        format_instant(record->disks[SIDE_CARD].instant).text);
-    if (!record->state.proven && !rollback->runs_from_drive)
+    if (record->state.way.is_appliance || (!record->state.proven && !rollback->runs_from_drive))
         return xstrdup(
             "The drive keeps its copy. Anything that was written while running from it stays there.");
     return xformat(

@@ -24,11 +24,13 @@ static struct strategy_facts gather_facts(struct pair *pair, const struct succes
                                           enum boot_mode mode)
 {
     const struct record *record = &pair->record;
+    const struct system_disk *card = &pair->disks[SIDE_CARD];
     struct strategy_facts facts = {
         .preference = firmware_preference(&pair->board, &pair->disks[SIDE_DRIVE].medium->drive),
         .root_only = mode == BOOT_MODE_ROOT_ONLY,
         .runs_from_card = pair->world.running == SIDE_CARD,
-        .has_systemd = system_has_systemd(&pair->disks[SIDE_CARD].chain),
+        .has_systemd = card->chain.has_system && system_has_systemd(&card->chain),
+        .is_appliance = card->appliance_partition,
         .card_is_a_drive = record->card_is_a_drive,
         .has_boot_disk = record->starter.id[0],
         .board_is_generic = pair->board.is_generic,
@@ -145,7 +147,8 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
         return with_remedy(
             refuse("%s boots through another disk, of which bootshift has no record", card->medium->path),
             "Use 'bootshift clone --keep-ids', and put the copy in its place.");
-    TRY(units_check_places(&card->chain));
+    if (!card->appliance_partition)
+        TRY(units_check_places(&card->chain));
     TRY(check_card_takes_writes(pair, card));
     TRY(make_record(pair, succession));
     pair->board.boot_bus = card->medium->drive.bus;
@@ -156,7 +159,8 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
     state_begin(&pair->record.state, &way, catches_up, pair->world.running);
     if (way.trial == TRIAL_NONE)
         pair->no_trial_because =
-            facts.has_systemd
+            way.is_appliance ? "this is an appliance, which gets no catch-up or benchmark either"
+            : facts.has_systemd
                 ? "there is neither a one-shot boot to use nor an initramfs that bootshift can add to"
                 : "the system has no systemd to report a good boot";
     return foresee_card_edits(pair);

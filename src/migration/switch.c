@@ -31,7 +31,7 @@ static int open_source(const struct boot_switch *self, struct system_disk *out)
     struct mounted_from root;
     if (self->source)
         return system_disk_open(self->source, out);
-    if (!TRY(drive_of_mount("/", &root)))
+    if (!TRY(drive_of_mount(running_mount_point(), &root)))
         return with_remedy(refuse("the running system's disk cannot be found"), "Name the card with --from.");
     AUTO_FREE char *node = sys_device(root.disk);
     return system_disk_open(node, out);
@@ -73,14 +73,15 @@ static int check_drive_starts(const struct boot_switch *self)
     const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
     const struct state *earlier = &self->succession.earlier.state;
     AUTO(notes_free) struct notes findings = {0};
-    if (!drive->chain.has_system)
+    if (!system_disk_can_start(drive))
         return with_remedy(
             refuse("%s holds no system to start", drive->medium->path),
             "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
     TRY(check_is_this_system(self));
     if (self->is_same_pair)
         TRY(require_admitted(pair, admit_switch(earlier, pair->world.running)));
-    TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));
+    if (!drive->appliance_partition)
+        TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));
     TRY(chain_check(
         &(struct attached_disk){
             drive->medium->path, drive->table, drive->volumes, {.root = drive->chain.root}},
@@ -221,7 +222,7 @@ int switch_prepare(struct boot_switch *self)
         TRY(system_disk_load(&pair->disks[side], false));
         pair->world.running = is_running(&pair->disks[side]) ? side : pair->world.running;
     }
-    if (!pair->disks[SIDE_CARD].chain.has_system)
+    if (!system_disk_can_start(&pair->disks[SIDE_CARD]))
         return refuse("%s holds no system", pair->disks[SIDE_CARD].medium->path);
     TRY(check_drive_starts(self));
     pair->runs_here = pair->world.running != SIDE_NEITHER;

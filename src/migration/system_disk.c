@@ -10,6 +10,7 @@
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/stamp.h"
+#include "migration/appliance.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,7 @@ void system_disk_take_root(struct system_disk *disk, const struct recorded_disk 
 {
     disk->root = recorded->root;
     FOR_EACH (partition, disk->table)
-        if (!disk->root && streq(partition->fs.uuid, recorded->root_uuid))
+        if (!disk->root && *recorded->root_uuid && streq(partition->fs.uuid, recorded->root_uuid))
             disk->root = partition->number;
     disk->knows_subvolume = recorded->knows_subvolume;
     COPY_STRING(disk->subvolume, recorded->subvolume);
@@ -83,12 +84,18 @@ int system_disk_reload(struct system_disk *disk)
         .subvolume = disk->knows_subvolume ? disk->subvolume : NULL};
     struct volume *root;
     chain_free(&disk->chain);
+    disk->appliance_partition = 0;
     TRY(with_context(chain_load(disk->volumes, disk->table, &hints, &disk->chain), "%s", medium->path));
     /* No record is kept in an empty root, or in one of a kind that bootshift does not open. */
     if (disk->chain.has_system)
         disk->chain.has_system =
             !disk->chain.root_flaw && TRY(volumes_get(disk->volumes, disk->chain.root, &root));
-    return 0;
+    return disk->chain.has_system ? 0 : appliance_find(disk);
+}
+
+bool system_disk_can_start(const struct system_disk *disk)
+{
+    return disk->chain.has_system || disk->appliance_partition;
 }
 
 /* The root, and then the boot partition if that is another one that takes a stamp. NULL past the last. */
@@ -133,6 +140,7 @@ int system_disk_unload(struct system_disk *disk)
         stamped = stamp_anew(disk);
     int repaid = room_give_back(&disk->loans);
     chain_free(&disk->chain);
+    disk->appliance_partition = 0;
     if (disk->borrows_volumes)
         disk->volumes = NULL;
     disk->is_writable = disk->borrows_volumes = false;
@@ -210,10 +218,13 @@ bool system_disk_holds(const struct system_disk *disk, const char *path, const c
 int system_disk_read_record(const struct system_disk *disk, struct record *out)
 {
     AUTO(text_free) struct text text = {0};
-    int found = disk->chain.has_system ? system_read(&disk->chain, RECORD_PATH, RECORD_SIZE_LIMIT, &text) : 0;
+    const char *path = disk->appliance_partition ? APPLIANCE_RECORD_PATH : RECORD_PATH;
+    int found = disk->appliance_partition ? appliance_read_record(disk, &text)
+                : disk->chain.has_system  ? system_read(&disk->chain, path, RECORD_SIZE_LIMIT, &text)
+                                          : 0;
     if (found == 0 || found == ERROR_NO_PROGRAM)
         return found;
-    if (found < 0 || with_context(record_parse(&text, out), "%s on %s", RECORD_PATH, disk->medium->path) < 0)
+    if (found < 0 || with_context(record_parse(&text, out), "%s on %s", path, disk->medium->path) < 0)
         return ERROR_BAD_RECORD;
     return 1;
 }

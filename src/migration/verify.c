@@ -74,7 +74,7 @@ static bool root_is_on_card(const struct running_system *system)
 
 int verify_running(struct running_system *system, struct notes *notes)
 {
-    if (!TRY(place("/", &system->root)))
+    if (!TRY(place(running_mount_point(), &system->root)))
         return fail("the list of mounts has no root");
     for (const char *const *usual = ARGV(BOOT_MOUNT_POINTS); *usual; usual++)
         if (place(*usual, &system->boot) > 0)

@@ -175,6 +175,62 @@ test_migrate_moves_the_appliances_that_it_knows() {
     assert_said 'bootshift clone --keep-ids card.img copy.img'
 }
 
+# runs_appliance DISK: the board as it is after a boot of LibreELEC from that disk.
+runs_appliance() {
+    : >sysroot/proc/self/mountinfo
+    board_mounts "$1" 1 /flash vfat
+    sys_put flash/bootshift-migration.json "$(read_file "$1" 1 /bootshift-migration.json)"
+}
+
+test_an_appliance_has_a_record_and_a_way_back() {
+    local card drive
+    make_board rpi4
+    appliance "boot=UUID=$FAT_SERIAL disk=UUID=$DATA_UUID"
+    tree_put boot /SYSTEM hsqs
+    format
+    card=$(attach card.img) drive=$(attach copy.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+    expect 0 on_board migrate -y --from "$card" "$drive"
+    flash_staged "$card"
+    runs_appliance "$drive"
+    expect 0 on_board status -J
+    assert_json '.migration | .running_from == "drive" and .next_boot == "drive"'
+    expect 3 on_board wipe -y "$drive"
+    assert_said still-needed
+    expect 3 on_board rollback -y --with-data
+    assert_said 'an appliance has no catch-up'
+
+    expect 0 on_board rollback -y
+    assert_equal "$(staged_order "$card")" 0xf41
+    flash_staged "$card"
+    runs_appliance "$card"
+    expect 0 on_board status -J
+    assert_json '.migration | .state == "rolled-back" and .next_boot == "card"'
+    expect 0 on_board wipe -n "$drive"
+    expect 0 on_board switch -y "$drive"
+    assert_equal "$(staged_order "$card")" 0xf14
+}
+
+test_an_appliance_is_hidden_from_a_firmware_that_prefers_its_drive() {
+    local card drive
+    make_board rpi4
+    make_eeprom 2711 0xf14
+    appliance "boot=UUID=$FAT_SERIAL disk=UUID=$DATA_UUID"
+    tree_put boot /SYSTEM hsqs
+    tree_put boot /start4.elf firmware
+    format
+    card=$(attach card.img) drive=$(attach copy.img)
+    add_card "$card"
+    add_usb_drive "$drive"
+    expect 0 on_board migrate -y --from "$card" "$drive"
+    has_file "$drive" 1 /start4.elf
+    expect 0 on_board rollback -y --from "$card"
+    ! has_file "$drive" 1 /start4.elf || fail 'the drive would still start'
+    expect 0 on_board switch -y --from "$card" "$drive"
+    has_file "$drive" 1 /start4.elf
+}
+
 test_openwrt_is_moved_and_stays_unchecked() {
     make_board rpi4
     appliance ''
@@ -186,6 +242,8 @@ test_openwrt_is_moved_and_stays_unchecked() {
     assert_equal "$(read_file copy.img 1 /partuuid.txt)" "$(disk_id copy.img)"
     expect 0 bootshift verify -J copy.img
     assert_json '.verdict == "unchecked" and .verdict_reasons == ["system-unchecked"]'
+    expect 0 on_board rollback -y --from card.img
+    assert_equal "$(staged_order card.img)" ''
 }
 
 test_verify_fails_an_empty_boot_directory() {

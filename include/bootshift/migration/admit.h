@@ -5,6 +5,7 @@
 
 /* In the order in which they are told. */
 enum objection {
+    OBJECTION_APPLIANCE,
     OBJECTION_SOURCE_IS_MIXTURE,
     OBJECTION_CARD_IS_MIXTURE,
     OBJECTION_DRIVE_IS_MIXTURE,

@@ -4,6 +4,8 @@
 #include "bootshift/board/board.h"
 #include "bootshift/migration/record.h"
 
+/* The mount that tells which disk it runs from: the root, or a migrated appliance's boot partition. */
+const char *running_mount_point(void);
 /* Its own record, or else that of --state-dir. Returns 1, or 0 if there is none. */
 int running_record(const struct settings *settings, struct record *out);
 /* Which of the two disks it is on. */

@@ -42,6 +42,7 @@ struct way {
     bool hides_drive;       /* root-only: so that it never starts the drive's frozen kernel */
     bool sets_order;
     bool needs_manual_step; /* the board starts the card until its owner does something */
+    bool is_appliance;      /* it takes no units, so nothing ever reports a good boot */
     bool catches_up;        /* at each shutdown, until the drive has started */
 };
 
@@ -132,6 +133,7 @@ enum effect {
 
 /* The disk that it writes to; SIDE_NEITHER for the firmware. */
 enum side effect_side(enum effect effect);
+bool way_has_effect(const struct way *way, enum effect effect);
 
 enum presence {
     PRESENCE_UNKNOWN, /* its disk cannot be read */

@@ -19,6 +19,7 @@ struct strategy_facts {
     bool root_only;
     bool runs_from_card;
     bool has_systemd;
+    bool is_appliance;
     bool card_is_a_drive;
     bool has_boot_disk; /* a third disk, whose kernel starts both */
     bool board_is_generic;

@@ -10,6 +10,7 @@ struct system_disk {
     const struct table *table;
     struct volumes *volumes;
     struct boot_chain chain;
+    unsigned appliance_partition; /* an appliance's boot partition, which takes the record; otherwise 0 */
     bool is_writable;
     bool borrows_volumes;
     bool is_unused_copy; /* stamped anew on closing, so that our own edits do not pass for its owner's */
@@ -40,6 +41,8 @@ int system_disk_unload(struct system_disk *disk);
 int system_disk_close(struct system_disk *disk);
 void system_disk_release(struct system_disk *disk);
 
+/* Whether it is loaded, and holds an ordinary system or an appliance. */
+bool system_disk_can_start(const struct system_disk *disk);
 /* While it is open for reading: sets is_unused_copy if nothing has booted or changed it since it was cloned.
  */
 void system_disk_check_unused(struct system_disk *disk);

@@ -36,5 +36,7 @@ static bool can_check(struct pair *pair, enum effect effect)
 void effects_observe(struct pair *pair)
 {
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        pair->world.effects[effect] = can_check(pair, effect) ? kinds[effect]->check(pair) : PRESENCE_UNKNOWN;
+        pair->world.effects[effect] = !way_has_effect(&pair->record.state.way, effect) ? PRESENCE_MOOT
+                                      : can_check(pair, effect) ? kinds[effect]->check(pair)
+                                                                : PRESENCE_UNKNOWN;
 }

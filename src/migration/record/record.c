@@ -52,6 +52,7 @@ static const struct {
     {"sets_order", offsetof(struct record, state.way.sets_order)},
     {"needs_hand", offsetof(struct record, state.way.needs_manual_step)},
     {"catches_up", offsetof(struct record, state.way.catches_up)},
+    {"is_appliance", offsetof(struct record, state.way.is_appliance)},
     {"card_is_a_drive", offsetof(struct record, card_is_a_drive)},
     {"is_adoption", offsetof(struct record, is_adoption)},
     {"may_update_firmware", offsetof(struct record, may_update_firmware)},
@@ -376,6 +377,9 @@ bool table_is(const struct table *table, const struct recorded_disk *recorded)
 {
     if (!recorded->id[0] || !streq(table->id, recorded->id))
         return false;
+    /* Some appliances have no root partition. */
+    if (!recorded->root && !*recorded->root_uuid)
+        return true;
     /* A root whose superblock is damaged has no UUID left. */
     FOR_EACH (partition, table)
         if (streq(partition->fs.uuid, recorded->root_uuid) ||

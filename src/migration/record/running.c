@@ -5,6 +5,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/system/system.h"
+#include "migration/appliance.h"
 
 #include <unistd.h>
 
@@ -24,9 +25,18 @@ char *state_dir_record_path(const struct settings *settings)
                : xformat("%s/%s", settings->state_dir, path_name(RECORD_PATH));
 }
 
+const char *running_mount_point(void)
+{
+    const char *point = sys_exists(RECORD_PATH) ? NULL : appliance_mount_point();
+    return point ? point : "/";
+}
+
 int running_record(const struct settings *settings, struct record *out)
 {
-    AUTO_FREE char *own = sys_path(RECORD_PATH);
+    const char *point = running_mount_point();
+    AUTO_FREE char *path =
+        streq(point, "/") ? xstrdup(RECORD_PATH) : xformat("%s" APPLIANCE_RECORD_PATH, point);
+    AUTO_FREE char *own = sys_path("%s", path);
     AUTO_FREE char *copy = state_dir_record_path(settings);
     return TRY(load_file(own, out)) ? 1 : copy ? load_file(copy, out) : 0;
 }
@@ -36,7 +46,7 @@ enum side running_side(const struct record *record)
     struct mounted_from root;
     struct drive drive;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    if (drive_of_mount("/", &root) <= 0)
+    if (drive_of_mount(running_mount_point(), &root) <= 0)
         return SIDE_NEITHER;
     if (attached_table(root.disk, table))
         return record_side_of(record, table);

@@ -3,6 +3,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/running.h"
+#include "migration/appliance.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -50,6 +51,8 @@ int store_write(const struct system_disk *disk, const struct record *record, enu
     AUTO(text_free) struct text message = {0};
     const char *role = role_of(&record->state, side);
     record_print(record, side, &document);
+    if (disk->appliance_partition)
+        return appliance_write_record(disk, &document);
     bool is_news = explain_record(record, side, &words) || side == SIDE_DRIVE;
     text_add_string(&message, "bootshift: ");
     text_add_printable(&message, text_string(&words));

@@ -28,12 +28,15 @@ objection_set admit_rollback(const struct state *state)
 
 objection_set admit_rollback_with_data(const struct state *state)
 {
-    return objection_if(state->goal == GOAL_RETIRED, OBJECTION_RETIRED) |
+    return objection_if(state->way.is_appliance, OBJECTION_APPLIANCE) |
+           objection_if(state->goal == GOAL_RETIRED, OBJECTION_RETIRED) |
            objection_if(!state->proven, OBJECTION_DRIVE_UNUSED);
 }
 
 objection_set admit_catch_up(const struct state *state, bool is_adoption)
 {
+    if (state->way.is_appliance)
+        return OBJECTION_BIT(OBJECTION_APPLIANCE);
     if (state->behind)
         return 0;
     if (state->goal == GOAL_TRIAL)

@@ -110,6 +110,8 @@ static enum want wanted(const struct world *world, const struct state *state, en
     bool is_leaving = phase >= PHASE_TRIAL, has_trial = way->trial != TRIAL_NONE;
     bool is_lasting = phase == PHASE_DRIVE || (phase == PHASE_TRIAL && !way_is_one_shot(way));
     bool is_one_shot = phase == PHASE_TRIAL && way_is_one_shot(way);
+    if (!way_has_effect(way, effect))
+        return WANT_EITHER;
     switch (effect) {
     case EFFECT_CARD_MODULES:
         /* On trial, the drive's own kernel may fall back to the card's root too. */

@@ -62,3 +62,8 @@ enum side effect_side(enum effect effect)
         return SIDE_DRIVE;
     }
 }
+
+bool way_has_effect(const struct way *way, enum effect effect)
+{
+    return !way->is_appliance || effect == EFFECT_PARKED || effect == EFFECT_ORDER;
+}

@@ -44,7 +44,8 @@ static enum trial choose_trial(const struct strategy_facts *facts)
 
 struct way choose_way(const struct strategy_facts *facts)
 {
-    struct way way = {.trial = choose_trial(facts), .root_only = facts->root_only};
+    struct way way = {
+        .trial = choose_trial(facts), .root_only = facts->root_only, .is_appliance = facts->is_appliance};
     /* Between two drives the firmware's choice is not known, whatever it thinks of cards. */
     enum preference preference =
         facts->card_is_a_drive && !facts->has_boot_disk ? PREFERS_UNKNOWN : facts->preference;
