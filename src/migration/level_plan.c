@@ -54,6 +54,11 @@ int level_plan_list_own(const struct pair *pair, enum side side, unsigned partit
     FOR_EACH (edited, &pair->record.card_edited)
         if (side == SIDE_CARD && starts_with(*edited, lead))
             strings_add(out, *edited + strlen(lead));
+    AUTO(edits_free) struct edits hidden = {0};
+    TRY(chain_reveal(&pair->disks[side].chain, &hidden));
+    FOR_EACH (edit, &hidden)
+        if (edit->partition == partition)
+            strings_add(out, edit->path);
     if (!pair->record.starter.id[0] || side == SIDE_DRIVE)
         undo_list_paths(pair, side, partition, out);
     return list_spared(pair, side, partition, out);
