@@ -20,13 +20,6 @@ static int tolerate(const struct clone *clone, int status, const char *consequen
     return 1;
 }
 
-static int count_file(void *count, const char *path, const struct stat *found)
-{
-    (void)path, (void)found;
-    ++*(uint64_t *)count;
-    return TREE_GO_ON;
-}
-
 static int directory_of(const struct clone *clone, const struct partition *partition, const char **directory)
 {
     struct volume *volume = NULL;
@@ -47,8 +40,7 @@ static int measure_mounted(const struct clone *clone, const struct partition *pa
     facts->data = (usage.f_blocks - usage.f_bfree) * usage.f_frsize;
     const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
     facts->file_count = filesystem->counts_files ? usage.f_files - usage.f_ffree : 0;
-    /* On the copy, snapshots share their data but not their inodes. */
-    return filesystem->has_subvolumes ? tree_walk(directory, true, count_file, &facts->file_count) : 0;
+    return filesystem->measure ? filesystem->measure(directory, facts) : 0;
 }
 
 static int survey_filesystem(const struct clone *clone, const struct partition *partition,

@@ -1,16 +1,22 @@
 /* Btrfs, which is copied file by file into a new filesystem: the kernel must never see one fsid twice. */
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/subvolumes.h"
+#include "bootshift/fs/tree.h"
 
 #include <btrfsutil.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <linux/btrfs.h>
+#include <linux/btrfs_tree.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/vfs.h>
 
 #define SUPERBLOCK (64 * KIB)
@@ -19,6 +25,9 @@
 #define HAS_LZO 0x8
 #define HAS_ZSTD 0x10
 #define TOP_LEVEL 5
+#define INLINE_LIMIT 2048
+#define ITEMS_SIZE 450
+#define SPACE_LIMIT 16
 
 static const struct {
     const char *name;
@@ -96,6 +105,36 @@ static int has_logged_writes(const struct site *site)
     return get_le(log_root, 8) != 0;
 }
 
+/* A file's items, with its name in three of them. A small file's data, and a link's, is among them. */
+static int count_file(void *context, const char *path, const struct stat *found)
+{
+    struct fs_facts *facts = context;
+    bool is_inline = !S_ISDIR(found->st_mode) && found->st_size <= INLINE_LIMIT;
+    facts->file_count++;
+    facts->unshared += ITEMS_SIZE + 3 * strlen(path_name(path)) + (is_inline ? (uint64_t)found->st_size : 0);
+    return TREE_GO_ON;
+}
+
+static int measure(const char *top, struct fs_facts *out)
+{
+    AUTO_FREE struct btrfs_ioctl_space_args *spaces =
+        xalloc(sizeof(*spaces) + SPACE_LIMIT * sizeof(spaces->spaces[0]));
+    AUTO_CLOSE int fd = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    spaces->space_slots = SPACE_LIMIT;
+    if (fd < 0 || ioctl(fd, BTRFS_IOC_SPACE_INFO, spaces) < 0)
+        return fail_errno("cannot measure the filesystem");
+    out->file_count = out->unshared = 0;
+    TRY(tree_walk(top, true, count_file, out));
+    /* The copy's leaves are two thirds full, and it keeps each twice. The source's count as data already. */
+    out->unshared *= 3;
+    for (const struct btrfs_ioctl_space_info *space = spaces->spaces;
+         space < spaces->spaces + spaces->total_spaces; space++)
+        if ((space->flags & BTRFS_BLOCK_GROUP_TYPE_MASK) == BTRFS_BLOCK_GROUP_METADATA)
+            out->unshared -=
+                min_u64(out->unshared, space->used_bytes * (space->flags & BTRFS_BLOCK_GROUP_DUP ? 2 : 1));
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("btrfs", "check", "--readonly"));
@@ -118,6 +157,7 @@ const struct filesystem filesystem_btrfs = {
     .overhead = 128 * MIB,
     .describe = describe,
     .has_logged_writes = has_logged_writes,
+    .measure = measure,
     .make = make,
     .check = check,
 };

@@ -9,7 +9,6 @@
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
 
-#include <e2p/e2p.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdlib.h>
@@ -19,8 +18,6 @@
 #define FSCK_MENDED 3 /* e2fsck's highest status that leaves no error */
 #define FSCK_ERRORS_LEFT 4
 #define ORPHAN_FILE_FEATURE 0x1000 /* older headers lack it */
-#define NAMED_BLOCK_LIMIT 20000
-#define WORDS_A_COMMAND 400
 #define LARGE_FILESYSTEM (512 * GIB)
 
 static int fsck(const char *const *argv, int highest_success, struct text *report)
@@ -171,28 +168,16 @@ static int finish(const struct fs_finish *request)
     return loop_flush(&loop);
 }
 
-static char *list_features(const struct ext2_super_block *super)
-{
-    const uint32_t masks[] = {super->s_feature_compat, super->s_feature_incompat, super->s_feature_ro_compat};
-    struct text list = {0};
-    text_add_string(&list, "none");
-    for (int kind = 0; kind < 3; kind++)
-        for (uint32_t bit = 1; bit; bit <<= 1) {
-            const char *name = masks[kind] & bit ? e2p_feature2string(kind, bit) : NULL;
-            /* These two are states, not features. */
-            if (name && !streq(name, "needs_recovery") && !streq(name, "orphan_present"))
-                text_format(&list, ",%s", name);
-        }
-    return list.data;
-}
-
 static int follow_model(const struct fs_make *request, struct strings *argv)
 {
     struct fs_reader reader = site_reader(&request->model);
     AUTO(ext_release) ext2_filsys model = NULL;
     TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
     struct ext2_super_block *super = model->super;
-    AUTO_FREE char *features = list_features(super);
+    AUTO(strings_free) struct strings names = {0};
+    strings_add(&names, "none");
+    ext_list_features(super, &names);
+    AUTO_FREE char *features = strings_join(&names, ",");
     STRINGS_ADD(argv, "-O", features);
     strings_format(argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
     if (ext2fs_has_feature_bigalloc(super))
@@ -253,64 +238,9 @@ static int check(const struct site *site)
     return ERROR_FAULT;
 }
 
-/* Asks debugfs about each word, and appends the second column of its answers. */
-static int ask_debugfs(const char *node, const char *command, const struct strings *words,
-                       struct strings *answers)
-{
-    AUTO(text_free) struct text script = {0};
-    AUTO(text_free) struct text output = {0};
-    AUTO(strings_free) struct strings lines = {0};
-    for (size_t i = 0; i < words->count; i++)
-        text_format(&script, "%s%s %s", i % WORDS_A_COMMAND ? "" : "\n", i % WORDS_A_COMMAND ? "" : command,
-                    words->items[i]);
-    text_add_string(&script, "\n");
-    TRY(run(&(struct run){.argv = ARGV("debugfs", "-n", "-f", "-", node),
-                          .input = &script,
-                          .output = &output,
-                          .highest_success = 255}));
-    strings_split(&lines, text_string(&output), "\n");
-    FOR_EACH (line, &lines) {
-        const char *answer = *line + strspn(*line, "0123456789");
-        if (answer == *line || *answer++ != '\t' || *answer == '<')
-            continue;
-        answer += starts_with(answer, "//");
-        if (!strings_contain(answers, answer))
-            strings_add(answers, answer);
-    }
-    return 0;
-}
-
-static int find_files(const struct site *site, struct extents *ranges, struct strings *paths)
-{
-    struct fs_reader reader = site_reader(site);
-    AUTO(ext_release) ext2_filsys fs = NULL;
-    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
-    AUTO(strings_free) struct strings blocks = {0};
-    AUTO(strings_free) struct strings inodes = {0};
-    TRY(ext_open(&reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
-    TRY(loop_open_unseen(site->medium, site->start, site->size, false, &loop));
-    uint64_t inode_size = EXT2_INODE_SIZE(fs->super);
-    for (dgrp_t group = 0; group < fs->group_desc_count; group++) {
-        uint64_t table = ext2fs_inode_table_loc(fs, group) * fs->blocksize,
-                 count = fs->super->s_inodes_per_group;
-        for (uint64_t i = 0; extents_touch(ranges, table, count * inode_size) && i < count &&
-                             inodes.count < NAMED_BLOCK_LIMIT;
-             i++)
-            if (extents_touch(ranges, table + i * inode_size, inode_size))
-                strings_format(&inodes, "%" PRIu64, group * count + i + 1);
-    }
-    extents_align(ranges, fs->blocksize);
-    FOR_EACH (range, ranges)
-        for (uint64_t at = range->start; at < range->end && blocks.count < NAMED_BLOCK_LIMIT;
-             at += fs->blocksize)
-            strings_format(&blocks, "%" PRIu64, at / fs->blocksize);
-    TRY(ask_debugfs(loop.node, "icheck", &blocks, &inodes));
-    return ask_debugfs(loop.node, "ncheck", &inodes, paths);
-}
-
 const struct filesystem filesystem_ext = {
     .package = "e2fsprogs",
-    .programs = {"e2fsck", "tune2fs", "resize2fs", "mke2fs", "debugfs"},
+    .programs = {"e2fsck", "tune2fs", "resize2fs", "mke2fs"},
     .driver = "ext4",
     .magic = EXT4_SUPER_MAGIC,
     .grow_mounted = {"resize2fs"},
@@ -320,6 +250,7 @@ const struct filesystem filesystem_ext = {
     .thaw_writes_block = true,
     .counts_files = true,
     .has_fixed_inodes = true,
+    .has_inline_directories = true,
     .has_projects = true,
     .has_disk_addresses = true,
     .is_read_from_disk = true,
@@ -330,11 +261,12 @@ const struct filesystem filesystem_ext = {
     .spot_large_files = ext_spot_large_files,
     .find_idle = ext_find_idle,
     .check_tools = check_tools,
+    .match_features = ext_match_features,
     .finish = finish,
     .has_logged_writes = ext_has_logged_writes,
     .make = make,
     .check = check,
-    .find_files = find_files,
+    .find_files = ext_find_files,
     .read_use = ext_read_use,
     .warm = ext_warm,
     .changed_inodes = ext_changed_inodes,

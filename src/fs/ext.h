@@ -1,4 +1,4 @@
-/* Shared by the two halves of ext2, ext3 and ext4: reading a source, and finishing a copy. */
+/* Shared by the files for ext2, ext3 and ext4. */
 #pragma once
 
 #include "bootshift/fs/filesystem.h"
@@ -15,6 +15,9 @@ int ext_failure(errcode_t code, const char *action);
 /* At the end of a group's inode table. */
 uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 
+void ext_list_features(struct ext2_super_block *super, struct strings *names);
+int ext_match_features(const struct site *model, const struct site *site, bool writes);
+int ext_find_files(const struct site *site, struct extents *ranges, struct strings *paths);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);

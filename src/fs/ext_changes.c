@@ -30,6 +30,14 @@ int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, st
     AUTO_FREE char *buffer = xalloc_aligned(BYTES_A_READ);
     AUTO(extents_free) struct extents unused = {0};
     TRY(ext_open(reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
+    uint64_t in_group = fs->super->s_inodes_per_group, inode_size = EXT2_INODE_SIZE(fs->super);
+    FOR_EACH (range, inodes)
+        for (uint64_t index = range->start - 1; index < range->end - 1; index++)
+            extents_add(marks,
+                        ext2fs_inode_table_loc(fs, (dgrp_t)(index / in_group)) * fs->blocksize +
+                            index % in_group * inode_size,
+                        inode_size);
+    extents_free(inodes);
     extents_align(marks, fs->blocksize);
     for (dgrp_t group = 0; group < fs->group_desc_count; group++) {
         uint64_t table = ext2fs_inode_table_loc(fs, group) * fs->blocksize;
@@ -41,10 +49,7 @@ int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, st
             for (size_t size; at < min_u64(stop, used_end); at += size) {
                 size = (size_t)min_u64(BYTES_A_READ, min_u64(stop, used_end) - at);
                 TRY(reader->read(reader->context, buffer, size, at));
-                add_live_inodes(fs, buffer, size,
-                                (uint64_t)group * fs->super->s_inodes_per_group +
-                                    (at - table) / EXT2_INODE_SIZE(fs->super) + 1,
-                                inodes);
+                add_live_inodes(fs, buffer, size, group * in_group + (at - table) / inode_size + 1, inodes);
             }
             extents_add(&unused, at, stop - at);
         }

@@ -60,6 +60,19 @@ static int has_logged_writes(const struct site *site)
     return 1;
 }
 
+static int match_features(const struct site *model, const struct site *site, bool writes)
+{
+    (void)writes;
+    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    uint8_t fields[2][4];
+    for (size_t i = 0; i < 2; i++)
+        TRY(readers[i].read(readers[i].context, fields[i], sizeof(fields[i]), FEATURE_FIELD));
+    for (size_t bit = 0; bit < COUNT_OF(features); bit++)
+        if (features[bit] && (get_le(fields[0], 4) & ~get_le(fields[1], 4)) >> bit & 1)
+            return refuse_feature(features[bit]);
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("fsck.f2fs", "--dry-run", "-f"));
@@ -78,6 +91,7 @@ const struct filesystem filesystem_f2fs = {
     .overhead = 64 * MIB,
     .describe = describe,
     .has_logged_writes = has_logged_writes,
+    .match_features = match_features,
     .make = make,
     .check = check,
 };

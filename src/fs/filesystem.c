@@ -50,7 +50,8 @@ int filesystem_require_programs(const struct filesystem *filesystem)
 uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts)
 {
     /* A sixteenth covers what grows with the size: inode tables, the journal, allocation maps. */
-    uint64_t room = facts->data + facts->data / 16 + facts->file_count * 512 + filesystem->overhead;
+    uint64_t data = facts->data + facts->unshared;
+    uint64_t room = data + data / 16 + facts->file_count * 512 + filesystem->overhead;
     return round_up(max_u64(room, filesystem->smallest_size), MIB);
 }
 
@@ -75,6 +76,12 @@ int filesystem_grow(const struct medium *medium, const struct partition *partiti
     strings_add(&argv, mount.path);
     TRY(run(&(struct run){.argv = (const char *const *)argv.items}));
     return private_mount_close(&mount);
+}
+
+int refuse_feature(const char *name)
+{
+    return with_remedy(refuse("the source's filesystem has the feature %s, which the target's lacks", name),
+                       "Make a new clone, which gets it.");
 }
 
 struct site site_of(const struct medium *medium, const struct partition *partition)

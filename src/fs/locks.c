@@ -18,7 +18,7 @@ static int open_plain(const char *path)
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-int locks_of(const char *path)
+static int locks_of(const char *path)
 {
     /* statx has the same two bits, and costs a quarter as much. Kernels before 4.11 lack it. */
     struct statx found;
@@ -30,7 +30,7 @@ int locks_of(const char *path)
     return fd >= 0 && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0 ? flags & LOCKS : 0;
 }
 
-int locks_set(const char *path, int locks, const char *name)
+static int locks_set(const char *path, int locks, const char *name)
 {
     if (locks_of(path) == locks)
         return 0;
@@ -40,4 +40,26 @@ int locks_set(const char *path, int locks, const char *name)
         ioctl(fd, FS_IOC_SETFLAGS, &(int){(flags & ~LOCKS) | locks}) < 0)
         return fail_errno("cannot change the immutable flag of %s", name);
     return 0;
+}
+
+int locks_lift(const char *path, const char *name, struct lifted *out)
+{
+    *out = (struct lifted){xstrdup(path), locks_of(path)};
+    return out->locks ? locks_set(path, 0, name) : 0;
+}
+
+int locks_put_back(struct lifted *lifted, const char *name)
+{
+    int status = lifted->path && lifted->locks ? locks_set(lifted->path, lifted->locks, name) : 0;
+    free_pointer(&lifted->path);
+    return status;
+}
+
+void locks_release(struct lifted *lifted)
+{
+    if (!lifted->path)
+        return;
+    struct error earlier = *error_last();
+    locks_put_back(lifted, "");
+    *error_last() = earlier;
 }

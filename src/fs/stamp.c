@@ -1,11 +1,13 @@
 #include "bootshift/fs/stamp.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
+#include "bootshift/fs/locks.h"
 #include "bootshift/fs/tree.h"
 
 #include <errno.h>
@@ -20,7 +22,7 @@
 /* "1 NANOSECONDS MOUNT-COUNT", where 1 is the version. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
-/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID" */
+/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID [damaged]" */
 #define ORIGIN "trusted.bootshift.origin"
 
 /* Returns how many words follow the version, which must be 1. */
@@ -35,18 +37,28 @@ static int read_words(const char *top, const char *attribute, struct strings *wo
     return (int)words->count;
 }
 
+static int write_words(const char *top, const char *attribute, const char *value)
+{
+    AUTO(locks_release) struct lifted lifted = {0};
+    TRY(locks_lift(top, "the top directory", &lifted));
+    if (setxattr(top, attribute, value, strlen(value), 0) < 0 && errno != ENOTSUP)
+        return fail_errno("cannot stamp the copy");
+    return locks_put_back(&lifted, "the top directory");
+}
+
 int origin_read(const char *top, struct origin *out)
 {
     AUTO(strings_free) struct strings words = {0};
     *out = (struct origin){0};
-    if (TRY(read_words(top, ORIGIN, &words)) != 8)
+    if (TRY(read_words(top, ORIGIN, &words)) < 8)
         return 0;
     *out = (struct origin){.instant = strtoll(words.items[0], NULL, 10),
                            .uptime = strtoll(words.items[1], NULL, 10),
                            .sealed = strtoll(words.items[2], NULL, 10),
                            .manifest = strtoull(words.items[3], NULL, 16),
                            .unfinished = streq(words.items[4], "1"),
-                           .was_live = streq(words.items[6], "1")};
+                           .was_live = streq(words.items[6], "1"),
+                           .is_damaged = streq(words.items[8], "damaged")};
     COPY_STRING(out->boot, words.items[5]);
     COPY_STRING(out->source, words.items[7]);
     return 1;
@@ -54,13 +66,11 @@ int origin_read(const char *top, struct origin *out)
 
 int origin_write(const char *top, const struct origin *origin)
 {
-    AUTO_FREE char *value =
-        xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s", origin->instant,
-                origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
-                *origin->boot ? origin->boot : "-", origin->was_live, *origin->source ? origin->source : "-");
-    if (setxattr(top, ORIGIN, value, strlen(value), 0) < 0 && errno != ENOTSUP)
-        return fail_errno("cannot stamp the copy");
-    return 0;
+    AUTO_FREE char *value = xformat(
+        "1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s", origin->instant, origin->uptime,
+        origin->sealed, origin->manifest, origin->unfinished, *origin->boot ? origin->boot : "-",
+        origin->was_live, *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "");
+    return write_words(top, ORIGIN, value);
 }
 
 void origin_take_instant(struct origin *origin)
@@ -116,9 +126,8 @@ int stamp_set(const struct medium *medium, const struct partition *partition, st
     clock_gettime(CLOCK_REALTIME, &now); /* never behind the coarser clock that stamped our own edits */
     AUTO_FREE char *value =
         xformat("1 %" PRId64 " %" PRIu64, (int64_t)now.tv_sec * 1000000000 + now.tv_nsec, use.mount_count);
-    if (setxattr(volume_directory(volume), ATTRIBUTE, value, strlen(value), 0) < 0 && errno != ENOTSUP)
-        return fail_errno("cannot stamp partition %u of the copy", partition->number);
-    return 0;
+    return with_context(write_words(volume_directory(volume), ATTRIBUTE, value), "partition %u",
+                        partition->number);
 }
 
 int stamp_read_time(const char *top, int64_t *epoch_ns)
@@ -142,21 +151,36 @@ int stamp_is_untouched(const struct medium *medium, const struct partition *part
 }
 
 struct search {
+    const char *top;
     int64_t since;
     tree_visitor *visit;
     void *context;
     bool is_btrfs;
 };
 
+static bool is_subvolume(const struct search *search, const struct stat *found)
+{
+    return search->is_btrfs && found->st_ino == 256;
+}
+
+static bool is_copy_state(const struct search *search, const char *path)
+{
+    if (!streq(path_name(path), COPY_STATE_NAME))
+        return false;
+    AUTO_FREE char *parent = xformat("%s%s/..", search->top, path);
+    struct stat found;
+    return streq(path, "/" COPY_STATE_NAME) || (stat(parent, &found) == 0 && is_subvolume(search, &found));
+}
+
 static int visit_if_newer(void *context, const char *path, const struct stat *found)
 {
     const struct search *search = context;
-    if (ends_with(path, DEFAULT_STATE_DIR) || ends_with(path, "/" COPY_STATE_NAME))
+    if (ends_with(path, DEFAULT_STATE_DIR) || is_copy_state(search, path))
         return TREE_SKIP;
     /* The stamp changes the top directory's ctime, and an update's pool that of a subvolume, but not their
      * mtime. */
     struct stat times = *found;
-    if (streq(path, "/") || (search->is_btrfs && found->st_ino == 256))
+    if (streq(path, "/") || (is_subvolume(search, found)))
         times.st_ctim = found->st_mtim;
     return change_time(&times) <= search->since ? TREE_GO_ON : search->visit(search->context, path, found);
 }
@@ -165,7 +189,7 @@ int stamp_walk_later(const char *top, int64_t since, tree_visitor *visit, void *
 {
     struct statfs kind;
     bool is_btrfs = statfs(top, &kind) == 0 && (uint32_t)kind.f_type == BTRFS_SUPER_MAGIC;
-    return tree_walk(top, true, visit_if_newer, &(struct search){since, visit, context, is_btrfs});
+    return tree_walk(top, true, visit_if_newer, &(struct search){top, since, visit, context, is_btrfs});
 }
 
 static int take_evidence(void *evidence, const char *path, const struct stat *found)

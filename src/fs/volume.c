@@ -74,12 +74,14 @@ static int follow(const struct volume *volume, const char *path, bool follow_las
 }
 
 struct location {
-    char *inside;          /* from the filesystem's top */
-    struct held_name name; /* closed for mtools, and where a directory on the way is missing */
+    char *inside;            /* from the filesystem's top */
+    struct held_name name;   /* closed for mtools, and where a directory on the way is missing */
+    struct lifted directory; /* the locks of the one that holds it */
 };
 
 static void location_free(struct location *location)
 {
+    locks_release(&location->directory);
     free(location->inside);
     name_close(&location->name);
 }
@@ -180,6 +182,19 @@ static int locate_for_change(struct volume *volume, const char *path, bool follo
     return found;
 }
 
+static int unlock_directory(struct location *file)
+{
+    AUTO_FREE char *held = xformat("/proc/self/fd/%d/.", file->name.directory);
+    AUTO_FREE char *name = path_parent(file->inside);
+    return locks_lift(held, name, &file->directory);
+}
+
+static int lock_directory(struct location *file)
+{
+    AUTO_FREE char *name = path_parent(file->inside);
+    return locks_put_back(&file->directory, name);
+}
+
 static int make_directory(const struct volume *volume, const char *inside, mode_t mode);
 
 static int make_parent(const struct volume *volume, struct location *file)
@@ -198,7 +213,11 @@ static int make_directory(const struct volume *volume, const char *inside, mode_
 {
     AUTO(location_free) struct location directory = {.inside = xstrdup(inside)};
     TRY(make_parent(volume, &directory));
-    return label_apply(volume->directory, inside, TRY(directory_make_at(&directory.name, mode)));
+    if (name_examine(&directory.name, &(struct stat){0}) < 0)
+        TRY(unlock_directory(&directory));
+    bool is_new = TRY(directory_make_at(&directory.name, mode));
+    TRY(label_apply(volume->directory, inside, is_new));
+    return lock_directory(&directory);
 }
 
 /* The whole filesystem: loaders do not replay journals, and FAT flushes no directory by itself. */
@@ -232,10 +251,12 @@ static int write_file(const struct volume *volume, struct location *file, const 
     AUTO_FREE char *label = NULL;
     if (!present)
         TRY(label_choose(volume->directory, file->inside, S_IFREG, &label));
-    int locks = locks_of(held);
-    TRY(locks_set(held, 0, file->inside));
+    AUTO(locks_release) struct lifted own = {0};
+    TRY(unlock_directory(file));
+    TRY(locks_lift(held, file->inside, &own));
     TRY(file_replace_at(&file->name, data, size, mode, label));
-    TRY(locks_set(held, locks, file->inside));
+    TRY(locks_put_back(&own, file->inside));
+    TRY(lock_directory(file));
     return flush(volume);
 }
 
@@ -258,11 +279,14 @@ int volume_copy(struct volume *source, const char *from, struct volume *target, 
         return fail_errno("cannot copy %s", from);
     AUTO_FREE char *old_path = xformat("%s%s", source->directory ? source->directory : "", old_file.inside);
     AUTO_FREE char *new_path = xformat("%s%s", target->directory ? target->directory : "", new_file.inside);
+    if (target->directory)
+        TRY(unlock_directory(&new_file));
     int status = source->directory && target->directory
                      ? RUN("cp", "-T", "--preserve=timestamps", old_path, new_path)
                      : mtools_copy(source->directory ? NULL : &source->fat, old_path,
                                    target->directory ? NULL : &target->fat, new_path);
     TRY(with_context(status, "cannot copy %s", from));
+    TRY(lock_directory(&new_file));
     TRY(flush(target));
     drop_cached(target, &new_file);
     return 0;
@@ -303,10 +327,12 @@ int volume_make_link(struct volume *volume, const char *path, const char *destin
     if (!volume->directory)
         return fail("cannot create the link %s: FAT has no links", path);
     TRY(make_parent(volume, &file));
+    TRY(unlock_directory(&file));
     if ((unlinkat(file.name.directory, file.name.name, 0) < 0 && errno != ENOENT) ||
         symlinkat(destination, file.name.directory, file.name.name) < 0)
         return fail_errno("cannot create the link %s", path);
     TRY(label_apply(volume->directory, file.inside, true));
+    TRY(lock_directory(&file));
     return flush(volume);
 }
 
@@ -319,9 +345,13 @@ int volume_rename(struct volume *volume, const char *from, const char *to)
         return fail_errno("cannot rename %s", from);
     if (!volume->directory)
         return mtools_rename(&volume->fat, old_file.inside, new_file.inside);
+    TRY(unlock_directory(&old_file));
+    TRY(unlock_directory(&new_file));
     if (renameat(old_file.name.directory, old_file.name.name, new_file.name.directory, new_file.name.name) <
         0)
         return fail_errno("cannot rename %s", from);
+    TRY(lock_directory(&old_file));
+    TRY(lock_directory(&new_file));
     return flush(volume);
 }
 
@@ -333,8 +363,12 @@ int volume_remove(struct volume *volume, const char *path)
     if (!volume->directory)
         return mtools_remove(&volume->fat, file.inside);
     AUTO_FREE char *held = name_as_path(&file.name);
+    if (name_examine(&file.name, &(struct stat){0}) < 0 && errno == ENOENT)
+        return 0;
+    TRY(unlock_directory(&file));
     if (remove(held) < 0)
-        return errno == ENOENT ? 0 : fail_errno("cannot remove %s", path);
+        return fail_errno("cannot remove %s", path);
+    TRY(lock_directory(&file));
     return flush(volume);
 }
 
@@ -377,11 +411,7 @@ void volumes_watch(struct volumes *volumes, struct volume_watcher watcher)
 
 static bool holds_files(const char *type)
 {
-    static const char *const types[] = {"ext2", "ext3", "ext4", "vfat", "btrfs", "xfs", "f2fs"};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (streq(type, types[i]))
-            return true;
-    return false;
+    return filesystem_kind(type)->holds_tree || filesystem_kind(type)->holds_plain_files;
 }
 
 static int open_volume(const struct medium *medium, const struct partition *partition, struct volume *volume)

@@ -58,6 +58,24 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
     return 0;
 }
 
+/* Files need bigtime for their dates and reflink to fit. They cannot tell whether the others are there. */
+static int match_features(const struct site *model, const struct site *site, bool writes)
+{
+    (void)writes;
+    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    uint8_t supers[2][512];
+    for (size_t i = 0; i < 2; i++)
+        TRY(readers[i].read(readers[i].context, supers[i], sizeof(supers[i]), 0));
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        size_t field = features[i].field;
+        AUTO_FREE char *name = xstrndup(features[i].name, strlen(features[i].name) - 1);
+        if (get_be(supers[0] + field, 4) & ~get_be(supers[1] + field, 4) & features[i].bit &&
+            (streq(name, "bigtime") || streq(name, "reflink")))
+            return refuse_feature(name);
+    }
+    return 0;
+}
+
 static int check(const struct site *site)
 {
     return site_check(site, ARGV("xfs_repair", "-n"));
@@ -90,6 +108,7 @@ const struct filesystem filesystem_xfs = {
     .describe = describe,
     .needs_replay = needs_replay,
     .has_logged_writes = needs_replay,
+    .match_features = match_features,
     .make = make,
     .check = check,
 };

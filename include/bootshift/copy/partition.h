@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/copy/pump.h"
+#include "bootshift/copy/selection.h"
 #include "bootshift/disk/range_claim.h"
 #include "bootshift/fs/stamp.h"
 
@@ -77,8 +78,9 @@ struct files_inspection {
 
 /* Refuses a kernel under which no files can be copied. */
 int copy_files_check_kernel(void);
-/* Refuses, by name, what a copy of the files under `top` could not keep. */
-int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
+/* Refuses, by name, what a copy of the files under `top` could not keep. `selection` learns its subvolumes.
+ */
+int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
                        struct files_inspection *out);
 int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,
                                  const struct strings *excludes, struct files_inspection *out);

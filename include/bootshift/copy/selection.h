@@ -20,6 +20,8 @@ struct selection {
 
 /* It is not read from the source, and stays on the target. Its directory is taken to be selected. */
 bool selection_skips(const struct selection *selection, const char *path, bool is_directory);
+/* As patterns_hide(), with its patterns and subvolumes. */
+bool selection_hides(const struct selection *selection, const char *path, bool is_directory);
 /* Call it before asking about anything inside. */
 void selection_add_subvolume(struct selection *selection, const char *path);
 void selection_free(struct selection *selection);

@@ -43,9 +43,10 @@ struct fs_map {
 void fs_map_free(struct fs_map *map);
 
 struct fs_facts {
-    uint64_t size;   /* may be less than its partition's */
-    uint64_t needed; /* what a block copy reads */
-    uint64_t data;   /* what its files take up */
+    uint64_t size;     /* may be less than its partition's */
+    uint64_t needed;   /* what a block copy reads */
+    uint64_t data;     /* what its files take up */
+    uint64_t unshared; /* what a copy of them takes up besides: snapshots share no inodes there */
     uint64_t file_count;
     uint64_t most_files;   /* from describe(); 0 where that is not fixed */
     uint64_t largest_size; /* that it can grow to; 0 for no limit */
@@ -106,9 +107,10 @@ struct filesystem {
     bool needs_own_sector;      /* it works only on a disk with the sector size that it was made for */
     bool check_grows_with_size; /* checking takes time even where it is empty */
     bool thaw_writes_block;
-    bool counts_files;     /* statfs() says how many there are */
-    bool has_fixed_inodes; /* they can run out before the room does */
-    bool has_wide_inodes;  /* its file handles have 64-bit numbers */
+    bool counts_files;           /* statfs() says how many there are */
+    bool has_fixed_inodes;       /* they can run out before the room does */
+    bool has_wide_inodes;        /* its file handles have 64-bit numbers */
+    bool has_inline_directories; /* such a one opens by its handle only while its name is in memory */
     bool has_subvolumes;
     bool has_projects;
     bool compresses;         /* by a mount option */
@@ -134,6 +136,11 @@ struct filesystem {
     void (*find_idle)(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
     /* Refuses one with a feature that the installed programs do not know. Writes nothing. */
     int (*check_tools)(const struct site *site);
+    /* Sets file_count and unshared from its mounted top, where statfs() cannot tell them. */
+    int (*measure)(const char *top, struct fs_facts *out);
+    /* Gives an earlier copy the features that files may need and only the model has, or refuses one by name.
+     * Without `writes` it returns whether there are any to give. */
+    int (*match_features)(const struct site *model, const struct site *site, bool writes);
     int (*finish)(const struct fs_finish *request);
     int (*make)(const struct fs_make *request);
     /* Writes nothing. Faults where the filesystem's own checker objects. */
@@ -145,8 +152,8 @@ struct filesystem {
     int (*read_use)(const struct fs_reader *reader, struct fs_use *out);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
-    /* Adds the numbers of the inodes in use that lie in `marks`. Leaves there what is to be asked about
-     * again. */
+    /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what
+     * is to be asked about again. */
     int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
     /* Whether one began as a block copy of the other. */
     int (*are_twins)(const struct site *a, const struct site *b);
@@ -167,6 +174,9 @@ uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct f
 
 /* Grows it to fill its partition. */
 int filesystem_grow(const struct medium *medium, const struct partition *partition, struct notes *notes);
+
+/* For match_features(). */
+int refuse_feature(const char *name);
 
 /* Runs `argv` with the node of a loop device over the site as its last argument. */
 int site_run(const struct site *site, bool writes, const struct strings *argv);

@@ -1,7 +1,14 @@
-/* chattr's immutable and append-only flags, which stop even root from replacing a file. */
+/* chattr's immutable and append-only flags, which stop even root from changing a file or a directory. */
 #pragma once
 
-/* Those that the file or directory has; 0 where its filesystem knows none. Links are not followed. */
-int locks_of(const char *path);
-/* Gives it exactly these. `name` is for the message. */
-int locks_set(const char *path, int locks, const char *name);
+/* Locks that are lifted for a moment. {0} is none. */
+struct lifted {
+    char *path;
+    int locks;
+};
+
+/* Links are not followed. `path` must hold until they are put back, and `name` is for the message. */
+int locks_lift(const char *path, const char *name, struct lifted *out);
+int locks_put_back(struct lifted *lifted, const char *name);
+/* The same after a failure, whose message stays. */
+void locks_release(struct lifted *lifted);

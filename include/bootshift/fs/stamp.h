@@ -4,7 +4,8 @@
 #include "bootshift/fs/tree.h"
 #include "bootshift/fs/volume.h"
 
-/* At the top of a copy that was made file by file: its manifest, and an update in progress. Never copied. */
+/* At the top of a copy that was made file by file: its manifest, and an update in progress. An update also
+ * has one at the top of a subvolume. Only those are never copied. */
 #define COPY_STATE_NAME ".bootshift-copy"
 
 /* Call it last, in the copy's last writable mount. */
@@ -38,6 +39,7 @@ struct origin {
     uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
     bool was_live;     /* a change just after the instant may have the same ctime as one before */
     bool unfinished;   /* its files are being changed in place */
+    bool is_damaged;   /* a rescue left zeros in files whose times do not show it */
 };
 
 void origin_take_instant(struct origin *origin);

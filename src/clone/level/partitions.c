@@ -48,8 +48,7 @@ struct tree_job {
 static bool is_exempt(const struct tree_job *job, const char *path, bool is_directory)
 {
     return paths_cover(&job->partition->spared, path) || paths_cover(&job->partition->ignored, path) ||
-           patterns_hide(job->partition->excludes, path, is_directory) ||
-           ends_with(path, "/" COPY_STATE_NAME);
+           patterns_hide(job->partition->excludes, path, is_directory);
 }
 
 static bool examine(const char *top, const char *path, struct stat *out)

@@ -119,5 +119,7 @@ int copy_blocks(struct partition_copy *copy)
         copy->consistency = CONSISTENCY_NONE;
     else if (copy->was_mounted && filesystem && filesystem->holds_tree)
         return copy_live_blocks(copy, &access);
-    return copy_while_quiet(copy, &access, copy_still_blocks);
+    TRY(copy_while_quiet(copy, &access, copy_still_blocks));
+    copy->origin.is_damaged = copy->unreadable.count;
+    return 0;
 }

@@ -253,7 +253,7 @@ static int reshape(struct content *content, bool is_known)
     if (copy.st_size != content->found->st_size)
         TRY(send_change(content->sync, content->node, CHANGE_RESIZE, 0, content->size, NULL, 0));
     TRY(send_ranges(content, CHANGE_PUNCH, &gone));
-    return gone.count ? send_ranges(content, CHANGE_ALLOCATE, &content->layout.reserved) : 0;
+    return send_ranges(content, CHANGE_ALLOCATE, &content->layout.reserved);
 }
 
 static int copy_data(struct content *content)
@@ -306,8 +306,7 @@ int sync_content(struct sync *sync, struct node *node, struct handle source, int
     if (layout_read(&sync->source, fd, found, &content.layout) < 0 ||
         data_ranges_read(fd, content.size, &content.data) < 0)
         return source_trouble(sync, source.id);
-    bool is_swap = swap_file_is(fd, found);
-    if (is_swap) {
+    if (swap_file_is(fd, found)) {
         extents_clip(&content.data, 0, SWAP_HEADER_SIZE);
         extents_add(&content.layout.reserved, 0, content.size);
         extents_tidy(&content.layout.reserved);
@@ -322,8 +321,6 @@ int sync_content(struct sync *sync, struct node *node, struct handle source, int
         TRY(send_ranges(&content, CHANGE_ALLOCATE, &content.layout.reserved));
     } else {
         TRY(reshape(&content, is_known));
-        if (is_swap)
-            TRY(send_ranges(&content, CHANGE_ALLOCATE, &content.layout.reserved));
     }
     return copy_data(&content);
 }

@@ -13,7 +13,7 @@
 struct directory {
     struct handle source;
     struct directory_node *copy;
-    char *path;
+    char *name;
     bool is_thorough; /* everything below it is looked at, dirty or not */
 };
 
@@ -25,7 +25,7 @@ struct directories {
 static void directories_free(struct directories *directories)
 {
     FOR_EACH (directory, directories)
-        free(directory->path);
+        free(directory->name);
     free(directories->items);
 }
 
@@ -42,7 +42,7 @@ static struct directory_node *find_place(struct sync *sync, struct handle parent
 {
     uint64_t place = place_key(parent.id, name);
     struct directory_node *copy = node_find(&sync->manifest.directories, place);
-    AUTO_CLOSE int fd = copy ? -1 : handle_open(&sync->target.tree, parent, O_PATH);
+    AUTO_CLOSE int fd = copy ? -1 : directory_find(&sync->target.tree, parent);
     struct handle present;
     struct stat found;
     if (copy || fstatat(fd, name, &found, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0 ||
@@ -91,7 +91,7 @@ static int place_child(struct sync *sync, int fd, const char *name, struct paren
 static int translate(struct sync *sync, const struct directory *directory, int fd, struct entry *entry,
                      struct parent *parent, struct directories *children)
 {
-    AUTO_FREE char *path = xformat("%s/%s", directory->path, entry->name);
+    AUTO_FREE char *path = xformat("%s/%s", sync->path.data, entry->name);
     uint64_t id = entry->handle.id;
     if (selection_skips(&sync->selection, path, entry->is_directory))
         return 0;
@@ -112,7 +112,7 @@ static int translate(struct sync *sync, const struct directory *directory, int f
         return 0;
     entry->handle = node_handle(&child.copy->node);
     if (child.is_thorough && !id_is_stub(&sync->source, id)) {
-        child.path = xstrdup(path);
+        child.name = xstrdup(entry->name);
         *LIST_APPEND(children) = child;
     }
     return 1;
@@ -124,7 +124,7 @@ static int add_kept(struct sync *sync, const struct directory *directory, const 
 {
     AUTO(entries_free) struct entries present = {0};
     struct handle handle = node_handle(&directory->copy->node);
-    AUTO_CLOSE int fd = handle_open(&sync->target.tree, handle, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int fd = directory_find(&sync->target.tree, handle);
     const struct entries copied = *wanted;
     struct entries kept = {0};
     if (fd < 0 || entries_read(&sync->target.tree, handle, fd, &present) < 0)
@@ -132,7 +132,7 @@ static int add_kept(struct sync *sync, const struct directory *directory, const 
     FOR_EACH (entry, &present) {
         if (entries_find(&copied, entry->name))
             continue;
-        AUTO_FREE char *path = xformat("%s/%s", directory->path, entry->name);
+        AUTO_FREE char *path = xformat("%s/%s", sync->path.data, entry->name);
         if (selection_skips(&sync->selection, path, entry->is_directory) || streq(path, "/lost+found") ||
             strings_contain(unreadable, entry->name) ||
             (entry->is_directory && paths_lie_under(sync->selection.spared, path)))
@@ -199,12 +199,12 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
     struct node *node = &directory->copy->node;
     uint64_t id = directory->source.id;
     struct stat found;
-    AUTO_CLOSE int fd = handle_open(&sync->source, directory->source, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int fd = directory_open(&sync->source, directory->source, sync->path.data);
     if (fd < 0 || fstat(fd, &found) < 0 || attributes_read(&sync->source, id, fd, &found, &attributes) < 0 ||
         entries_read(&sync->source, directory->source, fd, &entries) < 0)
         return source_trouble(sync, id);
     const struct attributes *fixed = (const void *)attributes.data;
-    TRY(flags_check_portable(fixed->flags, directory->path));
+    TRY(flags_check_portable(fixed->flags, sync->path.data));
     if (node->state & NODE_EMPTY) {
         struct stat unused;
         AUTO_CLOSE int copy = TRY(target_unlock(&sync->target, node_handle(node), false, &unused));
@@ -215,7 +215,7 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
     bool is_subvolume = id_is_subvolume(&sync->source, id);
     bool is_current = node->version == file_version(&found) && directory->copy->source == id && !is_subvolume;
     if (is_subvolume)
-        selection_add_subvolume(&sync->selection, directory->path);
+        selection_add_subvolume(&sync->selection, sync->path.data);
     uint64_t entries_before = directory->copy->entries_hash;
     if (TRY(sync_entries(sync, directory, fd, &entries, children)) ||
         (!(is_current && entries_before == directory->copy->entries_hash) &&
@@ -230,16 +230,22 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
 static int sync_directory(struct sync *sync, const struct directory *directory, unsigned depth)
 {
     AUTO(directories_free) struct directories children = {0};
-    TRY(check_depth(&sync->source, depth, directory->path));
+    TRY(check_depth(&sync->source, depth, sync->path.data));
     TRY(sync_level(sync, directory, &children));
-    FOR_EACH (child, &children)
+    size_t size = sync->path.size;
+    FOR_EACH (child, &children) {
+        sync->path.size = size;
+        text_format(&sync->path, "/%s", child->name);
         TRY(sync_directory(sync, child, depth + 1));
+    }
     return 0;
 }
 
 static int find_top(struct sync *sync, struct directory *out)
 {
-    *out = (struct directory){.source = sync->source.top, .path = ""};
+    *out = (struct directory){.source = sync->source.top};
+    sync->path.size = 0;
+    text_add(&sync->path, "", 0);
     out->copy = find_place(sync, sync->target.tree.top, "");
     return out->copy ? 0 : target_failure(&sync->target, "open", sync->target.tree.top);
 }
@@ -256,21 +262,19 @@ int sync_everything(struct sync *sync)
 static int sync_path(struct sync *sync, const char *path)
 {
     AUTO(strings_free) struct strings names = {0};
-    AUTO(text_free) struct text reached = {0};
     struct directory directory;
     TRY(find_top(sync, &directory));
     strings_split(&names, path, "/");
     FOR_EACH (name, &names) {
-        AUTO_CLOSE int fd = handle_open(&sync->source, directory.source, O_PATH);
-        text_format(&reached, "/%s", *name);
+        AUTO_CLOSE int fd = directory_open(&sync->source, directory.source, sync->path.data);
+        text_format(&sync->path, "/%s", *name);
         if (fd < 0 || handle_at(fd, *name, &directory.source) < 0)
             return errno_is_gone() ? 0 : source_trouble(sync, directory.source.id);
-        if (selection_skips(&sync->selection, reached.data, true) ||
+        if (selection_skips(&sync->selection, sync->path.data, true) ||
             !(directory.copy = find_place(sync, node_handle(&directory.copy->node), *name)) ||
             !is_home(sync, directory.source, directory.copy))
             return 0;
     }
-    directory.path = (char *)path;
     TRY(sync_directory(sync, &directory, (unsigned)names.count));
     return 1;
 }
@@ -293,8 +297,9 @@ static int sync_inode(struct sync *sync, uint64_t id)
     char path[PATH_MAX] = {0};
     struct stat found;
     struct node *node;
+    /* The inode table has it in use. Where it cannot have gone since, only its name can reach it. */
     if (fd < 0 || fstat(fd, &found) < 0)
-        return errno_is_gone() || source_trouble(sync, id) == 0 ? 1 : ERROR_FAILED;
+        return errno == ESTALE && sync->is_last_round ? 0 : source_trouble(sync, id) == 0 ? 1 : ERROR_FAILED;
     if (!S_ISDIR(found.st_mode) && found.st_nlink)
         TRY(sync_file(sync, fd, "", id, NULL, &node));
     if (!S_ISDIR(found.st_mode) || !found.st_nlink || is_unchanged(sync, fd, &found))

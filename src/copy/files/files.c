@@ -42,6 +42,7 @@ static void job_release(struct job *job)
         extents_free(sets[i]);
     free(sync->queue.items);
     free(sync->buffers);
+    text_free(&sync->path);
     private_mount_release(&job->target);
     private_mount_release(&job->source);
 }
@@ -210,7 +211,11 @@ static int run_rounds(struct job *job, const struct source_access *access)
     TRY(sync_in_rounds(sync, access));
     sync->copy->origin.was_live = sync->is_live;
     TRY(random_fill(&sync->copy->origin.manifest, sizeof(sync->copy->origin.manifest)));
-    return sync_name_damaged(sync);
+    if (sync->damaged.count)
+        inodes_name(&sync->source, &sync->damaged, &sync->copy->damaged_files);
+    if (sync->damaged.count && !sync->copy->damaged_files.count)
+        strings_add(&sync->copy->damaged_files, "/");
+    return 0;
 }
 
 static int stage(struct job *job, const struct source_access *access)
@@ -243,6 +248,22 @@ static int make_filesystem(const struct partition_copy *copy, const struct sourc
         &(struct fs_make){model, site_of(copy->target, copy->to), &copy->to->fs, copy->facts});
 }
 
+static int match_features(const struct partition_copy *copy, const struct source_access *access, bool writes)
+{
+    const struct filesystem *filesystem = filesystem_kind(copy->to->fs.type);
+    struct site site = site_of(copy->target, copy->to);
+    AUTO(users_free) struct users mounted = {0};
+    if (!filesystem->match_features || filesystem != filesystem_kind(copy->from->fs.type) ||
+        !TRY(with_context(filesystem->match_features(&access->site, &site, false), "partition %u",
+                          copy->to->number)))
+        return 0;
+    if (TRY(partition_mount_find(copy->target, copy->to, &mounted)))
+        return with_remedy(refuse("partition %u of %s needs a feature of the source's, and is mounted",
+                                  copy->to->number, copy->target->path),
+                           "Unmount it.");
+    return writes ? filesystem->match_features(&access->site, &site, true) : 0;
+}
+
 /* The copy must compress as the source does, or it may not fit. */
 static void choose_compression(struct partition_copy *copy, const struct source_access *access)
 {
@@ -260,8 +281,7 @@ static int copy_tree(struct partition_copy *copy, const struct source_access *ac
     struct sync *sync = &job.sync;
     choose_compression(copy, access);
     job.is_new = !copy->reuse;
-    if (job.is_new)
-        TRY(make_filesystem(copy, access));
+    TRY(job.is_new ? make_filesystem(copy, access) : match_features(copy, access, true));
     TRY(open_source(&job, access));
     TRY(open_target(&job, true));
     if (copy->before_first_round)
@@ -354,11 +374,13 @@ int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struc
     AUTO(job_release) struct job job = JOB_CLOSED(copy);
     struct free_room source, target;
     TRY(source_access_open(copy->source, copy->from, &access));
+    TRY(match_features(copy, &access, false));
     TRY(open_source(&job, &access));
     TRY(open_target(&job, false));
     TRY(tree_free_room(&job.sync.source, &source));
     TRY(tree_free_room(&job.sync.target.tree, &target));
-    *out = (struct files_room){.due = source.used_bytes, .holds_both = true};
+    *out = (struct files_room){.due = source.used_bytes + (copy->facts ? copy->facts->unshared : 0),
+                               .holds_both = true};
     bool is_ample = target.inodes >= source.used_inodes || !job.sync.target.tree.kind->has_fixed_inodes;
     if (wanted_spare == UINT64_MAX || !is_ample || target.bytes < out->due + wanted_spare) {
         if (job.sync.is_live && copy->follow)

@@ -85,6 +85,25 @@ int handle_open_as_fits(const struct tree *tree, struct handle handle, struct st
                                                           : take_descriptor(&fd);
 }
 
+int directory_open(const struct tree *tree, struct handle handle, const char *path)
+{
+    AUTO_CLOSE int fd = handle_open(tree, handle, O_RDONLY | O_DIRECTORY);
+    AUTO(strings_free) struct strings names = {0};
+    struct handle reached;
+    if (fd >= 0 || errno != ESTALE)
+        return take_descriptor(&fd);
+    strings_split(&names, path, "/");
+    FOR_EACH (name, &names) {
+        AUTO_CLOSE int parent = fd;
+        fd = openat(parent < 0 ? tree->fd : parent, *name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0)
+            return -1;
+    }
+    if (fd < 0 || handle_at(fd, "", &reached) < 0)
+        return -1;
+    return handle_equal(reached, handle) ? take_descriptor(&fd) : (errno = ENOENT, -1);
+}
+
 bool handle_equal(struct handle a, struct handle b)
 {
     return a.id == b.id && a.generation == b.generation;
@@ -231,6 +250,8 @@ struct walk {
     int (*visitor)(void *context, const struct visit *visit);
     void *context;
     struct text path;
+    struct extents *wanted; /* may be NULL: the inodes whose paths go into `found` */
+    struct strings *found;
 };
 
 static int trouble(const struct walk *walk)
@@ -251,19 +272,21 @@ static void set_path(struct walk *walk, size_t parent_size, const char *name)
 static int walk_directory(struct walk *walk, struct handle directory, unsigned depth)
 {
     AUTO(entries_free) struct entries entries = {0};
-    AUTO_CLOSE int fd = handle_open(walk->tree, directory, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int fd = directory_open(walk->tree, directory, text_string(&walk->path));
     size_t size = walk->path.size;
     TRY(check_depth(walk->tree, depth, text_string(&walk->path)));
     if (fd < 0 || entries_read(walk->tree, directory, fd, &entries) < 0)
         return trouble(walk);
     FOR_EACH (entry, &entries) {
         set_path(walk, size, entry->name);
+        if (walk->wanted && extents_touch(walk->wanted, entry->handle.id, 1))
+            strings_add(walk->found, walk->path.data);
         struct visit visit = {walk->path.data, entry->name, fd, directory, entry->handle.id, {0}};
         if (fstatat(fd, entry->name, &visit.found, AT_SYMLINK_NOFOLLOW) < 0 ||
             (entry->is_directory && handle_at(fd, entry->name, &entry->handle) < 0)) {
             TRY(trouble(walk));
             entry->is_directory = false;
-        } else if (TRY(walk->visitor(walk->context, &visit))) {
+        } else if (walk->visitor && TRY(walk->visitor(walk->context, &visit))) {
             entry->is_directory = false;
         }
     }
@@ -279,30 +302,44 @@ static int walk_directory(struct walk *walk, struct handle directory, unsigned d
 int inodes_walk(const struct tree *tree, bool lenient, int (*visitor)(void *, const struct visit *),
                 void *context)
 {
-    struct walk walk = {tree, lenient, visitor, context, {0}};
+    struct walk walk = {tree, lenient, visitor, context, {0}, NULL, NULL};
     int status = walk_directory(&walk, tree->top, 0);
     text_free(&walk.path);
     return status;
 }
 
-struct naming {
-    uint64_t id;
-    char *path;
-};
-
-static int take_name(void *context, const struct visit *visit)
+void inodes_name(const struct tree *tree, struct extents *ids, struct strings *paths)
 {
-    struct naming *naming = context;
-    if (!naming->path && visit->id == naming->id)
-        naming->path = xstrdup(visit->path);
-    return naming->path != NULL;
+    struct walk walk = {.tree = tree, .lenient = true, .wanted = ids, .found = paths};
+    int error = errno;
+    if (extents_touch(ids, tree->top.id, 1))
+        strings_add(paths, "/");
+    walk_directory(&walk, tree->top, 0);
+    text_free(&walk.path);
+    errno = error;
+}
+
+static char *find_path(const struct tree *tree, uint64_t id)
+{
+    AUTO(extents_free) struct extents ids = {0};
+    AUTO(strings_free) struct strings paths = {0};
+    extents_add(&ids, id, 1);
+    inodes_name(tree, &ids, &paths);
+    return paths.count ? xstrdup(paths.items[0]) : NULL;
 }
 
 char *inode_name(const struct tree *tree, uint64_t id)
 {
-    struct naming naming = {id, id == tree->top.id ? xstrdup("/") : NULL};
-    int error = errno;
-    inodes_walk(tree, true, take_name, &naming);
-    errno = error;
-    return naming.path ? naming.path : xstrdup("a file");
+    char *path = find_path(tree, id);
+    return path ? path : xstrdup("a file");
+}
+
+/* The search brings every name into memory, so that it is seldom needed twice. */
+int directory_find(const struct tree *tree, struct handle handle)
+{
+    int fd = handle_open(tree, handle, O_RDONLY | O_DIRECTORY);
+    if (fd >= 0 || errno != ESTALE || !tree->kind->has_inline_directories)
+        return fd;
+    AUTO_FREE char *path = find_path(tree, handle.id);
+    return path ? directory_open(tree, handle, path) : -1;
 }

@@ -34,6 +34,14 @@ int handle_stat(const struct tree *tree, struct handle handle, struct stat *out)
 /* For reading, or with O_PATH where it is neither a regular file nor a directory. */
 int handle_open_as_fits(const struct tree *tree, struct handle handle, struct stat *out);
 
+/*
+ * These open a directory for reading. The kernel reports any trouble with a handle as ESTALE, and cannot open
+ * an inline directory whose name has left memory. So one then follows its path, and the other searches for
+ * it.
+ */
+int directory_open(const struct tree *tree, struct handle handle, const char *path);
+int directory_find(const struct tree *tree, struct handle handle);
+
 bool handle_equal(struct handle a, struct handle b);
 bool errno_is_gone(void);
 uint64_t id_subvolume(const struct tree *tree, uint64_t id); /* 0 but on btrfs */
@@ -77,5 +85,6 @@ struct visit {
  */
 int inodes_walk(const struct tree *tree, bool lenient,
                 int (*visitor)(void *context, const struct visit *visit), void *context);
-/* For messages: walks the tree to find a path of that inode. */
+/* For messages: these walk the tree to find the paths of those inodes, readable or not. */
+void inodes_name(const struct tree *tree, struct extents *ids, struct strings *paths);
 char *inode_name(const struct tree *tree, uint64_t id);

@@ -14,7 +14,7 @@
 
 struct inspection {
     struct tree tree;
-    struct selection selection;
+    struct selection *selection;
     struct files_inspection *out;
 };
 
@@ -31,10 +31,10 @@ static int inspect(void *context, const struct visit *visit)
     struct inspection *inspection = context;
     const struct stat *found = &visit->found;
     bool is_directory = S_ISDIR(found->st_mode);
-    if (selection_skips(&inspection->selection, visit->path, is_directory))
+    if (selection_skips(inspection->selection, visit->path, is_directory))
         return 1;
     if (id_is_subvolume(&inspection->tree, visit->id))
-        selection_add_subvolume(&inspection->selection, visit->path);
+        selection_add_subvolume(inspection->selection, visit->path);
     inspection->out->bytes +=
         (uint64_t)found->st_blocks * 512 / (is_directory || !found->st_nlink ? 1 : found->st_nlink);
     inspection->out->count++;
@@ -58,10 +58,10 @@ int copy_files_check_kernel(void)
         "Use another kernel, or copy the card on another computer.");
 }
 
-int copy_files_inspect(const char *top, const char *disk, const struct strings *excludes,
+int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
                        struct files_inspection *out)
 {
-    struct inspection inspection = {.selection.excludes = excludes, .out = out};
+    struct inspection inspection = {.selection = selection, .out = out};
     *out = (struct files_inspection){0};
     TRY(copy_files_check_kernel());
     int status = tree_open(top, disk, &inspection.tree);
@@ -71,7 +71,6 @@ int copy_files_inspect(const char *top, const char *disk, const struct strings *
     if (status == 0)
         status = inodes_walk(&inspection.tree, true, inspect, &inspection);
     tree_close(&inspection.tree);
-    selection_free(&inspection.selection);
     return status;
 }
 
@@ -80,9 +79,10 @@ int copy_files_inspect_partition(const struct medium *source, const struct parti
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    AUTO(selection_free) struct selection selection = {.excludes = excludes};
     TRY(private_mount_open(source, partition, false, NULL, &mount));
     if (filesystem->warm)
         filesystem->warm(mount.node); /* only for speed */
-    return with_context(copy_files_inspect(mount.path, source->path, excludes, out), "partition %u",
+    return with_context(copy_files_inspect(mount.path, source->path, &selection, out), "partition %u",
                         partition->number);
 }

@@ -12,6 +12,7 @@
 #include <linux/fs.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define SECOND INT64_C(1000000000)
@@ -21,17 +22,32 @@
 #define WINDOW_COUNT 6             /* enough that the card never idles */
 #define ON_DISK_AGE (120 * SECOND) /* with data=journal, newer data may be in the journal alone */
 
+int source_failure(const struct sync *sync, uint64_t id)
+{
+    AUTO_FREE char *path = inode_name(&sync->source, id);
+    return with_remedy(fail_errno("cannot read %s on %s", path, sync->source.name), RESCUE_REMEDY);
+}
+
 int source_trouble(struct sync *sync, uint64_t id)
 {
-    if (errno_is_gone() && sync->is_live && !sync->is_frozen)
+    if (errno_is_gone() && sync->is_live && !sync->is_frozen && !(errno == ESTALE && sync->copy->rescue)) {
+        /* That may also mean unreadable. The next round tells. */
+        if (errno == ESTALE) {
+            sync->has_missed = true;
+            extents_add(&sync->again, id, 1);
+        }
         return 0;
+    }
     if (sync->copy->rescue) {
         extents_add(&sync->damaged, id, 1);
         return 0;
     }
+    if (!sync->is_frozen)
+        return source_failure(sync, id);
     /* Naming it takes a walk, for which writers must not wait. */
-    AUTO_FREE char *path = sync->is_frozen ? xstrdup("a file") : inode_name(&sync->source, id);
-    return with_remedy(fail_errno("cannot read %s on %s", path, sync->source.name), RESCUE_REMEDY);
+    sync->unreadable = id;
+    sync->unreadable_error = errno;
+    return fail_errno("cannot read a file on %s", sync->source.name);
 }
 
 /* How far apart two changes can be that get the same ctime. */
@@ -271,10 +287,23 @@ static bool can_become(const struct sync *sync, struct handle target, const stru
 static bool find_namesake(const struct sync *sync, const struct parent *parent, const char *name,
                           struct handle *out)
 {
-    AUTO_CLOSE int fd = handle_open(&sync->target.tree, parent->target, O_PATH);
+    AUTO_CLOSE int fd = directory_find(&sync->target.tree, parent->target);
     struct stat found;
     return fstatat(fd, name, &found, AT_SYMLINK_NOFOLLOW) == 0 && found.st_nlink == 1 &&
            handle_at(fd, name, out) == 0;
+}
+
+/* A file whose subvolume is made anew under another name can get no link there, but can share its blocks. */
+static int share_with_earlier(struct sync *sync, struct handle earlier, struct node *node)
+{
+    struct stat found;
+    AUTO_CLOSE int from = handle_open_as_fits(&sync->target.tree, earlier, &found);
+    if (from < 0 || !S_ISREG(found.st_mode))
+        return 0;
+    AUTO_CLOSE int to = TRY(target_unlock(&sync->target, node_handle(node), true, &found));
+    if (flags_change(to, FS_NOCOW_FL, flags_of(from)) == 0 && ioctl(to, FICLONE, from) == 0)
+        node->state &= ~NODE_EMPTY & 0xff;
+    return 0;
 }
 
 int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct parent *parent,
@@ -287,6 +316,12 @@ int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct p
     bool is_current = false, was_complete = parent && parent->is_complete;
     if (parent)
         parent->is_complete = false;
+    struct handle earlier = {0};
+    if (node && parent &&
+        id_subvolume(&sync->target.tree, node->id) != id_subvolume(&sync->target.tree, parent->target.id)) {
+        earlier = node_handle(node);
+        node = NULL;
+    }
     if (node && node->state & NODE_VISITED)
         return 1;
     if (fstatat(fd, name, &found, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
@@ -316,8 +351,10 @@ int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct p
         }
         large_file_forget(&sync->manifest, id);
         node_attach(node = *out = lookup_get(&sync->manifest.files, id), target, state);
+        if (earlier.id && state & NODE_EMPTY && S_ISREG(found.st_mode))
+            TRY(share_with_earlier(sync, earlier, node));
     }
-    if (is_current)
+    if (is_current && !sync->origin.is_damaged)
         node->version = file_version(&found);
     else
         TRY(enqueue(sync, node, source, &found));

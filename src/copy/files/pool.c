@@ -76,7 +76,7 @@ int pool_open(struct target *target, struct handle directory)
             pool = *known;
     if (!pool.handle.id)
         TRY(make_pool(target, &pool));
-    int fd = handle_open(&target->tree, pool.handle, O_RDONLY | O_DIRECTORY);
+    int fd = directory_find(&target->tree, pool.handle);
     return fd < 0 ? target_failure(target, "open", pool.handle) : fd;
 }
 
@@ -134,7 +134,7 @@ static int make_at(int directory, const char *name, const struct stat *model, co
 int target_create(struct target *target, struct handle directory, const char *name, const struct stat *model,
                   const char *link, bool is_subvolume, struct handle *out)
 {
-    AUTO_CLOSE int fd = name ? handle_open(&target->tree, directory, O_RDONLY | O_DIRECTORY) : -1;
+    AUTO_CLOSE int fd = name ? directory_find(&target->tree, directory) : -1;
     if (fd >= 0 && make_at(fd, name, model, link, is_subvolume) == 0)
         return handle_at(fd, name, out) < 0 ? target_failure(target, "add to", directory) : 1;
     AUTO_CLOSE int pool = TRY(pool_open(target, directory));
@@ -167,7 +167,7 @@ static int remove_entry(struct target *target, struct handle directory, const st
 {
     const struct tree *tree = &target->tree;
     struct handle file = entry->handle;
-    AUTO_CLOSE int fd = handle_open(tree, directory, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int fd = directory_find(tree, directory);
     if (fd < 0 || handle_at(fd, entry->name, &file) < 0)
         return target_failure(target, "list", directory);
     if (id_is_subvolume(tree, file.id))
@@ -177,7 +177,7 @@ static int remove_entry(struct target *target, struct handle directory, const st
     if (entry->is_directory) {
         close_descriptor(&fd);
         TRY(empty_directory(target, file, depth));
-        fd = handle_open(tree, directory, O_RDONLY | O_DIRECTORY);
+        fd = directory_find(tree, directory);
     }
     int how = entry->is_directory ? AT_REMOVEDIR : 0;
     if (unlinkat(fd, entry->name, how) < 0 &&

@@ -8,6 +8,8 @@
 #include "copy/files/sync.h"
 #include "copy/freeze.h"
 
+#include <errno.h>
+
 #define ROUND_LIMIT 12
 #define LOSS_LIMIT 2
 #define WANTED_FREEZE_SECONDS 0.25
@@ -21,7 +23,7 @@ struct rounds {
     struct freezer freezer;
     struct tracker *tracker;
     struct extents unexamined; /* marks that may yet turn out to hold inodes */
-    bool must_walk, may_put_off;
+    bool may_put_off;
     int losses;
     uint64_t bytes_read; /* in the last round */
 };
@@ -47,7 +49,7 @@ static void lose_track(struct rounds *rounds)
     extents_add(&everywhere, 0, INT64_MAX);
     distrust(rounds->sync, &everywhere);
     rounds->sync->marks_reach_back = false;
-    rounds->must_walk = true;
+    rounds->sync->must_walk = true;
 }
 
 static void add_marks(struct rounds *rounds, struct extents *marks)
@@ -88,15 +90,15 @@ static int copy_changes(struct rounds *rounds)
     extents_free(&sync->dirty);
     sync->dirty = sync->again;
     sync->again = (struct extents){0};
-    rounds->must_walk |= !rounds->filesystem->changed_inodes;
-    if (rounds->must_walk)
+    sync->must_walk |= !rounds->filesystem->changed_inodes;
+    if (sync->must_walk)
         extents_free(&rounds->unexamined);
     else
         TRY(rounds->filesystem->changed_inodes(&reader, &rounds->unexamined, &sync->dirty));
-    if (rounds->must_walk || !TRY(sync_dirty(sync)))
+    if (sync->must_walk || !TRY(sync_dirty(sync)))
         TRY(sync_everything(sync));
     strings_free(&sync->revisit);
-    rounds->must_walk = sync->adopts = false;
+    sync->must_walk = sync->adopts = false;
     TRY(sync_queued(sync));
     rounds->bytes_read = sync->copy->totals->bytes_read - read_before;
     return 0;
@@ -143,9 +145,12 @@ static int copy_instant(void *context)
     }
     if (rounds->may_put_off && written > SUDDEN_BYTES + 2 * rounds->bytes_read)
         return 0;
+    sync->is_last_round = true;
+    sync->has_missed = false;
     int status = copy_changes(rounds);
-    rounds->must_walk |= status < 0; /* after an early thaw, a failure only ends the round */
-    return status < 0 ? status : 1;
+    sync->is_last_round = false;
+    sync->must_walk |= status < 0; /* after an early thaw, a failure only ends the round */
+    return status < 0 ? status : !sync->has_missed;
 }
 
 static int flush_and_count(const struct rounds *rounds, uint32_t *sectors)
@@ -173,13 +178,18 @@ static int try_freeze(struct rounds *rounds, double deadline_seconds)
     sync->is_frozen = sync->target.read_back.must_not_wait = true;
     int status = freezer_hold(&rounds->freezer, deadline_seconds, copy_instant, rounds);
     sync->is_frozen = sync->target.read_back.must_not_wait = false;
+    if (status < 0 && sync->unreadable) {
+        errno = sync->unreadable_error;
+        return source_failure(sync, sync->unreadable);
+    }
+    sync->unreadable = 0;
     TRY(status);
     /* What was read after the deadline had thawed it cannot be trusted to have been still. */
     for (size_t i = 0; !status && i < sync->manifest.files.count; i++) {
         struct node *node = lookup_at(&sync->manifest.files, i);
         if (node->state & NODE_VISITED) {
             node->version = 0;
-            rounds->must_walk = true;
+            sync->must_walk = true;
         }
     }
     TRY(end_round(sync));
@@ -211,6 +221,7 @@ static int start_tracking(struct rounds *rounds)
             TRY(tracker_stop(&rounds->tracker));
     }
     sync->marks_reach_back = rounds->tracker && sync->copy->follow && !sync->origin.unfinished &&
+                             !sync->origin.is_damaged &&
                              (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
                              TRY(follower_ask(sync->copy->source, mount, &sync->origin, &earlier));
     if (sync->marks_reach_back)
@@ -227,7 +238,7 @@ static int converge(struct rounds *rounds)
     double previous, seconds;
     TRY(freezer_start(sync->source.path, &rounds->freezer));
     TRY(start_tracking(rounds));
-    if (rounds->must_walk)
+    if (sync->must_walk)
         warm_source(rounds);
     TRY(open_round(rounds, &previous));
     TRY(copy_enter_last_round(copy));

@@ -71,26 +71,6 @@ bool pattern_matches(const char *pattern, const char *path, bool is_directory)
             matches_tail(pattern, end - 4, path));
 }
 
-static bool any_matches(const struct strings *patterns, const char *path, bool is_directory)
-{
-    if (patterns)
-        FOR_EACH (pattern, patterns)
-            if (pattern_matches(*pattern, path, is_directory))
-                return true;
-    return false;
-}
-
-bool patterns_hide(const struct strings *patterns, const char *path, bool is_directory)
-{
-    for (const char *end = path; *end;) {
-        end = strchrnul(end + 1, '/');
-        AUTO_FREE char *part = xstrndup(path, (size_t)(end - path));
-        if (any_matches(patterns, part, *end || is_directory))
-            return true;
-    }
-    return false;
-}
-
 static bool lies_under(const char *path, const char *directory)
 {
     return starts_with(path, directory) && path[strlen(directory)] == '/';
@@ -114,17 +94,48 @@ bool paths_lie_under(const struct strings *paths, const char *path)
     return false;
 }
 
-bool selection_skips(const struct selection *selection, const char *path, bool is_directory)
+static bool is_copy_state(const struct selection *selection, const char *path)
+{
+    if (!streq(path_name(path), COPY_STATE_NAME))
+        return false;
+    AUTO_FREE char *parent = path_parent(path);
+    return streq(parent, "/") || strings_contain(&selection->subvolumes, parent);
+}
+
+static bool is_excluded(const struct selection *selection, const char *path, bool is_directory)
 {
     size_t top = 0;
-    if ((is_directory && streq(path_name(path), COPY_STATE_NAME)) || paths_cover(selection->spared, path))
-        return true;
     if (!selection->excludes || !selection->excludes->count)
         return false;
     FOR_EACH (subvolume, &selection->subvolumes)
         if (lies_under(path, *subvolume) && strlen(*subvolume) > top)
             top = strlen(*subvolume);
-    return any_matches(selection->excludes, path + top, is_directory);
+    FOR_EACH (pattern, selection->excludes)
+        if (pattern_matches(*pattern, path + top, is_directory))
+            return true;
+    return false;
+}
+
+bool selection_hides(const struct selection *selection, const char *path, bool is_directory)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        AUTO_FREE char *part = xstrndup(path, (size_t)(end - path));
+        if (is_excluded(selection, part, *end || is_directory))
+            return true;
+    }
+    return false;
+}
+
+bool patterns_hide(const struct strings *patterns, const char *path, bool is_directory)
+{
+    return selection_hides(&(struct selection){.excludes = patterns}, path, is_directory);
+}
+
+bool selection_skips(const struct selection *selection, const char *path, bool is_directory)
+{
+    return (is_directory && is_copy_state(selection, path)) || paths_cover(selection->spared, path) ||
+           is_excluded(selection, path, is_directory);
 }
 
 void selection_add_subvolume(struct selection *selection, const char *path)

@@ -7,10 +7,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define REVISIT_LIMIT 2048
 
 static bool is_skipped(struct sync *sync, const struct tree *tree, const struct visit *visit)
 {
@@ -61,6 +64,9 @@ static struct node *find_by_target(const struct survey *survey, uint64_t id)
 
 static void revisit(struct sync *sync, const char *path, size_t length)
 {
+    sync->must_walk |= length > PATH_MAX || sync->revisit.count >= REVISIT_LIMIT;
+    if (sync->must_walk)
+        return;
     AUTO_FREE char *directory = xstrndup(path, length);
     if (!sync->revisit.count || !streq(sync->revisit.items[sync->revisit.count - 1], directory))
         strings_add(&sync->revisit, directory);
@@ -194,6 +200,7 @@ int sync_count_room(struct sync *sync, struct files_room *out)
     struct free_room target, source;
     TRY(tree_free_room(&sync->target.tree, &target));
     TRY(tree_free_room(&sync->source, &source));
+    source.used_bytes += sync->copy->facts ? sync->copy->facts->unshared : 0;
     TRY(inodes_walk(&sync->source, true, count_inode, &counting));
     /* Shared and compressed data count in full in each file, but not on the disk. */
     if (counting.bytes > source.used_bytes || sync->reclaimable_bytes > target.used_bytes) {
@@ -238,33 +245,4 @@ int sync_make_room(struct sync *sync)
 {
     TRY(inodes_walk(&sync->target.tree, false, delete_outdated, sync));
     return tree_flush(&sync->target.tree);
-}
-
-static int name_if_damaged(void *context, const struct visit *visit)
-{
-    struct sync *sync = context;
-    AUTO(entries_free) struct entries entries = {0};
-    struct handle directory;
-    /* From the entries, since the walk passes over an inode that cannot be read. */
-    AUTO_CLOSE int fd =
-        S_ISDIR(visit->found.st_mode)
-            ? openat(visit->directory, visit->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-            : -1;
-    if (fd >= 0 && handle_at(fd, "", &directory) == 0)
-        entries_read(&sync->source, directory, fd, &entries);
-    FOR_EACH (entry, &entries)
-        if (extents_touch(&sync->damaged, entry->handle.id, 1))
-            strings_format(&sync->copy->damaged_files, "%s/%s", visit->path, entry->name);
-    return 0;
-}
-
-int sync_name_damaged(struct sync *sync)
-{
-    if (!sync->damaged.count)
-        return 0;
-    TRY(name_if_damaged(sync, &(struct visit){"", ".", sync->source.fd, .found.st_mode = S_IFDIR}));
-    TRY(inodes_walk(&sync->source, true, name_if_damaged, sync));
-    if (!sync->copy->damaged_files.count)
-        strings_add(&sync->copy->damaged_files, "/");
-    return 0;
 }

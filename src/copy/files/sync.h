@@ -38,6 +38,11 @@ struct sync {
 
     /* What has changed on the source. */
     bool is_live, is_frozen;
+    bool is_last_round;  /* frozen, or valid only if nothing is written meanwhile */
+    bool must_walk;      /* the marks do not name every change */
+    bool has_missed;     /* an inode could not be opened, and may or may not be gone */
+    uint64_t unreadable; /* the inode that failed while it was frozen, with its errno */
+    int unreadable_error;
     int64_t round_began;
     struct extents dirty, again; /* inodes: for this round, and the next */
     bool marks_reach_back;       /* `marks` has every write since the target's instant */
@@ -50,6 +55,7 @@ struct sync {
     } queue;
     struct extents damaged; /* inodes */
     char *buffers;
+    struct text path; /* of the directory in hand. Those above it are its prefixes */
 };
 
 /* directories.c */
@@ -76,6 +82,7 @@ int send_change(struct sync *sync, struct node *node, enum change_kind kind, uin
 int send_attributes(struct sync *sync, struct node *node, const struct text *attributes);
 /* After a call on the source has failed. Returns 0 where the file is gone, and under --rescue. */
 int source_trouble(struct sync *sync, uint64_t id);
+int source_failure(const struct sync *sync, uint64_t id);
 
 /* content.c. `whole`, unless it is NULL, is the file's content. */
 int sync_content(struct sync *sync, struct node *node, struct handle source, int fd, const struct stat *found,
@@ -90,7 +97,6 @@ int tree_free_room(const struct tree *tree, struct free_room *out);
 int sync_survey_target(struct sync *sync, bool lenient);
 int sync_count_room(struct sync *sync, struct files_room *out);
 int sync_make_room(struct sync *sync);
-int sync_name_damaged(struct sync *sync);
 
 /* rounds.c */
 int sync_in_rounds(struct sync *sync, const struct source_access *access);

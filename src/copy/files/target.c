@@ -49,7 +49,7 @@ int target_lift_read_only(struct target *target, uint64_t subvolume, struct hand
         (read_only && btrfs_util_set_subvolume_read_only_fd(fd, false)))
         return fail_errno("cannot make the subvolume %s of %s writable", path, target->tree.name);
     if (read_only)
-        *LIST_APPEND(&target->locks) = (struct lock){*top, flags_of(fd), true, true, false};
+        *LIST_APPEND(&target->locks) = (struct lock){*top, flags_of(fd), true, true, false, true};
     return 0;
 }
 
@@ -67,14 +67,16 @@ int target_unlock(struct target *target, struct handle file, bool for_writing, s
     AUTO_CLOSE int fd = for_writing ? handle_open(tree, file, O_WRONLY) : -1;
     if (fd >= 0)
         return take_descriptor(&fd);
-    if ((fd = handle_open_as_fits(tree, file, found)) < 0)
+    if ((fd = handle_open_as_fits(tree, file, found)) < 0 &&
+        (errno != ESTALE || (fd = directory_find(tree, file)) < 0 || fstat(fd, found) < 0))
         return target_failure(target, "open", file);
     bool is_plain = S_ISREG(found->st_mode) || S_ISDIR(found->st_mode);
     if ((tree->kind->has_subvolumes && !is_plain) || is_in_read_only_subvolume(target, file))
         TRY(target_lift_read_only(target, id_subvolume(tree, file.id), &top));
     uint32_t locks = is_plain ? flags_of(fd) & LOCK_FLAGS : 0;
     if (locks) {
-        *LIST_APPEND(&target->locks) = (struct lock){.file = file, .flags = locks};
+        *LIST_APPEND(&target->locks) =
+            (struct lock){.file = file, .flags = locks, .is_directory = S_ISDIR(found->st_mode)};
         if (flags_change(fd, LOCK_FLAGS, 0) < 0)
             return target_failure(target, "unlock", file);
     }
@@ -86,7 +88,8 @@ int target_unlock(struct target *target, struct handle file, bool for_writing, s
 
 static int set_lock(const struct target *target, const struct lock *lock, bool subvolumes)
 {
-    AUTO_CLOSE int fd = handle_open(&target->tree, lock->file, O_RDONLY);
+    AUTO_CLOSE int fd = lock->is_directory ? directory_find(&target->tree, lock->file)
+                                           : handle_open(&target->tree, lock->file, O_RDONLY);
     if (fd < 0)
         return errno_is_gone() ? 0 : -1;
     if (!subvolumes)
@@ -116,8 +119,12 @@ static int set_attributes(struct target *target, struct handle file, const void 
     memcpy(&wanted, data, sizeof(wanted));
     if (attributes_set(&target->tree, fd, &found, data, size) < 0)
         return target_failure(target, "set the attributes of", file);
-    struct lock lock = {file, wanted.flags & LOCK_FLAGS, id_is_subvolume(&target->tree, file.id),
-                        wanted.is_read_only, wanted.is_default};
+    struct lock lock = {file,
+                        wanted.flags & LOCK_FLAGS,
+                        id_is_subvolume(&target->tree, file.id),
+                        wanted.is_read_only,
+                        wanted.is_default,
+                        S_ISDIR(found.st_mode)};
     FOR_EACH (earlier, &target->locks)
         if (handle_equal(earlier->file, file)) {
             *earlier = lock;
@@ -163,8 +170,10 @@ static int set_entries(struct target *target, struct handle directory, const cha
         if (entry && entry->handle.id == wanted.handle.id)
             stays[entry - present.items] = true;
     }
+    bool is_top = directory.id == target->tree.top.id || id_is_subvolume(&target->tree, directory.id);
     FOR_EACH (entry, &present)
-        if (!stays[entry - present.items] && !(entry->is_directory && streq(entry->name, COPY_STATE_NAME)))
+        if (!stays[entry - present.items] &&
+            !(is_top && entry->is_directory && streq(entry->name, COPY_STATE_NAME)))
             TRY(pool_take(target, directory, fd, entry));
     for (const char *next = packed; next < packed + size;) {
         next = unpack(next, &wanted);

@@ -23,7 +23,7 @@ enum change_kind {
 struct lock {
     struct handle file;
     uint32_t flags;
-    bool is_subvolume, is_read_only, is_default;
+    bool is_subvolume, is_read_only, is_default, is_directory;
 };
 
 struct pool {

@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 #include "system/scan/candidates.h"
 
@@ -118,12 +119,29 @@ static int add_root(struct boot_chain *chain, const struct candidates *candidate
     return 0;
 }
 
+static bool has_subvolume_id(const struct text *text, struct span span)
+{
+    return memmem(text->data + span.start, span.length, "subvolid=", strlen("subvolid="));
+}
+
+/* Another disk's subvolumes keep their numbers. */
 static bool selects_by_subvolume_id(const struct boot_chain *chain)
 {
+    const struct partition *root = table_find(chain->details->table, chain->root);
+    bool may_be_root = root && filesystem_kind(root->fs.type)->has_subvolumes;
     FOR_EACH (file, &chain->details->files) {
         struct span line;
-        for (size_t position = 0; !file->dormant && next_line(&file->text, &position, &line);)
-            if (memmem(file->text.data + line.start, line.length, "subvolid=", strlen("subvolid=")))
+        if (file->dormant)
+            continue;
+        if (file->format != FORMAT_FSTAB) {
+            for (size_t position = 0; may_be_root && next_line(&file->text, &position, &line);)
+                if (has_subvolume_id(&file->text, line))
+                    return true;
+            continue;
+        }
+        FOR_EACH (mention, &file->mentions)
+            if ((mention->role == ROLE_ROOT ? may_be_root : chain_resolve(chain, file, mention)) &&
+                has_subvolume_id(&file->text, fstab_entry_at(&file->text, mention->span.start).options))
                 return true;
     }
     return false;

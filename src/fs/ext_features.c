@@ -1,0 +1,88 @@
+/* Giving an earlier copy the features that its source has gained since. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
+#include "fs/ext.h"
+
+#include <e2p/e2p.h>
+
+/* Each allows files that were not possible before, and takes only its bit in the superblock. */
+#define FOLLOWING                                                                                            \
+    ARGV("ea_inode", "large_dir", "large_file", "huge_file", "dir_nlink", "ext_attr", "extent", "project",   \
+         "casefold", "encrypt", "verity")
+/* These say how files are stored, and neither a file nor a mount option depends on them. */
+#define INVISIBLE                                                                                            \
+    ARGV("64bit", "dir_index", "extra_isize", "fast_commit", "filetype", "flex_bg", "inline_data",           \
+         "meta_bg", "metadata_csum", "metadata_csum_seed", "mmp", "orphan_file", "resize_inode",             \
+         "sparse_super", "sparse_super2", "stable_inodes", "uninit_bg")
+
+static uint32_t *mask_of(struct ext2_super_block *super, int kind)
+{
+    return kind == E2P_FEATURE_COMPAT     ? &super->s_feature_compat
+           : kind == E2P_FEATURE_INCOMPAT ? &super->s_feature_incompat
+                                          : &super->s_feature_ro_compat;
+}
+
+void ext_list_features(struct ext2_super_block *super, struct strings *names)
+{
+    for (int kind = 0; kind < 3; kind++)
+        for (uint32_t bit = 1; bit; bit <<= 1) {
+            const char *name = *mask_of(super, kind) & bit ? e2p_feature2string(kind, bit) : NULL;
+            /* These two are states, not features. Old libraries know the second only by its number. */
+            if (name && !streq(name, "needs_recovery") && !streq(name, "orphan_present") &&
+                !streq(name, "FEATURE_R16"))
+                strings_add(names, name);
+        }
+}
+
+static int turn_on(const struct site *site, const struct ext2_super_block *model, const struct strings *names)
+{
+    AUTO(loop_close) struct loop loop = LOOP_CLOSED;
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    TRY(loop_open(site->medium, site->start, site->size, true, &loop));
+    /* A later replay would put the old superblock back. */
+    TRY(run(
+        &(struct run){.argv = ARGV("e2fsck", "-p", "-E", "journal_only", loop.node), .highest_success = 3}));
+    TRY(ext_failure(ext2fs_open(loop.node, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0, unix_io_manager, &fs),
+                    "open the copy"));
+    FOR_EACH (name, names) {
+        int kind;
+        unsigned bit;
+        if (e2p_string2feature(*name, &kind, &bit) == 0)
+            *mask_of(fs->super, kind) |= bit;
+    }
+    if (strings_contain(names, "casefold")) {
+        fs->super->s_encoding = model->s_encoding;
+        fs->super->s_encoding_flags = model->s_encoding_flags;
+    }
+    fs->flags &= ~EXT2_FLAG_MASTER_SB_ONLY;
+    ext2fs_mark_super_dirty(fs);
+    TRY(ext_failure(ext2fs_close_free(&fs), "update the copy's superblock"));
+    return loop_flush(&loop);
+}
+
+int ext_match_features(const struct site *model, const struct site *site, bool writes)
+{
+    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    AUTO(ext_release) ext2_filsys source = NULL;
+    AUTO(ext_release) ext2_filsys copy = NULL;
+    AUTO(strings_free) struct strings wanted = {0};
+    AUTO(strings_free) struct strings settled = {0};
+    AUTO(strings_free) struct strings following = {0};
+    AUTO(strings_free) struct strings missing = {0};
+    TRY(ext_open(&readers[0], EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &source));
+    TRY(ext_open(&readers[1], EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &copy));
+    ext_list_features(source->super, &wanted);
+    ext_list_features(copy->super, &settled);
+    strings_add_all(&settled, INVISIBLE);
+    strings_add_all(&following, FOLLOWING);
+    FOR_EACH (name, &wanted) {
+        if (strings_contain(&settled, *name))
+            continue;
+        if (!strings_contain(&following, *name))
+            return with_remedy(refuse_feature(*name),
+                               "Run 'tune2fs -O %s' on that partition of the target, or make a new clone.",
+                               *name);
+        strings_add(&missing, *name);
+    }
+    return missing.count && writes ? turn_on(site, source->super, &missing) : missing.count > 0;
+}
