@@ -1,13 +1,14 @@
 #include "bootshift/disk/packed.h"
 
+#include "bootshift/base/codec.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "disk/codec.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -30,9 +31,19 @@ struct passage {
     uint64_t plain_hash;
 };
 
+static enum codec_format format_of(const char *path)
+{
+    static const char *const endings[] = {[CODEC_GZIP] = ".gz", [CODEC_XZ] = ".xz", [CODEC_ZSTD] = ".zst"};
+    const char *ending = strrchr(path, '.');
+    for (enum codec_format format = 0; ending && format < COUNT_OF(endings); format++)
+        if (strcasecmp(ending, endings[format]) == 0)
+            return format;
+    return CODEC_NONE;
+}
+
 bool is_packed_name(const char *path)
 {
-    return codec_knows(path);
+    return format_of(path) != CODEC_NONE;
 }
 
 static int unfit(const struct passage *passage, int status)
@@ -62,7 +73,9 @@ static int pass(struct passage *passage)
     AUTO_FREE uint8_t *in = xalloc(CHUNK);
     AUTO_FREE uint8_t *out = xalloc(CHUNK);
     struct codec_buffers buffers = {.in = in, .out = out, .out_size = CHUNK};
-    TRY(codec_open(passage->path, passage->compresses, &codec));
+    TRY(with_context(
+        codec_open(format_of(passage->path), passage->compresses ? CODEC_PACK : CODEC_UNPACK, &codec), "%s",
+        passage->path));
     for (uint64_t offset = 0;;) {
         TRY(interrupt_check());
         if (buffers.in_position == buffers.in_size && !buffers.is_last) {
@@ -75,11 +88,8 @@ static int pass(struct passage *passage)
             buffers.is_last = offset == passage->size;
             progress_advance(offset, passage->size);
         }
-        size_t before = buffers.in_position + buffers.out_position;
         if (TRY(unfit(passage, codec_step(codec, &buffers))))
             return hand_over(passage, &buffers);
-        if (!passage->compresses && before == buffers.in_position + buffers.out_position)
-            return unfit(passage, fail("it is cut short"));
         if (buffers.out_position == CHUNK)
             TRY(hand_over(passage, &buffers));
     }

@@ -2,13 +2,14 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/fs/filesystem.h"
 
 int appliance_find(struct system_disk *disk)
 {
     /* With its boot files hidden, a drive is known only by its record. */
     FOR_EACH (partition, disk->table) {
         struct volume *volume;
-        if ((partition->number == disk->chain.boot || streq(partition->fs.type, "vfat")) &&
+        if ((partition->number == disk->chain.boot || filesystem_kind(partition->fs.type)->firmware_reads) &&
             TRY(volumes_get(disk->volumes, partition->number, &volume)) &&
             TRY(volume_kind(volume, APPLIANCE_RECORD_PATH)) == FILE_REGULAR) {
             disk->appliance_partition = partition->number;

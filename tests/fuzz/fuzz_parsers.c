@@ -1,16 +1,19 @@
 /* A libFuzzer target for each parser. scripts/fuzz links the program under each target's name. */
 #include "bootshift/base/file.h"
+#include "bootshift/base/units.h"
 #include "bootshift/bootfiles/config_txt.h"
 #include "bootshift/bootfiles/initramfs.h"
 #include "bootshift/bootfiles/reference.h"
 #include "bootshift/bootfiles/scan.h"
 #include "bootshift/bootfiles/uimage.h"
+#include "bootshift/fs/fat_walk.h"
 #include "bootshift/migration/explain.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define FAT_SIZE (256 * KIB)
 #define REQUIRE(condition) ((condition) ? (void)0 : broken(#condition))
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -189,6 +192,30 @@ static void fuzz_record(enum format format, const struct text *text)
     record_print(&record, record.kept_on, &words);
 }
 
+/* The input is the start of a disk whose rest is empty. */
+static int read_fat(void *context, void *data, size_t size, uint64_t offset)
+{
+    const struct text *text = context;
+    REQUIRE(offset <= FAT_SIZE && size <= FAT_SIZE - offset);
+    memset(data, 0, size);
+    if (offset < text->size)
+        memcpy(data, text->data + offset, (size_t)min_u64(size, text->size - offset));
+    return 0;
+}
+
+static int check_fat_entry(void *context, const struct fat_entry *file)
+{
+    (void)context;
+    REQUIRE(file->path[0] == '/' && file->size <= UINT32_MAX);
+    return 0;
+}
+
+static void fuzz_fat(enum format format, const struct text *text)
+{
+    (void)format;
+    fat_walk(&(struct fs_reader){read_fat, (void *)text, FAT_SIZE}, check_fat_entry, NULL);
+}
+
 static const struct target {
     const char *name;
     enum format format; /* FORMAT_COUNT for what is not text */
@@ -207,6 +234,7 @@ static const struct target {
     {"cloud-init", FORMAT_CLOUD_INIT, NULL},
     {"uimage", FORMAT_COUNT, fuzz_uimage},
     {"initramfs", FORMAT_COUNT, fuzz_initramfs},
+    {"fat", FORMAT_COUNT, fuzz_fat},
     {"record", FORMAT_COUNT, fuzz_record},
 };
 

@@ -36,15 +36,6 @@ const struct initramfs_member *initramfs_find_original(const struct initramfs *i
 /* "kernel/usb-storage.ko.xz" gives "usb_storage". NULL if the path is not a module's. */
 char *module_name(const char *path);
 
-typedef int data_taker(void *context, const char *data, size_t size);
-/*
- * Streams one compressed stream to `take`, and sets *used, which may be NULL, to its length. Returns 1, or 0
- * where the data is not compressed in a known way.
- */
-int decompress(const char *data, size_t size, size_t *used, data_taker *take, void *context);
-/* The same into a text, of up to `limit` bytes. */
-int decompress_to_text(const char *data, size_t size, size_t limit, struct text *out);
-
 /* Builds an addition, with no trailer. `mode` includes the file's type. */
 void archive_add(struct text *archive, const char *name, unsigned mode, const void *data, size_t size);
 

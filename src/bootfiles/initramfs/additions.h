@@ -3,8 +3,6 @@
 
 #include "bootshift/bootfiles/initramfs.h"
 
-#define LZ4_LEGACY_MAGIC "\x02\x21\x4c\x18"
-#define LZ4_LEGACY_CHUNK (8 << 20)
 #define CPIO_HEADER_SIZE 110
 #define CPIO_FILE_SIZE_FIELD 54
 #define CPIO_NAME_SIZE_FIELD 94

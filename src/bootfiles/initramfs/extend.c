@@ -1,6 +1,7 @@
 /* Additions to an initramfs. Each can be found from the end, without unpacking what is before it. */
 #include "bootfiles/initramfs/additions.h"
 #include "bootshift/base/bytes.h"
+#include "bootshift/base/decompress.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/bootfiles/scan.h"

@@ -1,5 +1,6 @@
 /* Lists an initramfs as it streams out of the decompressor, keeping only names, links and small texts. */
 #include "bootfiles/initramfs/additions.h"
+#include "bootshift/base/decompress.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"

@@ -145,7 +145,7 @@ void entries_pack(const struct entries *entries, struct text *out)
     }
 }
 
-static const char *unpack(const char *packed, struct entry *out)
+const char *entry_unpack(const char *packed, struct entry *out)
 {
     memcpy(&out->handle, packed, sizeof(out->handle));
     out->is_directory = packed[sizeof(out->handle)] == 'd';
@@ -165,7 +165,7 @@ static int set_entries(struct target *target, struct handle directory, const cha
         return target_failure(target, "list", directory);
     AUTO_FREE bool *stays = xalloc(present.count + 1);
     for (const char *next = packed; next < packed + size;) {
-        next = unpack(next, &wanted);
+        next = entry_unpack(next, &wanted);
         const struct entry *entry = entries_find(&present, wanted.name);
         if (entry && entry->handle.id == wanted.handle.id)
             stays[entry - present.items] = true;
@@ -176,7 +176,7 @@ static int set_entries(struct target *target, struct handle directory, const cha
             !(is_top && entry->is_directory && streq(entry->name, COPY_STATE_NAME)))
             TRY(pool_take(target, directory, fd, entry));
     for (const char *next = packed; next < packed + size;) {
-        next = unpack(next, &wanted);
+        next = entry_unpack(next, &wanted);
         const struct entry *entry = entries_find(&present, wanted.name);
         if (!entry || !stays[entry - present.items])
             TRY(pool_give(target, directory, fd, &wanted));

@@ -63,6 +63,8 @@ int target_unlock(struct target *target, struct handle file, bool for_writing, s
 int target_change(struct target *target, bool later, enum change_kind kind, struct handle file,
                   uint64_t offset, uint64_t length, const void *data, size_t size);
 void entries_pack(const struct entries *entries, struct text *out);
+/* Returns where the next one starts. The name stays in `packed`. */
+const char *entry_unpack(const char *packed, struct entry *out);
 int target_replay(struct target *target, const char *journal);
 int target_lock(struct target *target);
 /* Deletes what is in the pools. */

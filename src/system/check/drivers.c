@@ -1,4 +1,5 @@
 /* Whether the kernel that will be loaded can reach the drive, and adding the modules that it lacks. */
+#include "bootshift/base/decompress.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"

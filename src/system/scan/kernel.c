@@ -1,4 +1,5 @@
 /* The kernel and the initramfs of a boot entry. */
+#include "bootshift/base/decompress.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/fs/filesystem.h"

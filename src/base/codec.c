@@ -1,10 +1,10 @@
-#include "disk/codec.h"
+#include "bootshift/base/codec.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 
+#include <bzlib.h>
 #include <lzma.h>
-#include <string.h>
 #include <zstd.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -13,48 +13,32 @@
 #define THREAD_LIMIT 4
 #define XZ_PRESET 1 /* a board takes hours over the default */
 #define XZ_MEMORY_LIMIT GIB
-
-enum format {
-    GZIP,
-    XZ,
-    ZSTD,
-    UNKNOWN
-};
+#define XZ_BOOT_MEMORY_LIMIT (256 * MIB)
 
 struct codec {
-    enum format format;
-    bool compresses;
+    enum codec_format format;
+    bool compresses, takes_one;
     bool is_between_streams;
     z_stream gzip;
     lzma_stream xz;
+    bz_stream bzip2;
     ZSTD_CCtx *zstd_packer;
     ZSTD_DCtx *zstd_unpacker;
 };
-
-static enum format format_of(const char *path)
-{
-    static const char *const endings[] = {".gz", ".xz", ".zst"};
-    const char *ending = strrchr(path, '.');
-    for (enum format format = GZIP; ending && format < UNKNOWN; format++)
-        if (strcasecmp(ending, endings[format]) == 0)
-            return format;
-    return UNKNOWN;
-}
-
-bool codec_knows(const char *path)
-{
-    return format_of(path) != UNKNOWN;
-}
 
 static bool start(struct codec *codec)
 {
     uint32_t threads = (uint32_t)min_u64(max_u64(lzma_cputhreads(), 1), THREAD_LIMIT);
     const lzma_mt xz = {.threads = threads, .preset = XZ_PRESET, .check = LZMA_CHECK_CRC64};
-    if (codec->format == GZIP)
+    if (codec->format == CODEC_GZIP)
         return (codec->compresses
                     ? deflateInit2(&codec->gzip, 3, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY)
                     : inflateInit2(&codec->gzip, GZIP_WINDOW)) == Z_OK;
-    if (codec->format == XZ)
+    if (codec->format == CODEC_BZIP2)
+        return BZ2_bzDecompressInit(&codec->bzip2, 0, 0) == BZ_OK;
+    if (codec->format == CODEC_XZ && codec->takes_one)
+        return lzma_auto_decoder(&codec->xz, XZ_BOOT_MEMORY_LIMIT, 0) == LZMA_OK;
+    if (codec->format == CODEC_XZ)
         return (codec->compresses
                     ? lzma_stream_encoder_mt(&codec->xz, &xz)
                     : lzma_stream_decoder(&codec->xz, XZ_MEMORY_LIMIT, LZMA_CONCATENATED)) == LZMA_OK;
@@ -67,17 +51,15 @@ static bool start(struct codec *codec)
     return !ZSTD_isError(ZSTD_CCtx_setParameter(codec->zstd_packer, ZSTD_c_checksumFlag, 1));
 }
 
-int codec_open(const char *path, bool compresses, struct codec **out)
+int codec_open(enum codec_format format, enum codec_job job, struct codec **out)
 {
     *out = xalloc(sizeof(**out));
-    **out = (struct codec){.format = format_of(path), .compresses = compresses};
-    return start(*out) ? 0 : fail("there is not enough memory for the compression of %s", path);
+    **out = (struct codec){
+        .format = format, .compresses = job == CODEC_PACK, .takes_one = job == CODEC_UNPACK_ONE};
+    return start(*out) ? 0 : fail("there is not enough memory for its compression");
 }
 
-static bool is_used_up(const struct codec_buffers *buffers)
-{
-    return buffers->is_last && buffers->in_position == buffers->in_size;
-}
+/* Each of these returns 1 at the end of a stream. */
 
 static int step_gzip(struct codec *codec, struct codec_buffers *buffers)
 {
@@ -95,7 +77,7 @@ static int step_gzip(struct codec *codec, struct codec_buffers *buffers)
     if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
         return fail("%s", stream->msg ? stream->msg : zError(result));
     codec->is_between_streams = result == Z_STREAM_END;
-    return codec->is_between_streams && is_used_up(buffers);
+    return codec->is_between_streams;
 }
 
 static int step_xz(struct codec *codec, struct codec_buffers *buffers)
@@ -124,12 +106,33 @@ static int step_zstd(struct codec *codec, struct codec_buffers *buffers)
                                     : ZSTD_decompressStream(codec->zstd_unpacker, &out, &in);
     buffers->in_position = in.pos;
     buffers->out_position = out.pos;
-    return ZSTD_isError(left) ? fail("%s", ZSTD_getErrorName(left)) : left == 0 && is_used_up(buffers);
+    return ZSTD_isError(left) ? fail("%s", ZSTD_getErrorName(left)) : left == 0;
+}
+
+static int step_bzip2(struct codec *codec, struct codec_buffers *buffers)
+{
+    bz_stream *stream = &codec->bzip2;
+    stream->next_in = (char *)buffers->in + buffers->in_position;
+    stream->avail_in = (unsigned)(buffers->in_size - buffers->in_position);
+    stream->next_out = (char *)buffers->out + buffers->out_position;
+    stream->avail_out = (unsigned)(buffers->out_size - buffers->out_position);
+    int result = BZ2_bzDecompress(stream);
+    buffers->in_position = buffers->in_size - stream->avail_in;
+    buffers->out_position = buffers->out_size - stream->avail_out;
+    return result == BZ_OK || result == BZ_STREAM_END ? result == BZ_STREAM_END : fail("its data is corrupt");
 }
 
 int codec_step(struct codec *codec, struct codec_buffers *buffers)
 {
-    return (codec->format == GZIP ? step_gzip : codec->format == XZ ? step_xz : step_zstd)(codec, buffers);
+    static int (*const steps[])(struct codec *, struct codec_buffers *) = {step_gzip, step_xz, step_zstd,
+                                                                           step_bzip2};
+    size_t before = buffers->in_position + buffers->out_position;
+    if (TRY(steps[codec->format](codec, buffers)) &&
+        (codec->takes_one || (buffers->is_last && buffers->in_position == buffers->in_size)))
+        return 1;
+    return codec->compresses || before != buffers->in_position + buffers->out_position
+               ? 0
+               : fail("it is cut short");
 }
 
 void codec_close(struct codec **closed)
@@ -138,6 +141,7 @@ void codec_close(struct codec **closed)
     if (!codec)
         return;
     (codec->compresses ? deflateEnd : inflateEnd)(&codec->gzip);
+    BZ2_bzDecompressEnd(&codec->bzip2);
     lzma_end(&codec->xz);
     ZSTD_freeCCtx(codec->zstd_packer);
     ZSTD_freeDCtx(codec->zstd_unpacker);
