@@ -259,9 +259,9 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
         call->state = "No image was made. The source, and any earlier file of that name, are unchanged.";
     else if (clone->stage == STAGE_COMPLETE)
         call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
-    else if (clone->stage == STAGE_STAGING)
+    else if (clone->stage == STAGE_REHEARSING)
         call->state = "The source is unchanged, and the target still holds its earlier copy, whole.";
-    else if (clone->stage == STAGE_STAGED)
+    else if (clone->stage == STAGE_COMMITTING)
         call->state =
             "The source is unchanged. The target shows no partition table until the update is finished: "
             "by the same command, or without the source by 'bootshift clone --update TARGET'.";

@@ -17,6 +17,11 @@ static bool keeps_target_data(const struct clone *clone)
     return clone->request.update || (clone->request.resume && clone->found_mark);
 }
 
+static bool has_lost_log(const struct clone *clone)
+{
+    return clone->request.update && clone->found_mark && clone->mark.has_log;
+}
+
 int clone_claim(struct clone *clone)
 {
     clone->started = monotonic_seconds();
@@ -32,12 +37,14 @@ int clone_claim(struct clone *clone)
 
 int clone_mark_unfinished(const struct clone *clone)
 {
-    struct unfinished mark = {.is_update = clone->request.update, .seed = clone->input.seed};
+    /* Filesystems that a lost log left half replayed stay marked as such, with a link that leads nowhere. */
+    struct unfinished mark = {
+        .is_update = clone->request.update, .seed = clone->input.seed, .has_log = has_lost_log(clone)};
     COPY_STRING(mark.source_id, clone->source_table.id);
     return unfinished_write(&clone->target, &mark);
 }
 
-int clone_hide_table(struct clone *clone)
+static int hide_table(struct clone *clone)
 {
     static const char zeros[256];
     AUTO(signatures_free) struct signatures old = {0};
@@ -51,6 +58,7 @@ int clone_hide_table(struct clone *clone)
     clone->stage = STAGE_BLANK;
     TRY(clone_mark_unfinished(clone));
     TRY(table_announce(&clone->target, NULL));
+    TRY(commit_clear_sidecar(&clone->target));
     FOR_EACH (signature, &old)
         if (signature->offset >= 512)
             TRY(medium_write(&clone->target, zeros, (size_t)min_u64(signature->size, sizeof(zeros)),
@@ -58,35 +66,11 @@ int clone_hide_table(struct clone *clone)
     return clone->request.update ? 0 : capacity_prove(&clone->target, keeps_target_data(clone));
 }
 
-/* The earlier update comes first, so that this one has a whole copy to fall back on. */
-static int finish_earlier_update(struct clone *clone)
-{
-    AUTO(notes_free) struct notes notes = {0};
-    AUTO(clone_free) struct clone *earlier = clone_new(&notes);
-    earlier->target = clone->target;
-    int status = clone_prepare_staged(earlier);
-    if (status == 0)
-        status = clone_finish_staged(earlier);
-    earlier->target = MEDIUM_CLOSED;
-    clone->found_mark = status < 0;
-    clone->stages &= status == 0;
-    if (status < 0)
-        progress_detail("%s", error_last()->cause);
-    return interrupt_check();
-}
-
 int clone_blank(struct clone *clone)
 {
     if (clone->image.is_outgrown)
         TRY(enlarge_image(clone));
-    if (clone->request.update && clone->found_mark) {
-        clone->stage = STAGE_BLANK;
-        TRY(finish_earlier_update(clone));
-    }
-    if (!clone->stages)
-        return clone_hide_table(clone);
-    clone->stage = STAGE_STAGING;
-    return 0;
+    return hide_table(clone);
 }
 
 static void note_unreadable(struct clone *clone, struct partition_copy *copy,
@@ -97,9 +81,6 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
     clone->outcome.unreadable_bytes += extents_size(&copy->unreadable);
     FOR_EACH (range, &copy->unreadable)
         extents_add(&inside, range->start - site.start, range->end - range->start);
-    /* Staged blocks are not on the target yet. */
-    if (clone->stages)
-        site = site_of(&clone->source, copy->from);
     if (inside.count && filesystem && filesystem->find_files &&
         filesystem->find_files(&site, &inside, &copy->damaged_files) < 0)
         note_add(clone->notes, NOTE_WARNING, "source-damaged",
@@ -111,9 +92,8 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
 }
 
 /* The loader, and zeros wherever else outside the partitions an old signature or table might linger. */
-static int copy_loader_area(struct partition_copy *copy)
+static int copy_loader_area(struct clone *clone)
 {
-    struct clone *clone = copy->context;
     const struct medium *target = &clone->target;
     struct plan *plan = &clone->plan;
     AUTO(extents_free) struct extents unreadable = {0};
@@ -128,8 +108,7 @@ static int copy_loader_area(struct partition_copy *copy)
             extents_remove(&stale, partition->start, partition->size);
     }
     TRY(pump_open(&(struct pump_options){target, keeps_target_data(clone),
-                                         clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals,
-                                         copy->divert},
+                                         clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals},
                   &pump));
     pump_zero(pump, 0, &stale);
     TRY(pump_copy(pump, &(struct site){&clone->source, 0, clone->source.size}, 0, &plan->loader));
@@ -240,8 +219,7 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
         .rescue = clone->request.rescue,
         .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
-        .stage = clone->stages && step->reuse,
-        .make_room = clone->is_tight[index],
+        .make_room = clone->update.is_tight[index],
         .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
         .spared = clone->request.update ? &record : NULL,
         .before_last_round = approach_instant,
@@ -267,9 +245,8 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
     if (by_files && keeps_target_data(clone) && clone->found_mark)
-        copy.reuse = TRY(can_resume_filesystem(clone, to));
-    int (*copy_it)(struct partition_copy *) = by_files ? copy_files : copy_blocks;
-    TRY(clone->stages && !copy.stage ? staging_copy_sectors(clone, &copy, copy_it) : copy_it(&copy));
+        copy.reuse = !has_lost_log(clone) && TRY(can_resume_filesystem(clone, to));
+    TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
 
     outcome->origins[index] = copy.origin;
     outcome->instants[index] = copy.origin.instant;
@@ -279,9 +256,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
     outcome->freeze_seconds =
         copy.freeze_seconds > outcome->freeze_seconds ? copy.freeze_seconds : outcome->freeze_seconds;
     note_unreadable(clone, &copy, filesystem_find(to->fs.type));
-    if (clone->stages)
-        staging_note(clone, &copy, by_files);
-    return by_files || clone->stages ? 0 : start_finishing(clone, &copy, step, finishing);
+    return by_files ? 0 : start_finishing(clone, &copy, step, finishing);
 }
 
 /* Root comes late, so that its instant is near the reboot. The small boot partition is read while root is
@@ -295,15 +270,12 @@ int clone_copy(struct clone *clone)
 {
     AUTO(finishing_release) struct finishing finishing = {0};
     clone->outcome.totals.expected = clone->plan.bytes;
-    struct partition_copy loader = {.context = clone};
-    TRY(clone->stages ? staging_copy_sectors(clone, &loader, copy_loader_area) : copy_loader_area(&loader));
+    TRY(copy_loader_area(clone));
     for (int turn = 0; turn < 3; turn++)
         FOR_EACH (partition, &clone->plan.table)
             if (turn_of(clone, partition) == turn)
                 TRY(copy_partition(clone, partition, &finishing));
     TRY(await_finishing(clone, &finishing));
-    if (clone->stages)
-        TRY(staging_commit(clone));
     strings_sort(&clone->outcome.damaged_files);
     if (clone->outcome.unreadable_bytes || clone->outcome.damaged_files.count)
         clone->outcome.consistency = CONSISTENCY_NONE;

@@ -69,13 +69,14 @@ int enlarge_image(struct clone *clone)
     progress_step("Enlarging %s", target->path);
     TRY(table_render(table, &sectors));
     writing_begins();
-    clone->stage = STAGE_STAGING;
-    if (ftruncate(target->fd, (off_t)table->disk_size) < 0)
+    clone->stage = STAGE_REHEARSING;
+    if (!target->is_view && ftruncate(target->fd, (off_t)table->disk_size) < 0)
         return fail_errno("cannot enlarge %s", target->path);
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
     TRY(filesystem_grow(target, table_find(table, clone->plan.elastic), clone->notes));
     TRY(table_read(target, &clone->target_table));
-    TRY(staging_plan(clone));
+    TRY(update_measure(clone));
+    patches_free(&clone->table_sectors); /* of a rehearsal that found no room */
     return clone_prepare_table_sectors(clone);
 }

@@ -85,8 +85,8 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
     AUTO(unedited_free) struct unedited unedited = {0};
     const struct open_disk disk = {&clone->target, &clone->plan.table, copy};
     TRY(note_origins(clone, copy));
-    if (clone->stages)
-        TRY(staging_watch_edits(clone, copy));
+    if (clone->update.staged)
+        TRY(staged_v1_watch_edits(clone, copy));
     TRY(tolerate(clone, list_unedited(clone, &disk, &unedited)));
     if (clone->prepare_copy)
         TRY(clone->prepare_copy(clone->prepare_context, copy));
@@ -117,7 +117,17 @@ static int check_filesystems(const struct clone *clone)
     return 0;
 }
 
-static int publish(struct clone *clone)
+void clone_announce(struct clone *clone)
+{
+    clone->stage = STAGE_COMPLETE;
+    clone->outcome.verified = true;
+    if (table_announce(&clone->target, &clone->plan.table) < 0)
+        note_add(clone->notes, NOTE_WARNING, "partitions-not-reread", "%s; they appear after a reboot.",
+                 error_last()->cause);
+    clone->outcome.seconds = monotonic_seconds() - clone->started;
+}
+
+int clone_publish(struct clone *clone)
 {
     progress_step("Writing the partition table");
     TRY(interrupt_check());
@@ -132,10 +142,7 @@ static int publish(struct clone *clone)
         *error_last() = cause;
         return status;
     }
-    clone->stage = STAGE_COMPLETE;
-    if (table_announce(&clone->target, &clone->plan.table) < 0)
-        note_add(clone->notes, NOTE_WARNING, "partitions-not-reread", "%s; they appear after a reboot.",
-                 error_last()->cause);
+    clone_announce(clone);
     return 0;
 }
 
@@ -160,14 +167,6 @@ int clone_complete(struct clone *clone, int (*equip)(void *, struct volumes *), 
     if (!clone->input.options.keep_ids)
         TRY(tolerate(clone,
                      clone->source.path ? clone_check_boot_chain(clone) : check_boot_chain_alone(clone)));
-    return 0;
-}
-
-int clone_publish(struct clone *clone)
-{
-    TRY(publish(clone));
-    clone->outcome.verified = true;
-    clone->outcome.seconds = monotonic_seconds() - clone->started;
     return 0;
 }
 

@@ -172,6 +172,7 @@ static int put_in_place(struct clone *clone, const struct held_name *made, int *
     if (renameat(made->directory, made->name, final->directory, final->name) < 0)
         return fail_errno("cannot rename %s", made->path);
     image->is_made_aside = false;
+    TRY(commit_clear_sidecar(&image->earlier));
     return directory_flush(final);
 }
 

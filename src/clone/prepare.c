@@ -21,6 +21,7 @@ struct clone *clone_new(struct notes *notes)
     struct clone *clone = xalloc(sizeof(*clone));
     clone->notes = notes;
     clone->source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
+    clone->update.interrupted = COMMIT_CLOSED;
     clone->services.units = &clone->request.stop_units;
     return clone;
 }
@@ -30,7 +31,8 @@ void clone_free(struct clone **freed)
     struct clone *clone = *freed;
     helper_release(&clone->services.janitor);
     chain_free(&clone->chain);
-    staging_free(&clone->staging);
+    staged_v1_free(&clone->update.staged);
+    commit_close(&clone->update.interrupted);
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
     medium_close(&clone->target);
@@ -66,8 +68,10 @@ static int read_source_table(struct clone *clone)
     const char *path = clone->source.path;
     struct table *table = &clone->source_table;
     if (TRY(clone_parse_source_table(clone, table))) {
-        note_add(clone->notes, NOTE_WARNING, "source-unfinished",
-                 "An update of %s was cut short: its files are a mixture of old and new.", path);
+        note_set_remedy(note_add(clone->notes, NOTE_WARNING, "source-unfinished",
+                                 "An update of %s was cut short: its files are a mixture of old and new.",
+                                 path),
+                        "If it still takes writes, first try 'bootshift clone --update %s'.", path);
         return 0;
     }
     if (!table->count)
@@ -155,11 +159,9 @@ static int make_plan(struct clone *clone)
         clone->target.size = clone->plan.table.disk_size;
     TRY(clone_check_files(clone));
     TRY(image_check_room(clone));
-    if (clone->image.is_outgrown)
-        return 0;
     if (clone->request.update)
-        TRY(staging_plan(clone));
-    return clone_prepare_table_sectors(clone);
+        TRY(update_plan(clone));
+    return clone->image.is_outgrown ? 0 : clone_prepare_table_sectors(clone);
 }
 
 /* With that filesystem gone, both the source and the copy would stop in emergency mode. */

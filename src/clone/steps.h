@@ -21,7 +21,6 @@ int clone_check_files(struct clone *clone);
 struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to);
 int clone_prepare_table_sectors(struct clone *clone);
 void clone_note_running_services(const struct clone *clone);
-int clone_hide_table(struct clone *clone);
 
 /* The edits that are asked for beside the new references. `chain` is the source's, or the copy's. */
 int clone_personalise(const struct clone *clone, const struct boot_chain *chain, bool only_foresee,
@@ -32,19 +31,19 @@ int image_open_target(struct clone *clone);
 int image_check_room(const struct clone *clone);
 int image_claim_target(struct clone *clone);
 void image_release(struct image *image);
-/* Gives the planner a larger table where the image is outgrown. enlarge_image() then also plans the staging.
- */
+/* Gives the planner a larger table where the image is outgrown. enlarge_image() then also measures it. */
 int enlarge_plan(struct clone *clone);
 int enlarge_image(struct clone *clone);
 
-/* Decides whether an update is staged, and refuses one that does not fit. */
-int staging_plan(struct clone *clone);
-void staging_free(struct staging **staging);
-/* In place of copy_blocks() or copy_files(), for a partition that holds no tree. */
-int staging_copy_sectors(struct clone *clone, struct partition_copy *copy,
-                         int (*copy_it)(struct partition_copy *));
-void staging_note(struct clone *clone, const struct partition_copy *copy, bool by_files);
-/* Hides the table, and puts what was staged in place. */
-int staging_commit(struct clone *clone);
+/* Refuses an update that does not fit, or could not keep the earlier copy meanwhile. */
+int update_plan(struct clone *clone);
+int update_measure(struct clone *clone);
+/* For a copy whose table has been written. */
+void clone_announce(struct clone *clone);
+
+/* As clone_prepare_interrupted() and clone_finish_interrupted(), for a mark without a log. */
+int staged_v1_prepare(struct clone *clone);
+int staged_v1_finish(struct clone *clone);
 /* Undoes the edits of an earlier attempt, and from here on notes how to undo these. */
-int staging_watch_edits(struct clone *clone, struct volumes *copy);
+int staged_v1_watch_edits(struct clone *clone, struct volumes *copy);
+void staged_v1_free(struct staged_v1 **staged);

@@ -99,8 +99,10 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
     *instant = 0;
     TRY(is_packed_name(name) ? packed_open(name, &medium) : medium_open(name, &medium));
     if (TRY(unfinished_read(&medium, &mark))) {
-        struct note *note = note_add(notes, NOTE_FAULT, "unfinished", "%s holds %s that was cut short.",
-                                     medium.path, mark.is_update ? "an update" : "a copy");
+        struct note *note =
+            note_add(notes, NOTE_FAULT, "unfinished",
+                     "%s holds %s that was cut short, and shows no partition table until that is finished.",
+                     medium.path, mark.is_update ? "an update" : "a copy");
         if (mark.is_update)
             note_set_remedy(note,
                             "Run the same update again, or without its source 'bootshift clone --update %s'.",

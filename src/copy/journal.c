@@ -50,12 +50,6 @@ int journal_add(struct journal *journal, const struct change *change, const void
     return journal->pending.size >= MIB / 4 ? write_pending(journal) : 0;
 }
 
-int journal_empty(struct journal *journal)
-{
-    journal->written = journal->pending.size = 0;
-    return ftruncate(journal->fd, 0) < 0 ? fail_errno("cannot empty " NAME) : 0;
-}
-
 int journal_finish(struct journal *journal)
 {
     TRY(write_pending(journal));

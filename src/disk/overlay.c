@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -211,8 +212,8 @@ static int transfer(const struct address *addresses, size_t count, uint8_t *data
         uint64_t offset = addresses[first].block * BLOCK;
         size_t size = (end - first) * BLOCK;
         size_t held = medium && offset < medium->size ? (size_t)min_u64(size, medium->size - offset) : 0;
-        if (writes && medium)
-            TRY(medium_write(medium, data + first * BLOCK, size, offset));
+        if (writes && medium && medium_write(medium, data + first * BLOCK, size, offset) < 0)
+            return medium->is_image && (errno == ENOSPC || errno == EDQUOT) ? ERROR_REFUSED : ERROR_FAILED;
         if (!writes && held)
             TRY(medium_read(medium, data + first * BLOCK, held, offset));
         if (!writes)

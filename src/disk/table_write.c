@@ -92,7 +92,7 @@ static int visit_known_partitions(const struct medium *medium, bool remove)
 
 int table_announce(const struct medium *medium, const struct table *table)
 {
-    if (medium->is_image)
+    if (medium->is_image || medium->is_view)
         return 0;
     TRY(visit_known_partitions(medium, true));
     /* On a loop device made without -P, partitions would outlive the attachment. */

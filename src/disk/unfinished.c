@@ -14,8 +14,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* One line of text where the boot code would be: "bootshift-unfinished 1 clone SOURCE-ID SEED". */
-#define MAGIC "bootshift-unfinished 1 "
+/*
+ * One line of text where the boot code would be, in one of two versions:
+ * "bootshift-unfinished 1 clone|update SOURCE-ID SEED"
+ * "bootshift-unfinished 2 update SOURCE-ID SEED inside|beside LOG-SLOT LOG-HASH"
+ */
+#define MAGIC "bootshift-unfinished "
 #define TEXT_ROOM 440
 
 int unfinished_read(const struct medium *medium, struct unfinished *out)
@@ -30,11 +34,16 @@ int unfinished_read(const struct medium *medium, struct unfinished *out)
         return 0;
     AUTO(strings_free) struct strings words = {0};
     strings_split(&words, sector + strlen(MAGIC), " \n");
-    if (words.count != 3)
+    bool has_log = words.count == 7 && streq(words.items[0], "2");
+    if (!has_log && (words.count != 4 || !streq(words.items[0], "1")))
         return 0;
-    *out = (struct unfinished){.is_update = streq(words.items[0], "update"),
-                               .seed = strtoull(words.items[2], NULL, 16)};
-    COPY_STRING(out->source_id, words.items[1]);
+    *out = (struct unfinished){.is_update = streq(words.items[1], "update"),
+                               .seed = strtoull(words.items[3], NULL, 16),
+                               .has_log = has_log,
+                               .log_is_beside = has_log && streq(words.items[4], "beside")};
+    COPY_STRING(out->source_id, words.items[2]);
+    if (has_log)
+        out->log = (struct redo_link){strtoull(words.items[5], NULL, 16), strtoull(words.items[6], NULL, 16)};
     return 1;
 }
 
@@ -43,8 +52,10 @@ int unfinished_write(const struct medium *medium, const struct unfinished *mark)
     char sector[512] = {0};
     if (mark->is_update)
         TRY(medium_read(medium, sector + TEXT_ROOM, 510 - TEXT_ROOM, TEXT_ROOM));
-    snprintf(sector, TEXT_ROOM, MAGIC "%s %s %016" PRIx64 "\n", mark->is_update ? "update" : "clone",
-             mark->source_id, mark->seed);
+    AUTO_FREE char *log = xformat(" %s %" PRIx64 " %016" PRIx64, mark->log_is_beside ? "beside" : "inside",
+                                  mark->log.slot, mark->log.hash);
+    snprintf(sector, TEXT_ROOM, MAGIC "%d %s %s %016" PRIx64 "%s\n", mark->has_log ? 2 : 1,
+             mark->is_update ? "update" : "clone", mark->source_id, mark->seed, mark->has_log ? log : "");
     return medium_write_checked(medium, sector, sizeof(sector), 0);
 }
 

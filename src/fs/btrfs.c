@@ -7,6 +7,7 @@
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/subvolumes.h"
 #include "bootshift/fs/tree.h"
+#include "fs/free/finders.h"
 
 #include <btrfsutil.h>
 #include <fcntl.h>
@@ -158,6 +159,7 @@ const struct filesystem filesystem_btrfs = {
     .describe = describe,
     .has_logged_writes = has_logged_writes,
     .measure = measure,
+    .find_free = btrfs_find_free,
     .make = make,
     .check = check,
 };

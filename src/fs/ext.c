@@ -8,6 +8,7 @@
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
+#include "fs/free/finders.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -264,6 +265,7 @@ const struct filesystem filesystem_ext = {
     .match_features = ext_match_features,
     .finish = finish,
     .has_logged_writes = ext_has_logged_writes,
+    .find_free = ext_find_free,
     .make = make,
     .check = check,
     .find_files = ext_find_files,

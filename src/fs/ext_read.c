@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "fs/ext.h"
+#include "fs/free/finders.h"
 
 #include <errno.h>
 #include <et/com_err.h>
@@ -192,6 +193,24 @@ int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out)
     if (settled && needs_replay(fs))
         return fail("the ext filesystem's journal is not empty, so it is in use after all");
     return map_filesystem(fs, out);
+}
+
+int ext_find_free(const struct medium *medium, const struct partition *partition, struct free_space *out)
+{
+    AUTO(ext_release) ext2_filsys fs = NULL;
+    AUTO(fs_map_free) struct fs_map map = {0};
+    AUTO(extents_free) struct extents used = {0};
+    struct site site = site_of(medium, partition);
+    struct fs_reader reader = site_reader(&site);
+    TRY(ext_open(&reader, 0, &fs));
+    if (needs_replay(fs) || fs->super->s_state & EXT2_ERROR_FS || !(fs->super->s_state & EXT2_VALID_FS))
+        return fail("the ext filesystem is not clean, so its bitmaps cannot be trusted");
+    TRY(map_filesystem(fs, &map));
+    add_used_blocks(fs, &used);
+    add_blocks(fs, &out->unused, 0, ext2fs_blocks_count(fs->super));
+    extents_subtract(&out->unused, &used);
+    extents_unite(&out->journal, &map.zeroed);
+    return 0;
 }
 
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out)

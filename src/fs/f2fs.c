@@ -4,6 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
+#include "fs/free/finders.h"
 
 #include <linux/magic.h>
 
@@ -92,6 +93,7 @@ const struct filesystem filesystem_f2fs = {
     .describe = describe,
     .has_logged_writes = has_logged_writes,
     .match_features = match_features,
+    .find_free = f2fs_find_free,
     .make = make,
     .check = check,
 };

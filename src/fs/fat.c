@@ -6,6 +6,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mtools.h"
+#include "fs/free/finders.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -219,6 +220,7 @@ const struct filesystem filesystem_fat = {
     .survey = survey,
     .map = map,
     .finish = finish,
+    .find_free = find_free_by_map,
     .make = make,
     .has_cut_files = has_cut_files,
     .find_files = find_files,

@@ -4,6 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
+#include "fs/free/finders.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -109,6 +110,7 @@ const struct filesystem filesystem_xfs = {
     .needs_replay = needs_replay,
     .has_logged_writes = needs_replay,
     .match_features = match_features,
+    .find_free = xfs_find_free,
     .make = make,
     .check = check,
 };

@@ -15,13 +15,6 @@ change_card() {
     echo "# $RANDOM" | mcopy -oi "$1@@4M" - ::/usercfg.txt
 }
 
-# sim_pair: sets $CARD and $DRIVE, over card.img and drive.img.
-sim_pair() {
-    sim_start card=card.img drive=drive.img
-    CARD=$(sim_attach card)
-    DRIVE=$(sim_attach drive)
-}
-
 make_fuller_card() {
     pi_table card.img
     pi_trees 5e3da3da
@@ -134,29 +127,22 @@ test_interrupted_update_is_finished_by_another() {
     truncate -s 400M drive.img
     sim_pair
     expect 0 bootshift clone -y "$CARD" "$DRIVE"
-    local ids step line
+    local ids
     ids=$(identities "$DRIVE")
+    change_card "$CARD"
+    pull_drive_at Putting
+    expect 4 bootshift verify "$DRIVE"
+    assert_said 'cut short'
+    expect 0 bootshift wipe -n "$DRIVE"
+    assert_said 'cut short'
+    expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
+    change_card "$CARD"
+    expect 0 bootshift clone -n --update "$CARD" "$DRIVE"
+    assert_no_table "$DRIVE"
     expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
-    cp err steps
-    for step in Putting Editing; do
-        line=$(grep -n "^$step" steps | cut -d: -f1)
-        change_card "$CARD"
-        sim heal
-        sim after-lines "$line" gone drive
-        bootshift clone -y --update "$CARD" "$DRIVE" 2>sim/log && fail "the drive was pulled, yet the update succeeded"
-        sim heal
-        assert_no_table "$DRIVE"
-        expect 4 bootshift verify "$DRIVE"
-        assert_said 'cut short'
-        expect 0 bootshift wipe -n "$DRIVE"
-        assert_said 'cut short'
-        expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
-        change_card "$CARD"
-        expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
-        assert_equal "$(identities "$DRIVE")" "$ids"
-        assert_pi_copy "$CARD" "$DRIVE"
-        assert_same_files "$CARD" "$DRIVE" 2
-    done
+    assert_equal "$(identities "$DRIVE")" "$ids"
+    assert_pi_copy "$CARD" "$DRIVE"
+    assert_same_files "$CARD" "$DRIVE" 2
 }
 
 test_resume_keeps_what_is_right() {
@@ -347,8 +333,9 @@ test_update_notices_a_damaged_spare() {
     expect 0 bootshift clone -y card.img drive.img
     debugfs -wR 'sif /home/pi/photos.bin links_count 3' "drive.img?offset=$(partition_start drive.img 2)"
     expect 4 bootshift clone -y --update card.img drive.img
-    assert_no_table drive.img
-    expect 0 bootshift clone -y --update card.img drive.img
+    assert_said 'make a new copy'
+    assert_said 'still holds its earlier copy'
+    expect 0 bootshift clone -y card.img drive.img
     assert_pi_copy card.img drive.img
     assert_same_files card.img drive.img 2
 }

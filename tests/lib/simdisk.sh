@@ -43,3 +43,23 @@ sim_attach() {
     sim_time "$1" "${2:-instant}"
     echo "$device"
 }
+
+# sim_pair: sets $CARD and $DRIVE, over card.img and drive.img.
+sim_pair() {
+    sim_start card=card.img drive=drive.img
+    CARD=$(sim_attach card)
+    DRIVE=$(sim_attach drive)
+}
+
+# pull_drive_at STEP: updates $DRIVE from $CARD, and pulls it as that step begins, which must leave it no table.
+pull_drive_at() {
+    local line
+    cp --sparse=always drive.img rehearsed.img
+    expect 0 bootshift clone -y --update "$CARD" rehearsed.img
+    line=$(grep -n -m 1 "^$1" err | cut -d: -f1)
+    sim heal
+    sim after-lines "$line" gone drive
+    bootshift clone -y --update "$CARD" "$DRIVE" 2>sim/log >/dev/null && fail "the drive was pulled, yet the update succeeded"
+    sim heal
+    assert_no_table "$DRIVE"
+}

@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 
-/* A staged update stores these as bits, so new ones go last. */
 enum guard {
     GUARD_FIRMWARE_UPDATE,
     GUARD_MISSING_INIT,
@@ -17,6 +16,7 @@ enum guard {
     GUARD_UNSEEN_LOADER,
     GUARD_BROKEN_SOURCE,
     GUARD_HALF_COPIED,
+    GUARD_IN_PLACE,
     GUARD_COUNT,
 };
 

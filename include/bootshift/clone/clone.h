@@ -4,8 +4,8 @@
 #include "bootshift/clone/plan.h"
 #include "bootshift/clone/services.h"
 #include "bootshift/copy/partition.h"
+#include "bootshift/disk/commit.h"
 #include "bootshift/disk/table_write.h"
-#include "bootshift/disk/unfinished.h"
 #include "bootshift/system/chain.h"
 
 struct clone_request {
@@ -23,9 +23,9 @@ struct clone_request {
 
 enum clone_stage {
     STAGE_UNTOUCHED,
-    STAGE_STAGING, /* an update is collecting its changes beside the earlier copy, which is whole */
-    STAGE_BLANK,   /* the target has no table */
-    STAGE_STAGED,  /* nor has it, but it holds all that clone_finish_staged() needs */
+    STAGE_REHEARSING, /* an update is collecting its changes beside the earlier copy, which is whole */
+    STAGE_BLANK,      /* the target has no table */
+    STAGE_COMMITTING, /* nor has it, but it holds all that clone_finish_interrupted() needs */
     STAGE_COMPLETE,
 };
 
@@ -53,6 +53,15 @@ struct image {
     struct medium earlier;    /* the file that is to be replaced */
 };
 
+/* What is particular to an update. */
+struct update {
+    bool is_rehearsed;              /* it keeps the earlier copy until it has all of the new */
+    bool is_tight[PARTITION_LIMIT]; /* it must delete before it copies */
+    uint64_t new_bytes;             /* that it will write at the least */
+    struct commit interrupted;
+    struct staged_v1 *staged;
+};
+
 struct clone {
     struct clone_request request;
     struct notes *notes;
@@ -76,9 +85,7 @@ struct clone {
     struct retarget retarget;
     struct edits edits; /* as foreseen; they are worked out again on the copy */
 
-    bool stages;                    /* an update that keeps the earlier copy until it has all of the new */
-    bool is_tight[PARTITION_LIMIT]; /* an update that must delete before it copies */
-    struct staging *staging;
+    struct update update;
 
     /* Changes the copy before its references are rewritten. May be NULL. */
     int (*prepare_copy)(void *context, struct volumes *copy);
@@ -103,7 +110,9 @@ double clone_expected_wait(const struct clone *clone);
 
 /* Claims the target, and makes sure that both disks are as they were shown. Writes nothing. */
 int clone_claim(struct clone *clone);
-/* Takes the target's table away; an update that stages its changes does so in clone_copy(). */
+/* The steps from clone_blank() to clone_finish(), or for an update their rehearsal and its commit. */
+int clone_write(struct clone *clone);
+/* Takes the target's table away. */
 int clone_blank(struct clone *clone);
 int clone_copy(struct clone *clone);
 /* Edits and checks the copy. `equip`, which may be NULL, makes further edits. */
@@ -118,5 +127,5 @@ int clone_deliver_image(struct clone *clone);
 
 /* For an update that was cut short once it had all that it needed: the first reads, and the second finishes
  * it without the source. */
-int clone_prepare_staged(struct clone *clone);
-int clone_finish_staged(struct clone *clone);
+int clone_prepare_interrupted(struct clone *clone);
+int clone_finish_interrupted(struct clone *clone);

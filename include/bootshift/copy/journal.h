@@ -21,7 +21,6 @@ typedef int journal_reader(void *context, const struct change *change, const voi
 
 int journal_create(const char *path, struct journal *out);
 int journal_add(struct journal *journal, const struct change *change, const void *data);
-int journal_empty(struct journal *journal);
 /* Flushes it, and reads it back. */
 int journal_finish(struct journal *journal);
 void journal_close(struct journal *journal);

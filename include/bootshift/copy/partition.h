@@ -21,8 +21,7 @@ struct partition_copy {
     bool whole;   /* every sector, used or not */
     bool compare; /* the target may hold most of it already */
     bool rescue;
-    bool tolerate_outrun;   /* hold writers for longer, rather than fail */
-    struct journal *divert; /* blocks: what differs goes here, and not to the target */
+    bool tolerate_outrun; /* hold writers for longer, rather than fail */
 
     /* For files. */
     bool reuse;     /* keep the target's filesystem, and bring it up to date */
@@ -61,7 +60,8 @@ int copy_files_commit(struct partition_copy *copy);
 int copy_make_state_directory(const char *top, const char *disk, const char *name);
 
 struct files_room {
-    uint64_t due; /* at most this many bytes are to be copied */
+    uint64_t due;       /* at most this many bytes are to be copied */
+    uint64_t new_bytes; /* and at least this many; counted only where room is short */
     uint64_t missing_bytes, missing_inodes;
     bool holds_both; /* the old files and the new, at once */
     uint64_t spare;  /* bytes that are then left */

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "bootshift/copy/journal.h"
 #include "bootshift/fs/filesystem.h"
 
 struct copy_totals {
@@ -19,7 +18,6 @@ struct pump_options {
     /* With --rescue: collects the target's ranges whose source could not be read. They are zeroed. */
     struct extents *unreadable;
     struct copy_totals *totals;
-    struct journal *divert; /* takes the writes in the target's place; may be NULL */
 };
 
 struct pump;

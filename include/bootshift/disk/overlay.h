@@ -26,7 +26,7 @@ struct overlay;
 struct overlay *overlay_new(const struct overlay_options *options);
 void overlay_free(struct overlay **overlay);
 
-/* At any alignment. Each returns ERROR_REFUSED if there is no room for another slot. */
+/* At any alignment. Each returns ERROR_REFUSED if there is no room for another block. */
 int overlay_read(struct overlay *overlay, void *data, size_t size, uint64_t offset);
 int overlay_write(struct overlay *overlay, const void *data, size_t size, uint64_t offset);
 /* Whether a failure has lost a write, so that it must be used no more. One that only read has not. */

@@ -4,6 +4,7 @@
 #include "bootshift/base/extents.h"
 #include "bootshift/disk/loop.h"
 #include "bootshift/disk/table.h"
+#include "bootshift/fs/free_space.h"
 
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
@@ -77,6 +78,9 @@ struct fs_make {
     const struct fs_facts *facts;
 };
 
+typedef int free_finder(const struct medium *medium, const struct partition *partition,
+                        struct free_space *out);
+
 struct fs_use {
     uint64_t mount_count;
     bool was_root;
@@ -127,6 +131,8 @@ struct filesystem {
     int (*needs_replay)(const struct site *site);
     /* Whether a mount may find writes that are only in its journal or log. */
     int (*has_logged_writes)(const struct site *site);
+    /* For free_space_add(), but counting from the start of the partition. */
+    free_finder *find_free;
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
     int (*map)(const struct fs_reader *reader, bool settled, struct fs_map *out);
     /* Adds where the inodes of large files lie in this piece of an inode table, which came from `offset`. */

@@ -1,4 +1,5 @@
 #include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/migration/bystander.h"
@@ -9,9 +10,6 @@
 static int prepare(struct invocation *call, struct clone *clone, struct spare *spare)
 {
     struct board board;
-    clone->request.source = call->operands.items[0];
-    clone->request.target = call->operands.items[1];
-    TRY(clone_read_options(call, &clone->request));
     TRY(board_detect(&call->settings, &board, NULL));
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
@@ -39,9 +37,56 @@ static int judge(const struct clone *clone)
     return notes_first(clone->notes, NOTE_FAULT) ? fault("the copy has faults") : 0;
 }
 
+static int ask_and_finish(struct invocation *call, struct clone *clone)
+{
+    AUTO_FREE char *target = medium_describe(&clone->target);
+    plan_begin(call);
+    medium_json(call->result, "target", &clone->target);
+    say_folded("To:     ", "%s", target);
+    say_folded("Holds:  ", "an interrupted update, with all that it needs to be finished");
+    if (call->settings.dry_run)
+        return 0;
+    AUTO_FREE char *question = xformat("Finish the update of %s?", clone->target.path);
+    TRY(confirm(question));
+    TRY(claim_take(&clone->target));
+    TRY(clone_finish_interrupted(clone));
+    say("%s is complete, with the data of %s.", clone->target.path,
+        format_instant(clone->outcome.instant / 1000000000).text);
+    return judge(clone);
+}
+
+/*
+ * An interrupted update comes first, so that this one has a whole copy to judge and to fall back on. What
+ * cannot be finished without the source is left to this one. Returns 1 if there was one to finish.
+ */
+static int finish_earlier_update(struct invocation *call, struct clone *clone)
+{
+    AUTO(notes_free) struct notes notes = {0};
+    AUTO(clone_free) struct clone *earlier = clone_new(&notes);
+    if (!clone->request.update || medium_open(clone->request.target, &earlier->target) < 0 ||
+        unfinished_read(&earlier->target, &earlier->mark) <= 0 || !earlier->mark.is_update)
+        return 0;
+    TRY(require_root("finish an update"));
+    TRY(claim_check(&earlier->target));
+    int status = clone_prepare_interrupted(earlier);
+    if (status < 0)
+        return earlier->mark.has_log && status != ERROR_FAULT ? status : 0;
+    status = ask_and_finish(call, earlier);
+    clone->stage = earlier->stage == STAGE_COMPLETE ? STAGE_REHEARSING : earlier->stage;
+    /* A staged update can still fail for its filesystem's own reasons. */
+    if (status < 0 && !earlier->mark.has_log && earlier->stage == STAGE_COMMITTING)
+        return interrupt_check();
+    return status < 0 ? status : 1;
+}
+
 static int ask_and_clone(struct invocation *call, struct clone *clone)
 {
     AUTO(spare_release) struct spare spare = {.clone = clone, .settings = &call->settings};
+    clone->request.source = call->operands.items[0];
+    clone->request.target = call->operands.items[1];
+    TRY(clone_read_options(call, &clone->request));
+    if (TRY(finish_earlier_update(call, clone)) && call->settings.dry_run)
+        return 0;
     TRY(prepare(call, clone, &spare));
     plan_begin(call);
     clone_show_plan(clone, call->result);
@@ -57,9 +102,7 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
                 clone->target.path);
     TRY(confirm(question));
     TRY(clone_claim(clone));
-    TRY(clone_blank(clone));
-    TRY(clone_copy(clone));
-    TRY(clone_finish(clone));
+    TRY(clone_write(clone));
     TRY(spare_finish(&spare));
     /* The source goes on running after a clone, so its services do too, and need not wait for compression. */
     int restarted = services_restart(&clone->services);
@@ -78,21 +121,8 @@ static int finish_without_source(struct invocation *call, struct clone *clone)
     TRY(require_root("finish an update"));
     TRY(medium_open(call->operands.items[0], &clone->target));
     TRY(claim_check(&clone->target));
-    TRY(clone_prepare_staged(clone));
-    AUTO_FREE char *target = medium_describe(&clone->target);
-    plan_begin(call);
-    medium_json(call->result, "target", &clone->target);
-    say_folded("To:     ", "%s", target);
-    say_folded("Holds:  ", "an interrupted update, with all that it needs to be finished");
-    if (call->settings.dry_run)
-        return 0;
-    AUTO_FREE char *question = xformat("Finish the update of %s?", clone->target.path);
-    TRY(confirm(question));
-    TRY(claim_take(&clone->target));
-    TRY(clone_finish_staged(clone));
-    say("%s is complete, with the data of %s.", clone->target.path,
-        format_instant(clone->outcome.instant / 1000000000).text);
-    return judge(clone);
+    TRY(clone_prepare_interrupted(clone));
+    return ask_and_finish(call, clone);
 }
 
 static int run_clone(struct invocation *call)

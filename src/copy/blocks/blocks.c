@@ -15,11 +15,8 @@ int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, 
 
 int copy_open_pump(struct partition_copy *copy, struct pump **out)
 {
-    if (copy->divert)
-        TRY(journal_empty(copy->divert));
     return pump_open(&(struct pump_options){copy->target, copy->compare,
-                                            copy->rescue ? &copy->unreadable : NULL, copy->totals,
-                                            copy->divert},
+                                            copy->rescue ? &copy->unreadable : NULL, copy->totals},
                      out);
 }
 

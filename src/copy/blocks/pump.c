@@ -130,11 +130,6 @@ static int write_part(struct pump *pump, const char *data, struct written *part)
         TRY(drop_equal_ends(pump, &data, part));
     if (part->size == 0)
         return 0;
-    if (pump->options.divert) {
-        struct change change = {.size = (uint32_t)part->size, .offset = part->offset};
-        part->size = 0;
-        return journal_add(pump->options.divert, &change, data);
-    }
     part->hash = hash_data(data, part->size);
     if (target->is_image && is_all_zero(data, part->size) &&
         fallocate(target->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)part->offset,

@@ -148,7 +148,7 @@ int sync_survey_target(struct sync *sync, bool lenient)
 
 struct counting {
     struct sync *sync;
-    uint64_t bytes, inodes, due_bytes, due_inodes;
+    uint64_t bytes, inodes, due_bytes, due_inodes, new_bytes;
 };
 
 static int count_inode(void *context, const struct visit *visit)
@@ -170,6 +170,7 @@ static int count_inode(void *context, const struct visit *visit)
     counting->bytes += room_of(found);
     counting->inodes += counts;
     counting->due_bytes += is_current ? 0 : room_of(found);
+    counting->new_bytes += is_there || sync->adopts ? 0 : room_of(found);
     counting->due_inodes += !is_there;
     return 0;
 }
@@ -204,6 +205,7 @@ int sync_count_room(struct sync *sync, struct files_room *out)
     TRY(inodes_walk(&sync->source, true, count_inode, &counting));
     /* Shared and compressed data count in full in each file, but not on the disk. */
     if (counting.bytes > source.used_bytes || sync->reclaimable_bytes > target.used_bytes) {
+        counting.new_bytes = 0;
         counting.bytes = min_u64(counting.bytes, source.used_bytes);
         counting.due_bytes = min_u64(counting.due_bytes, counting.bytes);
         sync->reclaimable_bytes = min_u64(sync->reclaimable_bytes, target.used_bytes);
@@ -211,6 +213,7 @@ int sync_count_room(struct sync *sync, struct files_room *out)
     uint64_t bytes = target.bytes + sync->reclaimable_bytes,
              inodes = target.inodes + sync->reclaimable_inodes;
     *out = (struct files_room){.due = counting.due_bytes,
+                               .new_bytes = counting.new_bytes,
                                .missing_bytes = counting.bytes - min_u64(counting.bytes, bytes),
                                .missing_inodes = counting.inodes - min_u64(counting.inodes, inodes),
                                .holds_both =

@@ -138,7 +138,9 @@ static int open_fuse(void)
 {
     int device = open("/dev/fuse", O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (device < 0)
-        return with_remedy(refuse_errno("cannot open /dev/fuse"), "Load its module: sudo modprobe fuse");
+        return with_remedy(
+            refuse_errno("FUSE is needed to keep the disk safe meanwhile, and /dev/fuse cannot be opened"),
+            "Load its module: sudo modprobe fuse");
     return device;
 }
 
@@ -183,7 +185,7 @@ static int connect_server(const struct overlay_options *options, struct view *vi
     TRY(file_replace(path, "", 0, 0600));
     TRY(helper_start("clone-view", serve, options, &view->server));
     if (mount("bootshift", path, "fuse", MS_NOSUID | MS_NODEV | MS_NOATIME, settings) < 0)
-        return fail_errno("cannot mount FUSE");
+        return refuse_errno("cannot mount FUSE");
     bool is_served = pass_descriptors(view->server.channel, fds, true);
     close_descriptor(&device);
     view->medium.fd = is_served ? open(path, O_RDWR | O_CLOEXEC) : -1;
@@ -198,7 +200,7 @@ int view_open(const struct overlay_options *options, struct view *out)
     AUTO(view_close)
     struct view view = {.medium = {.path = xstrdup(base->path),
                                    .fd = -1,
-                                   .is_image = true,
+                                   .is_image = base->is_image,
                                    .is_view = true,
                                    .writable = true,
                                    .size = options->size,
