@@ -100,6 +100,13 @@ bool baseline_exists(const char *top, const char *of, const char *peer)
     return lstat(copied, &found) == 0 || lstat(shared, &found) == 0;
 }
 
+uint64_t baseline_count_copied(const char *top, const char *of, const char *peer)
+{
+    AUTO_FREE char *path = list_path(top, of, peer, "copied");
+    struct stat found;
+    return lstat(path, &found) == 0 && found.st_size > 2 * WORD ? (uint64_t)found.st_size / WORD - 2 : 0;
+}
+
 int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out)
 {
     return load(top, of, peer, "copied", out);

@@ -3,40 +3,94 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 
+#include <dirent.h>
 #include <errno.h>
-#include <fts.h>
 #include <string.h>
 #include <xxhash.h>
 
-static void close_walk(FTS **walk)
+/* Not fts(3), which holds 300 bytes for each file of a directory. */
+struct walk {
+    bool enters_subvolumes, is_strict;
+    tree_visitor *visit;
+    void *context;
+    size_t top_size;
+    dev_t device;
+    struct text path;
+};
+
+static void close_stream(DIR **stream)
 {
-    if (*walk)
-        fts_close(*walk);
+    if (*stream)
+        closedir(*stream);
+}
+
+static void set_path(struct walk *walk, size_t parent_size, const char *name)
+{
+    walk->path.size = parent_size;
+    text_format(&walk->path, "/%s", name);
+}
+
+/* Without `found`, errno says why. Returns as a visitor does. */
+static int show(const struct walk *walk, const struct stat *found)
+{
+    if (!found && (!walk->is_strict || errno == ENOENT))
+        return TREE_SKIP;
+    TRY(interrupt_check());
+    return walk->visit(walk->context,
+                       walk->path.size > walk->top_size ? walk->path.data + walk->top_size : "/", found);
+}
+
+/* Visits all but the directories, which it lists. Returns whether to stop. */
+static int walk_files(struct walk *walk, struct strings *directories)
+{
+    AUTO(close_stream) DIR *stream = opendir(walk->path.data);
+    size_t size = walk->path.size;
+    for (const struct dirent *entry; stream && (errno = 0, entry = readdir(stream));) {
+        struct stat found;
+        if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+            continue;
+        set_path(walk, size, entry->d_name);
+        bool is_read = entry->d_type != DT_DIR && lstat(walk->path.data, &found) == 0;
+        if (entry->d_type == DT_DIR || (is_read && S_ISDIR(found.st_mode)))
+            strings_add(directories, entry->d_name);
+        else if (TRY(show(walk, is_read ? &found : NULL)) == TREE_STOP)
+            return 1;
+    }
+    walk->path.data[walk->path.size = size] = '\0';
+    return errno && TRY(show(walk, NULL)) == TREE_STOP;
+}
+
+/* PATH_MAX bounds the depth. */
+static int walk_directory(struct walk *walk)
+{
+    AUTO(strings_free) struct strings directories = {0};
+    size_t size = walk->path.size;
+    struct stat found;
+    bool is_read = lstat(walk->path.data, &found) == 0;
+    if (is_read && size == walk->top_size)
+        walk->device = found.st_dev;
+    int next = TRY(show(walk, is_read ? &found : NULL));
+    if (next != TREE_GO_ON || !is_read || !S_ISDIR(found.st_mode) ||
+        (found.st_dev != walk->device && !walk->enters_subvolumes))
+        return next == TREE_STOP;
+    if (TRY(walk_files(walk, &directories)))
+        return 1;
+    FOR_EACH (name, &directories) {
+        set_path(walk, size, *name);
+        if (TRY(walk_directory(walk)))
+            return 1;
+    }
+    return 0;
 }
 
 static int walk_tree(const char *top, bool enter_subvolumes, bool is_strict, tree_visitor *visit,
                      void *context)
 {
-    char *const tops[] = {(char *)top, NULL};
-    AUTO(close_walk)
-    FTS *walk = fts_open(tops, FTS_PHYSICAL | FTS_NOCHDIR | (enter_subvolumes ? 0 : FTS_XDEV), NULL);
-    if (!walk)
-        return fail_errno("cannot list a filesystem's files");
-    size_t top_length = strlen(top);
-    for (FTSENT *entry; (entry = fts_read(walk));) {
-        bool is_unreadable =
-            entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR || entry->fts_info == FTS_DNR;
-        if (entry->fts_info == FTS_DP || (is_unreadable && (!is_strict || entry->fts_errno == ENOENT)))
-            continue;
-        TRY(interrupt_check());
-        int next = TRY(visit(context, entry->fts_level ? entry->fts_path + top_length : "/",
-                             is_unreadable ? NULL : entry->fts_statp));
-        if (next == TREE_STOP)
-            return 1;
-        if (next == TREE_SKIP)
-            fts_set(walk, entry, FTS_SKIP);
-    }
-    return is_strict && errno ? fail_errno("cannot list a filesystem's files") : 0;
+    struct walk walk = {enter_subvolumes, is_strict, visit, context, strlen(top), 0, {0}};
+    text_add_string(&walk.path, top);
+    int status = walk_directory(&walk);
+    text_free(&walk.path);
+    return status;
 }
 
 int tree_walk(const char *top, bool enter_subvolumes, tree_visitor *visit, void *context)

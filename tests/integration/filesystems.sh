@@ -148,3 +148,14 @@ test_filesystem_larger_than_its_partition() {
     sfdisk -q --no-tell-kernel -N 2 card.img <<<',400M'
     refused 'larger than the partition' drive.img clone -y card.img drive.img
 }
+
+test_each_kind_is_made_without_a_model() {
+    local type uuid
+    for type in ext4 xfs btrfs vfat; do
+        uuid=$([ "$type" = vfat ] && echo 1234-ABCD || cat /proc/sys/kernel/random/uuid)
+        truncate -s 320M "$type.img"
+        expect 0 "$BUILD/tests/drivers/make_filesystem" "$type.img" "$type" "$uuid"
+        assert_equal "$(blkid -p -o export "$type.img" | grep -E '^(LABEL|UUID|TYPE)=' | sort | paste -sd' ')" \
+            "LABEL=MADE TYPE=$type UUID=$uuid"
+    done
+}

@@ -162,3 +162,24 @@ test_only_the_cards_own_subvolume_numbers_are_refused() {
     expect 3 bootshift clone -n "$CARD" drive.img
     assert_said subvolid=
 }
+
+test_deep_directories_take_little_memory() {
+    make_pi_card card.img
+    # Each level's own copy of its path would take 120 MiB.
+    on_card perl -e 'mkdir("x" x 250) && chdir("x" x 250) || die for 1..1000'
+    expect 0 env ASAN_OPTIONS="$ASAN_OPTIONS:quarantine_size_mb=1" time -f %M -o peak \
+        "$BOOTSHIFT" --state-dir state clone -y --root-size 100M card.img drive.img
+    (($(<peak) < 100000)) || fail "it took $(<peak) KiB"
+    mount_partition drive.img 2 copy ro
+    assert_equal "$(find copy -name 'xxx*' -printf . | wc -c)" 1000
+}
+
+test_an_unreadable_inode_is_named() {
+    make_pi_card card.img
+    expect 0 bootshift clone -y card.img drive.img
+    debugfs -wR 'set_inode_field /home/pi/photos.bin checksum 0x1234' \
+        "card.img?offset=$(partition_start card.img 2)" >/dev/null 2>&1
+    expect 1 bootshift clone -y --update card.img drive.img
+    assert_said 'cannot read /home/pi/photos.bin'
+    read_file drive.img 2 /home/pi/photos.bin | cmp - tree/root/home/pi/photos.bin
+}

@@ -44,6 +44,7 @@ int baseline_load(const struct open_disk *disk, const struct partition *partitio
 
 /* For the files of src/copy: the lists of a copy of files, mounted at `top`. */
 bool baseline_exists(const char *top, const char *of, const char *peer);
+uint64_t baseline_count_copied(const char *top, const char *of, const char *peer);
 int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out);
 int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions);
 #define BASELINE_NAME "known"

@@ -146,31 +146,31 @@ static int take_marks_anew(const struct sync *sync, const struct lookup *nodes, 
     return interrupt_check();
 }
 
-/* Takes the files' marks, and keeps the two lists of the baseline. */
-static int note_files(struct job *job)
+/* Saves the manifest with the marks taken anew, and then the baseline's two lists, for which it makes way. */
+static int note_files(struct job *job, const char *manifest_path)
 {
     struct sync *sync = &job->sync;
-    const struct lookup *files = &sync->manifest.files;
     const char *top = job->target.path, *own = sync->copy->to->fs.uuid, *source = sync->copy->from->fs.uuid;
     AUTO(versions_free) struct versions left = {0};
     AUTO(versions_free) struct versions taken = {0};
     /* A follower's marks name a few files, which complete only a list that is there. */
-    if (sync->copy->followed && !baseline_exists(top, own, source))
-        return take_marks_anew(sync, files, false, NULL);
+    bool keeps_lists = !sync->copy->followed || baseline_exists(top, own, source);
     /* Versions that are gone do no harm, until there are many. */
-    bool starts_anew = !TRY(baseline_load_copied(top, own, source, &left)) || left.count > 2 * files->count;
-    if (starts_anew)
-        versions_free(&left);
-    TRY(take_marks_anew(sync, files, starts_anew, &left));
-    for (size_t i = 0; i < files->count; i++) {
-        const struct node *node = lookup_at(files, i);
-        if (node->id && node->version)
-            *LIST_APPEND(&taken) = node->version;
-    }
+    uint64_t listed = baseline_count_copied(top, own, source);
+    bool starts_anew = keeps_lists && (!listed || listed > 2 * sync->manifest.files.count);
+    TRY(take_marks_anew(sync, &sync->manifest.files, starts_anew, &left));
+    TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
+    TRY(manifest_save(&sync->manifest, manifest_path, manifest_id(sync->copy, &sync->copy->origin)));
+    if (!keeps_lists)
+        return 0;
+    manifest_into_versions(&sync->manifest, &taken);
     AUTO_FREE char *directory = state_file(job, BASELINE_NAME);
     TRY(directory_make(directory, 0700));
-    TRY(baseline_save_copied(top, own, source, &left));
-    return baseline_save_copied(top, source, own, &taken);
+    TRY(baseline_save_copied(top, source, own, &taken));
+    versions_free(&taken);
+    if (!starts_anew)
+        TRY(baseline_load_copied(top, own, source, &left));
+    return baseline_save_copied(top, own, source, &left);
 }
 
 /* The origin goes last: it names the manifest, and says that the files are whole. */
@@ -185,9 +185,7 @@ static int seal(struct job *job)
     /* A new copy's inodes are all looked at, and many have left memory by now. */
     if (job->is_new && filesystem_find(sync->copy->to->fs.type)->warm)
         filesystem_find(sync->copy->to->fs.type)->warm(job->target.node);
-    TRY(note_files(job));
-    TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
-    TRY(manifest_save(&sync->manifest, path, manifest_id(sync->copy, origin)));
+    TRY(note_files(job, path));
     TRY(tree_flush(&sync->target.tree));
     if (rename(path, final_path) < 0)
         return fail_errno("cannot save the manifest on %s", sync->target.tree.name);

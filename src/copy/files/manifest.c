@@ -130,6 +130,20 @@ void manifest_free(struct manifest *manifest)
         lookup_free(flat_table(manifest, kind));
 }
 
+void manifest_into_versions(struct manifest *manifest, struct versions *out)
+{
+    unmap_slots(&manifest->files);
+    manifest->files.slots = NULL;
+    for (size_t i = 0; i < manifest->files.count; i++) {
+        const struct node *node = lookup_at(&manifest->files, i);
+        if (node->id && node->version)
+            *LIST_APPEND(out) = node->version;
+        if ((i + 1) % ITEMS_A_PAGE == 0)
+            madvise(manifest->files.pages[i / ITEMS_A_PAGE], ITEMS_A_PAGE * sizeof(*node), MADV_DONTNEED);
+    }
+    manifest_free(manifest);
+}
+
 void *node_find(const struct lookup *nodes, uint64_t key)
 {
     struct node *node = lookup_find(nodes, key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/extents.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/fs/tree.h"
 #include "copy/files/inode.h"
 
@@ -76,6 +77,8 @@ struct manifest {
 
 struct manifest manifest_new(void);
 void manifest_free(struct manifest *manifest);
+/* Appends the versions of the source's files, and frees the manifest as it goes. */
+void manifest_into_versions(struct manifest *manifest, struct versions *out);
 /* Returns 1, or 0 and leaves it empty where there is no sound one with that ID. */
 int manifest_load(const char *path, uint64_t id, struct manifest *out);
 int manifest_save(const struct manifest *manifest, const char *path, uint64_t id);
