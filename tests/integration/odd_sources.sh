@@ -11,7 +11,7 @@ tune() { tune2fs "${@:2}" "$1?offset=$(partition_start "$1" 2)" >/dev/null; }
 
 assert_updates() {
     expect 0 bootshift clone -y --update card.img drive.img
-    assert_same_files card.img drive.img 2 "$@"
+    assert_same_files card.img drive.img 2
 }
 
 test_small_directories_inside_their_inodes() {
@@ -82,19 +82,19 @@ test_preallocation_and_our_own_name_further_down() {
 }
 
 test_what_a_rescue_zeroed_is_mended() {
-    local start card name=$'home/pi/two\nlines' block how
+    local start failing name=$'home/pi/two\nlines' block how
     make_pi_card card.img
     on_card dd if=/dev/urandom of="$name" bs=50K count=1 status=none
     start=$(partition_start card.img 2)
     sim_start card=card.img
-    card=$(sim_attach card)
+    failing=$(sim_attach card)
     mount_partition card.img 2 root ro
     block=$(debugfs -R "bmap <$(stat -c %i "root/$name")> 3" "card.img?offset=$start" 2>/dev/null)
     umount root
     for how in --no-grow --root-size=100M; do
         rm -f drive.img
         sim bad card $((start + block * 4096)) 512
-        expect 4 bootshift clone -yJ --rescue "$how" "$card" drive.img
+        expect 4 bootshift clone -yJ --rescue "$how" "$failing" drive.img
         assert_json '.damaged_files == ["partition 2: /home/pi/two\nlines"]'
         sim heal
         assert_updates
