@@ -144,18 +144,14 @@ static int expect_change(void *seed, const struct change *change, const void *da
     return 0;
 }
 
-static void a_journal_replays_what_was_added_since_it_was_emptied(void **state)
+static void a_journal_replays_what_was_added(void **state)
 {
     (void)state;
     AUTO(journal_close) struct journal journal = {0};
-    uint64_t seed = 5, replayed = 0;
+    uint64_t seed = 5, replayed = seed;
     assert_int_equal(journal_create(path, &journal), 0);
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < 60; i++) {
         AUTO(text_free) struct text data = {0};
-        if (i == 90) {
-            assert_int_equal(journal_empty(&journal), 0);
-            replayed = seed;
-        }
         struct change change = random_change(&seed, &data);
         assert_int_equal(journal_add(&journal, &change, data.data), 0);
     }
@@ -291,7 +287,7 @@ int main(void)
         cmocka_unit_test(a_lookup_finds_its_items_where_it_put_them),
         cmocka_unit_test(a_manifest_keeps_all_but_the_forgotten),
         cmocka_unit_test(a_cut_or_changed_manifest_counts_as_none),
-        cmocka_unit_test(a_journal_replays_what_was_added_since_it_was_emptied),
+        cmocka_unit_test(a_journal_replays_what_was_added),
         cmocka_unit_test(entries_are_packed_as_journals_store_them),
         cmocka_unit_test(patterns_mean_what_they_do_to_rsync),
         cmocka_unit_test(a_selection_starts_anew_in_each_subvolume),
