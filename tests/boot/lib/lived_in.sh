@@ -8,7 +8,7 @@ SAVERS=(cron slow container)
 
 # A plain build, since the guest has no sanitizers' libraries; or the program in $GUEST_BOOTSHIFT.
 install_host_build() {
-    make -sC "$ROOT" install BUILD=build SANITIZE= DESTDIR="$WORK/root" PREFIX=/usr
+    flock "$ROOT/Makefile" make -sC "$ROOT" -j"$(nproc)" install BUILD=build SANITIZE= DESTDIR="$WORK/root" PREFIX=/usr
     [ -z "${GUEST_BOOTSHIFT:-}" ] || install "$GUEST_BOOTSHIFT" root/usr/sbin/bootshift
 }
 

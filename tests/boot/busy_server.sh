@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# A server in use moves in full mode, beside cron, containers and a database.
+# It is the longest of the stories, and its name has it start first.
+. "$ROOT/tests/boot/lib/lived_in.sh"
+
+test_busy_server_loses_no_write_in_full_mode() {
+    there_and_back_and_there full
+}
