@@ -10,6 +10,7 @@
 #define BLOCK ((size_t)REDO_BLOCK)
 #define STEP 256         /* blocks that are handled at once */
 #define LONGEST_RUN 1024 /* of slots */
+#define CACHED 1024      /* slots */
 #define NOWHERE UINT64_MAX
 
 /* Slots are numbered in the order in which they were taken. All places count in blocks. */
@@ -44,6 +45,10 @@ struct overlay {
     uint8_t *wanted;     /* a bit for each free block that has been read or written, and so can be no slot */
     uint64_t unused_end; /* no run has been taken before this block */
 
+    /* By place: checkers read again what was just written. The sealed log is read back from the disk. */
+    uint8_t *cache;
+    uint64_t cached_places[CACHED];
+
     uint8_t *buffer, *moved;
     bool is_broken;
 };
@@ -72,6 +77,9 @@ struct overlay *overlay_new(const struct overlay_options *options)
                                 .unused_end = options->base->size / BLOCK,
                                 .buffer = xalloc_aligned(STEP * BLOCK),
                                 .moved = xalloc_aligned(STEP * BLOCK)};
+    overlay->cache = xalloc(CACHED * BLOCK);
+    for (size_t i = 0; i < CACHED; i++)
+        overlay->cached_places[i] = NOWHERE;
     take_whole_blocks(options->free, options->base->size, &overlay->free);
     take_whole_blocks(options->dropped, options->base->size, &overlay->dropped);
     if (!options->store)
@@ -90,6 +98,7 @@ void overlay_free(struct overlay **freed)
     free(overlay->table);
     free(overlay->runs.items);
     free(overlay->wanted);
+    free(overlay->cache);
     free(overlay->buffer);
     free(overlay->moved);
     free_pointer(freed);
@@ -196,7 +205,7 @@ static int take_slot(struct overlay *overlay)
     }
 }
 
-/* Where one block is read or written. Without a medium it reads as zeros, and is not written. */
+/* Where one block is read or written. Without a medium it is skipped. */
 struct address {
     const struct medium *medium;
     uint64_t block;
@@ -209,10 +218,12 @@ static int transfer(const struct address *addresses, size_t count, uint8_t *data
         while (end < count && addresses[end].medium == medium &&
                addresses[end].block == addresses[end - 1].block + 1)
             end++;
+        if (!medium)
+            continue;
         uint64_t offset = addresses[first].block * BLOCK;
         size_t size = (end - first) * BLOCK;
-        size_t held = medium && offset < medium->size ? (size_t)min_u64(size, medium->size - offset) : 0;
-        if (writes && medium && medium_write(medium, data + first * BLOCK, size, offset) < 0)
+        size_t held = offset < medium->size ? (size_t)min_u64(size, medium->size - offset) : 0;
+        if (writes && medium_write(medium, data + first * BLOCK, size, offset) < 0)
             return medium->is_image && (errno == ENOSPC || errno == EDQUOT) ? ERROR_REFUSED : ERROR_FAILED;
         if (!writes && held)
             TRY(medium_read(medium, data + first * BLOCK, held, offset));
@@ -262,13 +273,27 @@ static int vacate(struct overlay *overlay, uint64_t first, size_t count)
     return 0;
 }
 
+/* The base is read in one piece, even where some of it is then replaced. */
 static int read_blocks(struct overlay *overlay, uint8_t *data, uint64_t first, size_t count)
 {
     struct address from[STEP];
+    size_t start = 0, end = count;
+    while (start < end && *cell_of(overlay, first + start))
+        start++;
+    while (start < end && *cell_of(overlay, first + end - 1))
+        end--;
+    for (size_t i = start; i < end; i++)
+        from[i] = (struct address){overlay->base, first + i};
+    if (start < end)
+        TRY(transfer(from + start, end - start, data + start * BLOCK, false));
     for (size_t i = 0; i < count; i++) {
         uint32_t held = *cell_of(overlay, first + i);
-        from[i] = held ? (struct address){overlay->store, position_of(overlay, held - 1)}
-                       : (struct address){overlay->base, first + i};
+        size_t line = (size_t)((first + i) % CACHED);
+        bool is_cached = overlay->cached_places[line] == first + i;
+        if (is_cached)
+            memcpy(data + i * BLOCK, overlay->cache + line * BLOCK, BLOCK);
+        from[i] = held && !is_cached ? (struct address){overlay->store, position_of(overlay, held - 1)}
+                                     : (struct address){NULL, i};
     }
     return transfer(from, count, data, false);
 }
@@ -276,13 +301,18 @@ static int read_blocks(struct overlay *overlay, uint8_t *data, uint64_t first, s
 static int write_blocks(struct overlay *overlay, uint8_t *data, uint64_t first, size_t count)
 {
     struct address to[STEP];
-    for (size_t i = 0; i < count; i++)
-        if (extents_touch(&overlay->dropped, first + i, 1))
+    for (size_t i = 0; i < count; i++) {
+        size_t line = (size_t)((first + i) % CACHED);
+        if (extents_touch(&overlay->dropped, first + i, 1)) {
             to[i] = (struct address){NULL, first + i};
-        else if (extents_touch(&overlay->free, first + i, 1))
+        } else if (extents_touch(&overlay->free, first + i, 1)) {
             to[i] = (struct address){overlay->base, first + i};
-        else
+        } else {
             TRY(assign_slot(overlay, (struct slot){first + i, redo_hash(data + i * BLOCK)}, &to[i]));
+            overlay->cached_places[line] = first + i;
+            memcpy(overlay->cache + line * BLOCK, data + i * BLOCK, BLOCK);
+        }
+    }
     return transfer(to, count, data, true);
 }
 

@@ -7,9 +7,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
+
+#define CHEAP_STRIDE 4 /* blocks */
 
 /*
  * All numbers have 64 bits, little-endian. Both kinds of block start with the link to the next and a count.
@@ -87,14 +90,15 @@ struct batch {
     const struct medium *disk;
     struct redo_entry entries[REDO_ENTRIES_A_BLOCK];
     size_t count;
-    uint8_t *data;
+    uint8_t *data, *scratch;
 };
 
 static int for_each_batch(const struct redo_log *log, const struct medium *disk,
                           int (*visit)(const struct batch *batch))
 {
     AUTO_FREE uint8_t *data = xalloc_aligned((size_t)REDO_ENTRIES_A_BLOCK * REDO_BLOCK);
-    struct batch batch = {.log = log, .disk = disk, .data = data};
+    AUTO_FREE uint8_t *scratch = xalloc_aligned((size_t)REDO_ENTRIES_A_BLOCK * REDO_BLOCK);
+    struct batch batch = {.log = log, .disk = disk, .data = data, .scratch = scratch};
     struct redo_link link = log->head.first;
     for (uint64_t done = 0; done < log->head.entry_count; done += batch.count) {
         TRY(read_index_block(log->store, &link, data));
@@ -116,14 +120,30 @@ static int for_each_batch(const struct redo_log *log, const struct medium *disk,
     return 0;
 }
 
+static int compare_slots(const void *a, const void *b)
+{
+    const struct redo_entry *first = *(const struct redo_entry *const *)a,
+                            *second = *(const struct redo_entry *const *)b;
+    return (first->slot > second->slot) - (first->slot < second->slot);
+}
+
+/* In the store's order, and across small gaps, since a card is slow to start on a request. */
 static int read_slots(const struct batch *batch)
 {
-    const struct redo_entry *entries = batch->entries;
+    const struct redo_entry *entries = batch->entries, *sorted[REDO_ENTRIES_A_BLOCK];
+    for (size_t i = 0; i < batch->count; i++)
+        sorted[i] = &entries[i];
+    qsort(sorted, batch->count, sizeof(const struct redo_entry *), compare_slots);
     for (size_t first = 0, end = 1; first < batch->count; first = end++) {
-        while (end < batch->count && entries[end].slot == entries[end - 1].slot + 1)
+        uint64_t start = sorted[first]->slot;
+        while (end < batch->count && sorted[end]->slot - sorted[end - 1]->slot <= CHEAP_STRIDE &&
+               sorted[end]->slot - start < REDO_ENTRIES_A_BLOCK)
             end++;
-        TRY(medium_read(batch->log->store, batch->data + first * REDO_BLOCK, (end - first) * REDO_BLOCK,
-                        entries[first].slot * REDO_BLOCK));
+        TRY(medium_read(batch->log->store, batch->scratch,
+                        (size_t)(sorted[end - 1]->slot - start + 1) * REDO_BLOCK, start * REDO_BLOCK));
+        for (size_t i = first; i < end; i++)
+            memcpy(batch->data + (size_t)(sorted[i] - entries) * REDO_BLOCK,
+                   batch->scratch + (sorted[i]->slot - start) * REDO_BLOCK, REDO_BLOCK);
     }
     for (size_t i = 0; i < batch->count; i++)
         if (redo_hash(batch->data + i * REDO_BLOCK) != entries[i].hash)

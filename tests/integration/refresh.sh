@@ -332,7 +332,10 @@ test_update_notices_a_damaged_spare() {
     make_pi_card card.img
     expect 0 bootshift clone -y card.img drive.img
     debugfs -wR 'sif /home/pi/photos.bin links_count 3' "drive.img?offset=$(partition_start drive.img 2)"
+    change_card card.img
     expect 4 bootshift clone -y --update card.img drive.img
+    assert_no_file drive.img 1 /usercfg.txt
+    assert_no_file drive.img 2 /home/pi/new
     assert_said 'make a new copy'
     assert_said 'still holds its earlier copy'
     expect 0 bootshift clone -y card.img drive.img

@@ -4,7 +4,6 @@
 #include "bootshift/base/extents.h"
 #include "bootshift/disk/loop.h"
 #include "bootshift/disk/table.h"
-#include "bootshift/fs/free_space.h"
 
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
@@ -76,6 +75,12 @@ struct fs_make {
     struct site site;
     const struct fs_identity *identity;
     const struct fs_facts *facts;
+};
+
+struct free_space {
+    struct extents unused;
+    /* The body of an empty journal, which may keep what it holds when the filesystem changes. */
+    struct extents journal;
 };
 
 typedef int free_finder(const struct medium *medium, const struct partition *partition,

@@ -1,14 +1,7 @@
 /* The bytes of a disk that its filesystems do not need. */
 #pragma once
 
-#include "bootshift/base/extents.h"
-#include "bootshift/disk/table.h"
-
-struct free_space {
-    struct extents unused;
-    /* Of an empty journal that stays valid whatever is left in it, provided that nothing newer is. */
-    struct extents journal;
-};
+#include "bootshift/fs/filesystem.h"
 
 void free_space_release(struct free_space *space);
 
