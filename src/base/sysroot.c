@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -36,10 +37,25 @@ char *sys_device(const char *name)
     return xformat("%s/dev/%s", starts_with(kernel_name, "loop") ? "" : captured_root, kernel_name);
 }
 
+/* No other user can put a link there, and thousands are read, so the path is not walked name by name. */
+static bool read_sysfs(const char *path, struct text *out)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char piece[4096];
+    ssize_t got = -1;
+    while (fd >= 0 && out->size <= ATTRIBUTE_LIMIT && (got = read(fd, piece, sizeof(piece))) >= 0) {
+        text_add(out, piece, (size_t)got);
+        if (got == 0)
+            break;
+    }
+    return got == 0;
+}
+
 static char *read_trimmed(const char *path)
 {
     struct text content = {0};
-    if (file_read(path, ATTRIBUTE_LIMIT, &content) > 0)
+    if (starts_with(path, "/sys/") ? read_sysfs(path, &content)
+                                   : file_read(path, ATTRIBUTE_LIMIT, &content) > 0)
         return trim(content.data);
     text_free(&content);
     return NULL;
