@@ -30,21 +30,16 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
                : SIDE_NEITHER;
 }
 
-static bool is_needed(const struct pair *pair, enum side side)
-{
-    return disk_is_needed(&pair->world, side, pair->record.starter.id[0]);
-}
-
 static int check_unneeded(struct pair *pair, enum side side, const struct medium *disk,
                           const struct table *card_in_hand)
 {
     const struct system_disk *card = pair_loader(pair);
     if (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD)
         return 0;
-    if (!is_needed(pair, side))
+    if (!disk_is_needed(&pair->world, side))
         return 0;
     if (side == SIDE_CARD && pair->record.starter.id[0])
-        return refuse("%s is what the board falls back to, until the new drive has had a good boot",
+        return refuse("%s is what the board starts or falls back to, until the new drive has had a good boot",
                       disk->path);
     if (side == SIDE_CARD)
         return refuse("%s holds the loader and the kernel of %s", disk->path,
@@ -61,7 +56,7 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
     const struct record *record = &pair->record;
-    if (!erasure_needs_comparison(&record->state, side) || !pair->disks[side].chain.has_system)
+    if (!erasure_needs_comparison(&pair->world, side) || !pair->disks[side].chain.has_system)
         return 0;
     bool can_compare = pair->disks[other_side(side)].chain.has_system;
     if (can_compare)
@@ -106,7 +101,7 @@ void bystander_note_erasure(const struct settings *settings, const struct medium
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int side =
         settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED) ? open_pair_of(pair, disk, table) : SIDE_NEITHER;
-    if (side <= 0 || !is_needed(pair, (enum side)side))
+    if (side <= 0 || !disk_is_needed(&pair->world, (enum side)side))
         return;
     const struct world *world = &pair->world;
     bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&

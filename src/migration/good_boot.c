@@ -60,3 +60,8 @@ bool good_boot_is_declared(const struct system_disk *drive, const struct record 
     AUTO_FREE char *word = word_for(record);
     return drive->chain.has_system && system_disk_holds(drive, GOOD_BOOT_PATH, word);
 }
+
+bool trial_is_spent(const struct system_disk *drive)
+{
+    return drive->chain.has_system && system_disk_holds(drive, ON_TRIAL_PATH, "started\n");
+}

@@ -12,3 +12,5 @@ int good_boot_declare(const struct record *record);
 bool good_boot_is_declared(const struct system_disk *drive, const struct record *record);
 /* Stops the deadlines of this boot. */
 int good_boot_stop_deadlines(void);
+/* Whether the initramfs has started the drive for its trial. */
+bool trial_is_spent(const struct system_disk *drive);

@@ -18,6 +18,9 @@ static const struct {
          "Finish that with 'bootshift rollback --with-data', which needs both disks."},
     [OBJECTION_DRIVE_IS_MIXTURE] = {NO_GUARD, "a catch-up between these two disks was cut short",
                                     "Finish it with 'bootshift catch-up'."},
+    [OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE] =
+        {NO_GUARD, "the drive's last catch-up was cut short, so its files are a mixture of old and new",
+         "Copy the card again, with 'bootshift migrate'."},
     [OBJECTION_RETIRED] = {NO_GUARD,
                            "this migration was replaced by another, so the card is no longer this drive's",
                            ""},
@@ -33,6 +36,11 @@ static const struct {
                                 "the board has gone back to the card, so there is nothing to catch up",
                                 "To move again, run 'bootshift migrate'."},
     [OBJECTION_SUPERSEDED] = {NO_GUARD, "the other disk has become part of another migration", ""},
+    [OBJECTION_DRIVE_HAS_NO_RECORD] = {NO_GUARD,
+                                       "the drive's record of the migration is lost or damaged, so it cannot "
+                                       "be told whether the drive has been in use",
+                                       "Copy the card again with 'bootshift migrate', or start the drive as "
+                                       "it is with 'bootshift switch'."},
     [OBJECTION_RUNS_FROM_CARD] = {NO_GUARD,
                                   "the system runs from the card, which cannot be overwritten meanwhile",
                                   "Start the board from the drive first."},

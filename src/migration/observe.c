@@ -156,13 +156,24 @@ static void complete_disks(struct pair *pair)
             system_disk_describe(&pair->disks[side], &pair->record.disks[side]);
 }
 
+static bool boot_disk_has_moved_on(const struct pair *pair)
+{
+    AUTO(record_free) struct record record = {0};
+    return system_disk_read_record(&pair->starter, &record) > 0 &&
+           record.state.replaces == pair->record.state.id &&
+           is_same_disk(&record.disks[SIDE_DRIVE], &pair->record.disks[SIDE_DRIVE]);
+}
+
 void pair_observe(struct pair *pair)
 {
     struct world *world = &pair->world;
+    world->has_boot_disk = pair->record.starter.id[0];
+    world->boot_disk_has_moved_on = boot_disk_has_moved_on(pair);
     observe_records(pair);
     complete_disks(pair);
     world->had_good_boot = good_boot_is_declared(&pair->disks[SIDE_DRIVE], &pair->record);
-    bool lacks_starter = pair->record.starter.id[0] && access_of(&pair->starter) != ACCESS_WRITABLE;
+    world->trial_is_spent = trial_is_spent(&pair->disks[SIDE_DRIVE]);
+    bool lacks_starter = world->has_boot_disk && access_of(&pair->starter) != ACCESS_WRITABLE;
     if (lacks_starter && world->disks[SIDE_CARD].access == ACCESS_WRITABLE)
         world->disks[SIDE_CARD].access = ACCESS_READ_ONLY;
     effects_observe(pair);

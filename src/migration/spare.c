@@ -102,7 +102,7 @@ int spare_finish(struct spare *spare)
     pair->record.card_restarted = 0;
     pair->record.stranded = (struct stranded){.side = side};
     pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
-    pair_run(pair, side == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_REVIEW);
+    pair_run(pair, side == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_DRIVE_UPDATED);
     TRY(pair_require_done(pair));
     return pair_close(pair);
 }

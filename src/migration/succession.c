@@ -124,8 +124,8 @@ int start_hand_over(struct pair *pair)
         COPY_STRING(record->catch_up_news, state->goal == GOAL_GIVEN_UP
                                                ? "The move to another drive failed, so this one stays in use."
                                                : "");
-    /* The same ID again after a crash, so that this can be repeated. */
-    *state = state_handed_over(state, XXH64(&state->id, sizeof(state->id), 0) | 1);
+    /* The same ID again after a crash, so that this can be repeated; another for the other winner. */
+    *state = state_handed_over(state, XXH64(&state->id, sizeof(state->id), winner == SIDE_CARD) | 1);
     pair->is_new = true;
     pair->world = (struct world){.anchor = SIDE_CARD,
                                  .running = pair->world.running == winner ? SIDE_DRIVE : SIDE_NEITHER};

@@ -1,6 +1,6 @@
 #include "support_board_model.h"
 
-#include <string.h>
+#include <stdio.h>
 
 static bool is_readable(struct attachment attached, enum side side)
 {
@@ -81,17 +81,18 @@ struct model_boot model_power_on(const struct model_board *board, struct model *
     return boot;
 }
 
-static struct state state_of(const struct model_board *board, const struct model_record *record)
+struct state record_state(const struct model_record *record, const struct way *way)
 {
     struct state state = {.id = record->id,
                           .replaces = record->replaces,
-                          .way = board->way,
+                          .way = *way,
                           .goal = record->goal,
                           .reason = record->reason,
                           .sequence = record->sequence,
                           .proven = record->proven,
                           .behind = record->behind,
                           .torn = record->torn,
+                          .left_torn = record->left_torn,
                           .diverged = record->diverged,
                           .settled = record->settled,
                           .expects_drive = record->expects_drive};
@@ -122,6 +123,8 @@ static void observe_effects(const struct model_board *board, const struct model 
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
         effects[effect] = presence_if(model->has[effect]);
     effects[EFFECT_HIDDEN] = effects[EFFECT_PARKED];
+    if (model->good_boot_id)
+        effects[EFFECT_TRIAL_GATE] = PRESENCE_PARTIAL;
     effects[EFFECT_CARD_MODULES] =
         sees_both ? presence_if(!modules_due(board, model, SIDE_CARD)) : PRESENCE_MOOT;
     effects[EFFECT_DRIVE_MODULES] =
@@ -141,45 +144,46 @@ static void observe_effects(const struct model_board *board, const struct model 
             effects[effect] = PRESENCE_UNKNOWN;
 }
 
-struct world model_observe(const struct model_board *board, const struct model *model,
-                           struct attachment attached, enum side anchor)
+void model_observe(const struct model_board *board, const struct model *model, struct attachment attached,
+                   struct world *world)
 {
-    struct world world = {.anchor = anchor,
-                          .running = model->running,
-                          .has_rebooted = model->has_rebooted,
-                          .boot_is_good = true,
-                          .copies_are_of_one_pair = !model->records[SIDE_CARD].is_foreign};
+    world->running = model->running;
+    world->has_rebooted = model->has_rebooted;
+    world->copies_are_of_one_pair = !model->records[SIDE_CARD].is_foreign;
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        struct observed_disk *disk = &world.disks[side];
-        disk->access = side == SIDE_DRIVE && !model->drive_exists ? ACCESS_ABSENT : attached.access[side];
+        struct observed_disk *disk = &world->disks[side];
+        *disk = (struct observed_disk){
+            .access = side == SIDE_DRIVE && !model->drive_exists ? ACCESS_ABSENT : attached.access[side],
+            .is_failing = disk->is_failing};
         if (disk->access >= ACCESS_READ_ONLY) {
             disk->status = model->records[side].status;
-            disk->copy = state_of(board, &model->records[side]);
+            disk->copy = record_state(&model->records[side], &board->way);
         }
     }
-    observe_effects(board, model, &world);
-    world.order_is_stuck = board->firmware == FIRMWARE_BY_STUCK_ORDER && model->order_flashed;
-    bool leads = board->firmware == FIRMWARE_DRIVE_FIRST || model->has[EFFECT_ORDER] || world.order_is_stuck;
-    bool is_unknown = board->way.drive_may_win && board->way.card_starts_drive && !board->way.root_only;
-    world.precedence = is_unknown ? EITHER_FIRST : leads ? DRIVE_FIRST : CARD_FIRST;
-    return world;
+    world->trial_is_spent = world->disks[SIDE_DRIVE].access >= ACCESS_READ_ONLY && model->trial_started &&
+                            model->has[EFFECT_TRIAL_GATE];
+    observe_effects(board, model, world);
+    world->order_is_stuck = board->firmware == FIRMWARE_BY_STUCK_ORDER && model->order_flashed;
+    bool leads = board->firmware == FIRMWARE_DRIVE_FIRST || model->has[EFFECT_ORDER] || world->order_is_stuck;
+    world->precedence = board->firmware_is_unknown ? EITHER_FIRST : leads ? DRIVE_FIRST : CARD_FIRST;
 }
 
-static void save(struct model_record *record, const struct state *state)
+struct model_record record_of(const struct state *state)
 {
-    *record = (struct model_record){.status = COPY_GOOD,
-                                    .id = (uint8_t)state->id,
-                                    .replaces = (uint8_t)state->replaces,
-                                    .goal = (uint8_t)state->goal,
-                                    .reason = (uint8_t)state->reason,
-                                    .sequence = (uint8_t)state->sequence,
-                                    .proven = state->proven,
-                                    .behind = state->behind,
-                                    .torn = state->torn,
-                                    .diverged = state->diverged,
-                                    .settled = state->settled,
-                                    .expects_drive = state->expects_drive,
-                                    .catches_up = state->way.catches_up};
+    return (struct model_record){.status = COPY_GOOD,
+                                 .id = (uint8_t)state->id,
+                                 .replaces = (uint8_t)state->replaces,
+                                 .goal = (uint8_t)state->goal,
+                                 .reason = (uint8_t)state->reason,
+                                 .sequence = (uint8_t)state->sequence,
+                                 .proven = state->proven,
+                                 .behind = state->behind,
+                                 .torn = state->torn,
+                                 .left_torn = state->left_torn,
+                                 .diverged = state->diverged,
+                                 .settled = state->settled,
+                                 .expects_drive = state->expects_drive,
+                                 .catches_up = state->way.catches_up};
 }
 
 void model_take_step(const struct model_board *board, struct model *model, const struct decision *decision,
@@ -189,8 +193,7 @@ void model_take_step(const struct model_board *board, struct model *model, const
     if (step->action == ACTION_SAVE) {
         struct state state =
             state_for(step->is_last_save ? &decision->outcome : &decision->intention, step->side);
-        save(&model->records[step->side], &state);
-
+        model->records[step->side] = record_of(&state);
     } else if (step->effect == EFFECT_CARD_MODULES || step->effect == EFFECT_DRIVE_MODULES) {
         model->modules[effect_side(step->effect)] |= modules_due(board, model, effect_side(step->effect));
     } else if (step->effect == EFFECT_CARD_KERNEL) {
@@ -206,6 +209,8 @@ void model_take_step(const struct model_board *board, struct model *model, const
     } else {
         model->has[step->effect == EFFECT_HIDDEN ? EFFECT_PARKED : step->effect] = applies;
     }
+    if (step->action != ACTION_SAVE && step->effect == EFFECT_TRIAL_GATE)
+        model->good_boot_id = 0;
     /* The two gates are words in one file. */
     if (applies && (step->effect == EFFECT_TRIAL_GATE || step->effect == EFFECT_BEHIND_GATE)) {
         model->has[step->effect == EFFECT_TRIAL_GATE ? EFFECT_BEHIND_GATE : EFFECT_TRIAL_GATE] = false;
@@ -239,7 +244,8 @@ void model_upgrade_kernel(const struct model_board *board, struct model *model, 
 void model_copy(const struct model_board *board, struct model *model, enum side to, bool spares_boot)
 {
     model->modules[to] = model->modules[other_side(to)];
-    model->is_mixture[to] = false;
+    model->is_mixture[to] = model->card_restarted = false;
+    model->has_sole_file[SIDE_CARD] = model->has_sole_file[SIDE_DRIVE] = false;
     if (to == SIDE_DRIVE) {
         model->kernel[to] = model->kernel[SIDE_CARD];
         model->has[EFFECT_DRIVE_TRIAL_FILES] = false;
@@ -264,7 +270,7 @@ static void normalise_versions(struct model *model)
     model->kernel[SIDE_DRIVE] = differ ? 2 : 1;
 }
 
-void model_normalise(struct model *model)
+void model_normalise(struct model *model, bool follows_files)
 {
     struct model_record *card = &model->records[SIDE_CARD], *drive = &model->records[SIDE_DRIVE];
     bool are_same = card->id == drive->id;
@@ -274,12 +280,44 @@ void model_normalise(struct model *model)
             drive_sequence = are_same && drive->sequence > card->sequence;
     card->sequence = card_sequence;
     drive->sequence = drive_sequence;
-    card->id = card->status ? 1 : 0;
-    drive->id = !drive->status ? 0 : are_same ? 1 : 2;
+    uint8_t declared = model->good_boot_id, drive_id = drive->status != COPY_GOOD ? 0 : are_same ? 1 : 2;
+    model->good_boot_id = !declared ? 0 : declared == drive->id ? drive_id : declared == card->id ? 1 : 3;
+    card->id = card->status == COPY_GOOD;
+    drive->id = drive_id;
     card->replaces = card_is_next ? drive->id : 0;
     drive->replaces = drive_is_next ? card->id : 0;
-    /* No decision looks at these. */
-    card->reason = drive->reason = card->diverged = drive->diverged = 0;
+    /* Only the search for files looks at these. */
+    for (struct model_record *record = card; record <= drive; record++) {
+        record->reason = follows_files && record->reason && record->goal == GOAL_DRIVE;
+        record->diverged &= follows_files;
+    }
+    model->card_restarted &= follows_files;
+    model->is_unchecked &= follows_files;
+    /* The owner has given the drive up, and has been told that its files stay on it. */
+    if (card->is_foreign || (card->goal >= GOAL_ROLLED_BACK && !card->behind))
+        model->has_sole_file[SIDE_DRIVE] = false;
     model->trial_started &= model->has[EFFECT_TRIAL_GATE];
     normalise_versions(model);
+}
+
+void record_print_briefly(const struct model_record *record)
+{
+    printf("| id %d goal %d%s%s%s%s ", record->id, record->goal, record->behind ? " behind" : "",
+           record->torn ? " torn" : "", record->settled ? " settled" : "",
+           record->expects_drive ? " expecting" : "");
+}
+
+void model_print(const void *state)
+{
+    const struct model *model = state;
+    printf("#     running %d, wanted %d%s, shaken %d, kernels %d/%d, modules %d/%d, files %d/%d, effects ",
+           model->running, model->wanted, model->may_also_start ? " or the other" : "", model->is_shaken,
+           model->kernel[1], model->kernel[2], model->modules[1], model->modules[2], model->has_sole_file[1],
+           model->has_sole_file[2]);
+    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
+        if (model->has[effect])
+            printf("%d ", effect);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        record_print_briefly(&model->records[side]);
+    printf("\n");
 }

@@ -1,156 +1,32 @@
-#include "support_search.h"
-
+/* What can happen to a board, and what has to hold whenever it starts. */
 #include "bootshift/base/memory.h"
 #include "bootshift/migration/admit.h"
-#include "support_states.h"
+#include "support_boards.h"
+#include "support_commands.h"
 
-#include <string.h>
+#include <stdio.h>
 
-#define NEW_ID 9 /* until model_normalise() */
-#define BOTH attachments[0]
+static const struct {
+    struct attachment attached;
+    const char *words;
+    unsigned mishap;
+} attachments[] = {
+    {{{0, ACCESS_WRITABLE, ACCESS_WRITABLE}}, "both in", 0},
+    {{{0, ACCESS_WRITABLE, ACCESS_ABSENT}}, "drive absent", WITH_ABSENT_DISKS},
+    {{{0, ACCESS_ABSENT, ACCESS_WRITABLE}}, "card absent", WITH_ABSENT_DISKS},
+    {{{0, ACCESS_WRITABLE, ACCESS_UNREADABLE}}, "drive unreadable", WITH_FAULTY_DISKS},
+    {{{0, ACCESS_UNREADABLE, ACCESS_WRITABLE}}, "card unreadable", WITH_FAULTY_DISKS},
+    {{{0, ACCESS_WRITABLE, ACCESS_READ_ONLY}}, "drive read-only", WITH_FAULTY_DISKS},
+    {{{0, ACCESS_READ_ONLY, ACCESS_WRITABLE}}, "card read-only", WITH_FAULTY_DISKS},
+};
 
-static void erase_drive(struct model *model)
-{
-    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        model->has[effect] &= effect_side(effect) != SIDE_DRIVE;
-    model->records[SIDE_DRIVE] = (struct model_record){0};
-    model->drive_exists = model->is_mixture[SIDE_DRIVE] = model->may_also_start = model->modules[SIDE_DRIVE] =
-        false;
-    model->kernel[SIDE_DRIVE] = model->kernel[SIDE_CARD];
-    model->wanted = SIDE_CARD;
-}
-
-static void crash(struct search *search, struct model model)
-{
-    model.running = SIDE_NEITHER;
-    model.has[EFFECT_ONE_SHOT] = false;
-    model.is_shaken = true;
-    reach(search, model);
-}
-
-static bool has_both(const struct model *model, struct attachment attached)
-{
-    return model->drive_exists && attached.access[SIDE_CARD] == ACCESS_WRITABLE &&
-           attached.access[SIDE_DRIVE] == ACCESS_WRITABLE;
-}
-
-/* Whose copy leads to the other disk, as in pair_open(). */
-static enum side anchor_of(const struct model *model)
-{
-    enum side side = model->running ? model->running : SIDE_CARD;
-    return model->records[side].status == COPY_GOOD && !model->records[side].is_foreign ? side : SIDE_NEITHER;
-}
-
-static void check_save(struct search *search, const struct model *model, const struct decision *decision,
-                       enum side side, enum event event)
-{
-    const struct model_record *present = &model->records[side];
-    require(search,
-            !present->is_foreign && (side == SIDE_DRIVE || event == EVENT_EQUIP || event == EVENT_START ||
-                                     present->id == decision->outcome.id ||
-                                     present->id == decision->outcome.replaces || decision->outcome.proven),
-            "no record replaces another migration's");
-    if (present->status && present->id == decision->outcome.id)
-        require(search,
-                decision->intention.goal >= present->goal && decision->intention.proven >= present->proven,
-                "the goal only rises, and a good boot is never forgotten");
-}
-
-/* Which disk the owner would want to start, from what has been asked and which disk has been in use. */
-static void follow_use(struct model *model, struct attachment attached, const struct state *state,
-                       enum event event)
-{
-    const struct model_record *card = &model->records[SIDE_CARD];
-    bool is_asked = event == EVENT_START || event == EVENT_ROLL_BACK || event == EVENT_RETIRE ||
-                    event >= EVENT_BRING_DATA;
-    bool card_was_asked_for = card->is_foreign || (card->goal >= GOAL_ROLLED_BACK && !card->behind);
-    if (is_asked && (card->id == state->id || (state->proven && card->goal < GOAL_ROLLED_BACK))) {
-        model->wanted = (uint8_t)state_destination(state);
-        /* Until the drive has started, the card holds all that it does. */
-        model->may_also_start = state->goal == GOAL_TRIAL && !state->behind;
-    } else if (event == EVENT_BOOT && model->running == SIDE_DRIVE && state->goal == GOAL_DRIVE &&
-               !card_was_asked_for &&
-               (model->may_also_start || attached.access[SIDE_CARD] < ACCESS_READ_ONLY)) {
-        model->wanted = SIDE_DRIVE;
-        model->may_also_start = false;
-    } else if (event == EVENT_BOOT && model->running == SIDE_CARD && model->may_also_start &&
-               card->id == state->id && (state->way.catches_up || state->goal == GOAL_GIVEN_UP)) {
-        model->wanted = SIDE_CARD;
-        model->may_also_start = false;
-    }
-}
-
-/* One run of the machine, with a crash after each step. Returns whether it left nothing undone. */
-static bool run_in(struct search *search, struct model *model, struct attachment attached,
-                   const struct world *world, enum event event, struct decision *out)
-{
-    struct decision decision = search->decide(world, event);
-    FOR_EACH (step, &decision) {
-        if (step->action == ACTION_SAVE)
-            check_save(search, model, &decision, step->side, event);
-        model_take_step(search->board, model, &decision, step);
-        if (step->action == ACTION_SAVE)
-            follow_use(model, attached, &decision.intention, event);
-        struct model crashed = *model;
-        if (event == EVENT_EQUIP)
-            erase_drive(&crashed);
-        crash(search, crashed);
-    }
-    if (event == EVENT_START || event == EVENT_CAUGHT_UP)
-        model->has_rebooted = false;
-    bool is_whole = has_both(model, attached) && !merge(world).is_superseded;
-    model->is_shaken =
-        !is_whole && (model->is_shaken || decision.count || decision.is_left_undone[SIDE_CARD] ||
-                      decision.is_left_undone[SIDE_DRIVE]);
-    model->upgrade_is_open &= !is_whole;
-    if (out)
-        *out = decision;
-    return !decision.is_left_undone[SIDE_CARD] &&
-           (state_phase(&decision.outcome) == PHASE_CARD || !decision.is_left_undone[SIDE_DRIVE]);
-}
-
-static struct world observe(const struct search *search, const struct model *model,
-                            struct attachment attached)
-{
-    return model_observe(search->board, model, attached, anchor_of(model));
-}
-
-static bool run(struct search *search, struct model *model, struct attachment attached, enum event event,
-                bool will_power_off)
-{
-    struct world world = observe(search, model, attached);
-    world.will_power_off = will_power_off;
-    bool is_done = run_in(search, model, attached, &world, event, NULL);
-    if (event == EVENT_REVIEW || event == EVENT_ROLL_BACK) {
-        struct model again = *model;
-        world = observe(search, model, attached);
-        world.will_power_off = will_power_off;
-        struct decision second = search->decide(&world, event);
-        FOR_EACH (step, &second)
-            model_take_step(search->board, &again, &second, step);
-        require(search, memcmp(&again, model, sizeof(again)) == 0, "a second run changes nothing");
-    }
-    return is_done;
-}
-
-/* What the units and the hooks run, where they are installed. */
-static bool has_units(const struct model *model)
-{
-    return anchor_of(model) &&
-           model->has[model->running == SIDE_CARD ? EFFECT_CARD_UNITS : EFFECT_DRIVE_UNITS];
-}
-
-static struct state merged_state(const struct search *search, const struct model *model,
-                                 struct attachment attached)
-{
-    struct world world = observe(search, model, attached);
-    return merge(&world).state;
-}
-
-static bool can_fall_back(const struct way *way)
-{
-    return way->trial != TRIAL_NONE;
-}
+/* Of the drive's root. The card's always starts well. */
+enum boot_kind {
+    BOOT_GOOD,
+    BOOT_BROKEN,     /* it never gets as far as the unit */
+    BOOT_BAD,        /* the unit finds a fault */
+    BOOT_UNRECORDED, /* it is good, and the unit fails once it has said so */
+};
 
 static void check_start(struct search *search, const struct model *before, struct attachment attached,
                         struct model_boot boot, bool root_is_broken)
@@ -164,322 +40,353 @@ static void check_start(struct search *search, const struct model *before, struc
     bool drive_is_excused =
         way->root_only || (before->has[EFFECT_PARKED] &&
                            (before->wanted == SIDE_CARD || before->may_also_start || before->is_shaken));
-    bool card_is_excused = is_cut_off || (!can_fall_back(way) && (root_is_broken || way->card_starts_drive));
+    bool card_is_excused =
+        is_cut_off || (way->trial == TRIAL_NONE && (root_is_broken || way->card_starts_drive));
     if (!boot.root)
-        require(search,
+        promise(search,
                 has_card ? (!has_drive || root_is_broken) && card_is_excused : !has_drive || drive_is_excused,
                 "a disk that is attached and sound starts");
     if (boot.root && !before->upgrade_is_open && !before->is_mixture[boot.root])
-        require(search, before->modules[boot.root] & boot.kernel, "the kernel that starts has its modules");
+        promise(search, before->modules[boot.root] & boot.kernel, "the kernel that starts has its modules");
     bool wanted_can_start = before->wanted == SIDE_CARD
                                 ? has_card
                                 : has_drive && !root_is_broken && (has_card || !way->root_only);
     if (boot.root && boot.root != before->wanted && wanted_can_start && !before->may_also_start)
-        require(search, before->is_shaken || way->needs_manual_step,
+        promise(search, before->is_shaken || way->needs_manual_step,
                 "the older disk starts only if the newer cannot, or the owner asked");
+}
+
+static enum side starts_next(const struct search *search, struct model model)
+{
+    return model_power_on(search->board, &model, BOTH, false).root;
+}
+
+/* Once they are named, the owner is taken to deal with them. */
+static void look_for_sole_files(struct session *session)
+{
+    struct model *model = session->model;
+    const struct state *state = &session->state;
+    enum side other = other_side(model->running);
+    if (boot_needs_comparison(state, model->running, model->is_unchecked || model->card_restarted))
+        model->has_sole_file[other] = model->is_unchecked = false;
+    if (other == SIDE_CARD ? state->goal == GOAL_DRIVE : state_phase(state) == PHASE_CARD)
+        promise(session->search, !model->has_sole_file[other], "a file on the disk that was left is named");
+}
+
+static void check_after_boot(struct session *session, const struct model *before, const struct state *earlier)
+{
+    struct search *search = session->search;
+    const struct model *model = session->model;
+    const struct state *state = &session->state;
+    /* explain.c warns wherever the running disk is not the destination. */
+    if (model->running != model->wanted && !model->may_also_start)
+        promise(search, state_destination(state) != model->running, "a board on its older disk says so");
+    if (state_phase(earlier) == PHASE_TRIAL && before->good_boot_id == earlier->id)
+        promise(search, state->goal == GOAL_DRIVE,
+                "a good boot ends the trial, though its bookkeeping failed");
+    else if (!session->world.boot_is_good)
+        promise(search, state->proven == earlier->proven, "a bad boot proves nothing");
+    bool gives_way = model->running == SIDE_DRIVE && !state->proven &&
+                     state_destination(state) == SIDE_CARD && starts_next(search, *before) == SIDE_DRIVE &&
+                     starts_next(search, *model) == SIDE_CARD;
+    if (gives_way && !before->has[EFFECT_TRIAL_GATE] && model->has[EFFECT_PARKED])
+        promise(search, session->decision.should_reboot, "a drive that was never in use gives way at once");
+    if (session->decision.should_reboot)
+        promise(search, starts_next(search, *model) == SIDE_CARD, "the unit reboots only to reach the card");
+    look_for_sole_files(session);
 }
 
 /* Returns whether the unit reboots the board. */
 static bool after_boot(struct search *search, struct model *model, struct attachment attached,
-                       enum reason fallback)
+                       enum reason fallback, enum boot_kind kind)
 {
-    struct decision decision = {0};
-    if (!has_units(model))
+    const struct model_record *own = &model->records[model->running];
+    if (!has_hooks(model) || !search->board->runs_units)
         return false;
-    struct world world = observe(search, model, attached);
-    world.fallback = fallback;
-    run_in(search, model, attached, &world, EVENT_BOOT, &decision);
-    follow_use(model, attached, &decision.outcome, EVENT_BOOT);
-    /* explain.c warns wherever the running disk is not the destination. */
-    if (model->running != model->wanted && !model->may_also_start && has_both(model, attached))
-        require(search, state_destination(&decision.outcome) != model->running,
-                "a board on its older disk says so");
-    return decision.should_reboot;
-}
-
-static void boot(struct search *search, struct model model, struct attachment attached, bool root_is_broken)
-{
-    const struct model before = model;
-    struct model_boot started = model_power_on(search->board, &model, attached, root_is_broken);
-    if (started.resets)
-        started = model_power_on(search->board, &model, attached, root_is_broken);
-    check_start(search, &before, attached, started, root_is_broken);
-    model.running = started.root;
-    if (started.root && attached.access[started.root] == ACCESS_WRITABLE) {
-
-        crash(search, model);
-        after_boot(search, &model, attached, started.fallback);
-        reach(search, model);
+    /* As good_boot_declare() does. */
+    if (model->running == SIDE_DRIVE && kind != BOOT_BAD && own->goal == GOAL_TRIAL && !own->behind) {
+        model->good_boot_id = own->id;
+        model->has[EFFECT_TRIAL_GATE] = model->has[EFFECT_BEHIND_GATE] = false;
+        crash(search, *model);
     }
-}
-
-static bool catch_up(struct search *search, struct model *model, struct attachment attached, bool is_last,
-                     bool will_power_off)
-{
-    struct state state = merged_state(search, model, attached);
-    enum side target = state.goal == GOAL_TRIAL ? SIDE_DRIVE : SIDE_CARD;
-    if (!has_both(model, attached) || model->running == target ||
-        !run(search, model, attached, EVENT_CATCH_UP_BEGUN, false))
+    if (model->running == SIDE_DRIVE && kind == BOOT_UNRECORDED) {
+        model->is_shaken = true;
         return false;
-    require(search, target == SIDE_CARD || !state.proven,
-            "a catch-up never overwrites a drive that has taken over");
-    model->is_mixture[target] = true;
-    crash(search, *model);
-    model_copy(search->board, model, target, search->board->way.card_starts_drive);
-    crash(search, *model);
-    return run(search, model, attached, is_last ? EVENT_CAUGHT_UP : EVENT_CAUGHT_UP_FOR_NOW, will_power_off);
-}
-
-static void shut_down(struct search *search, struct model *model, struct attachment attached, bool powers_off)
-{
-    if (has_units(model) && !(merged_state(search, model, attached).behind &&
-                              catch_up(search, model, attached, true, powers_off)))
-        run(search, model, attached, EVENT_REVIEW, powers_off);
-    model->has[EFFECT_ONE_SHOT] &= !powers_off;
-    model->running = SIDE_NEITHER;
-}
-
-static void upgrade_kernel(struct search *search, struct model model, struct attachment attached)
-{
-    /* The upgrade itself needs the boot files that it writes to. */
-    if (model.running == SIDE_DRIVE && search->board->shares_boot &&
-        attached.access[SIDE_CARD] != ACCESS_WRITABLE)
-        return;
-    model_upgrade_kernel(search->board, &model, model.running);
-    if (has_units(&model)) {
-        model.is_shaken = model.upgrade_is_open = true;
-        crash(search, model);
-        run(search, &model, attached, EVENT_REVIEW, false);
-    } else {
-        model.upgrade_is_open |= model.is_shaken;
     }
-    reach(search, model);
-}
-
-static bool card_can_run_alone(const struct search *search, const struct model *model,
-                               struct attachment attached)
-{
-    bool can_borrow = model->drive_exists && attached.access[SIDE_DRIVE] >= ACCESS_READ_ONLY &&
-                      model->modules[SIDE_DRIVE] & model->kernel[SIDE_CARD];
-    return !model->is_mixture[SIDE_CARD] &&
-           (!search->board->way.card_starts_drive || model->modules[SIDE_CARD] & model->kernel[SIDE_CARD] ||
-            can_borrow);
-}
-
-static struct world new_migration(const struct search *search, const struct model *model, bool catches_up,
-                                  bool is_proven)
-{
-    struct world world = model_observe(search->board, model, BOTH, SIDE_CARD);
-    struct state state = {.id = NEW_ID,
-                          .replaces = model->records[SIDE_CARD].id,
-                          .way = search->board->way,
-                          .goal = is_proven ? GOAL_DRIVE : GOAL_TRIAL,
-                          .proven = is_proven,
-                          .behind = catches_up};
-    state.way.catches_up = catches_up;
-    world.disks[SIDE_CARD] = (struct observed_disk){
-        .access = ACCESS_WRITABLE, .status = COPY_GOOD, .copy = state, .is_outdated = true};
-    world.copies_are_of_one_pair = world.disks[SIDE_DRIVE].status == COPY_GOOD;
-    world.disks[SIDE_DRIVE].status = COPY_NONE;
-    if (model->trial_started)
-        world.effects[EFFECT_TRIAL_GATE] = PRESENCE_PARTIAL;
-    if (model->has[EFFECT_ONE_SHOT])
-        world.effects[EFFECT_ONE_SHOT] = PRESENCE_PARTIAL;
-    return world;
-}
-
-static bool retire(struct search *search, struct model *model, struct attachment attached)
-{
-    return !anchor_of(model) ||
-           (card_can_run_alone(search, model, attached) && run(search, model, attached, EVENT_RETIRE, false));
-}
-
-static void migrate(struct search *search, struct model model, bool catches_up)
-{
-    if (model.running != SIDE_CARD || !retire(search, &model, attachments[1]) ||
-        (search->board->firmware == FIRMWARE_BY_STUCK_ORDER && model.order_flashed))
-        return;
-    erase_drive(&model);
-    crash(search, model);
-    model.drive_exists = true;
-    model_copy(search->board, &model, SIDE_DRIVE, false);
-    struct world world = new_migration(search, &model, catches_up, false);
-    run_in(search, &model, BOTH, &world, EVENT_EQUIP, NULL);
-    model.may_also_start = !catches_up;
-
-    crash(search, model);
-    world = observe(search, &model, BOTH);
-    run_in(search, &model, BOTH, &world, EVENT_START, NULL);
-    reach(search, model);
-}
-
-/* The card goes on to another drive, which is not modelled: the first must then keep out of its way. */
-static void migrate_elsewhere(struct search *search, struct model model, struct attachment attached)
-{
-    if (model.running != SIDE_CARD || !anchor_of(&model) || !retire(search, &model, attached))
-        return;
-    model.records[SIDE_CARD] = (struct model_record){
-        .status = COPY_GOOD, .id = NEW_ID, .replaces = model.records[SIDE_CARD].id, .is_foreign = true};
-    model.wanted = SIDE_CARD;
-    model.may_also_start = false;
-    reach(search, model);
-}
-
-static bool switch_to_drive(struct search *search, struct model *model)
-{
-    if (!model->drive_exists || model->is_mixture[SIDE_DRIVE] || model->is_mixture[SIDE_CARD] ||
-        model->records[SIDE_CARD].is_foreign || (!model->running && way_is_one_shot(&search->board->way)))
-        return false;
-
-    struct world world =
-        new_migration(search, model, false,
-                      model->running == SIDE_DRIVE || merged_state(search, model, BOTH).goal == GOAL_DRIVE);
-
-    return run_in(search, model, BOTH, &world, EVENT_START, NULL);
-}
-
-static bool roll_back(struct search *search, struct model *model, struct attachment attached, bool with_data)
-{
-    if (!anchor_of(model) || attached.access[SIDE_CARD] != ACCESS_WRITABLE ||
-        model->records[SIDE_CARD].is_foreign)
-        return false;
-    if (!with_data)
-        return card_can_run_alone(search, model, attached) &&
-               run(search, model, attached, EVENT_ROLL_BACK, false);
-    struct state state = merged_state(search, model, attached);
-    return model->running == SIDE_DRIVE && state.proven && state.goal != GOAL_RETIRED &&
-           has_both(model, attached) && run(search, model, attached, EVENT_BRING_DATA, false) &&
-           catch_up(search, model, attached, false, false);
-}
-
-/* `clone --update` from the running disk onto the other, where its guards allow. */
-static void update_other(struct search *search, struct model model)
-{
-    enum side target = other_side(model.running);
-    struct world world = observe(search, &model, BOTH);
-    if (!model.drive_exists || model.records[SIDE_CARD].is_foreign || disk_is_needed(&world, target, false) ||
-        model.is_mixture[model.running])
-        return;
-    model_copy(search->board, &model, target, false);
-    if (target == SIDE_DRIVE)
-        model.has[EFFECT_PARKED] = model.has[EFFECT_TRIAL_GATE] = model.has[EFFECT_BEHIND_GATE] =
-            model.has[EFFECT_SHARED_BOOT] = false;
-    else if (search->board->shares_boot && !(model.modules[SIDE_CARD] & model.kernel[SIDE_CARD]))
-        return;
-    crash(search, model);
-    run(search, &model, BOTH, target == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_REVIEW, false);
-    reach(search, model);
-}
-
-static void wipe_drive(struct search *search, struct model model)
-{
-    struct world world = observe(search, &model, BOTH);
-    if (model.running != SIDE_CARD || disk_is_needed(&world, SIDE_DRIVE, false))
-        return;
-    require(search, !model.has[EFFECT_REDIRECT], "a drive that the card names is not wiped");
-    erase_drive(&model);
-    reach(search, model);
+    const struct model before = *model;
+    struct session session = session_open(search, model, attached);
+    const struct state earlier = session.state;
+    session.world.fallback = fallback;
+    session.world.boot_is_good = model->running == SIDE_CARD || kind != BOOT_BAD;
+    session_run(&session, EVENT_BOOT);
+    if (has_both(model, attached) && (!model->is_shaken || model->records[SIDE_CARD].is_foreign))
+        check_after_boot(&session, &before, &earlier);
+    return session.decision.should_reboot;
 }
 
 static enum side starts_after_reboot(struct search *search, struct model model)
 {
-    shut_down(search, &model, BOTH, false);
+    bool was_probing = search->states.is_probing;
+    search->states.is_probing = true;
+    model_shut_down(search, &model, BOTH, SHUT_DOWN_TO_REBOOT);
     struct model_boot started = model_power_on(search->board, &model, BOTH, false);
     model.running = started.root;
-    if (started.root && after_boot(search, &model, BOTH, started.fallback))
-        return model_power_on(search->board, &model, BOTH, false).root;
+    if (started.root && after_boot(search, &model, BOTH, started.fallback, BOOT_GOOD))
+        started.root = starts_next(search, model);
+    search->states.is_probing = was_probing;
     return started.root;
 }
 
-/* With both disks attached and a system running. A disk that is a mixture needs its catch-up finished. */
-static void check_reach(struct search *search, const struct model *model)
+static void boot(struct search *search, struct model *model, struct attachment attached, enum boot_kind kind)
 {
-    if (!anchor_of(model) || !model->drive_exists || model->records[SIDE_CARD].is_foreign ||
-        model->is_mixture[model->running])
+    const struct model before = *model;
+    struct model_boot started = model_power_on(search->board, model, attached, kind == BOOT_BROKEN);
+    if (started.resets)
+        started = model_power_on(search->board, model, attached, kind == BOOT_BROKEN);
+    check_start(search, &before, attached, started, kind == BOOT_BROKEN);
+    model->running = started.root;
+    if (!started.root || attached.access[started.root] != ACCESS_WRITABLE) {
+        *model = before;
         return;
-    struct model to_card = *model, to_drive = *model;
-    search->is_probing = true;
-    bool needs_data = model->is_mixture[SIDE_CARD] || !card_can_run_alone(search, model, BOTH);
-    if (!needs_data ||
-        (model->running == SIDE_DRIVE && model->modules[SIDE_DRIVE] & model->kernel[SIDE_CARD]))
-        require(search,
-                roll_back(search, &to_card, BOTH, needs_data) &&
-                    starts_after_reboot(search, to_card) == SIDE_CARD,
-                "one command reaches the card");
-    bool has_modules = (model->modules[SIDE_CARD] | model->modules[SIDE_DRIVE]) & model->kernel[SIDE_CARD];
-    if (!search->board->way.needs_manual_step && !model->is_mixture[SIDE_CARD] && has_modules)
-        require(search,
-                (model->is_mixture[SIDE_DRIVE] || switch_to_drive(search, &to_drive)) &&
-                    (starts_after_reboot(search, to_drive) == SIDE_DRIVE ||
-                     (model->is_mixture[SIDE_DRIVE] && !merged_state(search, model, BOTH).behind)),
-                "one command reaches the drive");
-    search->is_probing = false;
+    }
+    crash(search, *model);
+    after_boot(search, model, attached, started.fallback, kind);
+    if (kind == BOOT_BAD && started.root == SIDE_DRIVE && model->has[EFFECT_TRIAL_GATE] &&
+        !before.is_shaken && !model->is_shaken && has_both(model, attached))
+        promise(search, starts_after_reboot(search, *model) == SIDE_CARD,
+                "a bad trial leads back to the card");
 }
 
-#define EVENT(name, call)                                                                                    \
-    do {                                                                                                     \
-        struct model model = *state;                                                                         \
-        if (!search->broken_promise) {                                                                       \
-            search->from.event = name;                                                                       \
-            call;                                                                                            \
-        }                                                                                                    \
-    } while (0)
-
-static void leave_running(struct search *search, const struct model *state, struct attachment attached)
+/* After kexec the same root starts again, without a choice by the firmware or the initramfs. */
+static void reboot_hindered(struct search *search, struct model *model, enum shutdown kind)
 {
-    if (attached.access[state->running] != ACCESS_WRITABLE)
+    enum side running = model->running;
+    bool is_untried =
+        running == SIDE_CARD && model->records[SIDE_CARD].goal == GOAL_TRIAL && !model->trial_started;
+    model_shut_down(search, model, BOTH, kind);
+    is_untried &= !model->is_shaken;
+    if (kind == SHUT_DOWN_TO_KEXEC) {
+        model->running = running;
+        model->has_rebooted = true;
+        after_boot(search, model, BOTH, REASON_NONE, BOOT_GOOD);
+    } else {
+        boot(search, model, BOTH, BOOT_GOOD);
+    }
+    if (is_untried && model->records[SIDE_CARD].settled)
+        promise(search,
+                model->records[SIDE_CARD].goal != GOAL_GIVEN_UP || !model->drive_exists ||
+                    search->states.from.failing_step,
+                "a drive that could not be tried is not given up");
+}
+
+static void upgrade_kernel(struct search *search, struct model *model, struct attachment attached)
+{
+    /* The upgrade itself needs the boot files that it writes to. */
+    if (search->board->way.is_appliance || (model->running == SIDE_DRIVE && search->board->shares_boot &&
+                                            attached.access[SIDE_CARD] != ACCESS_WRITABLE))
         return;
-    EVENT("reboot", shut_down(search, &model, attached, false); reach(search, model));
-    EVENT("power off", shut_down(search, &model, attached, true); reach(search, model));
-    EVENT("kernel upgrade", upgrade_kernel(search, model, attached));
-    EVENT("rollback", roll_back(search, &model, attached, false); reach(search, model));
-    EVENT("migrate to another drive", migrate_elsewhere(search, model, attached));
+    model_upgrade_kernel(search->board, model, model->running);
+    model->is_shaken |= has_hooks(model);
+    model->upgrade_is_open |= model->is_shaken;
+    if (!has_hooks(model))
+        return;
+    crash(search, *model);
+    struct session session = session_open(search, model, attached);
+    session_run(&session, EVENT_REVIEW);
+}
+
+/* The plan of a move without a catch-up has told that later writes stay on the card. */
+static void write_a_file(struct model *model)
+{
+    const struct model_record *card = &model->records[SIDE_CARD];
+    bool is_told = model->running == SIDE_CARD && card->goal == GOAL_TRIAL && !card->catches_up;
+    model->has_sole_file[model->running] |= model->drive_exists && !is_told;
+}
+
+static void damage_record(struct model *model, enum side side)
+{
+    if (model->records[side].status != COPY_GOOD || model->records[SIDE_CARD].is_foreign)
+        return;
+    model->records[side] = (struct model_record){.status = COPY_DAMAGED};
+    model->is_shaken = true;
+}
+
+/* The image that the card was first made from has the same IDs, and no record. */
+static void check_reflashed_card(struct search *search, struct model model)
+{
+    model.records[SIDE_CARD] = (struct model_record){0};
+    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
+        model.has[effect] &= effect_side(effect) != SIDE_CARD;
+    search->states.is_probing = true;
+    for (int run = 0; run < 2; run++) {
+        struct session session = session_open(search, &model, BOTH);
+        session_run(&session, EVENT_REVIEW);
+        FOR_EACH (step, &session.decision)
+            promise(search, step_side(step) != SIDE_CARD, "a card that was flashed anew is left alone");
+    }
+    search->states.is_probing = false;
+}
+
+/* What a command's exit status says, and what it says of a failure, has to be true. */
+static void check_outcome(struct search *search, const struct model *model, enum outcome outcome,
+                          enum side goal)
+{
+    bool has_modules = (model->modules[SIDE_CARD] | model->modules[SIDE_DRIVE]) & model->kernel[SIDE_CARD];
+    bool is_excused =
+        goal == SIDE_DRIVE ? search->board->way.needs_manual_step || !has_modules : model->is_shaken;
+    if (outcome == OUTCOME_DONE && !is_excused)
+        promise(search, starts_after_reboot(search, *model) == goal,
+                "a command that succeeds has done its job");
+    if (outcome == OUTCOME_UNDONE && !model->has[EFFECT_DRIVE_UNITS] == !model->drive_exists &&
+        search->board->firmware == FIRMWARE_CARD_FIRST)
+        promise(search, starts_after_reboot(search, *model) == SIDE_CARD,
+                "a switch that fails is taken back");
+}
+
+/* With both disks attached and a system running. A disk that is a mixture needs its catch-up finished, or a
+ * new copy. */
+static void check_reach(struct search *search, struct model model)
+{
+    const struct model_board *board = search->board;
+    if (!model.drive_exists || model.records[SIDE_CARD].is_foreign || model.is_mixture[model.running])
+        return;
+    model.has_sole_file[SIDE_CARD] = false;
+    struct model to_card = model, to_drive = model;
+    struct session session = session_open(search, &model, BOTH);
+    search->states.is_probing = true;
+    bool needs_data = model.is_mixture[SIDE_CARD] || !card_has_modules(search, &model, BOTH);
+    if (!needs_data || (model.running == SIDE_DRIVE && model.modules[SIDE_DRIVE] & model.kernel[SIDE_CARD])) {
+        enum outcome outcome = model_roll_back(search, &to_card, BOTH);
+        if (outcome == OUTCOME_REFUSED)
+            outcome = model_roll_back_with_data(search, &to_card);
+        /* A catch-up to the card is finished from the drive. */
+        if (outcome != OUTCOME_REFUSED || model.running == SIDE_DRIVE || !admit_rollback(&session.state))
+            promise(search, outcome == OUTCOME_DONE && starts_after_reboot(search, to_card) == SIDE_CARD,
+                    "one command reaches the card");
+    }
+    bool has_modules = (model.modules[SIDE_CARD] | model.modules[SIDE_DRIVE]) & model.kernel[SIDE_CARD];
+    bool needs_new_copy =
+        session.state.left_torn || (session.state.torn && model.records[SIDE_DRIVE].status == COPY_DAMAGED);
+    if (!board->way.needs_manual_step && has_modules && !admit_rollback(&session.state) && !needs_new_copy) {
+        enum outcome outcome = model_switch(search, &to_drive);
+        if (outcome == OUTCOME_REFUSED)
+            outcome = model_catch_up(search, &to_drive);
+        promise(search, outcome == OUTCOME_DONE && starts_after_reboot(search, to_drive) == SIDE_DRIVE,
+                "one command reaches the drive");
+    }
+    search->states.is_probing = false;
+}
+
+/* First without a failure, and then with each step failing in turn: before it takes effect, and after. */
+static bool next_attempt(struct search *search, unsigned attempt)
+{
+    bool has_run_out = attempt > 1 && search->steps_to_failure;
+    if (search->states.broken_promise || has_run_out || (attempt && !(search->mishaps & WITH_FAILING_STEPS)))
+        return false;
+    search->steps_to_failure = (attempt + 1) / 2;
+    search->failure_takes_effect = attempt % 2 == 0;
+    search->states.from.failing_step = (uint8_t)search->steps_to_failure;
+    return true;
+}
+
+#define EVENT(mishap, name, call)                                                                            \
+    for (unsigned attempt = 0; (search->mishaps & (mishap)) == (mishap) && next_attempt(search, attempt);    \
+         attempt++) {                                                                                        \
+        struct model model = *state;                                                                         \
+        search->states.from.event = name;                                                                    \
+        call;                                                                                                \
+        reach(search, model);                                                                                \
+    }
+
+static void leave_with(struct search *search, const struct model *state, struct attachment attached)
+{
+    if (!state->running) {
+        EVENT(0, "boot", boot(search, &model, attached, BOOT_GOOD));
+        if (state->records[SIDE_DRIVE].goal != GOAL_TRIAL)
+            return;
+        EVENT(WITH_BAD_BOOTS, "bad boot", boot(search, &model, attached, BOOT_BAD));
+        EVENT(WITH_BAD_BOOTS, "boot whose bookkeeping fails",
+              boot(search, &model, attached, BOOT_UNRECORDED));
+    } else if (attached.access[state->running] == ACCESS_WRITABLE) {
+        EVENT(0, "reboot", model_shut_down(search, &model, attached, SHUT_DOWN_TO_REBOOT));
+        EVENT(0, "power off", model_shut_down(search, &model, attached, SHUT_DOWN_TO_POWER_OFF));
+        EVENT(WITH_UPGRADES, "kernel upgrade", upgrade_kernel(search, &model, attached));
+        EVENT(0, "rollback", enum outcome outcome = model_roll_back(search, &model, attached);
+              if (has_both(&model, attached)) check_outcome(search, &model, outcome, SIDE_CARD));
+        EVENT(WITH_SECOND_MOVES, "migrate to another drive",
+              model_migrate_elsewhere(search, &model, attached));
+    }
+}
+
+static void leave_by_command(struct search *search, const struct model *state)
+{
+    unsigned again = state->records[SIDE_CARD].status ? WITH_SECOND_MOVES : 0;
+    EVENT(again, "migrate", check_outcome(search, &model, model_migrate(search, &model, true), SIDE_DRIVE));
+    EVENT(again, "migrate --no-catch-up",
+          check_outcome(search, &model, model_migrate(search, &model, false), SIDE_DRIVE));
+    if (!has_record(state))
+        return;
+    EVENT(0, "catch-up", model_catch_up(search, &model));
+    EVENT(0, "rollback --with-data", model_roll_back_with_data(search, &model));
+    EVENT(WITH_SECOND_MOVES, "switch",
+          check_outcome(search, &model, model_switch(search, &model), SIDE_DRIVE));
+    EVENT(WITH_SECOND_MOVES, "clone --update", model_update_other(search, &model));
+    EVENT(WITH_SECOND_MOVES, "wipe", model_wipe_other(search, &model));
+    EVENT(0, "one command", if (!attempt) check_reach(search, model));
+    if (state->running == SIDE_DRIVE)
+        EVENT(WITH_DAMAGED_RECORDS, "the card is flashed anew",
+              if (!attempt) check_reflashed_card(search, model));
 }
 
 static void leave(struct search *search, const struct model *state)
 {
-    for (uint8_t i = 0; i < COUNT_OF(attachments) && !search->broken_promise; i++) {
-        search->from.attachment = i;
-        if (state->running)
-            leave_running(search, state, attachments[i]);
-        else
-            EVENT("boot", boot(search, model, attachments[i], false));
-    }
-    if (search->broken_promise)
+    const struct way *way = &search->board->way;
+    /* A firmware that has kept the order makes it another kind of board, which gets no one-shot trial. */
+    if (search->board->firmware == FIRMWARE_BY_STUCK_ORDER && state->order_flashed && way_is_one_shot(way) &&
+        state->records[SIDE_CARD].goal == GOAL_TRIAL)
         return;
-    search->from.attachment = 0;
+    for (size_t i = 0; i < COUNT_OF(attachments) && !search->states.broken_promise; i++) {
+        search->states.from.circumstances = attachments[i].words;
+        if (!attachments[i].mishap || search->mishaps & attachments[i].mishap)
+            leave_with(search, state, attachments[i].attached);
+    }
+    if (search->states.broken_promise)
+        return;
+    search->states.from.circumstances = attachments[0].words;
     if (!state->running) {
-        if (state->records[SIDE_DRIVE].goal == GOAL_TRIAL)
-            EVENT("boot, with a broken new root", boot(search, model, BOTH, true));
+        if (state->records[SIDE_DRIVE].goal == GOAL_TRIAL && !state->good_boot_id &&
+            state->records[SIDE_DRIVE].status != COPY_DAMAGED)
+            EVENT(0, "boot, with a broken new root", boot(search, &model, BOTH, BOOT_BROKEN));
+        EVENT(WITH_DAMAGED_RECORDS, "the card's record is damaged", damage_record(&model, SIDE_CARD));
+        EVENT(WITH_DAMAGED_RECORDS, "the drive's record is damaged", damage_record(&model, SIDE_DRIVE));
         return;
     }
-    EVENT("power cut", model.running = model.has[EFFECT_ONE_SHOT] = 0; reach(search, model));
-    EVENT("migrate", if (!model.records[SIDE_CARD].is_foreign) migrate(search, model, true));
-    EVENT("migrate --no-catch-up", if (!model.records[SIDE_CARD].is_foreign) migrate(search, model, false));
-    if (!anchor_of(state))
-        return;
-    EVENT("catch-up",
-          if (merged_state(search, &model, BOTH).behind) catch_up(search, &model, BOTH, false, false);
-          reach(search, model));
-    EVENT("switch", switch_to_drive(search, &model); reach(search, model));
-    EVENT("rollback --with-data", roll_back(search, &model, BOTH, true); reach(search, model));
-    EVENT("clone --update", update_other(search, model));
-    EVENT("wipe", wipe_drive(search, model));
-    EVENT("one command", check_reach(search, &model));
+    EVENT(0, "power cut", model.running = SIDE_NEITHER;
+          model.has[EFFECT_ONE_SHOT] &= !way_is_lost_with_power(way));
+    EVENT(WITH_FILES, "a file is written", write_a_file(&model));
+    EVENT(WITH_HINDRANCES, "kexec", reboot_hindered(search, &model, SHUT_DOWN_TO_KEXEC));
+    if (way_is_lost_with_power(way))
+        EVENT(WITH_HINDRANCES, "reboot with a staged update",
+              reboot_hindered(search, &model, SHUT_DOWN_TO_FLASH));
+    leave_by_command(search, state);
 }
 
-struct search_result search_states(const struct model_board *board, decider *decide_with, bool tells_story)
+struct search_result search_states(const struct model_board *board, unsigned mishaps, decider *decide_with,
+                                   bool tells_story)
 {
-    struct search search = search_new(board, decide_with);
+    struct search search = {.board = board, .mishaps = mishaps, .decide = decide_with};
+    struct states *states = &search.states;
     reach(&search, (struct model){
                        .running = SIDE_CARD, .wanted = SIDE_CARD, .kernel = {0, 1, 1}, .modules = {0, 1, 0}});
-    for (size_t next = 0; next < search.count && !search.broken_promise; next++) {
-        const struct model state = search.items[next].model;
-        search.from.parent = (uint32_t)next;
+    for (size_t next = 0; next < states->count && !states->broken_promise; next++) {
+        const struct model state = *(const struct model *)states->items[next].bytes;
+        states->from.parent = (uint32_t)next;
         leave(&search, &state);
     }
-    if (search.broken_promise && tells_story)
-        tell_broken_promise(&search);
-    search_free(&search);
-    return (struct search_result){search.count, search.broken_promise};
+    if (states->broken_promise && tells_story) {
+        printf("# ");
+        board_print(board);
+        states_tell(states, model_print);
+    }
+    return states_finish(states);
 }

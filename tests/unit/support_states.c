@@ -2,85 +2,74 @@
 
 #include "bootshift/base/memory.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
-#define SLOT_COUNT ((size_t)1 << 21)
+#define STATE_COUNT_LIMIT ((size_t)1 << 23)
 
-/* Each disk present, absent, unreadable or read-only. The first has both. */
-const struct attachment attachments[ATTACHMENT_COUNT] = {
-    {{0, ACCESS_WRITABLE, ACCESS_WRITABLE}},   {{0, ACCESS_WRITABLE, ACCESS_ABSENT}},
-    {{0, ACCESS_ABSENT, ACCESS_WRITABLE}},     {{0, ACCESS_WRITABLE, ACCESS_UNREADABLE}},
-    {{0, ACCESS_UNREADABLE, ACCESS_WRITABLE}}, {{0, ACCESS_WRITABLE, ACCESS_READ_ONLY}},
-    {{0, ACCESS_READ_ONLY, ACCESS_WRITABLE}},
-};
-
-struct search search_new(const struct model_board *board, decider *decide_with)
+void require(struct states *states, bool holds, const char *promise)
 {
-    return (struct search){
-        .board = board, .decide = decide_with, .slots = xalloc(SLOT_COUNT * sizeof(uint32_t))};
+    if (!holds && !states->broken_promise)
+        states->broken_promise = promise;
 }
 
-void search_free(struct search *search)
+static uint32_t *slot_of(const struct states *states, const void *state, size_t size)
 {
-    free(search->items);
-    free(search->slots);
+    size_t mask = states->slot_count - 1, slot = XXH3_64bits(state, size) & mask;
+    while (states->slots[slot] && memcmp(states->items[states->slots[slot] - 1].bytes, state, size) != 0)
+        slot = (slot + 1) & mask;
+    return &states->slots[slot];
 }
 
-void require(struct search *search, bool holds, const char *promise)
+static void grow(struct states *states, size_t size)
 {
-    if (!holds && !search->broken_promise)
-        search->broken_promise = promise;
+    free(states->slots);
+    states->slot_count = states->slot_count ? 4 * states->slot_count : 1024;
+    states->slots = xalloc(states->slot_count * sizeof(*states->slots));
+    for (size_t i = 0; i < states->count; i++)
+        *slot_of(states, states->items[i].bytes, size) = (uint32_t)i + 1;
 }
 
-void reach(struct search *search, struct model model)
+void states_add(struct states *states, const void *state, size_t size)
 {
-    if (search->is_probing)
+    assert(size <= STATE_SIZE_LIMIT);
+    if (states->is_probing)
         return;
-    model_normalise(&model);
-    size_t slot = XXH3_64bits(&model, sizeof(model)) % SLOT_COUNT;
-    for (; search->slots[slot]; slot = (slot + 1) % SLOT_COUNT)
-        if (memcmp(&search->items[search->slots[slot] - 1].model, &model, sizeof(model)) == 0)
-            return;
-    require(search, search->count < SLOT_COUNT / 2, "the states are finite");
-    struct node *node = LIST_APPEND(search);
-    *node = search->from;
-    node->model = model;
-    search->slots[slot] = (uint32_t)search->count;
+    if (states->count >= states->slot_count / 2)
+        grow(states, size);
+    uint32_t *slot = slot_of(states, state, size);
+    if (*slot)
+        return;
+    require(states, states->count < STATE_COUNT_LIMIT, "the states are finite");
+    struct node *node = LIST_APPEND(states);
+    *node = states->from;
+    memcpy(node->bytes, state, size);
+    *slot = (uint32_t)states->count;
 }
 
-static void tell_event(const struct node *node)
+static void tell_story(const struct states *states, const struct node *node, void (*print)(const void *state))
 {
-    static const char *const words[] = {"absent", "unreadable", "without a system", "read-only", "in"};
-    const enum access *access = attachments[node->attachment].access;
-    printf("#   %s (card %s, drive %s)\n", node->event, words[access[SIDE_CARD]], words[access[SIDE_DRIVE]]);
-}
-
-static void tell_story(const struct search *search, const struct node *node)
-{
-    const struct model *model = &node->model;
     if (!node->event)
         return;
-    tell_story(search, &search->items[node->parent]);
-    tell_event(node);
-    printf("#     running %d, wanted %d%s, shaken %d, kernels %d/%d, modules %d/%d, effects ", model->running,
-           model->wanted, model->may_also_start ? " or the other" : "", model->is_shaken, model->kernel[1],
-           model->kernel[2], model->modules[1], model->modules[2]);
-    for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        if (model->has[effect])
-            printf("%d ", effect);
-    for (const struct model_record *record = model->records + 1; record < model->records + SIDE_COUNT;
-         record++)
-        printf("| id %d goal %d%s%s%s ", record->id, record->goal, record->behind ? " behind" : "",
-               record->settled ? " settled" : "", record->expects_drive ? " expecting" : "");
-    printf("\n");
+    tell_story(states, &states->items[node->parent], print);
+    printf("#   %s (%s)", node->event, node->circumstances);
+    printf(node->failing_step ? ", where step %u fails\n" : "\n", node->failing_step);
+    if (node != &states->from)
+        print(node->bytes);
 }
 
-void tell_broken_promise(const struct search *search)
+void states_tell(const struct states *states, void (*print)(const void *state))
 {
-    printf("# %s: not true that %s, after:\n", search->board->name, search->broken_promise);
-    tell_story(search, &search->items[search->from.parent]);
-    tell_event(&search->from);
+    printf(": not true that %s, after:\n", states->broken_promise);
+    tell_story(states, &states->from, print);
+}
+
+struct search_result states_finish(struct states *states)
+{
+    free(states->items);
+    free(states->slots);
+    return (struct search_result){states->count, states->broken_promise};
 }

@@ -1,32 +1,38 @@
-/* The states that a search has reached, each with the event that first led to it. */
+/* The states that a search has reached, each with the event that first led to it. A state is plain bytes. */
 #pragma once
 
-#include "support_search.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-#define ATTACHMENT_COUNT 7
-extern const struct attachment attachments[ATTACHMENT_COUNT];
+#define STATE_SIZE_LIMIT 88
 
 struct node {
-    struct model model;
+    uint8_t bytes[STATE_SIZE_LIMIT];
+    const char *event, *circumstances;
     uint32_t parent;
-    const char *event;
-    uint8_t attachment;
+    uint8_t failing_step; /* counted from 1 */
 };
 
-struct search {
-    const struct model_board *board;
-    decider *decide;
+struct states {
     struct node *items;
     size_t count;
-    uint32_t *slots;  /* indexes from 1, by hash */
+    uint32_t *slots; /* indexes from 1, by hash */
+    size_t slot_count;
     struct node from; /* how the state at hand is being left */
-    bool is_probing;  /* trying a command, without following its crashes */
+    bool is_probing;  /* trying something out, without keeping the states on the way */
     const char *broken_promise;
 };
 
-struct search search_new(const struct model_board *board, decider *decide_with);
-void search_free(struct search *search);
-void require(struct search *search, bool holds, const char *promise);
+struct search_result {
+    size_t states;
+    const char *broken_promise; /* NULL if none was */
+};
+
+void require(struct states *states, bool holds, const char *promise);
 /* Adds the state, unless it has been reached before. */
-void reach(struct search *search, struct model model);
-void tell_broken_promise(const struct search *search);
+void states_add(struct states *states, const void *state, size_t size);
+/* Prints the events that led to the broken promise. */
+void states_tell(const struct states *states, void (*print)(const void *state));
+/* Frees them. */
+struct search_result states_finish(struct states *states);

@@ -9,12 +9,14 @@ enum objection {
     OBJECTION_SOURCE_IS_MIXTURE,
     OBJECTION_CARD_IS_MIXTURE,
     OBJECTION_DRIVE_IS_MIXTURE,
+    OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE,
     OBJECTION_RETIRED,
     OBJECTION_DRIVE_UNUSED,
     OBJECTION_ADOPTED,
     OBJECTION_DRIVE_TOOK_OVER,
     OBJECTION_BACK_ON_CARD,
     OBJECTION_SUPERSEDED,
+    OBJECTION_DRIVE_HAS_NO_RECORD,
     OBJECTION_RUNS_FROM_CARD,
     OBJECTION_RUNS_FROM_DRIVE,
     OBJECTION_COUNT,
@@ -46,9 +48,9 @@ enum event event_after_failed_catch_up(const struct state *state, bool target_is
 enum side hand_over_winner(const struct world *world);
 
 /* Whether the board would stop starting, or start old data, without that disk. */
-bool disk_is_needed(const struct world *world, enum side side, bool has_boot_disk);
+bool disk_is_needed(const struct world *world, enum side side);
 /* Whether files that only that disk holds stand in the way of erasing it. */
-bool erasure_needs_comparison(const struct state *state, enum side side);
+bool erasure_needs_comparison(const struct world *world, enum side side);
 /* Whether a boot looks for files that only the other disk holds. `has_clue` is from the rest of the record.
  */
 bool boot_needs_comparison(const struct state *state, enum side running, bool has_clue);

@@ -79,10 +79,11 @@ struct state {
     struct way way;
     enum goal goal;
     enum reason reason;
-    unsigned sequence;  /* rises with each change of the goal, `behind` or `torn` */
+    unsigned sequence;  /* rises with each change of the goal, `behind`, `torn` or `left_torn` */
     bool proven;        /* the drive has had a good boot */
     bool behind;        /* the goal's disk is due a catch-up, and the board keeps to the other until then */
     bool torn;          /* that catch-up has begun, and not ended */
+    bool left_torn;     /* the drive was given up halfway through a catch-up */
     bool diverged;      /* the card went on being used while the drive, unknown to it, took over */
     bool settled;       /* the last run left nothing undone that decides which disk starts */
     bool expects_drive; /* so a boot of the card means that the trial failed */
@@ -169,10 +170,13 @@ struct world {
     struct observed_disk disks[SIDE_COUNT];
     enum side anchor; /* whose copy named the two disks; that copy is always good */
     bool copies_are_of_one_pair;
+    bool has_boot_disk;          /* a third disk has the boot files that choose between these two */
+    bool boot_disk_has_moved_on; /* its record says that it has been handed to the drive */
     enum side running;
     bool has_rebooted;    /* since the switch was last made */
     bool boot_is_good;    /* the filesystems are on the right disks */
     bool had_good_boot;   /* the drive says so, though its record may not yet */
+    bool trial_is_spent;  /* the drive's gate has let one boot through, and lets no other */
     bool is_hindered;     /* the next boot could not try the drive, or would not give it a fair trial */
     bool will_power_off;  /* which forgets a one-shot boot */
     enum reason fallback; /* what the initramfs gave for starting the card */
@@ -203,7 +207,8 @@ enum event {
     EVENT_GIVE_UP,
     EVENT_ROLL_BACK,
     EVENT_RETIRE,
-    EVENT_CARD_UPDATED,   /* from the drive, so that it has nothing of its own left */
+    EVENT_CARD_UPDATED, /* from the drive, so that it has nothing of its own left */
+    EVENT_DRIVE_UPDATED,
     EVENT_BRING_DATA,     /* a rollback whose card is to be caught up first */
     EVENT_CATCH_UP_BEGUN, /* before its first write */
     EVENT_CAUGHT_UP_FOR_NOW,
@@ -229,7 +234,7 @@ struct decision {
     size_t count;
     bool is_left_undone[SIDE_COUNT]; /* something there, or in the firmware, was wanted and is out of reach */
     enum side next;                  /* which disk starts after these steps; SIDE_NEITHER if either may */
-    bool card_stands_in;             /* it has just started in the drive's place */
+    bool card_stands_in;             /* it is running in the drive's place */
     bool should_reboot;              /* a stale drive has started, and has just been made to give way */
 };
 

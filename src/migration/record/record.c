@@ -43,6 +43,7 @@ static const struct {
     {"proven", offsetof(struct record, state.proven)},
     {"behind", offsetof(struct record, state.behind)},
     {"torn", offsetof(struct record, state.torn)},
+    {"left_torn", offsetof(struct record, state.left_torn)},
     {"diverged", offsetof(struct record, state.diverged)},
     {"settled", offsetof(struct record, state.settled)},
     {"expects_drive", offsetof(struct record, state.expects_drive)},

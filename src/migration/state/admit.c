@@ -17,8 +17,12 @@ objection_set admit_migrate(const struct state *earlier)
 
 objection_set admit_switch(const struct state *earlier, enum side running)
 {
+    /* A drive that is running has the owner's latest work, whatever else it holds. */
+    if (running == SIDE_DRIVE)
+        return admit_rollback(earlier);
     return admit_rollback(earlier) |
-           objection_if(is_mixture(earlier, SIDE_DRIVE) && running != SIDE_DRIVE, OBJECTION_DRIVE_IS_MIXTURE);
+           objection_if(is_mixture(earlier, SIDE_DRIVE), OBJECTION_DRIVE_IS_MIXTURE) |
+           objection_if(earlier->left_torn, OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE);
 }
 
 objection_set admit_rollback(const struct state *state)
@@ -46,7 +50,9 @@ objection_set admit_catch_up(const struct state *state, bool is_adoption)
 
 objection_set admit_overwrite(const struct world *world, enum side target)
 {
-    return objection_if(merge(world).is_superseded, OBJECTION_SUPERSEDED) |
+    struct merged merged = merge(world);
+    return objection_if(merged.is_superseded, OBJECTION_SUPERSEDED) |
+           objection_if(!merged.is_ours[SIDE_DRIVE] && target == SIDE_DRIVE, OBJECTION_DRIVE_HAS_NO_RECORD) |
            objection_if(world->running == target,
                         target == SIDE_CARD ? OBJECTION_RUNS_FROM_CARD : OBJECTION_RUNS_FROM_DRIVE);
 }
@@ -60,8 +66,10 @@ bool return_needs_modules(const struct state *state)
 bool switch_is_in_effect(const struct world *world)
 {
     struct state state = merge(world).state;
-    return !state.behind && state.settled && state_destination(&state) == SIDE_DRIVE &&
-           route_of(world).side == SIDE_DRIVE && !decide(world, EVENT_REVIEW).count;
+    struct decision review = decide(world, EVENT_REVIEW);
+    return !state.behind && !world->trial_is_spent && state.settled &&
+           state_destination(&state) == SIDE_DRIVE && route_of(world).side == SIDE_DRIVE && !review.count &&
+           !shortfall_of(world, &review);
 }
 
 enum side catch_up_target(const struct state *state)
@@ -85,30 +93,39 @@ enum side hand_over_winner(const struct world *world)
     struct merged merged = merge(world);
     const struct state *state = &merged.state;
     enum side winner = state_destination(state);
-    bool has_ended = state->goal != GOAL_TRIAL && state->goal != GOAL_RETIRED && !state->behind;
-    return has_ended && state->settled && !merged.is_superseded &&
-                   world->disks[winner].access >= ACCESS_READ_ONLY
-               ? winner
-               : SIDE_NEITHER;
+    if (!world->has_boot_disk || state->behind || world->disks[winner].access < ACCESS_READ_ONLY)
+        return SIDE_NEITHER;
+    /* The owner's word holds though the new drive is out of reach, wherever the boot disk alone decides. */
+    if (state->goal == GOAL_ROLLED_BACK && !state->way.drive_may_win)
+        return world->effects[EFFECT_REDIRECT] == PRESENCE_ABSENT ? winner : SIDE_NEITHER;
+    bool has_ended = state->goal != GOAL_TRIAL && state->goal != GOAL_RETIRED;
+    return has_ended && state->settled && !merged.is_superseded ? winner : SIDE_NEITHER;
 }
 
-bool disk_is_needed(const struct world *world, enum side side, bool has_boot_disk)
+bool disk_is_needed(const struct world *world, enum side side)
 {
-    struct state state = merge(world).state;
+    struct merged merged = merge(world);
+    const struct state state = merged.state;
     bool is_in_force = state_phase(&state) != PHASE_CARD;
-    /* The boot disk holds the kernel, so the old drive is only what the board falls back to. */
-    if (side == SIDE_CARD && has_boot_disk && state.goal == GOAL_DRIVE)
-        return false;
+    /* The boot disk starts the old drive until the lasting switch has been made. */
+    if (side == SIDE_CARD && world->has_boot_disk && state.goal == GOAL_DRIVE)
+        return !merged.is_superseded &&
+               (!state.settled || world->effects[EFFECT_REDIRECT] == PRESENCE_ABSENT);
+    if (side == SIDE_CARD && world->has_boot_disk)
+        return state.goal != GOAL_RETIRED;
     /* Where the card is elsewhere, only root-only mode shows that a board is waiting for this drive. */
     if (side == SIDE_CARD || world->disks[SIDE_CARD].access == ACCESS_ABSENT)
         return is_in_force && state.way.root_only;
     return is_in_force || world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT;
 }
 
-/* A drive that was rolled back is not guarded: its owner was told what stays on it. */
-bool erasure_needs_comparison(const struct state *state, enum side side)
+bool erasure_needs_comparison(const struct world *world, enum side side)
 {
-    return state->goal == (side == SIDE_CARD ? GOAL_DRIVE : GOAL_GIVEN_UP);
+    struct state state = merge(world).state;
+    if (side == SIDE_CARD)
+        return state_phase(&state) == PHASE_DRIVE || world->running == SIDE_DRIVE;
+    /* The owner who has left a drive for good was told what stays on it. */
+    return state.goal < GOAL_ROLLED_BACK || state.behind;
 }
 
 /* Comparing walks the whole of the other disk, so it is done only with a reason. */

@@ -5,6 +5,7 @@ static void set_goal(struct state *state, enum goal goal, enum reason reason)
 {
     if (state->goal > goal)
         return;
+    state->left_torn |= state->torn && state->goal == GOAL_TRIAL;
     state->goal = goal;
     state->reason = reason;
     state->behind = state->torn = false;
@@ -16,6 +17,8 @@ static enum reason why_card_started(const struct world *world)
     enum access drive = world->disks[SIDE_DRIVE].access;
     if (world->fallback)
         return world->fallback;
+    if (world->trial_is_spent)
+        return REASON_NO_GOOD_BOOT;
     return drive == ACCESS_ABSENT     ? REASON_DRIVE_MISSING
            : drive < ACCESS_READ_ONLY ? REASON_ROOT_BROKEN
                                       : REASON_NOT_STARTED;
@@ -31,7 +34,8 @@ static void boot_of_card(const struct world *world, struct state *state)
         return;
     } else if (phase == PHASE_WAITING) {
         state->reason = state->reason ? state->reason : REASON_CATCH_UP_MISSED;
-    } else if (state->expects_drive || (world->fallback && world->fallback != REASON_CATCH_UP_MISSED)) {
+    } else if (state->expects_drive || world->trial_is_spent ||
+               (world->fallback && world->fallback != REASON_CATCH_UP_MISSED)) {
         set_goal(state, GOAL_GIVEN_UP, reason);
     } else if (state->way.catches_up) {
         /* The drive was not tried, and the card is being written to again. */
@@ -63,12 +67,13 @@ static struct state transition(const struct world *world, enum event event, cons
         state.reason = REASON_NONE;
         state.diverged = state.torn = false;
     }
+    state.left_torn &= event != EVENT_DRIVE_UPDATED;
     if (event == EVENT_GIVE_UP)
         set_goal(&state, GOAL_GIVEN_UP, REASON_INTERRUPTED);
     if (event == EVENT_ROLL_BACK || event == EVENT_BRING_DATA) {
         set_goal(&state, GOAL_ROLLED_BACK, REASON_NONE);
         state.behind = event == EVENT_BRING_DATA && state.goal == GOAL_ROLLED_BACK;
-        state.torn = state.behind && before->torn;
+        state.torn = state.behind && before->torn && before->goal == GOAL_ROLLED_BACK;
     }
     if (event == EVENT_RETIRE && (state.goal != GOAL_ROLLED_BACK || state.behind))
         set_goal(&state, GOAL_RETIRED, REASON_NONE);
@@ -80,8 +85,8 @@ static struct state transition(const struct world *world, enum event event, cons
         /* A card that goes on running needs another at its shutdown. */
         state.way.catches_up |= event == EVENT_CAUGHT_UP_FOR_NOW && world->running == SIDE_CARD;
     }
-    state.sequence +=
-        state.goal != before->goal || state.behind != before->behind || state.torn != before->torn;
+    state.sequence += state.goal != before->goal || state.behind != before->behind ||
+                      state.torn != before->torn || state.left_torn != before->left_torn;
     if (state_destination(&state) != state_destination(before))
         state.settled = false;
     return state;
@@ -119,8 +124,10 @@ static enum want wanted(const struct world *world, const struct state *state, en
     case EFFECT_DRIVE_UNITS:
         return WANT_ON;
     case EFFECT_CARD_UNITS:
-        return state->goal == GOAL_RETIRED ? WANT_EITHER
-                                           : on_or_off(state->goal != GOAL_ROLLED_BACK || state->behind);
+        /* An old drive needs them for its next boot, which makes it the boot disk's partner again. */
+        return state->goal == GOAL_RETIRED
+                   ? WANT_EITHER
+                   : on_or_off(state->goal != GOAL_ROLLED_BACK || state->behind || world->has_boot_disk);
     case EFFECT_SHARED_BOOT:
         return on_or_either(way->root_only && is_leaving);
     case EFFECT_TRIAL_GATE:
@@ -306,8 +313,7 @@ static void conclude(struct planner *planner)
     else if (drive_is_seen && world->running != SIDE_DRIVE)
         outcome->expects_drive =
             !way->needs_manual_step && (!way_is_one_shot(way) || route_of(world).why == ROUTE_ONE_SHOT);
-    decision->card_stands_in =
-        planner->event == EVENT_BOOT && world->running == SIDE_CARD && state_phase(outcome) == PHASE_DRIVE;
+    decision->card_stands_in = world->running == SIDE_CARD && state_phase(outcome) == PHASE_DRIVE;
     decision->should_reboot = planner->event == EVENT_BOOT && world->running == SIDE_DRIVE &&
                               !outcome->proven && decision->next == SIDE_CARD && moves_route(decision);
 }

@@ -20,7 +20,8 @@ bool state_equal(const struct state *a, const struct state *b)
 {
     return a->id == b->id && a->goal == b->goal && a->reason == b->reason && a->sequence == b->sequence &&
            a->proven == b->proven && a->behind == b->behind && a->torn == b->torn &&
-           a->diverged == b->diverged && a->settled == b->settled && a->expects_drive == b->expects_drive;
+           a->left_torn == b->left_torn && a->diverged == b->diverged && a->settled == b->settled &&
+           a->expects_drive == b->expects_drive;
 }
 
 struct state state_for(const struct state *state, enum side side)

@@ -23,10 +23,9 @@ void world_advance(struct world *world, const struct decision *decision, const s
     /* The boot files of a hidden drive cannot be looked into. */
     if (step->effect == EFFECT_PARKED && !applies)
         effects[EFFECT_DRIVE_TRIAL_FILES] = effects[EFFECT_CARD_KERNEL] = PRESENCE_PARTIAL;
-    if (step->effect == EFFECT_CARD_KERNEL) {
-        effects[EFFECT_DRIVE_MODULES] = PRESENCE_PRESENT;
-        effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] = PRESENCE_PARTIAL;
-    }
+    if (step->effect == EFFECT_CARD_KERNEL)
+        effects[EFFECT_DRIVE_MODULES] = effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] =
+            PRESENCE_PARTIAL;
     if (step->effect == EFFECT_ORDER && applies)
         world->precedence = DRIVE_FIRST;
     if (step->effect == EFFECT_ORDER && !applies && !world->order_is_stuck)

@@ -59,9 +59,11 @@ struct way choose_way(const struct strategy_facts *facts)
     way.card_starts_drive =
         card_has_kernel || (card_may_win && way.trial == TRIAL_INITRAMFS && facts->loader.names_root);
     way.needs_manual_step = !way.card_starts_drive && (card_may_win || order_is_left);
-    /* With u-boot-menu the drive's own kernel is kept current, so it does no harm if that one starts. */
-    bool may_start_frozen_kernel =
-        preference == PREFERS_UNKNOWN && !facts->board_is_generic && !facts->loader.keeps_own_boot;
-    way.hides_drive = facts->root_only && (preference == PREFERS_DRIVE || may_start_frozen_kernel);
+    /* A drive that starts by itself has a frozen kernel, unless u-boot-menu keeps that current, and goes
+     * around a one-shot trial. */
+    bool is_unfit_to_start = !facts->loader.keeps_own_boot || way_is_one_shot(&way);
+    way.hides_drive = facts->root_only &&
+                      (facts->preference == PREFERS_DRIVE ||
+                       (preference == PREFERS_UNKNOWN && !facts->board_is_generic && is_unfit_to_start));
     return way;
 }
