@@ -52,7 +52,7 @@ static const struct {
 int require_admitted(const struct pair *pair, objection_set objections)
 {
     for (enum objection each = 0; each < OBJECTION_COUNT; each++) {
-        if (!(objections & OBJECTION_BIT(each)))
+        if (!(objections & objection_bit(each)))
             continue;
         int status = with_remedy(refuse("%s", wordings[each].cause), "%s", wordings[each].remedy);
         TRY(wordings[each].guard == NO_GUARD ? status

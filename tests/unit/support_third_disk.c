@@ -167,12 +167,12 @@ static void change_effect(struct trio *trio, enum effect effect, bool applies, e
         trio->has_units[effect == EFFECT_CARD_UNITS ? card : drive] = applies;
     } else if (effect == EFFECT_TRIAL_GATE || effect == EFFECT_BEHIND_GATE) {
         bool is_own_word = (trio->gate[drive] == GATE_BEHIND) == (gate == GATE_BEHIND);
-        trio->gate[drive] = applies ? gate : is_own_word ? GATE_OPEN : trio->gate[drive];
+        trio->gate[drive] = (uint8_t)(applies ? gate : is_own_word ? GATE_OPEN : trio->gate[drive]);
     } else if (effect == EFFECT_CARD_FALLBACK) {
-        trio->falls_from = applies ? drive : NO_DISK;
-        trio->falls_to = applies ? card : NO_DISK;
+        trio->falls_from = (uint8_t)(applies ? drive : NO_DISK);
+        trio->falls_to = (uint8_t)(applies ? card : NO_DISK);
     } else if (effect == EFFECT_REDIRECT) {
-        trio->named = applies ? drive : card;
+        trio->named = (uint8_t)(applies ? drive : card);
     } else if (effect == EFFECT_PARKED) {
         trio->new_is_hidden = applies;
     } else if (effect == EFFECT_CARD_TRIAL_FILES) {

@@ -24,7 +24,7 @@ enum objection {
 
 /* Empty where the command may go on. A set, since --allow may override one objection and not the next. */
 typedef unsigned objection_set;
-#define OBJECTION_BIT(which) (1u << (which))
+objection_set objection_bit(enum objection objection);
 
 /* `earlier` is the migration that the card is part of. */
 objection_set admit_migrate(const struct state *earlier);

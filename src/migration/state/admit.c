@@ -1,8 +1,13 @@
 #include "bootshift/migration/admit.h"
 
+objection_set objection_bit(enum objection objection)
+{
+    return 1u << objection;
+}
+
 static objection_set objection_if(bool holds, enum objection objection)
 {
-    return holds ? OBJECTION_BIT(objection) : 0;
+    return holds ? objection_bit(objection) : 0;
 }
 
 static bool is_mixture(const struct state *state, enum side side)
@@ -40,12 +45,12 @@ objection_set admit_rollback_with_data(const struct state *state)
 objection_set admit_catch_up(const struct state *state, bool is_adoption)
 {
     if (state->way.is_appliance)
-        return OBJECTION_BIT(OBJECTION_APPLIANCE);
+        return objection_bit(OBJECTION_APPLIANCE);
     if (state->behind)
         return 0;
     if (state->goal == GOAL_TRIAL)
         return objection_if(is_adoption, OBJECTION_ADOPTED);
-    return OBJECTION_BIT(state->goal == GOAL_DRIVE ? OBJECTION_DRIVE_TOOK_OVER : OBJECTION_BACK_ON_CARD);
+    return objection_bit(state->goal == GOAL_DRIVE ? OBJECTION_DRIVE_TOOK_OVER : OBJECTION_BACK_ON_CARD);
 }
 
 objection_set admit_overwrite(const struct world *world, enum side target)
