@@ -35,7 +35,7 @@ test_an_outage_is_told_until_the_owner_acts() {
     assert_lacks "$(flat_message_on "$drive")" 'may come out'
     without "$card" expect 4 on_board verify --first-boot
     expect 0 on_board status -J
-    assert_json ".migration | .card.data == \"$parted\" and .card_restarted > .parted and .stranded.files == 2"
+    assert_json ".migration | .parted == \"$parted\" and .card.data < .card_restarted and .stranded.files == 2"
     assert_json 'any(.notes[]; .code == "stranded-files")'
     expect 4 on_board diff -J "$card"
     assert_json '[.files[] | .path] == ["/home/pi/photo.jpg", "/root/secret-name"] and .files[0].kind == "new"'
@@ -49,6 +49,7 @@ test_an_outage_is_told_until_the_owner_acts() {
     write_diary "$card" 'a second outage'
     start_from "$drive"
     expect 4 on_board verify --first-boot
+    start_from "$drive"
     expect 0 on_board wipe -y --allow newer-target "$card"
     arrive_on "$drive"
 }
