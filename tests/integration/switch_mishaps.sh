@@ -315,3 +315,24 @@ test_verify_fails_a_drive_that_rollback_has_hidden() {
     expect 4 on_board verify -J "$drive"
     assert_json 'any(.notes[]; .code == "boot-files-hidden")'
 }
+
+test_a_step_that_changes_nothing_is_a_failure() {
+    set_up odroid-xu4 armbian
+    start_from "$card"
+    expect 0 on_board migrate -y --no-bench --no-catch-up --from "$card" "$drive"
+    mkdir idle
+    ln -s /bin/true idle/rm
+    PATH=$WORK/idle:$PATH expect 1 on_board rollback -y --from "$card"
+    assert_said "the card's units could not be taken back"
+    expect 0 on_board rollback -y --from "$card"
+}
+
+test_a_drive_that_was_used_before_any_good_boot_is_not_erased_untold() {
+    set_up odroid-xu4 armbian
+    migrate
+    mount_partition "$drive" 1 used
+    echo 'the only copy' >used/thesis
+    umount used
+    expect 3 on_board wipe -y --allow still-needed "$drive"
+    assert_said /thesis
+}
