@@ -18,7 +18,6 @@ for times in ${TIMES:-1 10}; do
     start_follower "$CARD"
     timed_bootshift "$CARD" "$DRIVE"
     clone=$TOOK
-    level stamp "$DRIVE"
     "$BUILD/tests/tools/pager" root/var/lib/database 1000 100 >/dev/null
     for ((file = 0; file < 100; file++)); do
         directory=$((file * 60 * times))

@@ -6,12 +6,21 @@
 #include <unistd.h>
 
 const char *const guard_names[GUARD_COUNT] = {
-    [GUARD_BROKEN_SOURCE] = "broken-source",       [GUARD_FIRMWARE_UPDATE] = "firmware-update",
-    [GUARD_HALF_COPIED] = "half-copied",           [GUARD_IN_PLACE] = "in-place",
-    [GUARD_MISSING_INIT] = "missing-init",         [GUARD_MISSING_MODULES] = "missing-modules",
-    [GUARD_NEWER_TARGET] = "newer-target",         [GUARD_NO_CARD] = "no-card",
-    [GUARD_ROOT_ONLY_SOURCE] = "root-only-source", [GUARD_SHARED_ID] = "shared-id",
-    [GUARD_STILL_NEEDED] = "still-needed",         [GUARD_UNCHECKED_TRIM] = "unchecked-trim",
+    [GUARD_BROKEN_SOURCE] = "broken-source",
+    [GUARD_FIRMWARE_UPDATE] = "firmware-update",
+    [GUARD_HALF_COPIED] = "half-copied",
+    [GUARD_IN_PLACE] = "in-place",
+    [GUARD_MASS_DELETION] = "mass-deletion",
+    [GUARD_MISSING_INIT] = "missing-init",
+    [GUARD_MISSING_MODULES] = "missing-modules",
+    [GUARD_NEWER_TARGET] = "newer-target",
+    [GUARD_NO_CARD] = "no-card",
+    [GUARD_OTHER_BOARD] = "other-board",
+    [GUARD_RETIRED_SOURCE] = "retired-source",
+    [GUARD_ROOT_ONLY_SOURCE] = "root-only-source",
+    [GUARD_SHARED_ID] = "shared-id",
+    [GUARD_STILL_NEEDED] = "still-needed",
+    [GUARD_UNCHECKED_TRIM] = "unchecked-trim",
     [GUARD_UNSEEN_LOADER] = "unseen-loader",
 };
 

@@ -127,6 +127,26 @@ void json_get_strings(json_object *parent, const char *key, struct strings *out)
             strings_add(out, json_object_get_string(json_object_array_get_idx(array, i)));
 }
 
+void json_set_byte_strings(json_object *parent, const char *key, const char *member,
+                           const struct strings *values)
+{
+    json_object *array = json_set_array(parent, key);
+    FOR_EACH (value, values)
+        json_set_bytes(json_set_object(array, NULL), member, *value, strlen(*value));
+}
+
+bool json_get_byte_strings(json_object *parent, const char *key, const char *member, struct strings *out)
+{
+    json_object *array = json_get(parent, key, json_type_array);
+    for (size_t i = 0; i < json_length(array); i++) {
+        AUTO(text_free) struct text value = {0};
+        if (!json_get_bytes(json_object_array_get_idx(array, i), member, &value))
+            return false;
+        strings_add(out, text_string(&value));
+    }
+    return true;
+}
+
 size_t json_length(json_object *array)
 {
     return json_object_is_type(array, json_type_array) ? (size_t)json_object_array_length(array) : 0;

@@ -117,7 +117,7 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
     static const char *const ways[] = {"left as it is", "used blocks", "every sector", "file by file",
                                        "made anew"};
     const struct partition *to = &clone->plan.table.items[index],
-                           *from = table_find(&clone->source_table, to->number);
+                           *from = plan_source_of(&clone->input, &clone->plan, to);
     const struct step *step = &clone->plan.steps[index];
     const char *type = to->extended ? "extended" : *to->fs.type ? to->fs.type : "unknown";
     AUTO(text_free) struct text line = {0};
@@ -129,7 +129,7 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
         text_format(&line, ": %s", ways[step->method]);
     if (step->bytes && !step->reuse)
         text_format(&line, ", %s", format_size(step->bytes).text);
-    if (from && facts_of(&clone->input, to->number)->live && step->bytes)
+    if (from && facts_of(&clone->input, from->number)->live && step->bytes)
         text_add_string(&line, ", while in use");
     if (step->reason)
         text_format(&line, " (%s)", step->reason);

@@ -2,8 +2,10 @@
 #include "clone/steps.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/system/fallback.h"
 #include "bootshift/system/growth.h"
 #include "bootshift/system/second_board.h"
+#include "bootshift/system/system.h"
 
 int clone_survey_boot_chain(struct clone *clone)
 {
@@ -12,6 +14,7 @@ int clone_survey_boot_chain(struct clone *clone)
                                          clone->source_is_running ? clone->source.drive.name : NULL,
                                      .root = clone->request.root};
     TRY(chain_survey(clone->source_files, &clone->source_table, &hints, &clone->chain, clone->notes));
+    clone->source_is_hidden = clone->chain.has_system && chain_is_hidden(&clone->chain);
     /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
     TRY(chain_check(
         &(struct attached_disk){
@@ -37,11 +40,24 @@ int clone_personalise(const struct clone *clone, const struct boot_chain *chain,
     if (clone->request.hostname)
         TRY(second_board_edits(chain, clone->request.hostname, only_foresee, edits, clone->notes));
     if (clone->image.grows_itself)
-        return growth_add(chain, &plan->table, plan->elastic, edits, clone->notes);
+        return growth_add(chain, &plan->table, mapping_target(&plan->mapping, plan->elastic), edits,
+                          clone->notes);
     /* A shrunk image that is only unpacked or copied goes on waiting for its disk. */
     bool has_its_size = !clone->target.is_image || options->no_grow || options->root_size ||
                         plan->table.disk_size > clone->source_table.disk_size;
     return has_its_size ? growth_remove(chain, edits) : 0;
+}
+
+/* A disk whose boot files are hidden, so that the board starts another, still gives a copy that starts. */
+static int reveal(const struct clone *clone, struct volumes *copy, const struct root_hints *hints)
+{
+    AUTO(chain_free) struct boot_chain chain = {0};
+    AUTO(edits_free) struct edits edits = {0};
+    if (!clone->source_is_hidden || clone->input.options.keep_ids)
+        return 0;
+    TRY(chain_load(copy, &clone->source_table, hints, &chain));
+    TRY(chain_reveal(&chain, &edits));
+    return edits_apply(&edits, copy);
 }
 
 /* From the copy's own files: the source's may have changed between the plan and the snapshot. */
@@ -52,6 +68,7 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
     const struct root_hints hints = {.running_name =
                                          clone->source_is_running ? clone->source.drive.name : NULL,
                                      .root = clone->input.root};
+    TRY(reveal(clone, copy, &hints));
     TRY(chain_survey(copy, &clone->source_table, &hints, &chain, clone->notes));
     if (!chain.has_system && clone->chain.has_system)
         return with_remedy(fault("the copy holds no system, though the source does"),
@@ -67,7 +84,10 @@ int clone_check_boot_chain(struct clone *clone)
     AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
     AUTO(volumes_release) struct volumes *source = volumes_open(&clone->source, &clone->source_table, false);
     clone->outcome.has_system = TRY(chain_check(
-        &(struct attached_disk){clone->target.path, &clone->plan.table, copy, {.root = clone->input.root}},
+        &(struct attached_disk){clone->target.path,
+                                &clone->plan.table,
+                                copy,
+                                {.root = mapping_target(&clone->plan.mapping, clone->input.root)}},
         &(struct attached_disk){
             clone->source.path, &clone->source_table, source, {.root = clone->input.root}},
         1, &findings));

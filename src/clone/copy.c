@@ -208,19 +208,20 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
     static const struct strings record = {record_path, 1};
     size_t index = (size_t)(to - clone->plan.table.items);
     const struct step *step = &clone->plan.steps[index];
+    const struct partition *from = plan_source_of(&clone->input, &clone->plan, to);
     return (struct partition_copy){
         .source = &clone->source,
         .target = &clone->target,
-        .from = table_find(&clone->source_table, to->number),
+        .from = from,
         .to = to,
-        .facts = &facts_of(&clone->input, to->number)->fs,
+        .facts = &facts_of(&clone->input, from->number)->fs,
         .whole = step->method == METHOD_WHOLE,
         .compare = keeps_target_data(clone),
         .rescue = clone->request.rescue,
         .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
         .make_room = clone->update.is_tight[index],
-        .excludes = to->number == clone->plan.elastic ? &clone->request.excludes : NULL,
+        .excludes = from->number == clone->plan.elastic ? &clone->request.excludes : NULL,
         .spared = clone->request.update ? &record : NULL,
         .before_last_round = approach_instant,
         .context = clone,
@@ -250,7 +251,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
 
     outcome->origins[index] = copy.origin;
     outcome->instants[index] = copy.origin.instant;
-    if (to->number == clone->plan.elastic || !outcome->instant)
+    if (copy.from->number == clone->plan.elastic || !outcome->instant)
         outcome->instant = copy.origin.instant;
     outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
     outcome->freeze_seconds =
@@ -263,7 +264,8 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
  * checked. */
 static int turn_of(const struct clone *clone, const struct partition *partition)
 {
-    return partition->number == clone->plan.elastic ? 1 : partition->number == clone->input.boot ? 2 : 0;
+    unsigned from = mapping_source(&clone->plan.mapping, partition->number);
+    return from == clone->plan.elastic ? 1 : from == clone->input.boot ? 2 : 0;
 }
 
 int clone_copy(struct clone *clone)

@@ -14,8 +14,9 @@ static bool target_grows_itself(const struct clone *clone)
 {
     AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
     AUTO(chain_free) struct boot_chain chain = {0};
-    return chain_load(files, &clone->target_table, &(struct root_hints){.root = clone->input.root}, &chain) >=
-               0 &&
+    return chain_load(files, &clone->target_table,
+                      &(struct root_hints){.root = mapping_target(&clone->pairing, clone->input.root)},
+                      &chain) >= 0 &&
            growth_is_pending(&chain);
 }
 
@@ -24,7 +25,8 @@ int enlarge_plan(struct clone *clone)
     struct table *table = &clone->image.enlarged;
     *table = clone->target_table;
     const struct partition *from = table_find(&clone->source_table, plan_choose_elastic(&clone->input));
-    const struct partition *to = from ? table_find(table, from->number) : NULL;
+    const struct partition *to =
+        from ? table_find(table, mapping_target(&clone->pairing, from->number)) : NULL;
     if (!clone->target.is_image || !to || !streq(to->fs.type, from->fs.type))
         return 0;
     clone->image.grows_itself |= target_grows_itself(clone);
@@ -74,7 +76,8 @@ int enlarge_image(struct clone *clone)
         return fail_errno("cannot enlarge %s", target->path);
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
-    TRY(filesystem_grow(target, table_find(table, clone->plan.elastic), clone->notes));
+    TRY(filesystem_grow(target, table_find(table, mapping_target(&clone->plan.mapping, clone->plan.elastic)),
+                        clone->notes));
     TRY(table_read(target, &clone->target_table));
     TRY(update_measure(clone));
     patches_free(&clone->table_sectors); /* of a rehearsal that found no room */

@@ -3,16 +3,15 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/copy/baseline.h"
 #include "bootshift/fs/stamp.h"
 #include "clone/steps.h"
 
-static const struct filesystem *copied_tree(const struct clone *clone, const struct partition *partition)
+/* The plan's table and its projection have their partitions in the same order. */
+static const struct filesystem *copied_tree(const struct clone *clone, size_t index)
 {
-    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    bool copied = clone->plan.steps[partition - clone->plan.table.items].method != METHOD_NONE;
-    return copied && filesystem && filesystem->holds_tree ? filesystem : NULL;
+    const struct filesystem *filesystem = filesystem_kind(clone->plan.table.items[index].fs.type);
+    return clone->plan.steps[index].method != METHOD_NONE && filesystem->holds_tree ? filesystem : NULL;
 }
 
 /* With --rescue, a copy that falls short is still better than none. */
@@ -28,9 +27,9 @@ static int tolerate(const struct clone *clone, int status)
 static int note_origins(struct clone *clone, struct volumes *copy)
 {
     for (size_t i = 0; i < clone->plan.table.count; i++) {
-        const struct partition *partition = &clone->plan.table.items[i];
+        const struct partition *partition = &clone->plan.projected.items[i];
         struct volume *volume;
-        if (!copied_tree(clone, partition) || clone->plan.steps[i].method == METHOD_FILES ||
+        if (!copied_tree(clone, i) || clone->plan.steps[i].method == METHOD_FILES ||
             !TRY(volumes_get(copy, partition->number, &volume)))
             continue;
         clone->outcome.origins[i].sealed = epoch_nanoseconds();
@@ -54,8 +53,9 @@ static void unedited_free(struct unedited *unedited)
 
 static bool needs_listing(const struct clone *clone, const struct partition *partition)
 {
-    enum copy_method method = clone->plan.steps[partition - clone->plan.table.items].method;
-    return copied_tree(clone, partition)
+    size_t index = (size_t)(partition - clone->plan.projected.items);
+    enum copy_method method = clone->plan.steps[index].method;
+    return copied_tree(clone, index)
                ? method != METHOD_FILES
                : method != METHOD_NONE && filesystem_kind(partition->fs.type)->holds_plain_files;
 }
@@ -78,12 +78,30 @@ static int save_baseline(const struct clone *clone, const struct open_disk *copy
     return baseline_note_edits(copy);
 }
 
+/* An update that is finished without its source keeps the lineage that the copy had. */
+static int save_lineage(const struct clone *clone, const struct open_disk *copy)
+{
+    AUTO(lineage_free) struct lineage lineage = {0};
+    const struct clone_request *request = &clone->request;
+    if (!clone->lineage.count)
+        return 0;
+    lineage_descend(&(struct descent){&clone->lineage, &clone->plan.mapping,
+                                      clone->outcome.instant / 1000000000, request->is_move,
+                                      request->hostname != NULL, &request->excludes},
+                    clone->plan.table.id, &lineage);
+    TRY(lineage_write(copy, &lineage));
+    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->source, &clone->source_table, false);
+    const struct open_disk source = {&clone->source, &clone->source_table, files};
+    return request->is_move ? lineage_inherit_baselines(&clone->lineage, &source, copy, &clone->plan.mapping)
+                            : 0;
+}
+
 static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     progress_step("Editing the boot files");
-    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, true);
+    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.projected, true);
     AUTO(unedited_free) struct unedited unedited = {0};
-    const struct open_disk disk = {&clone->target, &clone->plan.table, copy};
+    const struct open_disk disk = {&clone->target, &clone->plan.projected, copy};
     TRY(note_origins(clone, copy));
     if (clone->update.staged)
         TRY(staged_v1_watch_edits(clone, copy));
@@ -94,12 +112,11 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
     if (equip)
         TRY(equip(context, copy));
     TRY(tolerate(clone, save_baseline(clone, &disk, &unedited)));
-    if (clone->request.will_level)
-        TRY(level_stamp(&clone->target, &clone->plan.table, copy));
-    FOR_EACH (partition, &clone->plan.table) {
+    TRY(tolerate(clone, save_lineage(clone, &disk)));
+    for (size_t i = 0; i < disk.table->count; i++) {
         struct volume *volume;
-        if (copied_tree(clone, partition) && TRY(volumes_get(copy, partition->number, &volume)))
-            TRY(stamp_set(&clone->target, partition, volume));
+        if (copied_tree(clone, i) && TRY(volumes_get(copy, disk.table->items[i].number, &volume)))
+            TRY(stamp_set(volume));
     }
     return volumes_close(&copy);
 }
@@ -108,7 +125,8 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
 static int check_filesystems(const struct clone *clone)
 {
     FOR_EACH (partition, &clone->plan.table) {
-        const struct filesystem *filesystem = copied_tree(clone, partition);
+        const struct filesystem *filesystem =
+            copied_tree(clone, (size_t)(partition - clone->plan.table.items));
         struct site site = site_of(&clone->target, partition);
         if (filesystem)
             TRY(with_context(filesystem->check(&site), "partition %u of the copy is damaged",

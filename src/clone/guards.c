@@ -1,9 +1,8 @@
-/* The guards on a clone's target: that it is free, is not the source, and holds nothing newer. */
+/* The guards on a clone's target: that it is free, and is not the source. */
 #include "bootshift/base/guards.h"
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/fs/stamp.h"
 #include "clone/steps.h"
 
 static int check_apart(const struct medium *source, const struct medium *target)
@@ -49,8 +48,7 @@ static int check_updatable(const struct clone *clone)
     const char *path = clone->target.path;
     if (clone->found_mark && !clone->mark.is_update)
         return with_remedy(refuse("%s holds an interrupted clone", path), "Finish it with --resume.");
-    if (clone->found_mark ? !streq(clone->mark.source_id, clone->source_table.id)
-                          : !plan_are_kin(&clone->source_table, &clone->target_table))
+    if (clone->found_mark && !streq(clone->mark.source_id, clone->source_table.id))
         return with_remedy(refuse("%s is not a clone of %s", path, clone->source.path),
                            "Make the first copy without --update.");
     AUTO(notes_free) struct notes faults = {0};
@@ -58,42 +56,6 @@ static int check_updatable(const struct clone *clone)
     return faults.count
                ? with_remedy(refuse("%s: %s", path, faults.items[0].text), "Clone again without --update.")
                : 0;
-}
-
-/* The card after a migration, and the drive after a rollback with its data, were in use but are not newer. */
-static int source_has_it_all(const struct clone *clone, const struct partition *partition,
-                             struct volume *volume)
-{
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->source, &clone->source_table, false);
-    struct volume *heir;
-    if (!table_find(&clone->source_table, partition->number) ||
-        volumes_get(files, partition->number, &heir) <= 0)
-        return 0;
-    return stamp_is_superseded(partition, volume, heir);
-}
-
-static int check_not_newer(const struct clone *clone)
-{
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
-    FOR_EACH (partition, &clone->target_table) {
-        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-        struct volume *volume;
-        AUTO_FREE char *evidence = NULL;
-        /* What cannot even be mounted is not worth guarding from a new clone. */
-        if (!filesystem || !filesystem->holds_tree ||
-            (clone->request.update && !table_find(&clone->source_table, partition->number)) ||
-            volumes_get(files, partition->number, &volume) <= 0)
-            continue;
-        if (TRY(stamp_find_later_use(&clone->target, partition, volume, &evidence)) &&
-            !TRY(source_has_it_all(clone, partition, volume)))
-            return with_remedy(
-                refuse("%s has been booted or written to since it was cloned (partition %u: %s)",
-                       clone->target.path, partition->number, evidence),
-                "It may hold newer data than %s, and that would be lost. To start it as it is, run "
-                "'bootshift switch %s'.",
-                clone->source.path, clone->target.path);
-    }
-    return 0;
 }
 
 /* Before Linux 4.14, a loop device has 512-byte sectors only. */
@@ -118,12 +80,5 @@ int clone_check_target(struct clone *clone)
     TRY(read_target(clone));
     if (request->resume)
         return check_resumable(clone);
-    if (request->update)
-        TRY(check_updatable(clone));
-    /* An exact copy carries no stamp, and the source's own history. */
-    bool may_be_newer = request->update || (plan_is_clone_of(&clone->target_table, &clone->source_table) &&
-                                            !streq(clone->target_table.id, clone->source_table.id));
-    if (clone->found_mark || !may_be_newer || request->options.allowed & GUARD_BIT(GUARD_NEWER_TARGET))
-        return 0;
-    return guard(request->options.allowed, GUARD_NEWER_TARGET, check_not_newer(clone));
+    return request->update ? check_updatable(clone) : 0;
 }

@@ -78,7 +78,7 @@ int clone_check_files(struct clone *clone)
 {
     for (size_t i = 0; i < clone->plan.table.count && !clone->plan.exact; i++) {
         const struct partition *to = &clone->plan.table.items[i];
-        const struct partition *from = table_find(&clone->source_table, to->number);
+        const struct partition *from = plan_source_of(&clone->input, &clone->plan, to);
         if (clone->plan.steps[i].method == METHOD_NONE)
             continue;
         struct partition_facts *facts = &clone->input.facts[from - clone->source_table.items];

@@ -41,6 +41,9 @@ void clone_free(struct clone **freed)
     extents_free(&clone->input.source_keys);
     extents_free(&clone->input.target_keys);
     plan_free(&clone->plan);
+    lineage_free(&clone->lineage);
+    mapping_free(&clone->pairing);
+    strings_free(&clone->partner.own_files);
     patches_free(&clone->table_sectors);
     edits_free(&clone->edits);
     strings_free(&clone->request.excludes);
@@ -141,6 +144,7 @@ static int make_plan(struct clone *clone)
 {
     struct plan_input *input = &clone->input;
     input->options = clone->request.options;
+    input->subvolume = clone->chain.has_system ? chain_subvolume(&clone->chain) : NULL;
     input->options.excludes = clone->request.excludes.count > 0;
     input->target_size = clone->image.is_made_aside ? clone->source.size : clone->target.size;
     if (clone->image.is_made_aside)
@@ -148,6 +152,7 @@ static int make_plan(struct clone *clone)
     input->target_sector_size = clone->target.sector_size;
     if (clone->request.update) {
         input->earlier = &clone->target_table;
+        input->pairing = &clone->pairing;
         input->options.keep_ids = streq(clone->target_table.id, clone->source_table.id);
         TRY(enlarge_plan(clone));
     }
@@ -187,11 +192,11 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(open_disks(clone, will_edit_source));
     clone->input.source = &clone->source_table;
     TRY(clone_gather_facts(clone));
-    TRY(clone_check_update_source(clone));
+    TRY(clone_relate(clone));
     TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));
     clone->retarget = (struct retarget){
-        .table = &clone->plan.table,
+        .table = &clone->plan.projected,
         .bus = clone->target.drive.bus,
         .allowed = clone->request.options.allowed,
         .has_own_record = clone->request.update,
@@ -239,7 +244,8 @@ double clone_expected_wait(const struct clone *clone)
         const struct filesystem *filesystem = filesystem_find(to->fs.type);
         if (clone->plan.steps[i].method == METHOD_NONE || !filesystem || !filesystem->holds_tree)
             continue;
-        const struct partition_facts *facts = facts_of(&clone->input, to->number);
+        const struct partition_facts *facts =
+            facts_of(&clone->input, mapping_source(&clone->plan.mapping, to->number));
         bool walks =
             clone->plan.steps[i].method == METHOD_FILES && (!facts->traceable || !filesystem->changed_inodes);
         double seconds = 1 + (walks ? (double)facts->fs.file_count * SECONDS_A_FROZEN_FILE : 0);

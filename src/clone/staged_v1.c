@@ -1,5 +1,5 @@
 /*
- * Finishes an update that bootshift 0.2 staged as files on the target, under a mark of version 1, and that
+ * Finishes an update that bootshift 0.1 staged as files on the target, under a mark of version 1, and that
  * was then cut short. Nothing writes this format any more.
  */
 #include "bootshift/base/error.h"
@@ -205,10 +205,13 @@ static int restore_job(struct clone *clone)
             !table_find(source, to->number))
             return fault("the partitions of %s are not those that its update began with", clone->target.path);
         table->items[to - table->items].fs = record->to.fs;
+        mapping_add(&clone->plan.mapping, table_find(source, to->number), to);
         clone->plan.steps[to - table->items].method = record->is_tree ? METHOD_FILES : METHOD_BLOCKS;
         if (to->number == job->elastic)
             clone->outcome.instant = record->origin.instant;
     }
+    clone->plan.projected = *table;
+    clone->retarget.table = &clone->plan.projected;
     return clone_prepare_table_sectors(clone);
 }
 

@@ -8,8 +8,8 @@ int clone_parse_source_table(const struct clone *clone, struct table *out);
 int clone_gather_facts(struct clone *clone);
 int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);
-/* Refuses an update, or a new image in place of an earlier one, that would lack what the source has lost. */
-int clone_check_update_source(struct clone *clone);
+/* Finds how the two disks are related. Refuses a stranger, and a source that has lost what the target has. */
+int clone_relate(struct clone *clone);
 int clone_mark_unfinished(const struct clone *clone);
 int clone_find_board_keys(struct clone *clone);
 int clone_survey_boot_chain(struct clone *clone);

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/disk/packed.h"
 #include "bootshift/disk/unfinished.h"
 #include "bootshift/fs/filesystem.h"
@@ -135,4 +136,19 @@ int64_t spare_instant(const char *name)
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     return medium_open(name, &medium) < 0 || table_read(&medium, table) < 0 ? 0 : instant_of(&medium, table);
+}
+
+void disk_lineage(const char *name, struct lineage *out)
+{
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO_FREE char *path = sys_device(name);
+    if (!*name || !attached_table(name, table))
+        return;
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(&medium, table, false);
+    if (medium_open(path, &medium) < 0 ||
+        lineage_read(&(struct open_disk){&medium, table, volumes}, out) < 0) {
+        lineage_free(out);
+        lineage_of_original(table, out);
+    }
 }

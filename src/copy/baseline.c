@@ -92,12 +92,11 @@ static int save(const char *top, const char *path, const struct versions *versio
     return status;
 }
 
-bool baseline_exists(const char *top, const char *of, const char *peer)
+int baseline_load_shared(const char *top, const char *of, const char *peer, struct versions *out)
 {
-    AUTO_FREE char *copied = list_path(top, of, peer, "copied");
-    AUTO_FREE char *shared = list_path(top, of, peer, "shared");
-    struct stat found;
-    return lstat(copied, &found) == 0 || lstat(shared, &found) == 0;
+    TRY(load(top, of, peer, "shared", out));
+    versions_sort(out);
+    return 0;
 }
 
 uint64_t baseline_count_copied(const char *top, const char *of, const char *peer)
@@ -158,8 +157,7 @@ static int gather_from_tree(void *out, const char *path, const struct stat *foun
 {
     if (streq(path, "/" COPY_STATE_NAME))
         return TREE_SKIP;
-    if (!S_ISDIR(found->st_mode))
-        *LIST_APPEND((struct versions *)out) = file_version(found);
+    *LIST_APPEND((struct versions *)out) = file_version(found);
     return TREE_GO_ON;
 }
 
@@ -185,21 +183,20 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
     return tree_walk(volume_directory(volume), true, gather_from_tree, out);
 }
 
-static bool has_room(const char *top, const struct versions *versions)
+bool baseline_has_room(const char *top, uint64_t bytes)
 {
     struct statvfs usage;
     /* ext4 keeps up to 2% back, which counts as free. */
     return statvfs(top, &usage) == 0 && (!usage.f_files || usage.f_ffree > 16) &&
            (uint64_t)usage.f_bfree * usage.f_frsize >
-               versions->count * WORD + 256 * KIB +
-                   min_u64((uint64_t)usage.f_blocks * usage.f_frsize / 50, 16 * MIB);
+               bytes + 256 * KIB + min_u64((uint64_t)usage.f_blocks * usage.f_frsize / 50, 16 * MIB);
 }
 
 int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,
                          const char *source_uuid, struct versions *versions)
 {
     const char *top;
-    if (!TRY(find_top(disk, partition, &top)) || !has_room(top, versions))
+    if (!TRY(find_top(disk, partition, &top)) || !baseline_has_room(top, versions->count * WORD))
         return 0;
     AUTO_FREE char *path = list_path(top, partition->fs.uuid, source_uuid, "shared");
     TRY(copy_make_state_directory(top, disk->medium->path, BASELINE_NAME));
@@ -230,7 +227,10 @@ static int note_edits(const struct open_disk *disk, const struct partition *part
         return 0;
     AUTO_FREE char *path = list_path(top, partition->fs.uuid, NULL, "edited");
     AUTO_FREE char *directory = path_parent(path);
-    if (lstat(directory, &found) < 0)
+    int64_t stamped;
+    TRY(stamp_read_time(top, &stamped));
+    bool has_directory = lstat(directory, &found) == 0;
+    if (!has_directory && !stamped)
         return 0;
     TRY(load(top, partition->fs.uuid, NULL, "edited", &edited));
     size_t earlier = edited.count;
@@ -239,8 +239,10 @@ static int note_edits(const struct open_disk *disk, const struct partition *part
     else if (TRY(volumes_get(disk->volumes, partition->number, &volume)))
         gather_edits(volume, paths, &edited);
     size_t dropped = earlier > EDITS_KEPT ? earlier - EDITS_KEPT : 0;
-    if (edited.count == earlier || !has_room(top, &edited))
+    if (edited.count == earlier || !baseline_has_room(top, edited.count * WORD))
         return 0;
+    if (!has_directory)
+        TRY(copy_make_state_directory(top, disk->medium->path, BASELINE_NAME));
     return save(top, path, &(struct versions){edited.items + dropped, edited.count - dropped});
 }
 
@@ -266,4 +268,36 @@ int baseline_load(const struct open_disk *disk, const struct partition *partitio
     lists += TRY(load(top, of, peer, "shared", out));
     lists += TRY(load(top, peer, of, "shared", out));
     return lists > 0;
+}
+
+/* Whether the list is between two of those filesystems. */
+static bool is_about(const char *name, const struct strings *uuids)
+{
+    AUTO(strings_free) struct strings parts = {0};
+    strings_split(&parts, name, ".");
+    return parts.count == 3 && strings_contain(uuids, parts.items[0]) &&
+           strings_contain(uuids, parts.items[1]);
+}
+
+int baseline_inherit(const struct open_disk *source, const struct partition *from,
+                     const struct open_disk *target, const struct partition *to, const struct strings *uuids)
+{
+    AUTO(strings_free) struct strings names = {0};
+    const char *source_top, *top;
+    if (!TRY(find_top(source, from, &source_top)) || !TRY(find_top(target, to, &top)))
+        return 0;
+    AUTO_FREE char *directory = xformat("%s" DIRECTORY, source_top);
+    TRY(directory_list(directory, &names));
+    FOR_EACH (name, &names) {
+        AUTO(text_free) struct text list = {0};
+        AUTO_FREE char *old_path = xformat("%s/%s", directory, *name);
+        AUTO_FREE char *path = xformat("%s" DIRECTORY "/%s", top, *name);
+        struct stat found;
+        if (!is_about(*name, uuids) || lstat(path, &found) == 0 ||
+            !TRY(file_read(old_path, LIST_LIMIT, &list)) || !baseline_has_room(top, list.size))
+            continue;
+        TRY(copy_make_state_directory(top, target->medium->path, BASELINE_NAME));
+        TRY(file_replace(path, list.data, list.size, 0600));
+    }
+    return 0;
 }

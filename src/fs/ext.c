@@ -269,7 +269,6 @@ const struct filesystem filesystem_ext = {
     .make = make,
     .check = check,
     .find_files = ext_find_files,
-    .read_use = ext_read_use,
     .warm = ext_warm,
     .changed_inodes = ext_changed_inodes,
     .are_twins = ext_are_twins,

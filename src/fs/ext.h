@@ -28,6 +28,5 @@ void ext_spot_large_files(const struct fs_map *map, const char *table, size_t si
 void ext_find_idle(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
 /* The idle blocks of swap files with the usual names, which a plan can find without reading every inode. */
 void ext_find_usual_swap(ext2_filsys fs, struct extents *idle);
-int ext_read_use(const struct fs_reader *reader, struct fs_use *out);
 int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
 int ext_are_twins(const struct site *a, const struct site *b);

@@ -259,11 +259,3 @@ int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out)
         out->data = (ext2fs_blocks_count(super) - ext2fs_free_blocks_count(super)) * fs->blocksize;
     return 0;
 }
-
-int ext_read_use(const struct fs_reader *reader, struct fs_use *out)
-{
-    AUTO(ext_release) ext2_filsys fs = NULL;
-    TRY(ext_open(reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
-    *out = (struct fs_use){fs->super->s_mnt_count, memcmp(fs->super->s_last_mounted, "/", 2) == 0};
-    return 0;
-}

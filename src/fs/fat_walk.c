@@ -9,6 +9,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 #include <xxhash.h>
 
@@ -38,6 +39,10 @@ struct walk {
     uint64_t directories;
     fat_visitor *visit;
     void *context;
+    bool visits_directories;
+    const char *hashed; /* the path for fat_hash(), which visits nothing */
+    uint64_t hash;
+    bool is_found;
 };
 
 static int next_cluster(struct walk *walk, uint64_t *cluster)
@@ -53,10 +58,12 @@ static int next_cluster(struct walk *walk, uint64_t *cluster)
     return 0;
 }
 
-/* Up to the end of the chain, or `limit` bytes. Returns whether the chain ended first. */
-static int read_chain(struct walk *walk, uint64_t cluster, uint64_t limit, struct text *out)
+/* Up to the end of the chain, or `limit` bytes, and moves `next` on. Returns whether the chain ended first.
+ */
+static int read_chain(struct walk *walk, uint64_t *next, uint64_t limit, struct text *out)
 {
     const struct fat_geometry *fat = &walk->fat;
+    uint64_t cluster = *next;
     while (out->size < limit) {
         uint64_t first = cluster, count = 0;
         if (cluster < 2 || cluster >= fat->clusters + 2)
@@ -70,6 +77,7 @@ static int read_chain(struct walk *walk, uint64_t cluster, uint64_t limit, struc
         TRY(walk->reader->read(walk->reader->context, data, (size_t)(count * fat->cluster),
                                fat->data_start + (first - 2) * fat->cluster));
         text_add(out, data, (size_t)(count * fat->cluster));
+        *next = cluster;
     }
     return 0;
 }
@@ -98,12 +106,28 @@ static void add_code_point(struct text *out, uint32_t point)
         text_add(out, &(uint8_t){(uint8_t)(0x80 | (point >> 6 * more & 0x3f))}, 1);
 }
 
+/* Of code page 850, in which mtools reads a name that has no long form. */
+static const uint16_t upper_half[128] = {
+    0xc7,   0xfc,   0xe9,   0xe2,   0xe4,   0xe0,   0xe5,   0xe7,   0xea,   0xeb,   0xe8,   0xef,   0xee,
+    0xec,   0xc4,   0xc5,   0xc9,   0xe6,   0xc6,   0xf4,   0xf6,   0xf2,   0xfb,   0xf9,   0xff,   0xd6,
+    0xdc,   0xf8,   0xa3,   0xd8,   0xd7,   0x192,  0xe1,   0xed,   0xf3,   0xfa,   0xf1,   0xd1,   0xaa,
+    0xba,   0xbf,   0xae,   0xac,   0xbd,   0xbc,   0xa1,   0xab,   0xbb,   0x2591, 0x2592, 0x2593, 0x2502,
+    0x2524, 0xc1,   0xc2,   0xc0,   0xa9,   0x2563, 0x2551, 0x2557, 0x255d, 0xa2,   0xa5,   0x2510, 0x2514,
+    0x2534, 0x252c, 0x251c, 0x2500, 0x253c, 0xe3,   0xc3,   0x255a, 0x2554, 0x2569, 0x2566, 0x2560, 0x2550,
+    0x256c, 0xa4,   0xf0,   0xd0,   0xca,   0xcb,   0xc8,   0x131,  0xcd,   0xce,   0xcf,   0x2518, 0x250c,
+    0x2588, 0x2584, 0xa6,   0xcc,   0x2580, 0xd3,   0xdf,   0xd4,   0xd2,   0xf5,   0xd5,   0xb5,   0xfe,
+    0xde,   0xda,   0xdb,   0xd9,   0xfd,   0xdd,   0xaf,   0xb4,   0xad,   0xb1,   0x2017, 0xbe,   0xb6,
+    0xa7,   0xf7,   0xb8,   0xb0,   0xa8,   0xb7,   0xb9,   0xb3,   0xb2,   0x25a0, 0xa0};
+
 static void add_short_part(struct text *out, const uint8_t *part, size_t length, bool is_lower)
 {
     while (length && part[length - 1] == ' ')
         length--;
     for (size_t i = 0; i < length; i++)
-        text_add(out, &(char){(char)(is_lower ? tolower(part[i]) : part[i])}, 1);
+        if (part[i] >= 0x80)
+            add_code_point(out, upper_half[part[i] - 0x80]);
+        else
+            text_add(out, &(char){(char)(is_lower ? tolower(part[i]) : part[i])}, 1);
 }
 
 static void add_name(struct text *out, const uint8_t *entry, const struct long_name *name)
@@ -137,10 +161,10 @@ static int64_t time_of(const uint8_t *entry)
 
 static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster, const char *path)
 {
-    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0};
+    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0, false};
     AUTO(text_free) struct text facts = {0};
     if (file.size <= READ_UP_TO && !ends_with(path, ".dtbo") && !ends_with(path, ".dtb")) {
-        TRY(read_chain(walk, cluster, file.size, &facts));
+        TRY(read_chain(walk, &cluster, file.size, &facts));
         facts.size = (size_t)min_u64(facts.size, file.size);
     } else {
         text_add(&facts, entry + 22, 4);
@@ -152,12 +176,54 @@ static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster,
     return walk->visit(walk->context, &file);
 }
 
+/* The sum does not depend on the order of a directory's entries. */
+static int hash_entry(struct walk *walk, const uint8_t *entry, uint64_t cluster, const char *path)
+{
+    const char *name = path + strlen(walk->hashed);
+    uint64_t hash = XXH3_64bits(name, strlen(name));
+    walk->is_found = true;
+    for (uint64_t left = entry[11] & ATTRIBUTE_DIRECTORY ? 0 : get_le(entry + 28, 4); left;) {
+        AUTO(text_free) struct text piece = {0};
+        uint64_t size = min_u64(left, MIB);
+        TRY(interrupt_check());
+        if (TRY(read_chain(walk, &cluster, size, &piece)))
+            return fault("%s on the FAT has lost a part of its data", path);
+        hash = XXH3_64bits_withSeed(piece.data, (size_t)size, hash);
+        left -= size;
+    }
+    walk->hash += hash;
+    return 0;
+}
+
+static int walk_directory(struct walk *walk, uint64_t cluster, const char *path, unsigned depth);
+
+static bool lies_in(const char *path, const char *place)
+{
+    size_t length = strlen(place);
+    return strncasecmp(path, place, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+static int visit_entry(struct walk *walk, const uint8_t *entry, const char *path, unsigned depth)
+{
+    uint64_t first = get_le(entry + 26, 2) | (walk->fat.bits == 32 ? get_le(entry + 20, 2) << 16 : 0);
+    bool is_directory = entry[11] & ATTRIBUTE_DIRECTORY;
+    if (walk->hashed && lies_in(path, walk->hashed))
+        TRY(hash_entry(walk, entry, first, path));
+    else if (walk->hashed && !lies_in(walk->hashed, path))
+        return 0;
+    else if (!walk->hashed && !is_directory)
+        return visit_file(walk, entry, first, path);
+    else if (walk->visits_directories)
+        TRY(walk->visit(walk->context, &(struct fat_entry){.path = path, .is_directory = true}));
+    return is_directory ? walk_directory(walk, first, path, depth + 1) : 0;
+}
+
 static int read_directory(struct walk *walk, uint64_t cluster, const char *path, struct text *out)
 {
     const struct fat_geometry *fat = &walk->fat;
     if (*path || fat->bits == 32) {
         /* Directories that hold each other, or a chain that returns to itself. */
-        if (++walk->directories > fat->clusters || !TRY(read_chain(walk, cluster, DIRECTORY_LIMIT + 1, out)))
+        if (++walk->directories > fat->clusters || !TRY(read_chain(walk, &cluster, DIRECTORY_LIMIT + 1, out)))
             return fault("the FAT's directory %s/ is damaged", path);
         return 0;
     }
@@ -184,24 +250,89 @@ static int walk_directory(struct walk *walk, uint64_t cluster, const char *path,
         }
         if (entry[0] != MARK_DELETED && entry[0] != '.' && !(entry[11] & ATTRIBUTE_LABEL)) {
             AUTO(text_free) struct text child = {0};
-            uint64_t first = get_le(entry + 26, 2) | (walk->fat.bits == 32 ? get_le(entry + 20, 2) << 16 : 0);
             text_format(&child, "%s/", path);
             add_name(&child, entry, &name);
-            TRY(entry[11] & ATTRIBUTE_DIRECTORY ? walk_directory(walk, first, child.data, depth + 1)
-                                                : visit_file(walk, entry, first, child.data));
+            TRY(visit_entry(walk, entry, child.data, depth));
         }
         name.units[0] = 0;
     }
     return 0;
 }
 
+static int walk_all(const struct fs_reader *reader, struct walk *walk)
+{
+    walk->reader = reader;
+    walk->table_first = UINT64_MAX;
+    TRY(fat_read_geometry(reader, &walk->fat));
+    return walk_directory(walk, get_le(walk->fat.boot_sector + 44, 4), "", 0);
+}
+
 int fat_walk(const struct fs_reader *reader, fat_visitor *visit, void *context)
 {
     AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
-    walk->reader = reader;
-    walk->table_first = UINT64_MAX;
     walk->visit = visit;
     walk->context = context;
-    TRY(fat_read_geometry(reader, &walk->fat));
-    return walk_directory(walk, get_le(walk->fat.boot_sector + 44, 4), "", 0);
+    return walk_all(reader, walk);
+}
+
+int fat_hash(const struct fs_reader *reader, const char *path, uint64_t *hash)
+{
+    AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
+    walk->hashed = path;
+    TRY(walk_all(reader, walk));
+    *hash = walk->hash;
+    return walk->is_found;
+}
+
+static int add_to_tree(void *tree, const struct fat_entry *entry)
+{
+    struct fat_entry *added = LIST_APPEND((struct fat_tree *)tree);
+    *added = *entry;
+    added->path = xstrdup(entry->path);
+    return 0;
+}
+
+/* A slash comes before every other character. */
+static int compare_entries(const void *a, const void *b)
+{
+    const unsigned char *first = (const void *)((const struct fat_entry *)a)->path,
+                        *second = (const void *)((const struct fat_entry *)b)->path;
+    for (; *first && *first == *second; first++)
+        second++;
+    return (*first == '/' ? 1 : *first) - (*second == '/' ? 1 : *second);
+}
+
+int fat_list(const struct fs_reader *reader, struct fat_tree *out)
+{
+    AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
+    walk->visit = add_to_tree;
+    walk->context = out;
+    walk->visits_directories = true;
+    TRY(walk_all(reader, walk));
+    out->cluster = walk->fat.cluster;
+    if (out->count)
+        qsort(out->items, out->count, sizeof(*out->items), compare_entries);
+    return 0;
+}
+
+const struct fat_entry *fat_tree_find(const struct fat_tree *tree, const char *path)
+{
+    const struct fat_entry key = {.path = path};
+    return tree->count ? bsearch(&key, tree->items, tree->count, sizeof(key), compare_entries) : NULL;
+}
+
+void fat_tree_free(struct fat_tree *tree)
+{
+    FOR_EACH (entry, tree)
+        free((char *)entry->path);
+    free(tree->items);
+    *tree = (struct fat_tree){0};
+}
+
+bool fat_paths_cover(const struct strings *paths, const char *path)
+{
+    for (size_t i = 0; paths && i < paths->count; i++)
+        if (lies_in(path, paths->items[i]))
+            return true;
+    return false;
 }

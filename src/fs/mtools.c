@@ -207,8 +207,9 @@ int mtools_copy(const struct fat_files *source, const char *from, struct fat_fil
     AUTO_FREE char *new_name = target ? xformat("t%s", made + 1) : xstrdup(to);
     if (target)
         forget_listings(target);
-    return mtools_between(source ? &source->loop : NULL, target ? &target->loop : NULL,
-                          ARGV("mcopy", "-mn", "-D", "o", old_name, new_name));
+    return mtools_between(
+        source ? &source->loop : NULL, target ? &target->loop : NULL,
+        ARGV("mcopy", "-smnQ", source && target ? "-p" : "-m", "-D", "o", old_name, new_name));
 }
 
 int mtools_remove(struct fat_files *fat, const char *path)

@@ -19,22 +19,21 @@
 #include <sys/xattr.h>
 #include <time.h>
 
-/* "1 NANOSECONDS MOUNT-COUNT", where 1 is the version. */
+/* "1 NANOSECONDS", where 1 is the version. Release 0.1 added a count of mounts. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
 /* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID [damaged]" */
 #define ORIGIN "trusted.bootshift.origin"
+#define VALUE_SIZE 256
 
-/* Returns how many words follow the version, which must be 1. */
-static int read_words(const char *top, const char *attribute, struct strings *words)
+/* Returns 1, or 0 where there is none. */
+static int read_attribute(const char *top, const char *attribute, char value[VALUE_SIZE])
 {
-    char value[256] = {0};
-    if (getxattr(top, attribute, value, sizeof(value) - 1) < 0)
+    memset(value, 0, VALUE_SIZE);
+    if (getxattr(top, attribute, value, VALUE_SIZE - 1) < 0)
         return errno == ENODATA || errno == ENOTSUP || errno == ERANGE ? 0
                                                                        : fail_errno("cannot read a stamp");
-    if (starts_with(value, "1 "))
-        strings_split(words, value + 2, " ");
-    return (int)words->count;
+    return 1;
 }
 
 static int write_words(const char *top, const char *attribute, const char *value)
@@ -46,12 +45,27 @@ static int write_words(const char *top, const char *attribute, const char *value
     return locks_put_back(&lifted, "the top directory");
 }
 
-int origin_read(const char *top, struct origin *out)
+/* Returns how many words follow the version, which must be 1. */
+static size_t split_words(const char *value, struct strings *words)
+{
+    if (value && starts_with(value, "1 "))
+        strings_split(words, value + 2, " ");
+    return words->count;
+}
+
+static int read_words(const char *top, const char *attribute, struct strings *words)
+{
+    char value[VALUE_SIZE];
+    TRY(read_attribute(top, attribute, value));
+    return (int)split_words(value, words);
+}
+
+bool origin_parse(const char *value, struct origin *out)
 {
     AUTO(strings_free) struct strings words = {0};
     *out = (struct origin){0};
-    if (TRY(read_words(top, ORIGIN, &words)) < 8)
-        return 0;
+    if (split_words(value, &words) < 8)
+        return false;
     *out = (struct origin){.instant = strtoll(words.items[0], NULL, 10),
                            .uptime = strtoll(words.items[1], NULL, 10),
                            .sealed = strtoll(words.items[2], NULL, 10),
@@ -61,15 +75,27 @@ int origin_read(const char *top, struct origin *out)
                            .is_damaged = streq(words.items[8], "damaged")};
     COPY_STRING(out->boot, words.items[5]);
     COPY_STRING(out->source, words.items[7]);
-    return 1;
+    return true;
+}
+
+int origin_read(const char *top, struct origin *out)
+{
+    char value[VALUE_SIZE];
+    TRY(read_attribute(top, ORIGIN, value));
+    return origin_parse(value, out);
+}
+
+char *origin_print(const struct origin *origin)
+{
+    return xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s", origin->instant,
+                   origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
+                   *origin->boot ? origin->boot : "-", origin->was_live,
+                   *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "");
 }
 
 int origin_write(const char *top, const struct origin *origin)
 {
-    AUTO_FREE char *value = xformat(
-        "1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s", origin->instant, origin->uptime,
-        origin->sealed, origin->manifest, origin->unfinished, *origin->boot ? origin->boot : "-",
-        origin->was_live, *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "");
+    AUTO_FREE char *value = origin_print(origin);
     return write_words(top, ORIGIN, value);
 }
 
@@ -105,29 +131,12 @@ int stamp_read_instant(struct volume *volume, int64_t *epoch_ns)
     return 1;
 }
 
-/* Returns 0 for a kind of filesystem that keeps no count. */
-static int read_use(const struct medium *medium, const struct partition *partition, struct fs_use *out)
+int stamp_set(struct volume *volume)
 {
-    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct site site = site_of(medium, partition);
-    struct fs_reader reader = site_reader(&site);
-    *out = (struct fs_use){0};
-    if (!filesystem->read_use)
-        return 0;
-    TRY(filesystem->read_use(&reader, out));
-    return 1;
-}
-
-int stamp_set(const struct medium *medium, const struct partition *partition, struct volume *volume)
-{
-    struct fs_use use;
     struct timespec now;
-    TRY(read_use(medium, partition, &use));
     clock_gettime(CLOCK_REALTIME, &now); /* never behind the coarser clock that stamped our own edits */
-    AUTO_FREE char *value =
-        xformat("1 %" PRId64 " %" PRIu64, (int64_t)now.tv_sec * 1000000000 + now.tv_nsec, use.mount_count);
-    return with_context(write_words(volume_directory(volume), ATTRIBUTE, value), "partition %u",
-                        partition->number);
+    AUTO_FREE char *value = xformat("1 %" PRId64, (int64_t)now.tv_sec * 1000000000 + now.tv_nsec);
+    return write_words(volume_directory(volume), ATTRIBUTE, value);
 }
 
 int stamp_read_time(const char *top, int64_t *epoch_ns)
@@ -139,15 +148,6 @@ int stamp_read_time(const char *top, int64_t *epoch_ns)
     if (origin.sealed > *epoch_ns)
         *epoch_ns = origin.sealed;
     return 0;
-}
-
-int stamp_is_untouched(const struct medium *medium, const struct partition *partition, struct volume *volume)
-{
-    AUTO(strings_free) struct strings words = {0};
-    struct fs_use use;
-    return TRY(read_use(medium, partition, &use)) &&
-           TRY(read_words(volume_directory(volume), ATTRIBUTE, &words)) == 2 &&
-           strtoull(words.items[1], NULL, 10) == use.mount_count;
 }
 
 struct search {
@@ -190,58 +190,4 @@ int stamp_walk_later(const char *top, int64_t since, tree_visitor *visit, void *
     struct statfs kind;
     bool is_btrfs = statfs(top, &kind) == 0 && (uint32_t)kind.f_type == BTRFS_SUPER_MAGIC;
     return tree_walk(top, true, visit_if_newer, &(struct search){top, since, visit, context, is_btrfs});
-}
-
-static int take_evidence(void *evidence, const char *path, const struct stat *found)
-{
-    (void)found;
-    *(char **)evidence = xformat("%s has changed", path);
-    return TREE_STOP;
-}
-
-int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
-                         struct volume *volume, char **evidence)
-{
-    struct fs_use use;
-    int64_t since;
-    TRY(read_use(medium, partition, &use));
-    TRY(stamp_read_time(volume_directory(volume), &since));
-    if (use.was_root || !since) {
-        *evidence =
-            xstrdup(use.was_root ? "it was last mounted as /" : "nothing on it says when it was last cloned");
-        return 1;
-    }
-    return TRY(stamp_is_untouched(medium, partition, volume))
-               ? 0
-               : stamp_walk_later(volume_directory(volume), since, take_evidence, evidence);
-}
-
-/* What the end of a shutdown writes, and what a migration keeps current on the disk that it has left. */
-static bool is_housekeeping(const char *path)
-{
-    for (const char *const *place = ARGV("/boot/", "/lib/modules/", "/usr/lib/modules/", "/var/log/",
-                                         "/var/lib/systemd/", "/etc/fake-hwclock.data");
-         *place; place++)
-        if (starts_with(path, *place))
-            return true;
-    return strstr(path, "bootshift") && (starts_with(path, "/etc/") || starts_with(path, "/usr/"));
-}
-
-static int stop_at_owners_file(void *found_one, const char *path, const struct stat *found)
-{
-    if (S_ISDIR(found->st_mode) || is_housekeeping(path))
-        return TREE_GO_ON;
-    *(bool *)found_one = true;
-    return TREE_STOP;
-}
-
-int stamp_is_superseded(const struct partition *partition, struct volume *volume, struct volume *heir)
-{
-    struct origin origin;
-    bool has_newer = false;
-    if (!volume_directory(heir) || !TRY(origin_read(volume_directory(heir), &origin)) ||
-        !streq(origin.source, partition->fs.uuid))
-        return 0;
-    TRY(stamp_walk_later(volume_directory(volume), origin.instant, stop_at_owners_file, &has_newer));
-    return !has_newer;
 }

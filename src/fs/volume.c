@@ -282,7 +282,7 @@ int volume_copy(struct volume *source, const char *from, struct volume *target, 
     if (target->directory)
         TRY(unlock_directory(&new_file));
     int status = source->directory && target->directory
-                     ? RUN("cp", "-T", "--preserve=timestamps", old_path, new_path)
+                     ? RUN("cp", "-rT", "--preserve=timestamps", old_path, new_path)
                      : mtools_copy(source->directory ? NULL : &source->fat, old_path,
                                    target->directory ? NULL : &target->fat, new_path);
     TRY(with_context(status, "cannot copy %s", from));

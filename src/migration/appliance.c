@@ -4,23 +4,6 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/fs/filesystem.h"
 
-int appliance_find(struct system_disk *disk)
-{
-    /* With its boot files hidden, a drive is known only by its record. */
-    FOR_EACH (partition, disk->table) {
-        struct volume *volume;
-        if ((partition->number == disk->chain.boot || filesystem_kind(partition->fs.type)->firmware_reads) &&
-            TRY(volumes_get(disk->volumes, partition->number, &volume)) &&
-            TRY(volume_kind(volume, APPLIANCE_RECORD_PATH)) == FILE_REGULAR) {
-            disk->appliance_partition = partition->number;
-            return 0;
-        }
-    }
-    if (disk->chain.boot && TRY(chain_is_known_appliance(&disk->chain)))
-        disk->appliance_partition = disk->chain.boot;
-    return 0;
-}
-
 static int open_partition(const struct system_disk *disk, struct volume **volume)
 {
     if (!TRY(volumes_get(disk->volumes, disk->appliance_partition, volume)))

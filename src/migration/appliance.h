@@ -3,10 +3,6 @@
 
 #include "bootshift/migration/system_disk.h"
 
-#define APPLIANCE_RECORD_PATH "/bootshift-migration.json"
-
-/* For a disk whose chain is loaded and has no system: sets its `appliance_partition`. */
-int appliance_find(struct system_disk *disk);
 /* Returns 1, or 0 if there is no record. */
 int appliance_read_record(const struct system_disk *disk, struct text *out);
 int appliance_write_record(const struct system_disk *disk, const struct text *document);

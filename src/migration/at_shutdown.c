@@ -56,8 +56,7 @@ int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutd
     catch_up->ends_writers &= pair->world.running != SIDE_NEITHER;
     int status = catch_up->ends_writers && !ends_first ? shutdown_end_writers(pair->notes) : 0;
     /* What a power cut left in the card's journal may be somebody's only copy. */
-    if (catch_up->target == SIDE_CARD && pair->disks[SIDE_CARD].medium &&
-        system_disk_awaits_replay(&pair->disks[SIDE_CARD])) {
+    if (catch_up->target == SIDE_CARD && pair->disks[SIDE_CARD].hides_journal) {
         pair_make_writable(pair, SIDE_CARD);
         pair_observe(pair);
     }

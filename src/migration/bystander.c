@@ -60,9 +60,9 @@ static int check_nothing_is_stranded(struct pair *pair, enum side side, const st
         return 0;
     bool can_compare = pair->disks[other_side(side)].chain.has_system;
     if (can_compare)
-        TRY(stranded_guard(pair, side, "Going on would erase that."));
-    if (side == SIDE_DRIVE || !(can_compare ? system_disk_awaits_replay(&pair->disks[side])
-                                            : record->card_restarted || record->state.reason))
+        TRY(stranded_admit(pair, side, SYNC_REPLACE));
+    if (side == SIDE_DRIVE ||
+        !(can_compare ? pair->disks[side].hides_journal : record->card_restarted || record->state.reason))
         return 0;
     return guard(
         pair->settings->allowed, GUARD_NEWER_TARGET,
@@ -79,7 +79,15 @@ int bystander_check_unneeded(const struct settings *settings, const struct mediu
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int side = open_pair_of(pair, disk, table);
     int status = side > 0 ? check_unneeded(pair, (enum side)side, disk, card_in_hand) : side;
-    TRY(guard(settings->allowed, GUARD_STILL_NEEDED, with_remedy(status, SAFE_ORDER)));
+    return guard(settings->allowed, GUARD_STILL_NEEDED, with_remedy(status, SAFE_ORDER));
+}
+
+int bystander_check_files(const struct settings *settings, const struct medium *disk,
+                          const struct table *table)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    int side = open_pair_of(pair, disk, table);
     return side > 0 ? check_nothing_is_stranded(pair, (enum side)side, disk) : 0;
 }
 

@@ -2,7 +2,6 @@
 
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/migration/apply.h"
@@ -10,8 +9,10 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/stranded.h"
+#include "bootshift/sync/level.h"
 #include "migration/level_plan.h"
 #include "migration/objection.h"
+#include "migration/pair_mapping.h"
 #include "migration/recheck.h"
 
 #define ATTEMPT_LIMIT 3
@@ -41,9 +42,8 @@ int catch_up_check(struct catch_up *catch_up)
         TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
     }
     TRY(require_admitted(pair, admit_overwrite(&pair->world, catch_up->target)));
-    /* On the way to the drive, such files are set aside. The card may have no room for that. */
-    if (catch_up->target == SIDE_CARD)
-        TRY(stranded_guard(pair, SIDE_CARD, "Taking the drive's data to the card would overwrite that."));
+    TRY(stranded_admit(pair, catch_up->target,
+                       catch_up->target == SIDE_CARD ? SYNC_BRING_BACK : SYNC_CATCH_UP));
     return level_plan_edits(pair, catch_up->target, &edits);
 }
 
@@ -66,14 +66,11 @@ static void take_outcome(struct catch_up *catch_up, const struct level *level)
     catch_up->bytes_read += level->totals.bytes_read;
     catch_up->bytes_written += level->totals.bytes_written;
     catch_up->freeze_seconds = level->freeze_seconds;
-    FOR_EACH (partition, &level->partitions) {
-        if (partition->number == catch_up->pair->record.disks[catch_up->target].root) {
-            catch_up->instant = partition->instant / 1000000000;
+    FOR_EACH (partition, &level->partitions)
+        if (partition->to->number == catch_up->pair->record.disks[catch_up->target].root) {
+            catch_up->instant = partition->origin.instant / 1000000000;
             catch_up->followed = partition->followed;
         }
-        FOR_EACH (path, &partition->changed_on_target)
-            strings_format(&catch_up->changed_on_target, "partition %u: %s", partition->number, *path);
-    }
 }
 
 static void set_news(struct pair *pair, const char *news)
@@ -109,20 +106,65 @@ static int check_chain(struct pair *pair, enum side side)
 }
 
 /* The source is read again: a kernel upgrade may have come since the plan. */
-static int edit_target(struct pair *pair, enum side side)
+static int plan_ending(const struct catch_up *catch_up, struct level_ending *out)
 {
-    struct system_disk *target = &pair->disks[side];
-    AUTO(edits_free) struct edits edits = {0};
-    TRY(system_disk_load(&pair->disks[other_side(side)], true));
-    TRY(level_plan_edits(pair, side, &edits));
-    target->volumes = volumes_open(target->medium, target->table, true);
-    target->is_writable = true;
-    TRY(edits_apply(&edits, target->volumes));
-    TRY(system_disk_reload(target));
-    TRY(level_plan_finish(pair, side));
-    TRY(level_stamp(target->medium, target->table, target->volumes));
-    target->is_unused_copy = true;
-    return check_chain(pair, side);
+    struct pair *pair = catch_up->pair;
+    enum side side = catch_up->target;
+    struct system_disk *source = &pair->disks[other_side(side)];
+    AUTO(lineage_free) struct lineage of_source = {0};
+    AUTO(mapping_free) struct mapping mapping = {0};
+    TRY(system_disk_load(source, true));
+    const struct open_disk files = system_disk_files(source);
+    TRY(lineage_read(&files, &of_source));
+    pair_mapping_to(pair, side, &mapping);
+    lineage_descend(&(struct descent){.source = &of_source,
+                                      .mapping = &mapping,
+                                      .instant = catch_up->instant,
+                                      .is_move = true,
+                                      .left_out = side == SIDE_DRIVE ? &pair->record.excludes : NULL},
+                    pair->disks[side].table->id, &out->lineage);
+    return level_plan_edits(pair, side, &out->edits);
+}
+
+static int edit_target(struct catch_up *catch_up, struct level *level)
+{
+    struct pair *pair = catch_up->pair;
+    AUTO(level_ending_free) struct level_ending ending = {0};
+    TRY(plan_ending(catch_up, &ending));
+    int status = level_commit(level, &ending);
+    catch_up->target_is_whole &= !level->has_begun;
+    TRY(status);
+    TRY(system_disk_load(&pair->disks[catch_up->target], true));
+    TRY(level_plan_finish(pair, catch_up->target));
+    return check_chain(pair, catch_up->target);
+}
+
+bool catch_up_can_mend_card(const struct pair *pair)
+{
+    const struct record *record = &pair->record;
+    /* What was staged would undo whatever the card has had since. */
+    return record->state.torn && record->is_staged && !record->card_restarted &&
+           pair->world.running != SIDE_CARD && catch_up_target(&record->state) == SIDE_CARD;
+}
+
+int catch_up_mend_card(struct pair *pair)
+{
+    struct system_disk *card = &pair->disks[SIDE_CARD];
+    struct record *record = &pair->record;
+    int64_t instant;
+    if (!catch_up_can_mend_card(pair))
+        return 0;
+    TRY(system_disk_unload(card));
+    int was_cut_short = TRY(level_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant));
+    TRY(system_disk_load(card, true));
+    /* This follows the commit, so it may be due in either case. It changes nothing on yesterday's card. */
+    TRY(level_plan_finish(pair, SIDE_CARD));
+    pair_observe(pair);
+    if (was_cut_short)
+        record->parted = record->disks[SIDE_CARD].instant = instant / 1000000000;
+    pair->has_failure = false;
+    pair_run(pair, EVENT_CAUGHT_UP_FOR_NOW);
+    return pair->decision.is_left_undone[SIDE_CARD] && pair->has_failure ? pair_fail(pair, "") : 0;
 }
 
 static bool has_aside(const struct system_disk *disk, unsigned number)
@@ -137,7 +179,7 @@ static bool has_set_files_aside(const struct pair *pair)
 {
     FOR_EACH (partition, pair->disks[SIDE_DRIVE].table)
         if (has_aside(&pair->disks[SIDE_DRIVE], partition->number) &&
-            !has_aside(&pair->disks[SIDE_CARD], partition->number))
+            !has_aside(&pair->disks[SIDE_CARD], mapping_source(&pair->record.mapping, partition->number)))
             return true;
     return false;
 }
@@ -184,9 +226,11 @@ static int level_once(struct catch_up *catch_up, struct strings *later_writes)
     enum side side = catch_up->target;
     AUTO(level_free) struct level level = {0};
     progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
+    if (side == SIDE_DRIVE)
+        TRY(stranded_set_aside(pair, !catch_up->target_is_whole, &catch_up->changed_on_target));
     TRY(copy_changes(catch_up, &level));
     progress_step("Editing and checking the boot files");
-    TRY(edit_target(pair, side));
+    TRY(edit_target(catch_up, &level));
     catch_up->target_is_whole = true;
     /* Without systemd there is no later moment, and the plan says that what follows stays behind. */
     bool goes_on_running = pair->world.running == other_side(side) && !running_under_systemd();
@@ -219,8 +263,13 @@ static int level_and_switch(struct catch_up *catch_up, double started)
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
     /* A journal may hold the record of a run that a power cut ended. */
-    bool was_torn = pair->record.state.torn || system_disk_awaits_replay(&pair->disks[SIDE_CARD]) ||
-                    system_disk_awaits_replay(&pair->disks[SIDE_DRIVE]);
+    for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)
+        pair_make_writable(pair, each);
+    pair_observe(pair);
+    TRY(catch_up_mend_card(pair));
+    bool was_torn = pair->record.state.torn;
+    pair->record.may_copy_in_place |= pair->settings->allowed & GUARD_BIT(GUARD_IN_PLACE);
+    pair->record.is_staged = side == SIDE_CARD && !pair->record.may_copy_in_place && !was_torn;
     TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
     if (!pair->record.state.torn)
         return fail("the drive has been started meanwhile, and may hold newer data");

@@ -2,6 +2,7 @@
 
 #include "bootshift/base/sysroot.h"
 #include "bootshift/migration/observe.h"
+#include "migration/pair_mapping.h"
 
 #include <stdlib.h>
 
@@ -25,7 +26,7 @@ static int open_other(const char *name, struct system_disk *out)
 
 static void note_unreplayed(const struct system_disk *disk, struct notes *notes)
 {
-    if (system_disk_awaits_replay(disk))
+    if (disk->hides_journal)
         note_set_remedy(note_add(notes, NOTE_FAULT, "not-replayed",
                                  "%s was not cleanly unmounted, so its latest files may not show.",
                                  disk->medium->path),
@@ -67,16 +68,20 @@ int difference_find(const struct settings *settings, const char *name, const cha
         return 0;
     TRY(system_disk_load(&disk, false));
     other.volumes = volumes_open(other.medium, other.table, false);
-    AUTO(disk_comparison_free)
-    struct disk_comparison comparison = {.holder = {disk.medium, disk.table, disk.volumes},
-                                         .other = {other.medium, other.table, other.volumes},
-                                         .chain = &disk.chain};
-    FOR_EACH (partition, disk.table) {
-        const struct partition *twin = table_find(other.table, partition->number);
-        *LIST_APPEND(&comparison.partitions) = (struct compared_partition){
-            .number = partition->number,
-            .counterpart = twin && streq(twin->fs.type, partition->fs.type) ? twin->number : 0};
-    }
+    const struct open_disk files = system_disk_files(&disk), of_other = system_disk_files(&other);
+    AUTO(lineage_free) struct lineage own = {0};
+    AUTO(lineage_free) struct lineage lineage = {0};
+    AUTO(mapping_free) struct mapping mapping = {0};
+    TRY(lineage_read(&files, &own));
+    TRY(lineage_read(&of_other, &lineage));
+    if (lineage_pair(&lineage, &own, &mapping) == KINSHIP_NONE)
+        return with_remedy(refuse("%s and %s are not copies of one system", name, other.medium->path),
+                           "Name the disk that it was copied from, or another copy of that, with --from.");
     note_unreplayed(&disk, notes);
-    return compare_disks(&comparison, &out->files);
+    return compare_disks(&(struct disk_comparison){.holder = files,
+                                                   .other = of_other,
+                                                   .mapping = &mapping,
+                                                   .lineage = &lineage,
+                                                   .chain = &disk.chain},
+                         &out->files);
 }

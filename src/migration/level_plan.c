@@ -4,10 +4,11 @@
 #include "bootshift/base/run.h"
 #include "bootshift/bootfiles/initramfs.h"
 #include "bootshift/commands/comparison.h"
+#include "bootshift/sync/compare.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/effects/undo.h"
-#include "migration/effects/units.h"
+#include "migration/pair_mapping.h"
 
 #include <string.h>
 
@@ -48,20 +49,25 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
     return 0;
 }
 
-int level_plan_list_own(const struct pair *pair, enum side side, unsigned partition, struct strings *out)
+int level_plan_list_own(const struct pair *pair, enum side side, struct strings *places)
 {
-    AUTO_FREE char *lead = xformat("%u ", partition);
-    FOR_EACH (edited, &pair->record.card_edited)
-        if (side == SIDE_CARD && starts_with(*edited, lead))
-            strings_add(out, *edited + strlen(lead));
+    AUTO(mapping_free) struct mapping mapping = {0};
+    pair_mapping_to(pair, side, &mapping);
+    if (side == SIDE_CARD)
+        strings_append(places, &pair->record.card_edited);
     AUTO(edits_free) struct edits hidden = {0};
     TRY(chain_reveal(&pair->disks[side].chain, &hidden));
     FOR_EACH (edit, &hidden)
-        if (edit->partition == partition)
-            strings_add(out, edit->path);
-    if (!pair->record.starter.id[0] || side == SIDE_DRIVE)
-        undo_list_paths(pair, side, partition, out);
-    return list_spared(pair, side, partition, out);
+        places_add(places, edit->partition, edit->path);
+    FOR_EACH (transfer, &mapping) {
+        AUTO(strings_free) struct strings paths = {0};
+        if (!pair->record.starter.id[0] || side == SIDE_DRIVE)
+            undo_list_paths(pair, side, transfer->to.partition, &paths);
+        TRY(list_spared(pair, side, transfer->from.partition, &paths));
+        FOR_EACH (path, &paths)
+            places_add(places, transfer->to.partition, *path);
+    }
+    return 0;
 }
 
 static bool lies_in(const struct strings *places, const char *path)
@@ -107,11 +113,11 @@ static int write_hidden(const struct system_disk *source, const struct edit *ren
 }
 
 /* With the other disk taken out, the target would stop in emergency mode. */
-static int check_mounts_go_along(const struct pair *pair, enum side target)
+static int check_mounts_go_along(const struct pair *pair, enum side target, const struct mapping *mapping)
 {
     const struct system_disk *source = &pair->disks[other_side(target)];
     FOR_EACH (partition, source->table) {
-        AUTO_FREE char *mount = table_find(pair->disks[target].table, partition->number)
+        AUTO_FREE char *mount = mapping_from(mapping, partition->number)
                                     ? NULL
                                     : chain_find_mount_of(&source->chain, partition->number);
         if (mount)
@@ -129,10 +135,12 @@ int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
     AUTO(edits_free) struct edits all = {0};
     AUTO(edits_free) struct edits renames = {0};
     AUTO(notes_free) struct notes told_before = {0};
-    struct retarget to = pair_destination(pair, target);
+    AUTO(mapping_free) struct mapping mapping = {0};
+    struct retarget to = pair_destination(pair, source, target);
+    pair_mapping_to(pair, target, &mapping);
     to.root_only = pair->record.state.way.root_only && (target == SIDE_DRIVE || pair->record.starter.id[0]);
     to.has_card = true;
-    TRY(check_mounts_go_along(pair, target));
+    TRY(check_mounts_go_along(pair, target, &mapping));
     TRY(chain_retarget(&source->chain, &to, &all, &told_before));
     TRY(drop_spared(pair, target, &all, out));
     if (stays_hidden(pair, target))
@@ -140,54 +148,66 @@ int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
     FOR_EACH (rename, &renames)
         if (rename->kind == EDIT_RENAME)
             TRY(write_hidden(source, rename, out));
+    FOR_EACH (edit, out) {
+        if (!mapping_from(&mapping, edit->partition))
+            return refuse("partition %u of the %s holds boot files, and has no counterpart on the %s",
+                          edit->partition, side_name(other_side(target)), side_name(target));
+        edit->partition = mapping_target(&mapping, edit->partition);
+    }
     return 0;
 }
 
-static int list_ignored(struct pair *pair, enum side target, struct level_partition *partition)
-{
-    AUTO(strings_free) struct strings units = {0};
-    units_list_paths(&units);
-    FOR_EACH (path, &units)
-        TRY(locate(&pair->disks[other_side(target)].chain, *path, partition->number, &partition->ignored));
-    undo_list_paths(pair, target, partition->number, &partition->ignored);
-    return 0;
-}
-
-static int add_partition(struct pair *pair, enum side target, unsigned number, const struct edits *renames,
-                         struct level *level)
+static int add_partition(struct pair *pair, enum side target, const struct partition *from,
+                         const struct partition *to, const struct edits *renames, struct level *level)
 {
     AUTO(strings_free) struct strings spared = {0};
-    TRY(list_spared(pair, target, number, &spared));
+    TRY(list_spared(pair, target, from->number, &spared));
     if (strings_contain(&spared, "/"))
         return 0;
     FOR_EACH (rename, renames)
-        if (rename->kind == EDIT_RENAME && rename->partition == number)
+        if (rename->kind == EDIT_RENAME && rename->partition == from->number)
             STRINGS_ADD(&spared, rename->path, rename->content.data);
-    struct level_partition *partition = level_add(level, number);
-    partition->spared = spared;
-    spared = (struct strings){0};
-    if (target == SIDE_DRIVE && number == pair->record.disks[target].root)
+    struct level_partition *partition = level_add(level, from, to);
+    strings_append(&partition->spared, &spared);
+    if (target == SIDE_DRIVE)
+        strings_add(&partition->spared, ASIDE_DIRECTORY);
+    if (target == SIDE_DRIVE && to->number == pair->record.disks[target].root)
         partition->excludes = &pair->record.excludes;
-    return list_ignored(pair, target, partition);
+    return 0;
+}
+
+static bool are_alike(const struct transfer *transfer)
+{
+    return transfer && streq(transfer->from.type, transfer->to.type) &&
+           streq(transfer->from.subvolume, transfer->to.subvolume);
 }
 
 int level_plan(struct pair *pair, enum side target, struct level *out)
 {
     const struct system_disk *from = &pair->disks[other_side(target)], *to = &pair->disks[target];
     AUTO(edits_free) struct edits renames = {0};
+    AUTO(mapping_free) struct mapping mapping = {0};
+    pair_mapping_to(pair, target, &mapping);
+    /* The drive is not started until it is level. The card may be all that is left of a bad day. */
+    bool stages = target == SIDE_CARD && !pair->record.may_copy_in_place &&
+                  !(pair->settings->allowed & GUARD_BIT(GUARD_IN_PLACE));
     *out = (struct level){.source = from->medium,
                           .target = to->medium,
                           .source_table = from->table,
                           .target_table = to->table,
-                          .aside = target == SIDE_DRIVE ? ASIDE_DIRECTORY : NULL,
+                          .stage = stages ? to->chain.root : 0,
                           .tolerate_outrun = true,
                           .notes = pair->notes};
     if (stays_hidden(pair, target))
         TRY(chain_hide(&from->chain, &renames));
     FOR_EACH (partition, from->table) {
-        const struct partition *twin = table_find(to->table, partition->number);
-        if (twin && streq(twin->fs.type, partition->fs.type) && !partition->extended)
-            TRY(add_partition(pair, target, partition->number, &renames, out));
+        const struct transfer *transfer = mapping_from(&mapping, partition->number);
+        if (are_alike(transfer))
+            TRY(add_partition(pair, target, partition, table_find(to->table, transfer->to.partition),
+                              &renames, out));
+        else if (partition->number == from->chain.root)
+            return with_remedy(refuse("the roots of the card and of the drive are laid out differently"),
+                               "Copy the files that you need by hand.");
         else if (!partition->extended)
             note_add(pair->notes, NOTE_WARNING, "partition-left",
                      "Partition %u of the %s has no counterpart on the %s, and is not copied.",
@@ -203,9 +223,10 @@ int level_plan_finish(struct pair *pair, enum side target)
     if (!spares_boot(pair, target))
         return 0;
     /* The card follows the drive's kernel by itself, but not an overlay that was added alone. */
-    TRY(pair->record.state.way.root_only
-            ? chain_leave_root_only(&card->chain, card->table, &edits)
-            : boot_files_mirror(&pair->disks[SIDE_DRIVE].chain, &card->chain, &edits));
+    if (pair->record.state.way.root_only)
+        TRY(chain_leave_root_only(&card->chain, card->table, &edits));
+    else if (pair->disks[SIDE_DRIVE].chain.has_system)
+        TRY(boot_files_mirror(&pair->disks[SIDE_DRIVE].chain, &card->chain, &edits));
     TRY(edits_apply(&edits, card->volumes));
     return system_disk_reload(card);
 }

@@ -1,16 +1,16 @@
 /* What a catch-up copies, what it leaves alone, and how it edits its target afterwards. */
 #pragma once
 
-#include "bootshift/clone/level.h"
 #include "bootshift/migration/pair.h"
+#include "bootshift/sync/level.h"
 
 #define ASIDE_DIRECTORY "/bootshift-set-aside"
 
 /* With both disks loaded. */
 int level_plan(struct pair *pair, enum side target, struct level *out);
-/* Appends the paths on that partition of `side` that are the migration's own doing. "/" is all of it. */
-int level_plan_list_own(const struct pair *pair, enum side side, unsigned partition, struct strings *out);
-/* From the source's files alone: the edits that make their copies name the target. */
+/* Appends the places on that side that are the migration's own doing, as places_add() does. */
+int level_plan_list_own(const struct pair *pair, enum side side, struct strings *places);
+/* From the source's files alone: the edits that make their copies name the target, with its numbers. */
 int level_plan_edits(struct pair *pair, enum side target, struct edits *out);
 /* After those, with the target loaded again: a card that got a root-only drive's files stands alone again. */
 int level_plan_finish(struct pair *pair, enum side target);

@@ -5,13 +5,14 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/bystander.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/migration/spare.h"
+#include "bootshift/sync/level.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -173,10 +174,9 @@ static int choose_fallback(struct migration *migration)
 static int check_catch_up_possible(struct clone *clone)
 {
     AUTO(level_free) struct level level = {.source = &clone->source, .source_table = &clone->source_table};
-    FOR_EACH (partition, &clone->plan.table)
-        if (table_find(&clone->source_table, partition->number))
-            level_add(&level, partition->number)->excludes =
-                partition->number == clone->chain.root ? &clone->request.excludes : NULL;
+    FOR_EACH (transfer, &clone->plan.mapping)
+        level_add(&level, table_find(&clone->source_table, transfer->from.partition), NULL)->excludes =
+            transfer->role == VOLUME_ROOT ? &clone->request.excludes : NULL;
     return level_check_possible(&level,
                                 "or migrate with --no-catch-up, and --stop for each service that writes");
 }
@@ -209,6 +209,7 @@ static int arrange(struct migration *migration)
     TRY(system_disk_reload(card));
     pair->runs_here = clone->source_is_running;
     pair->world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
+    mapping_copy(&clone->plan.mapping, false, &pair->record.mapping);
     strings_append(&pair->record.excludes, &clone->request.excludes);
     TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
     migration->is_arranged = true;
@@ -230,9 +231,14 @@ int migration_prepare(struct migration *migration)
     TRY(check_not_the_card(migration));
     if (!clone->request.root && succession->side)
         clone->request.root = succession->earlier.disks[succession->side].root;
+    clone->request.is_move = true;
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
     TRY(bystander_check_unneeded(settings, &clone->target, &clone->target_table, &clone->source_table));
+    if (!clone->kinship)
+        TRY(bystander_check_files(settings, &clone->target, &clone->target_table));
+    spare_describe_partner(settings, clone);
+    TRY(clone_admit(clone));
     if (!streq(settings->state_dir, DEFAULT_STATE_DIR))
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->source_is_running)
@@ -296,7 +302,6 @@ static int carry_benchmark(void *context, struct volumes *copy)
 
 static int load_disks(struct pair *pair)
 {
-    pair->disks[SIDE_DRIVE].is_unused_copy = true;
     if (pair->starter.medium)
         TRY(system_disk_load(&pair->starter, true));
     TRY(system_disk_load(&pair->disks[SIDE_CARD], true));

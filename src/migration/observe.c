@@ -6,6 +6,7 @@
 #include "bootshift/migration/running.h"
 #include "migration/effects/effects.h"
 #include "migration/good_boot.h"
+#include "migration/pair_mapping.h"
 #include "migration/record/store.h"
 
 #include <linux/fs.h>
@@ -171,6 +172,7 @@ void pair_observe(struct pair *pair)
     world->boot_disk_has_moved_on = boot_disk_has_moved_on(pair);
     observe_records(pair);
     complete_disks(pair);
+    pair_map(pair);
     world->had_good_boot = good_boot_is_declared(&pair->disks[SIDE_DRIVE], &pair->record);
     world->trial_is_spent = trial_is_spent(&pair->disks[SIDE_DRIVE]);
     bool lacks_starter = world->has_boot_disk && access_of(&pair->starter) != ACCESS_WRITABLE;
@@ -254,12 +256,8 @@ int pair_open(struct pair *pair, const char *name)
 
 static void make_writable(struct pair *pair, enum side side, struct system_disk *disk)
 {
-    bool is_running = pair->world.running == side && disk != &pair->starter;
     if (!disk->medium || disk->is_writable || pair->world.disks[side].is_failing)
         return;
-    if (!is_running && !disk->is_unused_copy && disk->volumes &&
-        !(side == SIDE_DRIVE && pair->record.state.proven))
-        system_disk_check_unused(disk);
     if (system_disk_load(disk, true) >= 0)
         return;
     /* A failing drive often takes no writes, and can still give its record and its modules. */

@@ -2,13 +2,13 @@
 
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
+#include "bootshift/sync/level.h"
 #include "migration/effects/modules.h"
 #include "migration/level_plan.h"
 #include "migration/objection.h"
@@ -78,6 +78,9 @@ static int check_card_starts(struct pair *pair, bool with_data)
                    card->medium->path, root && *root->fs.type ? "system" : "filesystem"),
             "Mend it with fsck, or keep to the drive.");
     if (with_data)
+        return 0;
+    /* Half of its files may be missing until then. This is asked again afterwards. */
+    if (catch_up_can_mend_card(pair))
         return 0;
     TRY(require_admitted(pair, admit_rollback(state)));
     TRY(chain_require_init(&card->chain, card->medium->path, pair->settings->allowed));
@@ -178,13 +181,14 @@ static void keep_after_run(struct pair *pair)
 int rollback_run(struct rollback *rollback)
 {
     struct pair *pair = rollback->pair;
-    bool card_awaited_replay = system_disk_awaits_replay(&pair->disks[SIDE_CARD]);
+    bool card_awaited_replay = pair->disks[SIDE_CARD].hides_journal;
     /* Mounting for writing replays what a power cut left in the journals, so the checks are made again. */
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         pair_make_writable(pair, side);
     if (!pair->disks[SIDE_CARD].is_writable)
         return pair_fail(pair, "the card cannot be written");
     pair_observe(pair);
+    TRY(catch_up_mend_card(pair));
     TRY(check_card_starts(pair, rollback->with_data));
     if (rollback->with_data) {
         if (card_awaited_replay)

@@ -5,6 +5,7 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
+#include "migration/level_plan.h"
 
 void spare_release(struct spare *spare)
 {
@@ -51,11 +52,47 @@ static void note_update(const struct pair *pair, enum side target, struct notes 
         note_add(notes, NOTE_INFO, "next-boot", "The board goes on starting the %s.", side_name(next));
 }
 
+static void describe_partner(struct pair *pair, struct clone *clone)
+{
+    const struct record *record = &pair->record;
+    enum side target = record_side_of(record, &clone->target_table);
+    if (target != other_side(pair->world.anchor) || !pair->disks[target].chain.has_system)
+        return;
+    clone->partner.is_target = true;
+    clone->partner.dismissed = record->stranded.side == target ? record->stranded.dismissed : 0;
+    /* Without this list, a file or two more are asked about. */
+    if (level_plan_list_own(pair, target, &clone->partner.own_files) < 0)
+        progress_detail("%s", error_last()->cause);
+}
+
+/* The target may be the card of an earlier move, whose boot files still lead to the source. */
+static void describe_former_card(const struct settings *settings, struct clone *clone)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    if (pair_open(pair, clone->target.path) > 0 && pair->world.anchor == SIDE_CARD)
+        strings_append(&clone->partner.own_files, &pair->record.card_edited);
+}
+
+void spare_describe_partner(const struct settings *settings, struct clone *clone)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    if (!clone->kinship || clone->found_mark || !clone->chain.has_system ||
+        !system_has(&clone->chain, RECORD_PATH))
+        return;
+    if (pair_open(pair, clone->source.path) > 0)
+        describe_partner(pair, clone);
+    if (!clone->partner.is_target)
+        describe_former_card(settings, clone);
+}
+
 int spare_prepare(struct spare *spare)
 {
     struct clone *clone = spare->clone;
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(spare->settings, &unused);
+    spare_describe_partner(spare->settings, clone);
     if (!clone->chain.has_system || !system_has(&clone->chain, RECORD_PATH) ||
         clone->input.options.keep_ids || pair_open(pair, clone->source.path) <= 0)
         return 0;
@@ -94,7 +131,6 @@ int spare_finish(struct spare *spare)
     progress_step("Keeping the board on the %s", side_name(state_destination(&pair->record.state)));
     if (!pair->disks[side].chain.has_system)
         return fail("%s cannot be read after the update", target);
-    pair->disks[side].is_unused_copy = true;
     for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)
         pair_make_writable(pair, each);
     pair_observe(pair);

@@ -55,7 +55,7 @@ static int foresee_card_edits(struct pair *pair)
     const struct way *way = &pair->record.state.way;
     const struct trial_kind *kind = trial_kind(way->trial);
     const struct boot_chain *loader = &pair_loader(pair)->chain;
-    struct retarget to = pair_destination(pair, SIDE_DRIVE);
+    struct retarget to = pair_destination(pair, pair_loader(pair), SIDE_DRIVE);
     AUTO(edits_free) struct edits edits = {0};
     if (kind->arming_edits) {
         TRY(kind->arming_edits(pair, &edits));

@@ -2,51 +2,110 @@
 
 #include "bootshift/base/progress.h"
 #include "bootshift/migration/admit.h"
+#include "bootshift/sync/loss.h"
+#include "bootshift/sync/set_aside.h"
 #include "migration/level_plan.h"
+#include "migration/pair_mapping.h"
 
 #include <stdlib.h>
 
-int stranded_list(struct pair *pair, enum side side, struct sole_files *out)
+/* `comparison` has what is particular to the caller. */
+static int compare_sides(struct pair *pair, enum side side, struct disk_comparison comparison,
+                         struct sole_files *out)
 {
-    const struct system_disk *holder = &pair->disks[side], *other = &pair->disks[other_side(side)];
-    AUTO(disk_comparison_free)
-    struct disk_comparison comparison = {.holder = {holder->medium, holder->table, holder->volumes},
-                                         .other = {other->medium, other->table, other->volumes},
-                                         .chain = &holder->chain,
-                                         .is_half_copied = pair->record.state.torn,
-                                         .parted = (pair->record.parted + 1) * 1000000000};
-    FOR_EACH (partition, holder->table) {
-        const struct partition *twin = table_find(other->table, partition->number);
-        struct compared_partition compared = {
-            .number = partition->number,
-            .counterpart = twin && streq(twin->fs.type, partition->fs.type) ? twin->number : 0,
-            .excludes =
-                side == SIDE_CARD && partition->number == holder->chain.root ? &pair->record.excludes : NULL};
-        *LIST_APPEND(&comparison.partitions) = compared;
-        struct strings *exempt = &comparison.partitions.items[comparison.partitions.count - 1].exempt;
-        TRY(level_plan_list_own(pair, side, partition->number, exempt));
-        if (strings_contain(exempt, "/")) {
-            strings_free(exempt);
-            comparison.partitions.count--;
-        }
-    }
+    AUTO(mapping_free) struct mapping mapping = {0};
+    AUTO(lineage_free) struct lineage lineage = {0};
+    AUTO(strings_free) struct strings exempt = {0};
+    comparison.holder = system_disk_files(&pair->disks[side]);
+    comparison.other = system_disk_files(&pair->disks[other_side(side)]);
+    pair_mapping_to(pair, side, &mapping);
+    TRY(lineage_read(&comparison.other, &lineage));
+    TRY(level_plan_list_own(pair, side, &exempt));
+    if (comparison.exempt)
+        strings_append(&exempt, comparison.exempt);
+    comparison.mapping = &mapping;
+    comparison.lineage = &lineage;
+    comparison.exempt = &exempt;
+    comparison.chain = &pair->disks[side].chain;
+    comparison.parted = (pair->record.parted + 1) * 1000000000;
+    comparison.left_out = side == SIDE_CARD ? &pair->record.excludes : NULL;
     return compare_disks(&comparison, out);
 }
 
-int stranded_guard(struct pair *pair, enum side side, const char *loss)
+int stranded_list(struct pair *pair, enum side side, struct sole_files *out)
+{
+    return compare_sides(pair, side, (struct disk_comparison){.is_half_copied = pair->record.state.torn},
+                         out);
+}
+
+static int find_loss(struct pair *pair, enum side side, char **loss)
+{
+    const struct system_disk *source = &pair->disks[other_side(side)];
+    const struct open_disk target = system_disk_files(&pair->disks[side]);
+    AUTO(mapping_free) struct mapping mapping = {0};
+    pair_mapping_to(pair, side, &mapping);
+    return loss_find(
+        &(struct loss_search){system_disk_files(source), &source->chain, &target, &mapping, false}, loss);
+}
+
+int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
 {
     AUTO(sole_files_free) struct sole_files files = {0};
+    AUTO_FREE char *loss = NULL;
     const struct record *record = &pair->record;
-    if (pair->settings->allowed & GUARD_BIT(GUARD_NEWER_TARGET))
-        return 0;
-    TRY(stranded_list(pair, side, &files));
-    if (!files.total || (record->stranded.side == side && record->stranded.dismissed == files.digest))
-        return 0;
-    AUTO_FREE char *named = sole_files_describe(&files, pair->is_unattended);
-    return guard(pair->settings->allowed, GUARD_NEWER_TARGET,
-                 with_remedy(refuse("only the %s has %s", side_name(side), named),
-                             "%s 'sudo bootshift diff %s' lists them all: copy what you need first.", loss,
-                             pair->disks[side].medium->path));
+    const guard_set allowed = pair->settings->allowed;
+    if (kind != SYNC_REPLACE)
+        TRY(find_loss(pair, side, &loss));
+    if (kind != SYNC_CATCH_UP && !(allowed & GUARD_BIT(GUARD_NEWER_TARGET)))
+        TRY(compare_sides(pair, side,
+                          (struct disk_comparison){.is_half_copied = record->state.torn,
+                                                   .keeps_unpaired = kind != SYNC_REPLACE},
+                          &files));
+    return sync_admit(
+        &(struct sync_facts){.kind = kind,
+                             .source = pair->disks[other_side(side)].medium->path,
+                             .target = pair->disks[side].medium->path,
+                             .kinship = KINSHIP_SAME_SYSTEM,
+                             .loss = loss,
+                             .sole = &files,
+                             .dismissed = record->stranded.side == side ? record->stranded.dismissed : 0,
+                             .is_unattended = pair->is_unattended,
+                             .allowed = allowed});
+}
+
+static void take_place(void *places, const struct sole_file *file)
+{
+    places_add(places, file->partition, file->path);
+}
+
+int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *files)
+{
+    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    AUTO(sole_files_free) struct sole_files unused = {0};
+    AUTO(strings_free) struct strings exempt = {0};
+    AUTO(strings_free) struct strings places = {0};
+    FOR_EACH (partition, drive->table)
+        places_add(&exempt, partition->number, ASIDE_DIRECTORY);
+    TRY(compare_sides(pair, SIDE_DRIVE,
+                      (struct disk_comparison){.exempt = &exempt,
+                                               .kept = &pair->record.excludes,
+                                               .keeps_unpaired = true,
+                                               .is_half_copied = is_half_copied,
+                                               .take = take_place,
+                                               .context = &places},
+                      &unused));
+    FOR_EACH (partition, drive->table) {
+        AUTO(strings_free) struct strings paths = {0};
+        struct volume *volume;
+        places_on(&places, partition->number, &paths);
+        strings_sort(&paths);
+        FOR_EACH (path, &paths) {
+            TRY(volumes_get(drive->volumes, partition->number, &volume));
+            TRY(set_aside(volume, ASIDE_DIRECTORY, *path));
+            strings_format(files, "partition %u: %s", partition->number, *path);
+        }
+    }
+    return 0;
 }
 
 static bool may_have_been_used(const struct record *record, enum side running)

@@ -115,6 +115,7 @@ int start_hand_over(struct pair *pair)
     record->disks[SIDE_CARD] = record->starter;
     record->starter = (struct recorded_disk){0};
     record->card_is_a_drive = false;
+    mapping_free(&record->mapping);
     record->parted = record->disks[SIDE_CARD].instant;
     record->card_restarted = 0;
     record->stranded = (struct stranded){.side = SIDE_CARD};

@@ -3,16 +3,16 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
-#include "bootshift/clone/plan.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/migration/catch_up.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/sync/level.h"
 #include "bootshift/system/fallback.h"
 #include "migration/objection.h"
+#include "migration/pair_mapping.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -51,17 +51,32 @@ static bool have_one_machine_id(const struct system_disk *a, const struct system
            text_equal(&first, &second);
 }
 
+/* Release 0.1 kept no lineage, but the record knows the disk before this one. */
+static bool is_copy_of_former(const struct boot_switch *self)
+{
+    const struct recorded_disk *recorded = &self->succession.earlier.disks[other_side(self->succession.side)];
+    const struct system_disk *card = &self->pair->disks[SIDE_CARD];
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO(lineage_free) struct lineage former = {0};
+    AUTO(lineage_free) struct lineage drive = {0};
+    recorded_table(recorded, table);
+    COPY_STRING(table->items[0].fs.type, table_find(card->table, card->chain.root)->fs.type);
+    lineage_of_original(table, &former);
+    lineage_of_original(self->pair->disks[SIDE_DRIVE].table, &drive);
+    return lineage_pair(&former, &drive, NULL) == KINSHIP_SAME_SYSTEM;
+}
+
 static int check_is_this_system(const struct boot_switch *self)
 {
     const struct system_disk *card = &self->pair->disks[SIDE_CARD], *drive = &self->pair->disks[SIDE_DRIVE];
-    AUTO_FREE struct table *former = xalloc(sizeof(*former));
     if (streq(card->table->id, drive->table->id))
         return with_remedy(refuse("%s has the same IDs as %s, so the board could start either",
                                   drive->medium->path, card->medium->path),
                            "Put it in the other's place, or copy again without --keep-ids.");
-    recorded_table(&self->succession.earlier.disks[other_side(self->succession.side)], former);
-    if (self->is_same_pair || plan_are_kin(card->table, drive->table) || plan_are_kin(former, drive->table) ||
-        have_one_machine_id(card, drive))
+    enum kinship kinship;
+    TRY(pair_kinship(self->pair, &kinship));
+    if (self->is_same_pair || kinship == KINSHIP_SAME_SYSTEM || have_one_machine_id(card, drive) ||
+        (kinship == KINSHIP_NONE && is_copy_of_former(self)))
         return 0;
     return with_remedy(refuse("%s does not hold a copy of this system", drive->medium->path),
                        "To make it one, run 'bootshift migrate'.");
@@ -87,7 +102,12 @@ static int check_drive_starts(const struct boot_switch *self)
             drive->medium->path, drive->table, drive->volumes, {.root = drive->chain.root}},
         &(struct attached_disk){card->medium->path, card->table, card->volumes, {.root = card->chain.root}},
         1, &findings));
-    const struct note *first = notes_first(&findings, NOTE_FAULT);
+    /* The switch gives hidden files their names back, and a lost init has had its own guard. */
+    const struct note *first = NULL;
+    FOR_EACH (note, &findings)
+        if (!first && note_verdict(note) == VERDICT_WILL_NOT_BOOT && !streq(note->code, CHAIN_HIDDEN) &&
+            !streq(note->code, CHAIN_MISSING_INIT))
+            first = note;
     return first ? with_remedy(refuse("the drive would not boot: %s", first->text), "%s",
                                first->remedy ? first->remedy : "")
                  : 0;
@@ -163,6 +183,7 @@ static void inherit(struct boot_switch *self)
     if (earlier->state.goal == GOAL_DRIVE)
         record->card_restarted =
             !earlier->card_restarted && earlier->state.diverged ? earlier->parted : earlier->card_restarted;
+    mapping_copy(&earlier->mapping, false, &record->mapping);
     strings_append(&record->excludes, &earlier->excludes);
     strings_append(&record->services, &earlier->services);
     strings_append(&record->card_edited, &earlier->card_edited);
@@ -234,6 +255,7 @@ int switch_prepare(struct boot_switch *self)
     if (self->is_same_pair)
         inherit(self);
     pair->record.is_adoption = true;
+    pair_map(pair);
     TRY(start_arrange(pair, &self->succession, mode, false));
     state_adopt(&pair->record.state, self->is_same_pair ? &self->succession.earlier.state : NULL,
                 pair->world.running);
@@ -274,6 +296,8 @@ int switch_run(struct boot_switch *self)
         TRY(system_disk_load(&pair->disks[side], false));
     progress_step("Switching the boot");
     TRY(start_run(pair));
+    if (!self->is_same_pair && pair->disks[SIDE_DRIVE].is_writable)
+        TRY(pair_note_move(pair));
     TRY(follow_stop(pair->disks[SIDE_CARD].medium));
     return pair_close(pair);
 }

@@ -9,7 +9,6 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
-#include "bootshift/fs/stamp.h"
 #include "migration/appliance.h"
 
 #include <stdlib.h>
@@ -75,6 +74,24 @@ void system_disk_describe(const struct system_disk *disk, struct recorded_disk *
     out->bus = disk->medium->drive.bus;
 }
 
+static int find_appliance(struct system_disk *disk)
+{
+    /* With its boot files hidden, a drive is known only by its record. */
+    FOR_EACH (partition, disk->table) {
+        struct volume *volume;
+        if ((partition->number == disk->chain.boot ||
+             filesystem_kind(partition->fs.type)->holds_plain_files) &&
+            TRY(volumes_get(disk->volumes, partition->number, &volume)) &&
+            TRY(volume_kind(volume, APPLIANCE_RECORD_PATH)) == FILE_REGULAR) {
+            disk->appliance_partition = partition->number;
+            return 0;
+        }
+    }
+    if (disk->chain.boot && TRY(chain_is_known_appliance(&disk->chain)))
+        disk->appliance_partition = disk->chain.boot;
+    return 0;
+}
+
 int system_disk_reload(struct system_disk *disk)
 {
     const struct medium *medium = disk->medium;
@@ -90,7 +107,7 @@ int system_disk_reload(struct system_disk *disk)
     if (disk->chain.has_system)
         disk->chain.has_system =
             !disk->chain.root_flaw && TRY(volumes_get(disk->volumes, disk->chain.root, &root));
-    return disk->chain.has_system ? 0 : appliance_find(disk);
+    return disk->chain.has_system ? 0 : find_appliance(disk);
 }
 
 bool system_disk_can_start(const struct system_disk *disk)
@@ -98,46 +115,11 @@ bool system_disk_can_start(const struct system_disk *disk)
     return disk->chain.has_system || disk->appliance_partition;
 }
 
-/* The root, and then the boot partition if that is another one that takes a stamp. NULL past the last. */
-static const struct partition *stamped_partition(const struct system_disk *disk, unsigned index,
-                                                 struct volume **volume)
-{
-    const struct boot_chain *chain = &disk->chain;
-    if (!chain->has_system || index > (chain->boot != chain->root))
-        return NULL;
-    const struct partition *partition = table_find(disk->table, index ? chain->boot : chain->root);
-    bool takes_stamp = partition && !filesystem_kind(partition->fs.type)->holds_plain_files &&
-                       volumes_get(disk->volumes, partition->number, volume) > 0;
-    return takes_stamp ? partition : NULL;
-}
-
-void system_disk_check_unused(struct system_disk *disk)
-{
-    const struct partition *partition;
-    struct volume *volume;
-    disk->is_unused_copy = disk->chain.has_system;
-    for (unsigned i = 0; (partition = stamped_partition(disk, i, &volume)); i++) {
-        AUTO_FREE char *evidence = NULL;
-        disk->is_unused_copy &= stamp_find_later_use(disk->medium, partition, volume, &evidence) == 0;
-    }
-}
-
-static int stamp_anew(const struct system_disk *disk)
-{
-    const struct partition *partition;
-    struct volume *volume;
-    for (unsigned i = 0; (partition = stamped_partition(disk, i, &volume)); i++)
-        TRY(stamp_set(disk->medium, partition, volume));
-    return 0;
-}
-
 int system_disk_unload(struct system_disk *disk)
 {
-    int stamped = disk->is_writable && disk->volumes
-                      ? baseline_note_edits(&(struct open_disk){disk->medium, disk->table, disk->volumes})
-                      : 0;
-    if (stamped == 0 && disk->is_writable && disk->is_unused_copy)
-        stamped = stamp_anew(disk);
+    int noted = disk->is_writable && disk->volumes
+                    ? baseline_note_edits(&(struct open_disk){disk->medium, disk->table, disk->volumes})
+                    : 0;
     int repaid = room_give_back(&disk->loans);
     chain_free(&disk->chain);
     disk->appliance_partition = 0;
@@ -145,7 +127,7 @@ int system_disk_unload(struct system_disk *disk)
         disk->volumes = NULL;
     disk->is_writable = disk->borrows_volumes = false;
     TRY(volumes_close(&disk->volumes));
-    return stamped < 0 ? stamped : repaid;
+    return noted < 0 ? noted : repaid;
 }
 
 int system_disk_load(struct system_disk *disk, bool writable)
@@ -153,8 +135,17 @@ int system_disk_load(struct system_disk *disk, bool writable)
     if (writable)
         TRY(claim_share(disk->medium, true));
     TRY(system_disk_unload(disk));
-    disk->volumes = volumes_open(disk->medium, disk->table, writable);
-    TRY(system_disk_reload(disk));
+    disk->volumes = writable ? volumes_open(disk->medium, disk->table, true)
+                             : volumes_open_replayed(disk->medium, disk->table);
+    int status = system_disk_reload(disk);
+    /* A kernel may be unable to show a journal, and the record is wanted all the same. */
+    disk->hides_journal = status == ERROR_FAILED && !writable && system_disk_awaits_replay(disk);
+    if (disk->hides_journal) {
+        TRY(system_disk_unload(disk));
+        disk->volumes = volumes_open(disk->medium, disk->table, false);
+        status = system_disk_reload(disk);
+    }
+    TRY(status);
     disk->is_writable = writable;
     return writable ? room_make(&disk->chain, &disk->loans) : 0;
 }

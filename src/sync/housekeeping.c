@@ -10,7 +10,6 @@
 #include "bootshift/system/system.h"
 
 #include <string.h>
-#include <strings.h>
 
 static const char *const places[] = {
     /* Logs, also those that log2ram and its kin keep. */
@@ -78,7 +77,7 @@ bool housekeeping_covers_fat(const char *path)
          *place; place++)
         if (starts_with(path, *place))
             return true;
-    return strcasecmp(path_name(path), FAT_TEMPORARY_NAME) == 0 || is_staged_firmware(path);
+    return strcasestr(path, "/" FAT_TEMPORARY_NAME) || is_staged_firmware(path);
 }
 
 void housekeeping_free(struct housekeeping *housekeeping)

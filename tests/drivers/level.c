@@ -1,15 +1,16 @@
 /*
  * level follow|stop SOURCE
- * level stamp TARGET
  * level clone SOURCE TARGET: the copy that a migration makes when a catch-up is to follow
- * level measure|run SOURCE TARGET [--aside DIRECTORY] [--spare PATH] [--ignore PATH]...
+ * level measure|run SOURCE TARGET [--aside DIRECTORY] [--spare PATH] [--stage NUMBER]...
  * Acts on every partition, and prints the outcome a fact a line.
  */
-#include "bootshift/clone/level.h"
+#include "bootshift/sync/level.h"
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/sync/compare.h"
+#include "bootshift/sync/set_aside.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,10 +33,42 @@ static int say_ready(void *context)
     return fflush(stdout) == 0 ? 0 : fail_errno("cannot write");
 }
 
-static int stamp(const struct disk *disk)
+static void take_place(void *places, const struct sole_file *file)
 {
-    AUTO(volumes_release) struct volumes *files = volumes_open(&disk->medium, &disk->table, true);
-    TRY(level_stamp(&disk->medium, &disk->table, files));
+    places_add(places, file->partition, file->path);
+}
+
+/* As a catch-up does, with what the migration's record would tell it. */
+static int set_changes_aside(const struct level *level, const struct lineage *lineage,
+                             const struct mapping *mapping, const char *aside, const struct open_disk *source)
+{
+    AUTO(volumes_release) struct volumes *files = volumes_open(level->target, level->target_table, true);
+    AUTO(sole_files_free) struct sole_files unused = {0};
+    AUTO(strings_free) struct strings exempt = {0};
+    AUTO(strings_free) struct strings places = {0};
+    struct origin origin;
+    struct volume *volume;
+    FOR_EACH (partition, &level->partitions)
+        FOR_EACH (path, &partition->spared)
+            places_add(&exempt, partition->to->number, *path);
+    TRY(volumes_get(files, 2, &volume));
+    TRY(origin_read(volume_directory(volume), &origin));
+    TRY(compare_disks(&(struct disk_comparison){{level->target, level->target_table, files},
+                                                *source,
+                                                mapping,
+                                                lineage,
+                                                .exempt = &exempt,
+                                                .is_half_copied = origin.unfinished,
+                                                .take = take_place,
+                                                .context = &places},
+                      &unused));
+    strings_sort(&places);
+    FOR_EACH (place, &places) {
+        printf("changed %c:%s\n", **place, *place + 2);
+        TRY(volumes_get(files, (unsigned)(**place - '0'), &volume));
+        if (aside)
+            TRY(set_aside(volume, aside, *place + 2));
+    }
     return volumes_close(&files);
 }
 
@@ -44,24 +77,39 @@ static int level_disks(const char *verb, const struct disk *source, const struct
     AUTO(notes_free) struct notes notes = {0};
     AUTO(level_free)
     struct level level = {&source->medium, &target->medium, &source->table, &target->table, .notes = &notes};
-    FOR_EACH (from, &source->table) {
-        struct level_partition *partition = level_add(&level, from->number);
-        for (char **option = options; option[0] && option[1]; option += 2)
-            if (streq(*option, "--aside"))
-                level.aside = option[1];
+    AUTO(volumes_release) struct volumes *files = volumes_open(&source->medium, &source->table, false);
+    AUTO(level_ending_free) struct level_ending ending = {0};
+    AUTO(lineage_free) struct lineage lineage = {0};
+    AUTO(mapping_free) struct mapping mapping = {0};
+    const struct open_disk from = {&source->medium, &source->table, files};
+    const char *aside = NULL;
+    FOR_EACH (each, &source->table) {
+        struct level_partition *partition = level_add(&level, each, table_find(&target->table, each->number));
+        mapping_add(&mapping, partition->from, partition->to);
+        for (char **option = options; option[0] && option[1]; option += 2) {
+            aside = streq(*option, "--aside") ? option[1] : aside;
+            if (streq(*option, "--stage"))
+                level.stage = (unsigned)(*option[1] - '0');
             else
-                strings_add(streq(*option, "--spare") ? &partition->spared : &partition->ignored, option[1]);
+                strings_add(&partition->spared, option[1]);
+        }
     }
     uint64_t due = 0;
-    TRY(streq(verb, "measure") ? level_measure(&level, &due) : level_run(&level));
+    TRY(lineage_read(&from, &lineage));
+    TRY(level_measure(&level, &due));
+    if (streq(verb, "run")) {
+        TRY(set_changes_aside(&level, &lineage, &mapping, aside, &from));
+        TRY(volumes_close(&files));
+        TRY(level_run(&level));
+        lineage_descend(&(struct descent){.source = &lineage, .mapping = &mapping}, target->table.id,
+                        &ending.lineage);
+        TRY(level_commit(&level, &ending));
+    }
     printf("due %" PRIu64 "\nread %" PRIu64 "\nwritten %" PRIu64 "\nheld-ms %.0f\n", due,
            level.totals.bytes_read, level.totals.bytes_written, level.freeze_seconds * 1000);
-    FOR_EACH (partition, &level.partitions) {
+    FOR_EACH (partition, &level.partitions)
         if (partition->followed)
-            printf("followed %u\n", partition->number);
-        FOR_EACH (path, &partition->changed_on_target)
-            printf("changed %u:%s\n", partition->number, *path);
-    }
+            printf("followed %u\n", partition->from->number);
     return 0;
 }
 
@@ -94,7 +142,7 @@ static int carry_out(int argc, char **argv)
     if (streq(argv[1], "stop"))
         return TRY(follow_stop(&first.medium)) ? 0 : fail("it has no follower");
     if (argc == 3)
-        return stamp(&first);
+        return bad_usage("see tests/drivers/level.c");
     TRY(open_disk(argv[3], &second));
     return level_disks(argv[1], &first, &second, argv + 4);
 }

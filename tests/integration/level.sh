@@ -9,7 +9,6 @@ followed_clone() {
     sync -f root
     start_follower card.img
     expect 0 bootshift clone -y "$@" card.img drive.img
-    level stamp drive.img
 }
 
 work_on_the_card() {
@@ -136,13 +135,12 @@ test_the_owners_edits_are_set_aside() {
     echo edited >>copy/etc/os-release
     echo added >copy/home/pi/notes
     echo record >copy/var/lib/record
-    echo ours >copy/etc/ours
     rm copy/home/pi/photos.bin
     umount copy
     echo overclock | mcopy -oi drive.img@@4M - ::/config.txt
     work_on_the_card
-    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record --ignore /etc/ours
-    assert_equal "$(level_fact changed)" 1:/config.txt,2:/etc/os-release,2:/home/pi/notes,2:/home/pi/photos.bin
+    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record
+    assert_equal "$(level_fact changed)" 1:/config.txt,2:/etc/os-release,2:/home/pi/notes
     assert_level --exclude /aside --exclude /var/lib/record
     assert_equal "$(read_file drive.img 2 /aside/etc/os-release | tail -n 1) $(read_file drive.img 2 /aside/home/pi/notes)" 'edited added'
     assert_equal "$(read_file drive.img 1 /aside/config.txt) $(read_file drive.img 2 /var/lib/record)" 'overclock record'

@@ -31,7 +31,6 @@ test_a_catch_up_finds_a_small_directory_after_a_remount() {
     sync -f root
     start_follower card.img
     expect 0 bootshift clone -y card.img drive.img
-    level stamp drive.img
     echo new >root/small/inner/new
     sync -f root
     mount -o remount root # drops the names from memory

@@ -62,8 +62,6 @@ test_update_refuses_strangers_and_newer_targets() {
     refused /home/pi drive.img clone -y card.img drive.img
     expect 0 bootshift clone -y --update --allow newer-target card.img drive.img
     assert_same_files card.img drive.img 2
-    debugfs -wR 'ssv last_mounted /' "drive.img?offset=$(partition_start drive.img 2)"
-    refused 'last mounted as /' drive.img clone -y --update card.img drive.img
 }
 
 test_update_keeps_what_a_broken_source_has_lost() {
@@ -102,7 +100,8 @@ test_update_says_that_it_takes_a_second_boards_name() {
     mount_partition card.img 2 top
     echo first >top/etc/hostname
     expect 0 bootshift clone -y --hostname twin card.img drive.img
-    expect 0 bootshift clone -y --update card.img drive.img
+    refused "another board's system" drive.img clone -y --update card.img drive.img
+    expect 0 bootshift clone -y --update --allow other-board card.img drive.img
     assert_said 'drive.img is called twin'
     expect 0 bootshift clone -Jy --update card.img drive.img
     assert_json 'all(.notes[]; .code != "name-replaced")'

@@ -20,6 +20,7 @@ PARTUUID=$root_id  /               ext4    defaults,noatime  0       1
 EOF
     printf '%s\n' 'PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"' ID=debian >"$root/etc/os-release"
     install -m 755 /bin/true "$root/usr/lib/systemd/systemd"
+    install -D /dev/null "$root$(grep -aom1 '/lib[a-z0-9/]*/ld-[a-z0-9_.-]*' /bin/true)"
     ln -sfn ../lib/systemd/systemd "$root/usr/sbin/init"
     mkdir -p "$root/usr/lib/modules/6.6.31+rpt-rpi-v8"
     printf 'kernel/%s.ko\n' fs/ext4/ext4 fs/fat/vfat drivers/scsi/sd_mod drivers/usb/storage/{uas,usb-storage} \

@@ -16,6 +16,10 @@ json_object *json_set_array(json_object *parent, const char *key);
 /* Exact bytes, as a hexadecimal string. */
 void json_set_bytes(json_object *parent, const char *key, const void *data, size_t size);
 
+/* An array of objects, each with one such member. */
+void json_set_byte_strings(json_object *parent, const char *key, const char *member,
+                           const struct strings *values);
+
 /* NULL, 0 or false where the member is missing or of another type. `parent` may be NULL. */
 const char *json_get_string(json_object *parent, const char *key);
 uint64_t json_get_number(json_object *parent, const char *key);
@@ -24,7 +28,8 @@ bool json_get_bool(json_object *parent, const char *key);
 json_object *json_get(json_object *parent, const char *key, json_type type);
 bool json_get_bytes(json_object *parent, const char *key, struct text *out);
 void json_get_strings(json_object *parent, const char *key, struct strings *out); /* appends */
-size_t json_length(json_object *array);                                           /* 0 for NULL */
+bool json_get_byte_strings(json_object *parent, const char *key, const char *member, struct strings *out);
+size_t json_length(json_object *array); /* 0 for NULL */
 
 void json_release(json_object **object);
 void json_print(json_object *object, struct text *out);

@@ -6,6 +6,7 @@
 #include "bootshift/copy/partition.h"
 #include "bootshift/disk/commit.h"
 #include "bootshift/disk/table_write.h"
+#include "bootshift/sync/lineage.h"
 #include "bootshift/system/chain.h"
 
 struct clone_request {
@@ -15,7 +16,8 @@ struct clone_request {
     const char *hostname; /* of a second board; NULL for the same one */
     struct plan_options options;
     bool update, resume, rescue;
-    bool will_level;      /* level_run() will follow: the copy also gets level_stamp() */
+    bool is_move;         /* the copy is to take over from the source */
+    bool will_level;      /* level_run() will follow */
     bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;
     struct strings stop_units;
@@ -62,6 +64,13 @@ struct update {
     struct staged_v1 *staged;
 };
 
+/* What the source's migration says, where the target is its other disk. {0} is any other target. */
+struct partner {
+    bool is_target;
+    struct strings own_files; /* the places that the migration has changed there */
+    uint64_t dismissed;       /* the digest of the files there that the owner has given up */
+};
+
 struct clone {
     struct clone_request request;
     struct notes *notes;
@@ -69,6 +78,7 @@ struct clone {
     struct medium source, target;
     struct image image;
     bool source_is_running;
+    bool source_is_hidden;
     bool copies_live_root; /* it is mounted for writing */
     struct table source_table;
     struct table target_table;         /* as found, or as an interrupted update hides it */
@@ -79,6 +89,10 @@ struct clone {
 
     struct volumes *source_files; /* open only until the question is answered */
     struct boot_chain chain;
+    struct lineage lineage; /* the source's */
+    enum kinship kinship;
+    struct mapping pairing; /* with what the target holds now */
+    struct partner partner;
     struct plan_input input;
     struct plan plan;
     struct patches table_sectors;
@@ -101,6 +115,8 @@ void clone_free(struct clone **clone);
 
 /* Opens both disks, applies every guard and makes the plan. Writes nothing. */
 int clone_prepare(struct clone *clone, bool will_edit_source);
+/* Then, with clone->partner set: refuses a copy that would cost the target its only copy of a file. */
+int clone_admit(struct clone *clone);
 /* Works out the edits to the boot files, by clone->retarget, and what stays behind, by clone->request. The
  * caller may have changed both. */
 int clone_prepare_edits(struct clone *clone);

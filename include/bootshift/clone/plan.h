@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/guards.h"
+#include "bootshift/disk/mapping.h"
 #include "bootshift/fs/filesystem.h"
 
 struct plan_options {
@@ -32,16 +33,10 @@ struct plan_input {
     uint64_t target_size;
     uint32_t target_sector_size;
     bool board_needs_mbr;
-    const struct table *earlier; /* for an update: the target's table, which stays */
-    uint64_t seed;               /* of the new disk ID, from which all other IDs follow */
-};
-
-enum copy_method {
-    METHOD_NONE, /* an extended partition, or swap that an update leaves alone */
-    METHOD_BLOCKS,
-    METHOD_WHOLE,
-    METHOD_FILES,
-    METHOD_SWAP,
+    const struct table *earlier;   /* for an update: the target's table, which stays */
+    const struct mapping *pairing; /* and which of its volumes is which of the source's */
+    const char *subvolume;         /* the root's; may be NULL */
+    uint64_t seed;                 /* of the new disk ID, from which all other IDs follow */
 };
 
 struct step {
@@ -55,22 +50,22 @@ struct step {
 struct plan {
     struct table table;                 /* the target's, with the new IDs */
     struct step steps[PARTITION_LIMIT]; /* in step with table.items */
-    struct extents loader;              /* what is copied outside the partitions, to the same offsets */
-    unsigned elastic;                   /* the partition that takes up the slack; may be 0 */
-    bool exact;                         /* no byte of a filesystem changes, except to grow it */
-    bool verbatim;                      /* the table's own sectors are the source's too */
+    struct mapping mapping;
+    struct table projected; /* `table`, as mapping_project() gives it */
+    struct extents loader;  /* what is copied outside the partitions, to the same offsets */
+    unsigned elastic;       /* the source's partition that takes up the slack; may be 0 */
+    bool exact;             /* no byte of a filesystem changes, except to grow it */
+    bool verbatim;          /* the table's own sectors are the source's too */
     uint64_t bytes;
 };
-
-const char *copy_method_name(enum copy_method method);
 
 /* Free `out` after a failure too. */
 int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes);
 void plan_free(struct plan *plan);
 
-/* Whether bootshift made one disk as a clone of the other, in either direction. Their IDs alone tell. */
-bool plan_are_kin(const struct table *source, const struct table *target);
-bool plan_is_clone_of(const struct table *clone, const struct table *original);
+/* The source's partition that goes there; NULL for none. */
+const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
+                                       const struct partition *to);
 
 /* The number of the partition that takes up the slack; 0 if none can. */
 unsigned plan_choose_elastic(const struct plan_input *input);

@@ -3,6 +3,7 @@
 
 #include "bootshift/base/notes.h"
 #include "bootshift/disk/table.h"
+#include "bootshift/sync/lineage.h"
 
 /* `root` is its root's partition, or 0 to find it. `instant` is as spare_instant() has it. Returns 1 if the
  * disk holds a system. */
@@ -11,3 +12,6 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
 int verify_running_disk(const char *name, unsigned root, struct notes *notes);
 /* The instant, in seconds, at which a disk's data was last cloned or updated; 0 if it is no clone. */
 int64_t spare_instant(const char *name);
+/* Of the attached disk of that name, or by its IDs alone where it cannot be looked into. Empty without a
+ * table. */
+void disk_lineage(const char *name, struct lineage *out);

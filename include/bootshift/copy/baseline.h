@@ -42,8 +42,14 @@ int baseline_note_edits(const struct open_disk *disk);
 int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
                   const char *peer, struct versions *out);
 
+/* Gives the target the source's lists between any two of those filesystems. */
+int baseline_inherit(const struct open_disk *source, const struct partition *from,
+                     const struct open_disk *target, const struct partition *to, const struct strings *uuids);
+/* Whether the filesystem at `top` can spare that much for bootshift's own files. */
+bool baseline_has_room(const char *top, uint64_t bytes);
+
 /* For the files of src/copy: the lists of a copy of files, mounted at `top`. */
-bool baseline_exists(const char *top, const char *of, const char *peer);
+int baseline_load_shared(const char *top, const char *of, const char *peer, struct versions *out);
 uint64_t baseline_count_copied(const char *top, const char *of, const char *peer);
 int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out);
 int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions);

@@ -27,11 +27,9 @@ struct partition_copy {
     bool reuse;     /* keep the target's filesystem, and bring it up to date */
     bool stage;     /* leave its files as they are, with the changes beside them for copy_files_commit() */
     bool make_room; /* first delete what is out of date */
-    bool follow;    /* nobody but bootshift has changed the target, so a follower's marks will do */
+    bool follow;    /* use a follower's marks, where they are complete */
     const struct strings *excludes;
     const struct strings *spared; /* paths at which the target keeps what it has; may be NULL */
-    /* Called with both filesystems mounted, and the target not yet changed. May be NULL. */
-    int (*before_first_round)(void *context, const char *source_top, const char *target_top);
 
     /* Called once the bulk is copied, before the instant is taken. May be NULL. */
     int (*before_last_round)(const struct partition_copy *copy);
@@ -63,6 +61,7 @@ struct files_room {
     uint64_t due;       /* at most this many bytes are to be copied */
     uint64_t new_bytes; /* and at least this many; counted only where room is short */
     uint64_t missing_bytes, missing_inodes;
+    bool holds_new;  /* the old files, and those that it does not have in any form */
     bool holds_both; /* the old files and the new, at once */
     uint64_t spare;  /* bytes that are then left */
 };
@@ -124,4 +123,3 @@ int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, cons
                       struct fs_map *map, struct extents *ranges, struct extents *idle_files);
 
 int copy_live_blocks(struct partition_copy *copy, const struct source_access *access);
-int copy_fat_files(struct partition_copy *copy, const struct site *from);

@@ -10,9 +10,26 @@ struct fat_entry {
     /* Of its name in any letter case, and its content or else its size and time. A faithful copy has the
      * same. */
     uint64_t version;
+    bool is_directory;
 };
 
 typedef int fat_visitor(void *context, const struct fat_entry *file);
 
 /* Visits no directories. Faults a damaged chain, and refuses nesting past 128 levels. */
 int fat_walk(const struct fs_reader *reader, fat_visitor *visit, void *context);
+
+/* With its directories, each just before what is in it. {0} is empty. */
+struct fat_tree {
+    struct fat_entry *items;
+    size_t count;
+    uint64_t cluster; /* in bytes */
+};
+
+int fat_list(const struct fs_reader *reader, struct fat_tree *out);
+const struct fat_entry *fat_tree_find(const struct fat_tree *tree, const char *path);
+void fat_tree_free(struct fat_tree *tree);
+/* Of a file's content, or of the names and contents in a directory. Returns 1, or 0 if there is no such path.
+ */
+int fat_hash(const struct fs_reader *reader, const char *path, uint64_t *hash);
+/* Whether the path is one of these, which may be NULL, or lies under one, in any letter case. */
+bool fat_paths_cover(const struct strings *paths, const char *path);

@@ -86,11 +86,6 @@ struct free_space {
 typedef int free_finder(const struct medium *medium, const struct partition *partition,
                         struct free_space *out);
 
-struct fs_use {
-    uint64_t mount_count;
-    bool was_root;
-};
-
 /* A member is NULL where the kind cannot do that. */
 struct filesystem {
     const char *package;
@@ -160,7 +155,6 @@ struct filesystem {
     int (*has_cut_files)(const struct site *site);
     /* Appends the paths of the files that have bytes in `ranges`. */
     int (*find_files)(const struct site *site, struct extents *ranges, struct strings *paths);
-    int (*read_use)(const struct fs_reader *reader, struct fs_use *out);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
     /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what

@@ -1,4 +1,4 @@
-/* Telling whether a copy has been used since it was made, by one extended attribute of its top directory. */
+/* When a copy was made, and of what: two extended attributes of its top directory. */
 #pragma once
 
 #include "bootshift/fs/tree.h"
@@ -8,19 +8,8 @@
  * has one at the top of a subvolume. Only those are never copied. */
 #define COPY_STATE_NAME ".bootshift-copy"
 
-/* Call it last, in the copy's last writable mount. */
-int stamp_set(const struct medium *medium, const struct partition *partition, struct volume *volume);
-/* Returns 1, and what shows it, if the filesystem has been booted or changed since its stamp, or has none. */
-int stamp_find_later_use(const struct medium *medium, const struct partition *partition,
-                         struct volume *volume, char **evidence);
-/*
- * For a filesystem that `heir` was last copied from: returns 1 if nothing of its owner's has changed on it
- * since that instant, so that `heir` has it all.
- */
-int stamp_is_superseded(const struct partition *partition, struct volume *volume, struct volume *heir);
-/* Returns 1 if it has a stamp, and has not been mounted for writing since; 0 if so, or if its kind keeps no
- * count. */
-int stamp_is_untouched(const struct medium *medium, const struct partition *partition, struct volume *volume);
+/* Call it after the last edit. Its time stands in for a baseline that there was no room for. */
+int stamp_set(struct volume *volume);
 /* When bootshift last changed it; 0 if it never did. */
 int stamp_read_time(const char *top, int64_t *epoch_ns);
 /* Calls `visit` for what has changed after that time, but for bootshift's own files. Returns as tree_walk().
@@ -47,3 +36,6 @@ int64_t uptime_nanoseconds(void);
 /* `top` is the mounted filesystem's. Returns 1, or 0 and zeros where there is none. */
 int origin_read(const char *top, struct origin *out);
 int origin_write(const char *top, const struct origin *origin);
+/* As one line of text, which the caller frees. */
+char *origin_print(const struct origin *origin);
+bool origin_parse(const char *value, struct origin *out);

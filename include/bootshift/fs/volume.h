@@ -36,8 +36,7 @@ int volume_write(struct volume *volume, const char *path, const void *data, size
 int volume_make_directory(struct volume *volume, const char *path);
 /* For root alone, even if it exists. It takes the place of a link. */
 int volume_make_private_directory(struct volume *volume, const char *path);
-/* From FAT to FAT, with its time, into a directory that exists. Not atomic; the next read is from the disk.
- */
+/* A file or a directory, from FAT to FAT, with its time. Not atomic; the next read is from the disk. */
 int volume_copy(struct volume *source, const char *from, struct volume *target, const char *to);
 /* These three act on a link itself. Removing what is missing succeeds; a directory must be empty. */
 int volume_make_link(struct volume *volume, const char *path, const char *destination);

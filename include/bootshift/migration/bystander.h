@@ -4,12 +4,14 @@
 #include "bootshift/migration/pair.h"
 
 /*
- * Before a disk is erased: refuses, giving the safe order, if a board still needs it to start. It also
- * refuses the disk that a board has left, if that holds files which the other lacks. `card_in_hand`, which
- * may be NULL, is a card whose switch the caller undoes.
+ * Before a disk is erased: refuses, giving the safe order, if a board still needs it to start.
+ * `card_in_hand`, which may be NULL, is a card whose switch the caller undoes.
  */
 int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
                              const struct table *table, const struct table *card_in_hand);
+/* Refuses the disk that a board has left, if that holds files which the other lacks. */
+int bystander_check_files(const struct settings *settings, const struct medium *disk,
+                          const struct table *table);
 /* For the plan of the same: says which disk starts from then on, if that changes. */
 void bystander_note_erasure(const struct settings *settings, const struct medium *disk,
                             const struct table *table, struct notes *notes);

@@ -39,4 +39,8 @@ int catch_up_record_failure(struct catch_up *catch_up, int status);
  * is as for pair_open(). Returns 1 where it has caught up.
  */
 int catch_up_at_shutdown(struct catch_up *catch_up, const char *from, enum shutdown_kind kind);
+/* Whether a card whose catch-up was cut short is yesterday's, or can be made today's without the drive. */
+bool catch_up_can_mend_card(const struct pair *pair);
+/* With the card open for writing: makes it so, if it can be, and records that it is whole. */
+int catch_up_mend_card(struct pair *pair);
 void catch_up_release(struct catch_up *catch_up);

@@ -19,7 +19,8 @@ struct pair {
     bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
     bool has_unsaved[SIDE_COUNT];         /* `record` has changed, apart from its state, since that copy */
     struct world world;
-    char hindrance[400]; /* why the world is hindered, as sentences */
+    struct table *projected; /* for pair_destination() */
+    char hindrance[400];     /* why the world is hindered, as sentences */
 
     /* What the plan of a new migration has worked out. */
     struct firmware_change *firmware;
@@ -39,7 +40,7 @@ int pair_close(struct pair *pair);
 void pair_free(struct pair **pair);
 /* The disk whose boot files may name the drive. */
 struct system_disk *pair_loader(struct pair *pair);
-/* Where those boot files lead, for that side. */
-struct retarget pair_destination(const struct pair *pair, enum side side);
+/* How the files of `from` are to name that side. It is valid until the next call. */
+struct retarget pair_destination(const struct pair *pair, const struct system_disk *from, enum side side);
 /* Lets those boot files be understood while they name another disk. */
 int pair_mark_loader(struct pair *pair);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/json.h"
+#include "bootshift/disk/mapping.h"
 #include "bootshift/disk/table.h"
 #include "bootshift/migration/state.h"
 
@@ -44,6 +45,7 @@ struct record {
     struct recorded_disk disks[SIDE_COUNT];
     /* In a move from one drive to another: the card whose boot files choose between them. */
     struct recorded_disk starter;
+    struct mapping mapping; /* from the card to the drive; empty in a record of release 0.1 */
     bool card_is_a_drive;
     bool is_adoption; /* nothing was copied, so the drive may hold the newer data */
     int64_t snapshot_time;
@@ -55,12 +57,14 @@ struct record {
     struct strings services;    /* that ran before the move */
     struct strings card_edited; /* "2 /boot/boot.cmd": every file that the undo list has ever named */
     bool falls_back_to_ssh;
-    bool may_update_firmware;            /* --allow firmware-update, for the first boot */
-    char boot_id[BOOT_ID_SIZE];          /* of the boot in which the switch was last made */
-    char armed_boot[BOOT_ID_SIZE];       /* and of the one that armed a one-shot boot */
-    bool order_is_set;                   /* the firmware has taken it; later changes are the owner's */
-    char catch_up_news[600];             /* what the last catch-up has to tell, as sentences */
-    bool was_hindered;                   /* that news is why the last shutdown put the trial off */
+    bool may_copy_in_place;        /* --allow in-place, for the card's catch-up at shutdown */
+    bool is_staged;                /* so that a torn card is whole, or can be made so without the drive */
+    bool may_update_firmware;      /* --allow firmware-update, for the first boot */
+    char boot_id[BOOT_ID_SIZE];    /* of the boot in which the switch was last made */
+    char armed_boot[BOOT_ID_SIZE]; /* and of the one that armed a one-shot boot */
+    bool order_is_set;             /* the firmware has taken it; later changes are the owner's */
+    char catch_up_news[600];       /* what the last catch-up has to tell, as sentences */
+    bool was_hindered;             /* that news is why the last shutdown put the trial off */
     json_object *card_undo, *trial_undo; /* arrays, for the card and for the drive */
     json_object *firmware_undo;          /* may be NULL */
 };

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "bootshift/migration/pair.h"
+#include "bootshift/sync/admit.h"
 #include "bootshift/sync/compare.h"
 
 /* With both disks loaded. What the migration itself has put on that side does not count. */
 int stranded_list(struct pair *pair, enum side side, struct sole_files *out);
-/* Refuses, naming them, if there are any. `loss` is a sentence on what would become of them. */
-int stranded_guard(struct pair *pair, enum side side, const char *loss);
+/* Whether that side may be given the other's files, or for SYNC_REPLACE be erased. */
+int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind);
+/* Before a catch-up, on a drive that is open for writing. Appends "partition 2: /etc/motd" for each file. */
+int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *files);
 /*
  * On the running disk: brings the record's account of the other disk up to date, if that may have been used
  * and can be read. Returns whether the account has changed.

@@ -12,8 +12,8 @@ struct system_disk {
     struct boot_chain chain;
     unsigned appliance_partition; /* an appliance's boot partition, which takes the record; otherwise 0 */
     bool is_writable;
+    bool hides_journal; /* what was written just before a power cut does not show */
     bool borrows_volumes;
-    bool is_unused_copy; /* stamped anew on closing, so that our own edits do not pass for its owner's */
     struct loans loans;
 
     bool knows_subvolume;
@@ -43,10 +43,7 @@ void system_disk_release(struct system_disk *disk);
 
 /* Whether it is loaded, and holds an ordinary system or an appliance. */
 bool system_disk_can_start(const struct system_disk *disk);
-/* While it is open for reading: sets is_unused_copy if nothing has booted or changed it since it was cloned.
- */
-void system_disk_check_unused(struct system_disk *disk);
-/* Reading does not replay a journal, so what was written just before a power cut does not show. */
+/* Whether its root was left unclean. Opening it for writing mends that. */
 bool system_disk_awaits_replay(const struct system_disk *disk);
 /* NULL where it has no boot partition. */
 struct volume *system_disk_boot(const struct system_disk *disk);

@@ -19,12 +19,19 @@ struct sole_file {
     uint64_t size;
 };
 
+struct file_count {
+    uint64_t files, bytes;
+};
+
 struct sole_files {
     struct sole_file *items; /* by partition and path */
     size_t count;
     uint64_t total, bytes, digest;
     /* A few for a message, the likeliest to matter first: in full, and as every user may see them. */
     struct strings examples, public_examples;
+    /* On request: all of the disk's files, and those that the other disk has had and deleted. */
+    struct file_count all, deleted;
+    char deleted_example[256];
 };
 
 void sole_files_free(struct sole_files *files);

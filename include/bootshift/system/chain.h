@@ -56,8 +56,11 @@ char *chain_find_needed_mount(const struct boot_chain *chain, const struct table
 /* The same for a partition of its own disk. */
 char *chain_find_mount_of(const struct boot_chain *chain, unsigned number);
 
+/* Where its fstab mounts that partition; NULL if it does not. Free it. */
+char *chain_mount_point_of(const struct boot_chain *chain, unsigned number);
+
 struct retarget {
-    const struct table *table; /* the copy's: the same partition numbers, with the new IDs and labels */
+    const struct table *table; /* the copy's, as mapping_project() gives it for this chain's disk */
     enum bus bus;              /* BUS_OTHER if unknown: then no driver is asked for */
     const char *drive_name;    /* "sda" where this machine is the board, to learn its controller; or NULL */
     bool root_only;            /* loader and kernel stay on the source, which the copy mounts */

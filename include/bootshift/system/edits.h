@@ -3,6 +3,7 @@
 
 #include "bootshift/fs/volume.h"
 
+/* A stage stores these numbers. */
 enum edit_kind {
     EDIT_WRITE,
     EDIT_REMOVE,

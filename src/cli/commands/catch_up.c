@@ -1,11 +1,11 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/start.h"
+#include "bootshift/sync/level.h"
 #include "cli/migration_view.h"
 #include "cli/output.h"
 

@@ -14,9 +14,12 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
     TRY(bystander_check_unneeded(&call->settings, &clone->target, &clone->target_table, NULL));
+    if (!clone->kinship)
+        TRY(bystander_check_files(&call->settings, &clone->target, &clone->target_table));
     if (!clone->request.update)
         bystander_note_erasure(&call->settings, &clone->target, &clone->target_table, &call->notes);
     TRY(spare_prepare(spare));
+    TRY(clone_admit(clone));
     struct volume *boot = NULL;
     if (clone->chain.boot)
         TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
@@ -95,11 +98,10 @@ static int ask_and_clone(struct invocation *call, struct clone *clone)
     show_notes(call);
     if (call->settings.dry_run)
         return 0;
-    AUTO_FREE char *question =
-        xformat(clone->target.fd < 0    ? "Create %s?"
-                : clone->request.update ? "Bring %s up to date, losing what only it holds?"
-                                        : "Erase everything on %s?",
-                clone->target.path);
+    AUTO_FREE char *question = xformat(clone->target.fd < 0    ? "Create %s?"
+                                       : clone->request.update ? "Bring %s up to date?"
+                                                               : "Erase everything on %s?",
+                                       clone->target.path);
     TRY(confirm(question));
     TRY(clone_claim(clone));
     TRY(clone_write(clone));

@@ -1,7 +1,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/plan.h"
 #include "bootshift/commands/boot_files.h"
 #include "bootshift/commands/verify_disk.h"
 #include "bootshift/disk/attached.h"
@@ -132,13 +131,16 @@ static void show_migration(struct invocation *call)
 }
 
 /* The age of a clone of the running disk. */
-static void show_spare(const struct drive *drive, const char *root_disk, json_object *entry,
+static void show_spare(const struct drive *drive, const struct lineage *running, json_object *entry,
                        struct strings *lines)
 {
-    AUTO_FREE struct table *tables = xalloc(2 * sizeof(*tables));
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO(lineage_free) struct lineage by_ids = {0};
     AUTO_FREE char *node = sys_device(drive->name);
-    bool is_kin = *root_disk && !streq(drive->name, root_disk) && attached_table(root_disk, &tables[0]) &&
-                  attached_table(drive->name, &tables[1]) && plan_are_kin(&tables[0], &tables[1]);
+    /* From its IDs alone, so that no stranger is mounted. */
+    if (running->count && attached_table(drive->name, table) && !streq(table->id, running->items[0].disk))
+        lineage_of_original(table, &by_ids);
+    bool is_kin = by_ids.count && lineage_pair(running, &by_ids, NULL) == KINSHIP_SAME_SYSTEM;
     int64_t instant = is_kin ? spare_instant(node) : 0;
     json_set_string(entry, "cloned", instant ? format_instant(instant).text : NULL);
     if (instant)
@@ -156,6 +158,8 @@ static int show_drives(struct invocation *call, const struct board *board, const
     struct libscols_table *grid =
         grid_new((const char *const[]){"DRIVE", ">SIZE", "MODEL", "LINK", "TRIM", NULL});
     int status = 0;
+    AUTO(lineage_free) struct lineage running = {0};
+    disk_lineage(root_disk, &running);
     drives_list(&all);
     int model_room = room_for_models(&all);
     FOR_EACH (drive, &all) {
@@ -163,7 +167,7 @@ static int show_drives(struct invocation *call, const struct board *board, const
             continue;
         *LIST_APPEND(&shown) = *drive;
         json_object *entry = show_drive(drive, model_room, grid, list);
-        show_spare(drive, root_disk, entry, &lines);
+        show_spare(drive, &running, entry, &lines);
         if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
             status = check_candidate(call, board, drive, boot, entry, &lines);
     }

@@ -60,6 +60,7 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     TRY(wipe_prepare(wipe));
     if (!wipe->restores) {
         TRY(bystander_check_unneeded(&call->settings, &wipe->disk, &wipe->table, NULL));
+        TRY(bystander_check_files(&call->settings, &wipe->disk, &wipe->table));
         bystander_note_erasure(&call->settings, &wipe->disk, &wipe->table, &call->notes);
     }
     show_plan(call, wipe);

@@ -1,67 +1,17 @@
-/*
- * The copy's IDs. The disk's is random; every other is a hash of that and of the ID that it replaces. So a
- * clone can be recognised, and an interrupted one finished, from the two disks alone. Clones made by earlier
- * releases depend on these exact formulas.
- */
+/* The copy's IDs. The disk's is random, and every other follows from it. */
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/clone/plan.h"
+#include "bootshift/fs/derived_ids.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <uuid/uuid.h>
-#include <xxhash.h>
 
-#define UUID_SIZE 40
 #define SUFFIX_LENGTH 5 /* "-1a2b" */
 #define GPT_NAME_LIMIT 36
-
-static uint64_t derive(const char *disk_id, const char *old_id, unsigned half)
-{
-    AUTO_FREE char *input = xformat("%s %s", disk_id, old_id);
-    return XXH64(input, strlen(input), half);
-}
-
-static void derive_uuid(const char *disk_id, const char *old_id, char *out)
-{
-    uuid_t bytes;
-    put_be(bytes, 8, derive(disk_id, old_id, 0));
-    put_be(bytes + 8, 8, derive(disk_id, old_id, 1));
-    bytes[6] = (unsigned char)((bytes[6] & 0x0f) | 0x40);
-    bytes[8] = (unsigned char)((bytes[8] & 0x3f) | 0x80);
-    uuid_unparse_lower(bytes, out);
-}
-
-static void derive_fs_uuid(const char *disk_id, const struct fs_identity *old, char *out)
-{
-    unsigned serial = (unsigned)(derive(disk_id, old->uuid, 0) >> 32) | 1;
-    if (filesystem_kind(old->type)->has_short_serial)
-        snprintf(out, UUID_SIZE, "%04X-%04X", serial >> 16, serial & 0xffff);
-    else
-        derive_uuid(disk_id, old->uuid, out);
-}
-
-bool plan_is_clone_of(const struct table *clone, const struct table *original)
-{
-    FOR_EACH (from, original) {
-        const struct partition *to = table_find(clone, from->number);
-        char expected[UUID_SIZE];
-        derive_fs_uuid(clone->id, &from->fs, expected);
-        if (to && *from->fs.uuid &&
-            (streq(to->fs.uuid, expected) ||
-             (streq(clone->id, original->id) && streq(to->fs.uuid, from->fs.uuid))))
-            return true;
-    }
-    return false;
-}
-
-bool plan_are_kin(const struct table *source, const struct table *target)
-{
-    return plan_is_clone_of(target, source) || plan_is_clone_of(source, target);
-}
 
 /* "writable" becomes "writable-1a2b", and that in turn "writable-9f00". */
 static void make_distinct(char *name, size_t limit, bool capitals, const char *disk_id)
@@ -76,7 +26,8 @@ static void make_distinct(char *name, size_t limit, bool capitals, const char *d
     while (length && (name[length] & 0xc0) == 0x80)
         length--; /* not inside a UTF-8 character */
     for (unsigned attempt = 0; attempt == 0 || strcasecmp(name, old) == 0; attempt++)
-        snprintf(name + length, SUFFIX_LENGTH + 1, "-%04x", (unsigned)derive(disk_id, old, attempt) & 0xffff);
+        snprintf(name + length, SUFFIX_LENGTH + 1, "-%04x",
+                 (unsigned)derive_number(disk_id, old, attempt) & 0xffff);
     for (char *letter = name; capitals && *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
 }
@@ -88,9 +39,9 @@ static void renew_table_ids(const struct plan_input *input, struct table *table)
         derive_uuid(seed, input->source->id, table->id);
     for (unsigned attempt = 0; table->kind == TABLE_MBR && streq(table->id, input->source->id); attempt++)
         snprintf(table->id, sizeof(table->id), "%08x",
-                 (unsigned)derive(seed, input->source->id, attempt) | 0x10000000);
+                 (unsigned)derive_number(seed, input->source->id, attempt) | 0x10000000);
     if (table->hybrid)
-        put_le(table->first_sector + 440, 4, derive(seed, input->source->id, 0));
+        put_le(table->first_sector + 440, 4, derive_number(seed, input->source->id, 0));
     FOR_EACH (partition, table) {
         AUTO_FREE char *old = xformat("%u %s", partition->number, partition->partuuid);
         if (table->kind == TABLE_GPT)
@@ -104,10 +55,10 @@ static void renew_table_ids(const struct plan_input *input, struct table *table)
 }
 
 /* In an update the target's own stay, unless an interrupted run has left the source's in their place. */
-static int renew_fs_ids(const struct plan_input *input, const char *disk_id, struct partition *to)
+static int renew_fs_ids(const struct plan_input *input, const char *disk_id, const struct partition *from,
+                        struct partition *to)
 {
-    const struct partition *from = table_find(input->source, to->number);
-    const struct partition_facts *facts = facts_of(input, to->number);
+    const struct partition_facts *facts = facts_of(input, from->number);
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     if (!filesystem || !streq(to->fs.type, from->fs.type))
         to->fs = from->fs;
@@ -118,11 +69,11 @@ static int renew_fs_ids(const struct plan_input *input, const char *disk_id, str
             input->options.allowed, GUARD_SHARED_ID,
             with_remedy(
                 refuse("partition %u is mounted by its UUID or label, which bootshift cannot change for %s",
-                       to->number, from->fs.type),
+                       from->number, from->fs.type),
                 "Mount it by PARTUUID in /etc/fstab."));
     }
     if (streq(to->fs.uuid, from->fs.uuid) && (*from->fs.uuid || !filesystem->has_short_serial))
-        derive_fs_uuid(disk_id, &from->fs, to->fs.uuid);
+        derive_fs_uuid(disk_id, from->fs.type, from->fs.uuid, to->fs.uuid);
     if (facts->label_in_use && streq(to->fs.label, from->fs.label))
         make_distinct(to->fs.label, filesystem->label_limit, filesystem->ignores_case, disk_id);
     return 0;
@@ -135,7 +86,7 @@ int plan_identities(const struct plan_input *input, struct plan *plan)
     if (!input->earlier)
         renew_table_ids(input, &plan->table);
     FOR_EACH (partition, &plan->table)
-        if (table_find(input->source, partition->number))
-            TRY(renew_fs_ids(input, plan->table.id, partition));
+        if (plan_source_of(input, plan, partition))
+            TRY(renew_fs_ids(input, plan->table.id, plan_source_of(input, plan, partition), partition));
     return 0;
 }

@@ -10,10 +10,10 @@
 #define BREATHING_ROOM (32 * MIB)
 #define LOADER_GAP_LIMIT (64 * MIB) /* a larger gap between partitions is just free space */
 
-const char *copy_method_name(enum copy_method method)
+const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
+                                       const struct partition *to)
 {
-    static const char *const names[] = {"none", "blocks", "whole", "files", "swap"};
-    return names[method];
+    return table_find(input->source, mapping_source(&plan->mapping, to->number));
 }
 
 const struct partition_facts *facts_of(const struct plan_input *input, unsigned number)
@@ -117,8 +117,8 @@ static int choose_files(const struct plan_input *input, const struct partition *
 static int choose_method(const struct plan_input *input, const struct plan *plan, const struct partition *to,
                          struct step *step)
 {
-    const struct partition *from = table_find(input->source, to->number);
-    if (!from || from->extended)
+    const struct partition *from = plan_source_of(input, plan, to);
+    if (!from)
         return 0;
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
@@ -137,7 +137,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
     step->method = input->options.raw || step->reason ? METHOD_WHOLE : METHOD_BLOCKS;
     step->bytes = step->method == METHOD_WHOLE ? min_u64(from->size, to->size) : facts->needed;
 
-    bool may_grow = to->size > from->size || (to->number == plan->elastic && !input->options.no_grow);
+    bool may_grow = to->size > from->size || (from->number == plan->elastic && !input->options.no_grow);
     if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && to->size >= facts->size + MIB)
         step->grow_to = round_down(min_u64(to->size, facts->largest_size), 4096);
     return 0;
@@ -149,7 +149,7 @@ static int keep_geometry(const struct plan_input *input, struct plan *plan)
     plan->table = *input->earlier;
     memcpy(plan->table.first_sector, input->source->first_sector, 440);
     FOR_EACH (from, input->source) {
-        const struct partition *to = table_find(input->earlier, from->number);
+        const struct partition *to = table_find(input->earlier, mapping_target(input->pairing, from->number));
         const struct filesystem *filesystem = filesystem_find(from->fs.type);
         bool is_kept = filesystem && (filesystem->holds_tree || filesystem->holds_swap);
         if (!from->extended && (!to || to->extended || (is_kept && !streq(to->fs.type, from->fs.type))))
@@ -257,9 +257,36 @@ static int relabel(const struct plan_input *input, struct plan *plan)
         (streq(label, from->fs.label) || strpbrk(label, " \t\"'\\$#;")))
         return with_remedy(refuse("the system finds its root by label, and '%s' will not do for that", label),
                            "Choose one that differs from the source's, of letters, digits and dashes.");
-    COPY_STRING(plan->table.items[table_find(&plan->table, from->number) - plan->table.items].fs.label,
-                label);
+    const struct partition *to = table_find(&plan->table, mapping_target(&plan->mapping, from->number));
+    COPY_STRING(plan->table.items[to - plan->table.items].fs.label, label);
     return 0;
+}
+
+/* A new table keeps the source's numbers. */
+static void pair_volumes(const struct plan_input *input, struct plan *plan)
+{
+    FOR_EACH (from, input->source) {
+        unsigned number = input->earlier ? mapping_target(input->pairing, from->number) : from->number;
+        if (from->extended)
+            continue;
+        struct transfer *transfer = mapping_add(&plan->mapping, from, table_find(&plan->table, number));
+        transfer->role = from->number == input->root   ? VOLUME_ROOT
+                         : from->number == input->boot ? VOLUME_BOOT
+                                                       : VOLUME_DATA;
+        COPY_STRING(transfer->from.subvolume, transfer->role == VOLUME_ROOT ? input->subvolume : "");
+    }
+}
+
+/* Once the copy's IDs and the methods are known. */
+static void complete_mapping(const struct plan_input *input, struct plan *plan)
+{
+    FOR_EACH (transfer, &plan->mapping) {
+        const struct partition *to = table_find(&plan->table, transfer->to.partition);
+        transfer->to = volume_name_of(to);
+        transfer->method = plan->steps[to - plan->table.items].method;
+        COPY_STRING(transfer->to.subvolume, transfer->from.subvolume);
+    }
+    mapping_project(&plan->mapping, input->source, &plan->table, &plan->projected);
 }
 
 int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes)
@@ -278,6 +305,7 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
     TRY(input->earlier    ? keep_geometry(input, out)
         : options->shrink ? shrink_geometry(input, out, notes)
                           : plan_geometry(input, out, notes));
+    pair_volumes(input, out);
     TRY(plan_identities(input, out));
     if (options->label)
         TRY(relabel(input, out));
@@ -285,6 +313,7 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
         TRY(choose_method(input, out, &out->table.items[i], &out->steps[i]));
         out->bytes += out->steps[i].bytes;
     }
+    complete_mapping(input, out);
     out->verbatim = keeps_every_sector(input, out);
     choose_loader_area(input, out);
     keep_targets_keys(input, out, notes);
@@ -295,4 +324,5 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
 void plan_free(struct plan *plan)
 {
     extents_free(&plan->loader);
+    mapping_free(&plan->mapping);
 }

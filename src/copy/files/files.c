@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/baseline.h"
+#include "bootshift/copy/fat_files.h"
 #include "bootshift/copy/follower.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/mount.h"
@@ -36,6 +37,7 @@ static void job_release(struct job *job)
     selection_free(&sync->selection);
     manifest_free(&sync->manifest);
     strings_free(&sync->revisit);
+    versions_free(&sync->twins);
     struct extents *sets[] = {&sync->inodes, &sync->edited, &sync->dirty,
                               &sync->again,  &sync->marks,  &sync->damaged};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
@@ -106,6 +108,10 @@ static int recognise_target(struct job *job)
     struct site source = site_of(copy->source, copy->from), target = site_of(copy->target, copy->to);
     sync->has_manifest = TRY(manifest_load(path, manifest_id(copy, &sync->origin), &sync->manifest));
     sync->is_block_copy = filesystem->are_twins && TRY(filesystem->are_twins(&source, &target));
+    if (sync->is_block_copy && copy->follow)
+        TRY(baseline_load_shared(job->target.path, copy->to->fs.uuid, copy->from->fs.uuid, &sync->twins));
+    /* Without that list, nothing but a comparison shows which of them somebody has changed. */
+    sync->can_follow = copy->follow && (!sync->is_block_copy || sync->twins.count);
     sync->adopts = !sync->has_manifest && !sync->is_block_copy;
     if (filesystem->warm)
         filesystem->warm(job->target.node); /* only for speed */
@@ -153,16 +159,12 @@ static int note_files(struct job *job, const char *manifest_path)
     const char *top = job->target.path, *own = sync->copy->to->fs.uuid, *source = sync->copy->from->fs.uuid;
     AUTO(versions_free) struct versions left = {0};
     AUTO(versions_free) struct versions taken = {0};
-    /* A follower's marks name a few files, which complete only a list that is there. */
-    bool keeps_lists = !sync->copy->followed || baseline_exists(top, own, source);
     /* Versions that are gone do no harm, until there are many. */
     uint64_t listed = baseline_count_copied(top, own, source);
-    bool starts_anew = keeps_lists && (!listed || listed > 2 * sync->manifest.files.count);
+    bool starts_anew = !listed || listed > 2 * sync->manifest.files.count;
     TRY(take_marks_anew(sync, &sync->manifest.files, starts_anew, &left));
     TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
     TRY(manifest_save(&sync->manifest, manifest_path, manifest_id(sync->copy, &sync->copy->origin)));
-    if (!keeps_lists)
-        return 0;
     manifest_into_versions(&sync->manifest, &taken);
     AUTO_FREE char *directory = state_file(job, BASELINE_NAME);
     TRY(directory_make(directory, 0700));
@@ -224,7 +226,14 @@ static int stage(struct job *job, const struct source_access *access)
     TRY(target_state_path(&sync->target, JOURNAL, &journal));
     TRY(journal_create(journal, &sync->target.journal));
     TRY(run_rounds(job, access));
+    uint64_t journal_size = sync->target.journal.written + sync->target.journal.pending.size;
+    struct free_room room;
     TRY(journal_finish(&sync->target.journal));
+    /* Playing it takes no more room than it holds data. */
+    TRY(tree_free_room(&sync->target.tree, &room));
+    if (room.bytes < journal_size)
+        return fail("%s lacks %s of room to put the changes in place", sync->target.tree.name,
+                    format_size(journal_size - room.bytes).text);
     TRY(manifest_save(&sync->manifest, manifest, manifest_id(sync->copy, &sync->copy->origin)));
     return target_lock(&sync->target);
 }
@@ -282,8 +291,6 @@ static int copy_tree(struct partition_copy *copy, const struct source_access *ac
     TRY(job.is_new ? make_filesystem(copy, access) : match_features(copy, access, true));
     TRY(open_source(&job, access));
     TRY(open_target(&job, true));
-    if (copy->before_first_round)
-        TRY(copy->before_first_round(copy->context, job.source.path, job.target.path));
     if (copy->reuse)
         TRY(discard_stage(&job));
     if (!copy->stage)
@@ -378,6 +385,7 @@ int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struc
     TRY(tree_free_room(&job.sync.source, &source));
     TRY(tree_free_room(&job.sync.target.tree, &target));
     *out = (struct files_room){.due = source.used_bytes + (copy->facts ? copy->facts->unshared : 0),
+                               .holds_new = true,
                                .holds_both = true};
     bool is_ample = target.inodes >= source.used_inodes || !job.sync.target.tree.kind->has_fixed_inodes;
     if (wanted_spare == UINT64_MAX || !is_ample || target.bytes < out->due + wanted_spare) {
@@ -410,10 +418,27 @@ int copy_files_check_room(const struct partition_copy *copy, const struct files_
     return 0;
 }
 
+static int open_alone(const struct medium *medium, const struct partition *partition, bool writable,
+                      struct table *table, struct volumes **volumes, struct volume **out)
+{
+    table->items[table->count++] = *partition;
+    *volumes = volumes_open(medium, table, writable);
+    return volumes_get(*volumes, partition->number, out);
+}
+
 static int rebuild_fat(struct partition_copy *copy, const struct source_access *access)
 {
+    AUTO_FREE struct table *tables = xalloc(2 * sizeof(*tables));
+    AUTO(volumes_release) struct volumes *source = NULL;
+    AUTO(volumes_release) struct volumes *target = NULL;
+    AUTO(fat_changes_free) struct fat_changes changes = {0};
+    struct fat_copy files = {.site = site_of(copy->target, copy->to), .totals = copy->totals};
     TRY(make_filesystem(copy, access));
-    return copy_fat_files(copy, &access->site);
+    TRY(fat_find_changes(&access->site, &files.site, NULL, true, &changes));
+    TRY(open_alone(copy->source, copy->from, false, &tables[0], &source, &files.source));
+    TRY(open_alone(copy->target, copy->to, true, &tables[1], &target, &files.target));
+    TRY(fat_make_changes(&changes, &files));
+    return volumes_close(&target);
 }
 
 int copy_files(struct partition_copy *copy)

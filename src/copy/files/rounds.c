@@ -220,7 +220,7 @@ static int start_tracking(struct rounds *rounds)
         if (!TRY(copy_set_baseline(rounds->tracker, &rounds->freezer)))
             TRY(tracker_stop(&rounds->tracker));
     }
-    sync->marks_reach_back = rounds->tracker && sync->copy->follow && !sync->origin.unfinished &&
+    sync->marks_reach_back = rounds->tracker && sync->can_follow && !sync->origin.unfinished &&
                              !sync->origin.is_damaged &&
                              (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
                              TRY(follower_ask(sync->copy->source, mount, &sync->origin, &earlier));

@@ -101,12 +101,13 @@ static int survey_inode(void *context, const struct visit *visit)
     struct node *node = !is_directory                                  ? find_by_target(survey, visit->id)
                         : directory && directory->node.id == visit->id ? &directory->node
                                                                        : NULL;
-    bool is_as_left = node ? check_mark(sync, node, visit) : change_time(&visit->found) < sync->origin.sealed;
+    bool is_as_left =
+        node ? check_mark(sync, node, visit) : versions_contain(&sync->twins, file_version(&visit->found));
     if (directory && !is_as_left)
         directory->entries_hash = 0;
     if (sync->is_block_copy)
         extents_add(&sync->inodes, visit->id, 1);
-    if (!is_as_left && sync->copy->follow) {
+    if (!is_as_left && sync->can_follow) {
         extents_add(&sync->edited, visit->id, 1);
         revisit(sync, visit->path, strlen(visit->path) - (is_directory ? 0 : strlen(visit->name) + 1));
     }
@@ -172,6 +173,7 @@ static int count_inode(void *context, const struct visit *visit)
     counting->due_bytes += is_current ? 0 : room_of(found);
     counting->new_bytes += is_there || sync->adopts ? 0 : room_of(found);
     counting->due_inodes += !is_there;
+    counting->new_bytes += is_there ? 0 : room_of(found);
     return 0;
 }
 
@@ -216,6 +218,8 @@ int sync_count_room(struct sync *sync, struct files_room *out)
                                .new_bytes = counting.new_bytes,
                                .missing_bytes = counting.bytes - min_u64(counting.bytes, bytes),
                                .missing_inodes = counting.inodes - min_u64(counting.inodes, inodes),
+                               .holds_new = min_u64(counting.new_bytes, counting.due_bytes) <= target.bytes &&
+                                            counting.due_inodes <= target.inodes,
                                .holds_both =
                                    counting.due_bytes <= target.bytes && counting.due_inodes <= target.inodes,
                                .spare = target.bytes - min_u64(target.bytes, counting.due_bytes)};

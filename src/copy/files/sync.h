@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bootshift/copy/baseline.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
 #include "copy/files/manifest.h"
@@ -30,6 +31,8 @@ struct sync {
     struct origin origin;
     bool has_manifest;
     bool is_block_copy;     /* an inode with the same handle on both sides is the same file: a twin */
+    struct versions twins;  /* their versions, as they were copied */
+    bool can_follow;        /* all that was changed on the target is known, so a follower's marks will do */
     struct extents inodes;  /* of a block copy, less what is left alone */
     struct extents edited;  /* those of them that were changed after the copying */
     struct strings revisit; /* directories in which something was */

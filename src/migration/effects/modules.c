@@ -63,7 +63,7 @@ int modules_require(struct pair *pair)
         !pair_loader(pair)->chain.has_system)
         return 0;
     TRY(find_shortage(pair, SIDE_CARD, &shortage));
-    if (!shortage.lost.count || (drive->chain.has_system && system_disk_awaits_replay(drive)))
+    if (!shortage.lost.count || (drive->chain.has_system && drive->hides_journal))
         return 0;
     return guard(
         pair->settings->allowed, GUARD_MISSING_MODULES,

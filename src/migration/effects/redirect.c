@@ -34,7 +34,7 @@ static enum presence check_redirect(struct pair *pair)
 
 static int point_at(struct pair *pair, enum side side, struct edits *edits)
 {
-    struct retarget to = pair_destination(pair, side);
+    struct retarget to = pair_destination(pair, pair_loader(pair), side);
     return chain_redirect(&pair_loader(pair)->chain, &to, edits, pair->notes);
 }
 

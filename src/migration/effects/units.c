@@ -71,15 +71,6 @@ int units_check_places(const struct boot_chain *chain)
     return 0;
 }
 
-void units_list_paths(struct strings *paths)
-{
-    STRINGS_ADD(paths, HELPER_DIRECTORY, HELPER_DIRECTORY_ON_ROOT, "/etc/bootshift", KEXEC_AS_POWEROFF);
-    for (const struct item *item = lasting; item->path; item++)
-        strings_add(paths, item->path);
-    for (const struct item *item = deadline; item->path; item++)
-        strings_add(paths, item->path);
-}
-
 /* An item as that system has it. */
 struct placed_item {
     char *path, *content;

@@ -6,5 +6,3 @@
 bool system_has_systemd(const struct boot_chain *chain);
 /* Refuses a system in which the units or the record could not be kept. */
 int units_check_places(const struct boot_chain *chain);
-/* Appends every path that the units and the gates take up. */
-void units_list_paths(struct strings *paths);

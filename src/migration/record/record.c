@@ -59,6 +59,8 @@ static const struct {
     {"may_update_firmware", offsetof(struct record, may_update_firmware)},
     {"falls_back_to_ssh", offsetof(struct record, falls_back_to_ssh)},
     {"was_hindered", offsetof(struct record, was_hindered)},
+    {"may_copy_in_place", offsetof(struct record, may_copy_in_place)},
+    {"is_staged", offsetof(struct record, is_staged)},
     {"order_is_set", offsetof(struct record, order_is_set)},
 };
 
@@ -86,6 +88,7 @@ void record_free(struct record *record)
     json_release(&record->trial_undo);
     json_release(&record->firmware_undo);
     strings_free(&record->excludes);
+    mapping_free(&record->mapping);
     strings_free(&record->services);
     strings_free(&record->card_edited);
     *record = (struct record){0};
@@ -99,6 +102,8 @@ void record_copy(const struct record *from, struct record *out)
     json_object_get(out->trial_undo);
     json_object_get(out->firmware_undo);
     out->excludes = out->services = out->card_edited = (struct strings){0};
+    out->mapping = (struct mapping){0};
+    mapping_copy(&from->mapping, false, &out->mapping);
     strings_append(&out->excludes, &from->excludes);
     strings_append(&out->services, &from->services);
     strings_append(&out->card_edited, &from->card_edited);
@@ -225,13 +230,9 @@ int record_parse(const struct text *text, struct record *out)
         if (!record.disks[side].id[0])
             return refuse("the record does not say which disk is the %s", sides[side]);
     }
-    json_object *excludes = json_get(document, "excludes", json_type_array);
-    for (size_t i = 0; i < json_length(excludes); i++) {
-        AUTO(text_free) struct text pattern = {0};
-        if (!json_get_bytes(json_object_array_get_idx(excludes, i), "pattern", &pattern))
-            return refuse("the record's list of excluded files is damaged");
-        strings_add(&record.excludes, text_string(&pattern));
-    }
+    mapping_parse(json_get(document, "mapping", json_type_array), &record.mapping);
+    if (!json_get_byte_strings(document, "excludes", "pattern", &record.excludes))
+        return refuse("the record's list of excluded files is damaged");
     record.card_undo = json_object_get(json_get(document, "card_undo", json_type_array));
     record.trial_undo = json_object_get(json_get(document, "trial_undo", json_type_array));
     record.firmware_undo = json_object_get(json_get(document, "firmware_undo", json_type_object));
@@ -365,9 +366,8 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_string(document, "catch_up_news", record->catch_up_news);
     if (record->starter.id[0])
         print_disk(&record->starter, json_set_object(document, "starter"));
-    json_object *excludes = json_set_array(document, "excludes");
-    FOR_EACH (pattern, &record->excludes)
-        json_set_bytes(json_set_object(excludes, NULL), "pattern", *pattern, strlen(*pattern));
+    mapping_print(&record->mapping, document, "mapping");
+    json_set_byte_strings(document, "excludes", "pattern", &record->excludes);
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));
     json_object_object_add(document, "trial_undo", json_object_get(record->trial_undo));
     json_object_object_add(document, "firmware_undo", json_object_get(record->firmware_undo));

@@ -211,6 +211,15 @@ char *chain_find_mount_of(const struct boot_chain *chain, unsigned number)
     return NULL;
 }
 
+char *chain_mount_point_of(const struct boot_chain *chain, unsigned number)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    for (size_t i = 0; fstab && i < fstab->mentions.count; i++)
+        if (chain_resolve(chain, fstab, &fstab->mentions.items[i]) == number)
+            return mention_mount_point(fstab, &fstab->mentions.items[i]);
+    return NULL;
+}
+
 char *chain_find_needed_mount(const struct boot_chain *chain, const struct table *other,
                               const char *other_name)
 {

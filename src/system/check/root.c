@@ -6,6 +6,10 @@
 #include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
+#include <string.h>
+
+#define PROGRAM_HEAD 4096
+
 static bool has_usr_elsewhere(const struct boot_chain *chain)
 {
     const struct chain_file *fstab = chain_fstab(chain);
@@ -40,6 +44,40 @@ static bool is_in_unknown_subvolume(const struct boot_chain *chain)
            !chain_fstab(chain);
 }
 
+static int take_head(void *head, const char *data, size_t size)
+{
+    text_add(head, data, size);
+    return ((struct text *)head)->size < PROGRAM_HEAD ? 0 : refuse("enough");
+}
+
+/* A program whose dynamic loader is gone, as with /usr/lib, does not start. The name is near its beginning.
+ */
+static bool can_run(const struct boot_chain *chain, const char *path)
+{
+    AUTO(text_free) struct text head = {0};
+    AUTO_FREE char *there = NULL;
+    struct volume *volume;
+    unsigned number;
+    if (!system_has(chain, path))
+        return false;
+    if (system_locate(chain, path, &number, &there) == 0 &&
+        volumes_get(chain->details->volumes, number, &volume) > 0)
+        volume_scan(volume, there, take_head, &head);
+    size_t size = head.size < PROGRAM_HEAD ? head.size : PROGRAM_HEAD;
+    const char *loader =
+        starts_with(text_string(&head), "\177ELF") ? memmem(head.data, size, "/lib", 4) : NULL;
+    return !loader || !strstr(loader, "/ld-") ||
+           (loader > head.data && loader[-1] > ' ' && loader[-1] <= '~') || system_has(chain, loader);
+}
+
+static bool is_dead_link(const struct boot_chain *chain, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO(strings_free) struct strings names = {0};
+    return system_list(chain, parent, &names) > 0 && strings_contain(&names, path_name(path)) &&
+           !can_run(chain, path);
+}
+
 /* False where the root cannot be looked into. */
 static bool lacks_init(const struct boot_chain *chain)
 {
@@ -51,7 +89,9 @@ static bool lacks_init(const struct boot_chain *chain)
     for (const char *const *path = ARGV("/sbin/init", "/bin/init", "/init", "/bin/sh", "/lib/systemd/systemd",
                                         "/usr/lib/systemd/systemd", "/ostree", "/nix", "/system-data");
          *path; path++)
-        if (system_has(chain, *path))
+        /* The kernel falls back to a shell, but a system whose init is a dead link has not started by that.
+         */
+        if (can_run(chain, *path) && !(streq(*path, "/bin/sh") && is_dead_link(chain, "/sbin/init")))
             return false;
     return true;
 }
@@ -61,13 +101,9 @@ static bool has_lost_init(const struct boot_chain *chain)
 {
     if (!lacks_init(chain))
         return false;
-    for (const char *const *path = ARGV("/sbin", "/bin", "/lib", "/sbin/init", "/bin/sh"); *path; path++) {
-        AUTO_FREE char *parent = path_parent(*path);
-        AUTO(strings_free) struct strings names = {0};
-        if (system_list(chain, parent, &names) > 0 && strings_contain(&names, path_name(*path)) &&
-            !system_has(chain, *path))
+    for (const char *const *path = ARGV("/sbin", "/bin", "/lib", "/sbin/init", "/bin/sh"); *path; path++)
+        if (is_dead_link(chain, *path))
             return true;
-    }
     return system_has(chain, "/etc/systemd/system.conf") || system_has(chain, "/etc/inittab");
 }
 

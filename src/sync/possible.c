@@ -1,11 +1,11 @@
 /* Knowing beforehand that levelling will be able to run. */
 #include "bootshift/base/error.h"
-#include "bootshift/clone/level.h"
+#include "bootshift/sync/level.h"
 
 int level_check_possible(const struct level *level, const char *otherwise)
 {
     FOR_EACH (partition, &level->partitions) {
-        const struct partition *from = table_find(level->source_table, partition->number);
+        const struct partition *from = partition->from;
         const struct filesystem *filesystem = filesystem_find(from->fs.type);
         struct files_inspection found;
         if (!filesystem || !filesystem->holds_tree)

@@ -1,10 +1,10 @@
 /* Proving that a source has stood still since it was copied. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
-#include "bootshift/clone/level.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/probe/writers.h"
+#include "bootshift/sync/level.h"
 
 #define SECOND INT64_C(1000000000)
 #define EVIDENCE_LIMIT 3
@@ -25,7 +25,7 @@ static void search_free(struct search *search)
 static int note_if_later(void *context, const char *path, const struct stat *found)
 {
     struct search *search = context;
-    int64_t changed = change_time(found), instant = search->partition->instant;
+    int64_t changed = change_time(found), instant = search->partition->origin.instant;
     /* Small inodes keep whole seconds only. A date in the future was set while the clock was wrong. */
     if (changed < (found->st_ctim.tv_nsec ? instant : instant / SECOND * SECOND) ||
         changed > epoch_nanoseconds() + SECOND ||
@@ -53,7 +53,7 @@ static int find_changed_files(const struct level *level, const struct level_part
     }
     TRY(private_mount_open(level->source, from, false, NULL, &mount));
     search.top = mount.path;
-    TRY(stamp_walk_later(mount.path, partition->instant - SECOND, note_if_later, &search));
+    TRY(stamp_walk_later(mount.path, partition->origin.instant - SECOND, note_if_later, &search));
     if (!search.files.count && search.directory)
         strings_add(&search.files, search.directory);
     FOR_EACH (path, &search.files)
@@ -76,8 +76,8 @@ static int find_programs(const struct level *level, const struct partition *from
 int level_find_later_writes(const struct level *level, bool minds_programs, struct strings *evidence)
 {
     FOR_EACH (partition, &level->partitions) {
-        const struct partition *from = table_find(level->source_table, partition->number);
-        if (!partition->instant)
+        const struct partition *from = partition->from;
+        if (!partition->origin.instant)
             continue;
         if (minds_programs)
             TRY(find_programs(level, from, evidence));

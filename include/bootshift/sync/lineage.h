@@ -1,0 +1,73 @@
+/*
+ * Where a disk's system came from. Every copy keeps the list of the disks before it, and each volume keeps
+ * the ID that it had on the first. So any two copies are known to be of one system, and which volume is
+ * which.
+ */
+#pragma once
+
+#include "bootshift/copy/baseline.h"
+#include "bootshift/disk/mapping.h"
+
+struct named_volume {
+    char id[48];
+    enum volume_role role;
+    enum copy_method method; /* by which this disk got it */
+    struct volume_name name;
+};
+
+struct ancestor {
+    char disk[40];           /* its table's ID */
+    int64_t instant;         /* of the data that it was given, in seconds; 0 for an original */
+    bool was_moved_from;     /* the disk before it in the list took over from it */
+    struct strings left_out; /* the patterns of what that one did not get */
+    struct named_volume *items;
+    size_t count;
+};
+
+const struct named_volume *ancestor_find(const struct ancestor *disk, const struct volume_name *name);
+
+/* The disk itself comes first, then the one that it was copied from. {0} is empty. */
+struct lineage {
+    bool is_of_second_board; /* the last in the list was made with --hostname, and began it anew */
+    struct ancestor *items;
+    size_t count;
+};
+
+void lineage_free(struct lineage *lineage);
+/* An original, and a copy by release 0.1, have no list: they get one of themselves alone. */
+int lineage_read(const struct open_disk *disk, struct lineage *out);
+void lineage_of_original(const struct table *table, struct lineage *out);
+
+enum kinship {
+    KINSHIP_NONE,
+    KINSHIP_OTHER_BOARD, /* copied from one another, but each is a board's own */
+    KINSHIP_SAME_SYSTEM,
+};
+
+/* Pure. Unless they are strangers, `out`, which may be NULL, pairs their volumes. */
+enum kinship lineage_pair(const struct lineage *source, const struct lineage *target, struct mapping *out);
+/* The same, and it minds the two systems' machine IDs, where both have one. */
+enum kinship lineage_pair_disks(const struct lineage *source, const struct open_disk *source_disk,
+                                const struct lineage *target, const struct open_disk *target_disk,
+                                struct mapping *out);
+/* Appends the UUIDs that this partition's volume had on the disks that the system has moved from. */
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct strings *uuids,
+                               struct strings *left_out);
+
+struct descent {
+    const struct lineage *source;
+    const struct mapping *mapping;
+    int64_t instant; /* in seconds */
+    bool is_move, is_second_board;
+    const struct strings *left_out; /* may be NULL */
+};
+
+/* Pure: the lineage that such a copy has. */
+void lineage_descend(const struct descent *descent, const char *disk, struct lineage *out);
+void lineage_print(const struct lineage *lineage, json_object *object);
+void lineage_parse(json_object *object, struct lineage *out);
+/* On the root, or else the first filesystem that was copied. A disk with neither, or no room, keeps none. */
+int lineage_write(const struct open_disk *disk, const struct lineage *lineage);
+/* For a move: the new disk must know what the earlier ones were relieved of. */
+int lineage_inherit_baselines(const struct lineage *of_source, const struct open_disk *source,
+                              const struct open_disk *target, const struct mapping *mapping);

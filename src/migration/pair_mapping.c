@@ -1,0 +1,94 @@
+#include "migration/pair_mapping.h"
+
+struct open_disk system_disk_files(const struct system_disk *disk)
+{
+    return (struct open_disk){disk->medium, disk->table, disk->volumes};
+}
+
+static int pair_by_lineage(const struct pair *pair, struct mapping *mapping, enum kinship *kinship)
+{
+    const struct open_disk card = system_disk_files(&pair->disks[SIDE_CARD]),
+                           drive = system_disk_files(&pair->disks[SIDE_DRIVE]);
+    AUTO(lineage_free) struct lineage of_card = {0};
+    AUTO(lineage_free) struct lineage of_drive = {0};
+    TRY(lineage_read(&card, &of_card));
+    TRY(lineage_read(&drive, &of_drive));
+    *kinship = lineage_pair_disks(&of_card, &card, &of_drive, &drive, mapping);
+    return 0;
+}
+
+int pair_kinship(const struct pair *pair, enum kinship *out)
+{
+    AUTO(mapping_free) struct mapping unused = {0};
+    return pair_by_lineage(pair, &unused, out);
+}
+
+static void add_pair(struct pair *pair, unsigned on_card, unsigned on_drive, enum volume_role role)
+{
+    struct mapping *mapping = &pair->record.mapping;
+    const struct partition *from = table_find(pair->disks[SIDE_CARD].table, on_card),
+                           *to = table_find(pair->disks[SIDE_DRIVE].table, on_drive);
+    if (from && to && !mapping_from(mapping, on_card) && !mapping_to(mapping, on_drive))
+        mapping_add(mapping, from, to)->role = role;
+}
+
+/* A drive that was made by hand has no lineage. Its volumes are known by where the two systems mount them. */
+static void pair_by_mount_points(struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    FOR_EACH (from, card->table)
+        FOR_EACH (to, drive->table) {
+            AUTO_FREE char *here = chain_mount_point_of(&card->chain, from->number);
+            AUTO_FREE char *there = chain_mount_point_of(&drive->chain, to->number);
+            if (streq(here, there))
+                add_pair(pair, from->number, to->number, VOLUME_DATA);
+        }
+}
+
+static void make_mapping(struct pair *pair)
+{
+    const struct boot_chain *card = &pair->disks[SIDE_CARD].chain, *drive = &pair->disks[SIDE_DRIVE].chain;
+    AUTO(mapping_free) struct mapping of_lineage = {0};
+    enum kinship kinship;
+    add_pair(pair, card->root, drive->root, VOLUME_ROOT);
+    FOR_EACH (root, &pair->record.mapping) {
+        COPY_STRING(root->from.subvolume, chain_subvolume(card));
+        COPY_STRING(root->to.subvolume, chain_subvolume(drive));
+    }
+    if (pair_by_lineage(pair, &of_lineage, &kinship) == 0)
+        FOR_EACH (transfer, &of_lineage)
+            add_pair(pair, transfer->from.partition, transfer->to.partition,
+                     transfer->from.partition == card->boot ? VOLUME_BOOT : VOLUME_DATA);
+    add_pair(pair, card->boot, drive->boot, VOLUME_BOOT);
+    pair_by_mount_points(pair);
+}
+
+void pair_map(struct pair *pair)
+{
+    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    mapping_locate(&pair->record.mapping, card->table, drive->table);
+    if (!pair->record.mapping.count && card->chain.has_system && drive->chain.has_system)
+        make_mapping(pair);
+}
+
+void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *out)
+{
+    mapping_copy(&pair->record.mapping, side == SIDE_CARD, out);
+}
+
+int pair_note_move(struct pair *pair)
+{
+    const struct open_disk card = system_disk_files(&pair->disks[SIDE_CARD]),
+                           drive = system_disk_files(&pair->disks[SIDE_DRIVE]);
+    AUTO(lineage_free) struct lineage of_card = {0};
+    AUTO(lineage_free) struct lineage of_drive = {0};
+    TRY(lineage_read(&card, &of_card));
+    TRY(lineage_read(&drive, &of_drive));
+    /* Only a copy of the card itself is known to have had its files. */
+    if (of_drive.count < 2 || !streq(of_drive.items[1].disk, card.table->id) ||
+        of_drive.items[1].was_moved_from)
+        return 0;
+    of_drive.items[1].was_moved_from = true;
+    TRY(lineage_write(&drive, &of_drive));
+    return lineage_inherit_baselines(&of_card, &card, &drive, &pair->record.mapping);
+}

@@ -1,0 +1,230 @@
+/* The lineage as data: nothing here reads a disk. */
+#include "bootshift/sync/lineage.h"
+
+#include "bootshift/fs/derived_ids.h"
+
+#include <stdlib.h>
+
+/* Past this, the ones in the middle go. The first disk stays, so that all remain kin. */
+#define ANCESTOR_LIMIT 32
+
+static void ancestor_free(struct ancestor *ancestor)
+{
+    strings_free(&ancestor->left_out);
+    free(ancestor->items);
+}
+
+void lineage_free(struct lineage *lineage)
+{
+    FOR_EACH (ancestor, lineage)
+        ancestor_free(ancestor);
+    free(lineage->items);
+    *lineage = (struct lineage){0};
+}
+
+void lineage_of_original(const struct table *table, struct lineage *out)
+{
+    struct ancestor *self = LIST_APPEND(out);
+    COPY_STRING(self->disk, table->id);
+    FOR_EACH (partition, table) {
+        if (partition->extended)
+            continue;
+        struct named_volume *volume = LIST_APPEND(self);
+        volume->name = volume_name_of(partition);
+        COPY_STRING(volume->id, *partition->fs.uuid ? partition->fs.uuid : partition->partuuid);
+    }
+}
+
+static const struct named_volume *with_id(const struct ancestor *disk, const char *id)
+{
+    FOR_EACH (volume, disk)
+        if (streq(volume->id, id))
+            return volume;
+    return NULL;
+}
+
+static const struct named_volume *in_partition(const struct ancestor *disk, unsigned partition)
+{
+    FOR_EACH (volume, disk)
+        if (volume->name.partition == partition)
+            return volume;
+    return NULL;
+}
+
+const struct named_volume *ancestor_find(const struct ancestor *disk, const struct volume_name *name)
+{
+    for (int by_partition = 0; by_partition < 2; by_partition++)
+        FOR_EACH (volume, disk)
+            if (volume_names_match(&volume->name, name, by_partition))
+                return volume;
+    return NULL;
+}
+
+/* Boards that were flashed from one download may share their filesystems' UUIDs, or their disk's ID. */
+static bool is_same_disk(const struct ancestor *a, const struct ancestor *b)
+{
+    FOR_EACH (one, a)
+        FOR_EACH (other, b)
+            if (streq(a->disk, b->disk) && volume_names_match(&one->name, &other->name, false))
+                return true;
+    return false;
+}
+
+/* How release 0.1 knew a copy, whose partitions always kept their numbers. */
+static bool has_derived_ids(const struct ancestor *copy, const struct ancestor *original)
+{
+    FOR_EACH (from, original) {
+        const struct named_volume *to = in_partition(copy, from->name.partition);
+        char expected[DERIVED_UUID_SIZE];
+        derive_fs_uuid(copy->disk, from->name.type, from->name.uuid, expected);
+        if (to && *from->name.uuid && streq(to->name.uuid, expected))
+            return true;
+    }
+    return false;
+}
+
+/* Where the two lists meet. */
+struct link {
+    const struct ancestor *of_source, *of_target;
+    bool is_derived;
+};
+
+static struct link find_link(const struct lineage *source, const struct lineage *target)
+{
+    FOR_EACH (one, source)
+        FOR_EACH (other, target)
+            if (is_same_disk(one, other))
+                return (struct link){one, other, false};
+    const struct ancestor *first_of_source = &source->items[source->count - 1],
+                          *first_of_target = &target->items[target->count - 1];
+    FOR_EACH (one, source)
+        if (has_derived_ids(first_of_target, one))
+            return (struct link){one, first_of_target, true};
+    FOR_EACH (other, target)
+        if (has_derived_ids(first_of_source, other))
+            return (struct link){first_of_source, other, true};
+    return (struct link){0};
+}
+
+static const struct named_volume *counterpart(struct link link, const struct ancestor *target,
+                                              const struct named_volume *from)
+{
+    const struct named_volume *near = with_id(link.of_source, from->id);
+    const struct named_volume *far = !near             ? NULL
+                                     : link.is_derived ? in_partition(link.of_target, near->name.partition)
+                                                       : ancestor_find(link.of_target, &near->name);
+    return far ? with_id(target, far->id) : NULL;
+}
+
+enum kinship lineage_pair(const struct lineage *source, const struct lineage *target, struct mapping *out)
+{
+    struct link link = find_link(source, target);
+    if (!link.of_source)
+        return KINSHIP_NONE;
+    FOR_EACH (from, &source->items[0]) {
+        const struct named_volume *to = counterpart(link, &target->items[0], from);
+        if (out && to && !mapping_to(out, to->name.partition))
+            *LIST_APPEND(out) =
+                (struct transfer){from->role ? from->role : to->role, to->method, from->name, to->name};
+    }
+    bool begins_anew = (target->is_of_second_board && link.of_target == &target->items[target->count - 1] &&
+                        has_derived_ids(link.of_target, link.of_source)) ||
+                       (source->is_of_second_board && link.of_source == &source->items[source->count - 1] &&
+                        has_derived_ids(link.of_source, link.of_target));
+    return begins_anew ? KINSHIP_OTHER_BOARD : KINSHIP_SAME_SYSTEM;
+}
+
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct strings *uuids,
+                               struct strings *left_out)
+{
+    const struct named_volume *own = lineage->count ? in_partition(&lineage->items[0], partition) : NULL;
+    for (size_t i = 1; own && i < lineage->count && lineage->items[i].was_moved_from; i++) {
+        const struct named_volume *earlier = with_id(&lineage->items[i], own->id);
+        if (!earlier)
+            return;
+        strings_add(uuids, earlier->name.uuid);
+        if (own->role == VOLUME_ROOT)
+            strings_append(left_out, &lineage->items[i].left_out);
+    }
+}
+
+static struct ancestor *add_copy_of(const struct ancestor *ancestor, struct lineage *out)
+{
+    struct ancestor *copy = LIST_APPEND(out);
+    COPY_STRING(copy->disk, ancestor->disk);
+    copy->instant = ancestor->instant;
+    copy->was_moved_from = ancestor->was_moved_from;
+    strings_append(&copy->left_out, &ancestor->left_out);
+    FOR_EACH (volume, ancestor)
+        *LIST_APPEND(copy) = *volume;
+    return copy;
+}
+
+void lineage_descend(const struct descent *descent, const char *disk, struct lineage *out)
+{
+    const struct lineage *source = descent->source;
+    struct ancestor *self = LIST_APPEND(out);
+    COPY_STRING(self->disk, disk);
+    self->instant = descent->instant;
+    FOR_EACH (transfer, descent->mapping) {
+        const struct named_volume *from = in_partition(&source->items[0], transfer->from.partition);
+        if (!from)
+            continue;
+        struct named_volume *volume = LIST_APPEND(self);
+        *volume = (struct named_volume){"", transfer->role, transfer->method, transfer->to};
+        COPY_STRING(volume->id, from->id);
+    }
+    out->is_of_second_board = descent->is_second_board || source->is_of_second_board;
+    /* The disk's own earlier self stays in the list too: spares of that time name it. */
+    for (size_t i = 0; i < source->count && !descent->is_second_board; i++) {
+        bool is_last = i + 1 == source->count;
+        if (out->count >= ANCESTOR_LIMIT - 1 && !is_last)
+            continue;
+        struct ancestor *ancestor = add_copy_of(&source->items[i], out);
+        ancestor->was_moved_from = i ? ancestor->was_moved_from && out->count == i + 2 : descent->is_move;
+        if (i == 0 && descent->left_out)
+            strings_append(&ancestor->left_out, descent->left_out);
+    }
+}
+
+void lineage_print(const struct lineage *lineage, json_object *object)
+{
+    json_object *disks = json_set_array(object, "disks");
+    json_set_bool(object, "second_board", lineage->is_of_second_board);
+    FOR_EACH (ancestor, lineage) {
+        json_object *disk = json_set_object(disks, NULL), *volumes = json_set_array(disk, "volumes");
+        json_set_string(disk, "id", ancestor->disk);
+        json_set_number(disk, "epoch", (uint64_t)ancestor->instant);
+        json_set_bool(disk, "moved_from", ancestor->was_moved_from);
+        json_set_byte_strings(disk, "left_out", "pattern", &ancestor->left_out);
+        FOR_EACH (volume, ancestor) {
+            json_object *entry = json_set_object(volumes, NULL);
+            json_set_string(entry, "id", volume->id);
+            transfer_print_how(volume->role, volume->method, entry);
+            volume_name_print(&volume->name, entry);
+        }
+    }
+}
+
+void lineage_parse(json_object *object, struct lineage *out)
+{
+    json_object *disks = json_get(object, "disks", json_type_array);
+    out->is_of_second_board = json_get_bool(object, "second_board");
+    for (size_t i = 0; i < json_length(disks) && i < ANCESTOR_LIMIT; i++) {
+        json_object *disk = json_object_array_get_idx(disks, i),
+                    *volumes = json_get(disk, "volumes", json_type_array);
+        struct ancestor *ancestor = LIST_APPEND(out);
+        COPY_STRING(ancestor->disk, json_get_string(disk, "id"));
+        ancestor->instant = (int64_t)json_get_number(disk, "epoch");
+        /* What it left out must be known, or its files count for nothing. */
+        ancestor->was_moved_from = json_get_byte_strings(disk, "left_out", "pattern", &ancestor->left_out) &&
+                                   json_get_bool(disk, "moved_from");
+        for (size_t j = 0; j < json_length(volumes) && j < PARTITION_LIMIT; j++) {
+            json_object *entry = json_object_array_get_idx(volumes, j);
+            struct named_volume *volume = LIST_APPEND(ancestor);
+            COPY_STRING(volume->id, json_get_string(entry, "id"));
+            transfer_parse_how(entry, &volume->role, &volume->method);
+            volume->name = volume_name_parse(entry);
+        }
+    }
+}
