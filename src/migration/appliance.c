@@ -2,21 +2,6 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
-#include "bootshift/fs/filesystem.h"
-
-static int open_partition(const struct system_disk *disk, struct volume **volume)
-{
-    if (!TRY(volumes_get(disk->volumes, disk->appliance_partition, volume)))
-        return fail("cannot open the boot partition of %s", disk->medium->path);
-    return 0;
-}
-
-int appliance_read_record(const struct system_disk *disk, struct text *out)
-{
-    struct volume *volume;
-    TRY(open_partition(disk, &volume));
-    return volume_read(volume, APPLIANCE_RECORD_PATH, RECORD_SIZE_LIMIT, out);
-}
 
 int appliance_write_record(const struct system_disk *disk, const struct text *document)
 {

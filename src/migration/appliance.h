@@ -3,8 +3,6 @@
 
 #include "bootshift/migration/system_disk.h"
 
-/* Returns 1, or 0 if there is no record. */
-int appliance_read_record(const struct system_disk *disk, struct text *out);
 int appliance_write_record(const struct system_disk *disk, const struct text *document);
 /* Where the running system has that partition mounted; NULL unless it is an appliance with a record. */
 const char *appliance_mount_point(void);

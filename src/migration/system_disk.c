@@ -9,7 +9,6 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
-#include "migration/appliance.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -204,6 +203,14 @@ bool system_disk_holds(const struct system_disk *disk, const char *path, const c
     AUTO(text_free) struct text found = {0};
     return system_read(&disk->chain, path, strlen(content), &found) > 0 &&
            streq(text_string(&found), content);
+}
+
+static int appliance_read_record(const struct system_disk *disk, struct text *out)
+{
+    struct volume *volume;
+    if (!TRY(volumes_get(disk->volumes, disk->appliance_partition, &volume)))
+        return fail("cannot open the boot partition of %s", disk->medium->path);
+    return volume_read(volume, APPLIANCE_RECORD_PATH, RECORD_SIZE_LIMIT, out);
 }
 
 int system_disk_read_record(const struct system_disk *disk, struct record *out)

@@ -1,0 +1,163 @@
+# shellcheck shell=bash
+# No update, and no return of the data, costs the only copy of a file or the only system that starts.
+. "$ROOT/tests/integration/lib/life.sh"
+
+# in_root DISK COMMAND...: of a Pi's card or its copy.
+in_root() { ROOT_NUMBER=2 on_root "$@"; }
+
+make_card_and_spare() {
+    make_pi_card card.img
+    [ $# = 0 ] || in_root card.img "$@"
+    expect 0 bootshift clone -y card.img spare.img
+}
+
+check_root() { e2fsck -fy "$1?offset=$(partition_start "$1" 2)" >/dev/null 2>&1; }
+
+test_a_file_on_a_spare_that_was_checked_is_kept() {
+    make_card_and_spare
+    check_root spare.img
+    in_root spare.img tee home/pi/only <<<only
+    check_root spare.img
+    refused /home/pi/only spare.img clone -qy --update card.img spare.img
+    expect 4 bootshift diff -J --from card.img spare.img
+    assert_json '[.files[].path] == ["/home/pi/only"]'
+    in_root card.img tee home/pi/only <<<only
+    expect 0 bootshift clone -qy --update card.img spare.img
+}
+
+test_a_file_that_is_only_in_the_spares_journal_is_kept() {
+    make_card_and_spare
+    remember_root spare.img
+    in_root spare.img tee home/pi/only <<<only
+    cut_power spare.img
+    refused /home/pi/only spare.img clone -qy --update card.img spare.img
+    refused /home/pi/only spare.img clone -qy card.img spare.img
+    expect 4 bootshift diff --from card.img spare.img
+    assert_said /home/pi/only
+}
+
+test_a_file_on_the_spares_boot_partition_is_kept() {
+    make_card_and_spare
+    mcopy -i spare.img@@4M - ::/Notes.txt <<<only
+    refused /Notes.txt spare.img clone -qy --update card.img spare.img
+}
+
+test_what_was_left_out_is_not_deleted_on_the_way_back() {
+    make_pi_card card.img
+    in_root card.img sh -c 'mkdir photos && echo only >photos/a.jpg'
+    expect 0 bootshift clone -y --exclude /photos card.img drive.img
+    refused /photos/a.jpg card.img clone -qy --update drive.img card.img
+    expect 0 bootshift clone -qy --update --exclude /photos drive.img card.img
+    assert_equal "$(read_file card.img 2 /photos/a.jpg)" only
+}
+
+test_a_file_written_to_the_card_after_its_clone_is_kept() {
+    make_card_and_spare
+    in_root card.img tee home/pi/later <<<only
+    refused /home/pi/later card.img clone -qy --update spare.img card.img
+}
+
+test_another_board_from_the_same_download_is_a_stranger() {
+    make_pi_card card.img
+    cp --sparse=always card.img other.img
+    sfdisk -q --disk-id other.img 0x0badcafe
+    in_root other.img sed -i "s/$(disk_id card.img)/0badcafe/" etc/fstab
+    read_file card.img 1 /cmdline.txt | sed "s/$(disk_id card.img)/0badcafe/" | mcopy -o -i other.img@@4M - ::/cmdline.txt
+    in_root card.img tee etc/machine-id <<<11111111111111111111111111111111
+    in_root other.img tee etc/machine-id <<<22222222222222222222222222222222
+    expect 0 bootshift clone -y card.img spare.img
+    refused "another board's system" spare.img clone -qy --update other.img spare.img
+    expect 0 bootshift clone -qy --update card.img spare.img
+}
+
+test_a_date_in_the_future_is_in_nobodys_way() {
+    make_pi_card card.img
+    in_root card.img tee home/pi/ahead <<<ahead
+    debugfs -wR 'set_inode_field /home/pi/ahead ctime 20370101' "card.img?offset=$(partition_start card.img 2)"
+    expect 0 bootshift clone -y card.img spare.img
+    in_root spare.img cat home/pi/ahead
+    in_root card.img rm home/pi/ahead
+    expect 0 bootshift clone -qy --update card.img spare.img
+    assert_no_file spare.img 2 /home/pi/ahead
+}
+
+test_a_source_without_its_libraries_replaces_no_copy() {
+    make_card_and_spare
+    in_root card.img sh -c 'rm -r lib*/ld-*'
+    refused '--allow broken-source' spare.img clone -qy --update card.img spare.img
+}
+
+test_a_drive_that_lost_usr_does_not_replace_the_card() {
+    set_up rpi4 raspios_bookworm
+    migrate
+    first_boot_with "$drive" /boot/firmware 0
+    on_root "$drive" rm -r usr
+    power_down
+    local before
+    before=$(digest "$card")
+    expect 3 on_board rollback -y --with-data --from "$card"
+    assert_equal "$(digest "$card")" "$before" 'the card'
+    expect 0 on_board rollback -y --from "$card"
+    assert_boots_alone "$card"
+    expect 3 on_board switch -y --from "$card" "$drive"
+}
+
+test_a_mass_deletion_does_not_reach_the_spare() {
+    make_card_and_spare sh -c 'mkdir home/pi/mail && seq 400 | split -l 1 - home/pi/mail/'
+    in_root card.img mv home/pi/mail home/pi/post
+    expect 0 bootshift clone -qy --update card.img spare.img
+    in_root card.img sh -c 'rm home/pi/post/a?'
+    expect 0 bootshift clone -qy --update card.img spare.img
+    in_root card.img rm -r home/pi/post
+    refused 'would delete 374 of' spare.img clone -qy --update card.img spare.img
+    assert_said '--allow mass-deletion'
+    expect 0 bootshift clone -qy --update --allow mass-deletion card.img spare.img
+    assert_same_files card.img spare.img 2
+}
+
+test_a_spare_follows_its_system_to_a_later_drive() {
+    local larger spare
+    set_up_rock 'nvme usb mmc1 mmc0'
+    migrate
+    arrive_on "$drive"
+    truncate -s 160M spare.img
+    spare=spare.img
+    expect 0 on_board clone -y "$drive" "$spare"
+    larger=$(add_another larger)
+    expect 0 on_board migrate -y --no-bench --from "$drive" "$larger"
+    arrive_on "$larger"
+    write_diary "$larger" newest
+    expect 3 on_board clone -qy --update "$drive" "$spare"
+    assert_said 'has moved on'
+    expect 0 on_board clone -qy --update "$larger" "$spare"
+    assert_equal "$(diary_on "$spare")" newest
+    assert_boots_alone "$(attach "$spare")"
+    expect 0 on_board clone -qy --update "$larger" "$card"
+    assert_equal "$(diary_on "$card")" newest
+}
+
+test_a_drive_made_by_hand_is_started_by_its_own_root() {
+    local start size
+    set_up odroid-xu4 hardkernel
+    expect 0 on_board clone -y --no-grow "$card" "$drive"
+    start=$(($(partition_start "$drive" 2) / 512))
+    size=$(($(partition_size "$drive" 2) / 512))
+    # The root keeps its place and becomes number 3, with data as number 2 behind it.
+    sfdisk -q --no-reread --delete "$drive" 2
+    sfdisk -q --no-reread -N 2 "$drive" <<<"$((start + size + 2048)),16MiB,83"
+    sfdisk -q --no-reread -N 3 "$drive" <<<"$start,$size,83"
+    mke2fs -qF -t ext4 -E "offset=$(partition_start "$drive" 2)" "$drive" 16M
+    add_usb_drive "$drive"
+    expect 0 on_board switch -y --from "$card" "$drive"
+    ROOT_NUMBER=3 assert_names_root "$(loader_root "$card")" "$drive"
+}
+
+test_a_name_on_fat_that_changes_case_follows() {
+    make_pi_card card.img
+    mcopy -i card.img@@4M - ::/readme.txt <<<text
+    expect 0 bootshift clone -y card.img spare.img
+    mren -i card.img@@4M ::/readme.txt ::/other
+    mren -i card.img@@4M ::/other ::/ReadMe.txt
+    expect 0 bootshift clone -qy --update card.img spare.img
+    assert_contains "$(mdir -bi spare.img@@4M)" ReadMe.txt
+}
