@@ -10,6 +10,7 @@
 #define ROOT_ONLY_PATH "/etc/bootshift/root-only"
 /* On both: the record of the migration, and what a login shows about it. */
 #define RECORD_PATH "/var/lib/bootshift/migration.json"
+#define APPLIANCE_RECORD_PATH "/bootshift-migration.json" /* on its boot partition */
 #define MESSAGE_PATH "/var/lib/bootshift/message"
 /* And one word for scripts: "current", "old", "trial" on a new drive, or "leaving" on its card. */
 #define ROLE_PATH "/etc/bootshift/role"
