@@ -33,7 +33,7 @@ void catch_up_show_outcome(const struct catch_up *catch_up, json_object *result)
                format_duration(catch_up->seconds).text);
     bool has_set_aside = catch_up->target == SIDE_DRIVE && changed->count;
     if (has_set_aside || catch_up->is_last != catch_up->has_switched)
-        say_folded("", "%s", catch_up->pair->record.catch_up_news);
+        say_folded("", "%s", catch_up->pair->facts.record.catch_up_news);
     if (!has_set_aside)
         return;
     for (size_t i = 0; i < changed->count && i < CHANGED_FILES_SHOWN; i++)
@@ -42,7 +42,7 @@ void catch_up_show_outcome(const struct catch_up *catch_up, json_object *result)
 
 static void show_plan(const struct invocation *call, const struct rollback *rollback)
 {
-    const struct system_disk *disks = rollback->pair->disks;
+    const struct system_disk *disks = rollback->pair->facts.disks;
     AUTO(strings_free) struct strings steps = {0};
     AUTO_FREE char *data_left = rollback_data_left(rollback);
     const char *drive = disks[SIDE_DRIVE].medium ? disks[SIDE_DRIVE].medium->path : NULL;
@@ -77,14 +77,14 @@ int rollback_command(struct invocation *call, const char *card_name, bool with_d
         if (with_data)
             catch_up_show_outcome(&rollback.catch_up, call->result);
         show_notes(call);
-        if (rollback.pair->record.state.behind)
+        if (rollback.pair->facts.record.state.behind)
             say_folded("", "The card takes over at the next reboot, with everything that is written until "
                            "then: sudo reboot");
         else
             say_folded("", "The card starts its own system again.%s",
                        rollback.runs_from_drive ? " Reboot now: sudo reboot" : "");
     }
-    record_summary(&rollback.pair->record, SIDE_CARD, json_set_object(call->result, "migration"));
+    record_summary(&rollback.pair->facts.record, SIDE_CARD, json_set_object(call->result, "migration"));
     json_set_bool(call->result, "reboot_needed", rollback.runs_from_drive);
     return 0;
 }

@@ -22,11 +22,11 @@ static bool writes_to(const struct decision *decision, enum side side)
 static void open_for_writing(struct pair *pair, enum event event)
 {
     for (bool has_opened = true; has_opened;) {
-        struct decision decision = decide(&pair->world, event);
+        struct decision decision = decide(&pair->facts.world, event);
         has_opened = false;
         for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-            const struct system_disk *disk = &pair->disks[side];
-            const struct observed_disk *seen = &pair->world.disks[side];
+            const struct system_disk *disk = &pair->facts.disks[side];
+            const struct observed_disk *seen = &pair->facts.world.disks[side];
             if (!disk->medium || disk->is_writable || seen->is_failing || seen->access == ACCESS_READ_ONLY ||
                 event == EVENT_EQUIP || !(writes_to(&decision, side) || system_disk_awaits_replay(disk)))
                 continue;
@@ -41,16 +41,16 @@ static void open_for_writing(struct pair *pair, enum event event)
 /* The time at which the board leaves a disk is the age of that disk's data. */
 static void note_instants(struct pair *pair, enum event event)
 {
-    struct record *record = &pair->record;
-    const struct state *before = &record->state, *after = &pair->decision.intention;
-    enum side running = pair->world.running;
+    struct record *record = &pair->facts.record;
+    const struct state *before = &record->state, *after = &pair->outcome.decision.intention;
+    enum side running = pair->facts.world.running;
     if (event == EVENT_START || event == EVENT_CAUGHT_UP)
         running_boot_id(record->boot_id);
     if (running == SIDE_CARD && state_phase(after) == PHASE_DRIVE) {
         /* Starting in the drive's place makes the card's data no newer. */
-        if (pair->decision.card_stands_in && !record->card_restarted) {
+        if (pair->outcome.decision.card_stands_in && !record->card_restarted) {
             record->card_restarted = time(NULL);
-            pair->has_unsaved[SIDE_CARD] = true;
+            pair->outcome.has_unsaved[SIDE_CARD] = true;
         }
         return;
     }
@@ -66,12 +66,12 @@ static void note_instants(struct pair *pair, enum event event)
 
 static int save(struct pair *pair, const struct action_step *step)
 {
-    struct world before = pair->world;
+    struct world before = pair->facts.world;
     /* The first release's program, which runs at each boot, would not read what is written here. */
-    TRY(program_replace_outdated(pair, &pair->disks[step->side]));
-    world_advance(&pair->world, &pair->decision, step);
+    TRY(program_replace_outdated(pair, &pair->facts.disks[step->side]));
+    world_advance(&pair->facts.world, &pair->outcome.decision, step);
     int status = store_record(pair, step->side);
-    pair->world = before;
+    pair->facts.world = before;
     return status;
 }
 
@@ -80,14 +80,14 @@ static int check_took(struct pair *pair, const struct action_step *step)
 {
     const struct effect_kind *kind = effect_kind(step->effect);
     bool applies = step->action == ACTION_APPLY;
-    const struct world before = pair->world;
+    const struct world before = pair->facts.world;
     enum presence found = kind->check(pair);
-    pair->world = before;
+    pair->facts.world = before;
     /* The owner has been told of an order that cannot be taken back from here. */
     if (found == PRESENCE_MOOT || found == (applies ? PRESENCE_PRESENT : PRESENCE_ABSENT) ||
         (step->effect == EFFECT_ORDER && !applies && before.order_is_stuck))
         return 0;
-    pair->world.effects[step->effect] = found;
+    pair->facts.world.effects[step->effect] = found;
     return fail("%s could not be %s: the change does not read back", kind->name,
                 applies ? "put in place" : "taken back");
 }
@@ -101,27 +101,27 @@ static int take_step(struct pair *pair, const struct action_step *step)
     progress_detail("%s: %s", step->action == ACTION_APPLY ? "apply" : "revert", kind->name);
     TRY(step->action == ACTION_APPLY ? kind->apply(pair) : kind->revert(pair));
     if (kind->edits_boot_files)
-        TRY(system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side]));
+        TRY(system_disk_reload(side == SIDE_CARD ? pair_loader(pair) : &pair->facts.disks[side]));
     return check_took(pair, step);
 }
 
 static void note_failed(struct pair *pair, const struct action_step *step)
 {
     pair_note_failure(pair);
-    world_fail(&pair->world, step);
+    world_fail(&pair->facts.world, step);
 }
 
 /* Returns whether the world went as foreseen. */
 static bool take_steps(struct pair *pair)
 {
-    FOR_EACH (step, &pair->decision) {
-        bool was_stuck = pair->world.order_is_stuck;
+    FOR_EACH (step, &pair->outcome.decision) {
+        bool was_stuck = pair->facts.world.order_is_stuck;
         if (take_step(pair, step) < 0) {
             note_failed(pair, step);
             return false;
         }
-        world_advance(&pair->world, &pair->decision, step);
-        if (was_stuck != pair->world.order_is_stuck)
+        world_advance(&pair->facts.world, &pair->outcome.decision, step);
+        if (was_stuck != pair->facts.world.order_is_stuck)
             return false;
     }
     return true;
@@ -130,10 +130,10 @@ static bool take_steps(struct pair *pair)
 void pair_save_details(struct pair *pair)
 {
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        const struct observed_disk *seen = &pair->world.disks[side];
-        if (pair->has_unsaved[side] && pair->disks[side].is_writable && seen->access == ACCESS_WRITABLE &&
-            !seen->is_failing && seen->status == COPY_GOOD && seen->copy.id == pair->record.state.id &&
-            store_record(pair, side) < 0)
+        const struct observed_disk *seen = &pair->facts.world.disks[side];
+        if (pair->outcome.has_unsaved[side] && pair->facts.disks[side].is_writable &&
+            seen->access == ACCESS_WRITABLE && !seen->is_failing && seen->status == COPY_GOOD &&
+            seen->copy.id == pair->facts.record.state.id && store_record(pair, side) < 0)
             note_failed(pair, &(struct action_step){.action = ACTION_SAVE, .side = side});
     }
 }
@@ -142,19 +142,19 @@ void pair_run(struct pair *pair, enum event event)
 {
     open_for_writing(pair, event);
     do {
-        pair->decision = decide(&pair->world, event);
+        pair->outcome.decision = decide(&pair->facts.world, event);
         note_instants(pair, event);
-        pair->record.state = pair->decision.intention;
+        pair->facts.record.state = pair->outcome.decision.intention;
     } while (!take_steps(pair));
-    pair->record.state = pair->decision.outcome;
+    pair->facts.record.state = pair->outcome.decision.outcome;
     pair_save_details(pair);
 }
 
 int pair_fail(const struct pair *pair, const char *otherwise)
 {
-    if (!pair->has_failure)
+    if (!pair->outcome.has_failure)
         return fail("%s", otherwise);
-    *error_last() = pair->failure;
+    *error_last() = pair->outcome.failure;
     return ERROR_FAILED;
 }
 
@@ -164,7 +164,7 @@ int pair_require_done(const struct pair *pair)
                                          [SHORTFALL_DRIVE] = "the drive cannot be written",
                                          [SHORTFALL_FIRMWARE] = "the firmware cannot be changed",
                                          [SHORTFALL_SWITCH] = "the boot switch is incomplete"};
-    enum shortfall shortfall = shortfall_of(&pair->world, &pair->decision);
+    enum shortfall shortfall = shortfall_of(&pair->facts.world, &pair->outcome.decision);
     return shortfall ? pair_fail(pair, causes[shortfall]) : 0;
 }
 

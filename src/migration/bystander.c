@@ -18,10 +18,10 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
         return SIDE_NEITHER;
     int found = pair_open(pair, disk->path);
     if (found > 0)
-        return (int)pair->world.anchor;
+        return (int)pair->facts.world.anchor;
     struct error cause = *error_last();
     bool is_damaged = found == ERROR_NO_PROGRAM || found == ERROR_BAD_RECORD;
-    if (running_record(pair->settings, &running) > 0 && record_side_of(&running, table)) {
+    if (running_record(pair->request.settings, &running) > 0 && record_side_of(&running, table)) {
         TRY(pair_open_record(pair, &running));
         return (int)record_side_of(&running, table);
     }
@@ -34,38 +34,38 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
                           const struct table *card_in_hand)
 {
     const struct system_disk *card = pair_loader(pair);
-    if (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->record, card_in_hand) == SIDE_CARD)
+    if (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->facts.record, card_in_hand) == SIDE_CARD)
         return 0;
-    if (!disk_is_needed(&pair->world, side))
+    if (!disk_is_needed(&pair->facts.world, side))
         return 0;
-    if (side == SIDE_CARD && pair->record.starter.id[0])
+    if (side == SIDE_CARD && pair->facts.record.starter.id[0])
         return refuse("%s is what the board starts or falls back to, until the new drive has had a good boot",
                       disk->path);
     if (side == SIDE_CARD)
         return refuse("%s holds the loader and the kernel of %s", disk->path,
-                      pair->world.running == SIDE_DRIVE ? "the running system"
-                                                        : "the drive to which it was migrated");
+                      pair->facts.world.running == SIDE_DRIVE ? "the running system"
+                                                              : "the drive to which it was migrated");
     if (!card->medium)
         return refuse("%s is the root that a card, which is not attached here, starts", disk->path);
     return refuse("%s still leads to %s, to which %s was migrated",
-                  pair->record.state.way.card_starts_drive ? "the card's boot configuration"
-                                                           : "the boot order",
+                  pair->facts.record.state.way.card_starts_drive ? "the card's boot configuration"
+                                                                 : "the boot order",
                   disk->path, card->medium->path);
 }
 
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
-    const struct record *record = &pair->record;
-    if (!erasure_needs_comparison(&pair->world, side) || !pair->disks[side].chain.has_system)
+    const struct record *record = &pair->facts.record;
+    if (!erasure_needs_comparison(&pair->facts.world, side) || !pair->facts.disks[side].chain.has_system)
         return 0;
-    bool can_compare = pair->disks[other_side(side)].chain.has_system;
+    bool can_compare = pair->facts.disks[other_side(side)].chain.has_system;
     if (can_compare)
         TRY(stranded_admit(pair, side, SYNC_REPLACE));
-    if (side == SIDE_DRIVE ||
-        !(can_compare ? pair->disks[side].hides_journal : record->card_restarted || record->state.reason))
+    if (side == SIDE_DRIVE || !(can_compare ? pair->facts.disks[side].hides_journal
+                                            : record->card_restarted || record->state.reason))
         return 0;
     return guard(
-        pair->settings->allowed, GUARD_NEWER_TARGET,
+        pair->request.settings->allowed, GUARD_NEWER_TARGET,
         with_remedy(
             refuse("%s has been used since the move, and may hold files that the drive lacks", disk->path),
             can_compare ? "Mount and unmount it once, so that the two can be compared."
@@ -109,9 +109,9 @@ void bystander_note_erasure(const struct settings *settings, const struct medium
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int side =
         settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED) ? open_pair_of(pair, disk, table) : SIDE_NEITHER;
-    if (side <= 0 || !disk_is_needed(&pair->world, (enum side)side))
+    if (side <= 0 || !disk_is_needed(&pair->facts.world, (enum side)side))
         return;
-    const struct world *world = &pair->world;
+    const struct world *world = &pair->facts.world;
     bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&
                                              world->effects[EFFECT_CARD_FALLBACK] != PRESENCE_PRESENT);
     note_add(notes, NOTE_WARNING, "next-boot-changes", "Without %s, the board %s.", disk->path,
@@ -134,15 +134,15 @@ void bystander_note_order(const struct settings *settings, const char *order, st
 
 static void check_card(struct pair *pair, struct notes *notes)
 {
-    const char *drive = pair->disks[SIDE_DRIVE].medium->path;
+    const char *drive = pair->facts.disks[SIDE_DRIVE].medium->path;
     const struct system_disk *card = pair_loader(pair);
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     bool is_to_come = state_phase(state) == PHASE_WAITING ||
                       (state_phase(state) == PHASE_TRIAL && way_is_one_shot(&state->way));
     if (!card->chain.has_system)
         note_add(notes, NOTE_WARNING, "card-unchecked", "%s boots through a card that is not attached.",
                  drive);
-    else if (pair->world.effects[EFFECT_REDIRECT] == PRESENCE_PRESENT || is_to_come)
+    else if (pair->facts.world.effects[EFFECT_REDIRECT] == PRESENCE_PRESENT || is_to_come)
         note_add(notes, NOTE_INFO, "boots-through-card", "%s boots through the card, %s.", drive,
                  card->medium->path);
     else
@@ -161,10 +161,10 @@ int bystander_check_disk(const struct settings *settings, const char *name, stru
     /* Whatever keeps the disk from being read is the caller's own finding. */
     if (pair_open(pair, name) <= 0)
         return 0;
-    enum side side = pair->world.anchor;
-    const struct state *state = &pair->record.state;
-    out->root = pair->record.disks[side].root;
-    out->instant = pair->record.disks[side].instant;
+    enum side side = pair->facts.world.anchor;
+    const struct state *state = &pair->facts.record.state;
+    out->root = pair->facts.record.disks[side].root;
+    out->instant = pair->facts.record.disks[side].instant;
     out->is_waiting = side == SIDE_DRIVE && state_phase(state) == PHASE_WAITING;
     if (state->torn && side == (state->goal == GOAL_TRIAL ? SIDE_DRIVE : SIDE_CARD))
         note_set_remedy(

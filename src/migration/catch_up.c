@@ -24,8 +24,8 @@ void catch_up_release(struct catch_up *catch_up)
 
 int catch_up_choose_target(const struct pair *pair, enum side *target)
 {
-    *target = catch_up_target(&pair->record.state);
-    return require_admitted(pair, admit_catch_up(&pair->record.state, pair->record.is_adoption));
+    *target = catch_up_target(&pair->facts.record.state);
+    return require_admitted(pair, admit_catch_up(&pair->facts.record.state, pair->facts.record.is_adoption));
 }
 
 int catch_up_check(struct catch_up *catch_up)
@@ -33,15 +33,15 @@ int catch_up_check(struct catch_up *catch_up)
     struct pair *pair = catch_up->pair;
     AUTO(edits_free) struct edits edits = {0};
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        enum access access = pair->world.disks[side].access;
+        enum access access = pair->facts.world.disks[side].access;
         if (access != ACCESS_WRITABLE)
             return refuse("the %s %s", side_name(side),
                           access == ACCESS_ABSENT      ? "is not attached"
                           : access == ACCESS_READ_ONLY ? "takes no writes"
                                                        : "cannot be read");
-        TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
+        TRY(claim_share(pair->facts.disks[side].medium, !pair->request.settings->dry_run));
     }
-    TRY(require_admitted(pair, admit_overwrite(&pair->world, catch_up->target)));
+    TRY(require_admitted(pair, admit_overwrite(&pair->facts.world, catch_up->target)));
     TRY(stranded_admit(pair, catch_up->target,
                        catch_up->target == SIDE_CARD ? SYNC_BRING_BACK : SYNC_CATCH_UP));
     return level_plan_edits(pair, catch_up->target, &edits);
@@ -53,10 +53,10 @@ int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes)
     AUTO(level_free) struct level level = {0};
     TRY(level_plan(pair, catch_up->target, &level));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        TRY(system_disk_unload(&pair->disks[side]));
+        TRY(system_disk_unload(&pair->facts.disks[side]));
     int status = level_measure(&level, bytes);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        TRY(system_disk_load(&pair->disks[side], false));
+        TRY(system_disk_load(&pair->facts.disks[side], false));
     return status;
 }
 
@@ -67,7 +67,7 @@ static void take_outcome(struct catch_up *catch_up, const struct level *level)
     catch_up->bytes_written += level->totals.bytes_written;
     catch_up->freeze_seconds = level->freeze_seconds;
     FOR_EACH (partition, &level->partitions)
-        if (partition->to->number == catch_up->pair->record.disks[catch_up->target].root) {
+        if (partition->to->number == catch_up->pair->facts.record.disks[catch_up->target].root) {
             catch_up->instant = partition->origin.instant / 1000000000;
             catch_up->followed = partition->followed;
         }
@@ -75,9 +75,9 @@ static void take_outcome(struct catch_up *catch_up, const struct level *level)
 
 static void set_news(struct pair *pair, const char *news)
 {
-    COPY_STRING(pair->record.catch_up_news, news);
-    pair->record.was_hindered = false;
-    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+    COPY_STRING(pair->facts.record.catch_up_news, news);
+    pair->facts.record.was_hindered = false;
+    pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
 }
 
 static int copy_changes(struct catch_up *catch_up, struct level *level)
@@ -85,7 +85,7 @@ static int copy_changes(struct catch_up *catch_up, struct level *level)
     struct pair *pair = catch_up->pair;
     TRY(level_plan(pair, catch_up->target, level));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        TRY(system_disk_unload(&pair->disks[side]));
+        TRY(system_disk_unload(&pair->facts.disks[side]));
     int status = level_run(level);
     take_outcome(catch_up, level);
     return status;
@@ -93,14 +93,14 @@ static int copy_changes(struct catch_up *catch_up, struct level *level)
 
 static int check_chain(struct pair *pair, enum side side)
 {
-    const struct system_disk *disk = &pair->disks[side], *other = &pair->disks[other_side(side)];
+    const struct system_disk *disk = &pair->facts.disks[side], *other = &pair->facts.disks[other_side(side)];
     AUTO(notes_free) struct notes findings = {0};
     const struct attached_disk checked = {
         disk->medium->path, disk->table, disk->volumes, {.root = disk->root}};
     struct attached_disk others[] = {
         {other->medium->path, other->table, other->volumes, {.root = other->root}},
-        {"the card", pair->starter.table, NULL, {0}}};
-    TRY(chain_check(&checked, others, pair->starter.medium ? 2 : 1, &findings));
+        {"the card", pair->facts.starter.table, NULL, {0}}};
+    TRY(chain_check(&checked, others, pair->facts.starter.medium ? 2 : 1, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
     return first ? fail("the %s would not boot: %s", side_name(side), first->text) : 0;
 }
@@ -110,7 +110,7 @@ static int plan_ending(const struct catch_up *catch_up, struct level_ending *out
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
-    struct system_disk *source = &pair->disks[other_side(side)];
+    struct system_disk *source = &pair->facts.disks[other_side(side)];
     AUTO(lineage_free) struct lineage of_source = {0};
     AUTO(mapping_free) struct mapping mapping = {0};
     TRY(system_disk_load(source, true));
@@ -121,8 +121,8 @@ static int plan_ending(const struct catch_up *catch_up, struct level_ending *out
                                       .mapping = &mapping,
                                       .instant = catch_up->instant,
                                       .is_move = true,
-                                      .left_out = side == SIDE_DRIVE ? &pair->record.excludes : NULL},
-                    pair->disks[side].table->id, &out->lineage);
+                                      .left_out = side == SIDE_DRIVE ? &pair->facts.record.excludes : NULL},
+                    pair->facts.disks[side].table->id, &out->lineage);
     return level_plan_edits(pair, side, &out->edits);
 }
 
@@ -134,23 +134,23 @@ static int edit_target(struct catch_up *catch_up, struct level *level)
     int status = level_commit(level, &ending);
     catch_up->target_is_whole &= !level->has_begun;
     TRY(status);
-    TRY(system_disk_load(&pair->disks[catch_up->target], true));
+    TRY(system_disk_load(&pair->facts.disks[catch_up->target], true));
     TRY(level_plan_finish(pair, catch_up->target));
     return check_chain(pair, catch_up->target);
 }
 
 bool catch_up_can_mend_card(const struct pair *pair)
 {
-    const struct record *record = &pair->record;
+    const struct record *record = &pair->facts.record;
     /* What was staged would undo whatever the card has had since. */
     return record->state.torn && record->is_staged && !record->card_restarted &&
-           pair->world.running != SIDE_CARD && catch_up_target(&record->state) == SIDE_CARD;
+           pair->facts.world.running != SIDE_CARD && catch_up_target(&record->state) == SIDE_CARD;
 }
 
 int catch_up_mend_card(struct pair *pair)
 {
-    struct system_disk *card = &pair->disks[SIDE_CARD];
-    struct record *record = &pair->record;
+    struct system_disk *card = &pair->facts.disks[SIDE_CARD];
+    struct record *record = &pair->facts.record;
     int64_t instant;
     if (!catch_up_can_mend_card(pair))
         return 0;
@@ -162,9 +162,10 @@ int catch_up_mend_card(struct pair *pair)
     pair_observe(pair);
     if (was_cut_short)
         record->parted = record->disks[SIDE_CARD].instant = instant / 1000000000;
-    pair->has_failure = false;
+    pair->outcome.has_failure = false;
     pair_run(pair, EVENT_CAUGHT_UP_FOR_NOW);
-    return pair->decision.is_left_undone[SIDE_CARD] && pair->has_failure ? pair_fail(pair, "") : 0;
+    return pair->outcome.decision.is_left_undone[SIDE_CARD] && pair->outcome.has_failure ? pair_fail(pair, "")
+                                                                                         : 0;
 }
 
 static bool has_aside(const struct system_disk *disk, unsigned number)
@@ -177,9 +178,10 @@ static bool has_aside(const struct system_disk *disk, unsigned number)
 /* The run that set files aside may have been cut short before it could say so. */
 static bool has_set_files_aside(const struct pair *pair)
 {
-    FOR_EACH (partition, pair->disks[SIDE_DRIVE].table)
-        if (has_aside(&pair->disks[SIDE_DRIVE], partition->number) &&
-            !has_aside(&pair->disks[SIDE_CARD], mapping_source(&pair->record.mapping, partition->number)))
+    FOR_EACH (partition, pair->facts.disks[SIDE_DRIVE].table)
+        if (has_aside(&pair->facts.disks[SIDE_DRIVE], partition->number) &&
+            !has_aside(&pair->facts.disks[SIDE_CARD],
+                       mapping_source(&pair->facts.record.mapping, partition->number)))
             return true;
     return false;
 }
@@ -188,18 +190,18 @@ static bool has_set_files_aside(const struct pair *pair)
 static void note_success(struct catch_up *catch_up, double started)
 {
     struct pair *pair = catch_up->pair;
-    struct record *record = &pair->record;
+    struct record *record = &pair->facts.record;
     AUTO(strings_free) struct strings sentences = {0};
     if (catch_up->target == SIDE_DRIVE && (catch_up->changed_on_target.count || has_set_files_aside(pair)))
         strings_add(&sentences,
                     "Files had been changed on the drive before it took over. The card's won, and "
                     "the drive's are in " ASIDE_DIRECTORY " on the same partition.");
-    FOR_EACH (note, pair->notes)
+    FOR_EACH (note, pair->request.notes)
         if (streq(note->code, "partition-left") || streq(note->code, "not-levelled") ||
             streq(note->code, "writers-killed"))
             strings_add(&sentences, note->text);
-    if (catch_up->is_last && pair->world.is_hindered)
-        strings_add(&sentences, pair->hindrance);
+    if (catch_up->is_last && pair->facts.world.is_hindered)
+        strings_add(&sentences, pair->facts.hindrance);
     AUTO_FREE char *news = strings_join(&sentences, " ");
     set_news(pair, news);
     record->parted = record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = catch_up->instant;
@@ -214,7 +216,7 @@ static void note_success(struct catch_up *catch_up, double started)
 
 static int run_event(struct pair *pair, enum event event)
 {
-    pair->has_failure = false;
+    pair->outcome.has_failure = false;
     pair_run(pair, event);
     return pair_require_done(pair);
 }
@@ -233,7 +235,7 @@ static int level_once(struct catch_up *catch_up, struct strings *later_writes)
     TRY(edit_target(catch_up, &level));
     catch_up->target_is_whole = true;
     /* Without systemd there is no later moment, and the plan says that what follows stays behind. */
-    bool goes_on_running = pair->world.running == other_side(side) && !running_under_systemd();
+    bool goes_on_running = pair->facts.world.running == other_side(side) && !running_under_systemd();
     if (!catch_up->is_last || goes_on_running)
         return 0;
     return level_find_later_writes(&level, !catch_up->ends_writers, later_writes);
@@ -253,7 +255,7 @@ static int level_until_still(struct catch_up *catch_up)
                 fail("the %s is still in use, so the boot was not switched: %s", source, evidence),
                 "Stop what writes to the %s, or unmount it, and run this again.", source);
         progress_step("Once more, since %s", evidence);
-        TRY(shutdown_end_writers(catch_up->pair->notes));
+        TRY(shutdown_end_writers(catch_up->pair->request.notes));
         pair_observe(catch_up->pair);
     }
 }
@@ -267,11 +269,11 @@ static int level_and_switch(struct catch_up *catch_up, double started)
         pair_make_writable(pair, each);
     pair_observe(pair);
     TRY(catch_up_mend_card(pair));
-    bool was_torn = pair->record.state.torn;
-    pair->record.may_copy_in_place |= pair->settings->allowed & GUARD_BIT(GUARD_IN_PLACE);
-    pair->record.is_staged = side == SIDE_CARD && !pair->record.may_copy_in_place && !was_torn;
+    bool was_torn = pair->facts.record.state.torn;
+    pair->facts.record.may_copy_in_place |= pair->request.settings->allowed & GUARD_BIT(GUARD_IN_PLACE);
+    pair->facts.record.is_staged = side == SIDE_CARD && !pair->facts.record.may_copy_in_place && !was_torn;
     TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
-    if (!pair->record.state.torn)
+    if (!pair->facts.record.state.torn)
         return fail("the drive has been started meanwhile, and may hold newer data");
     catch_up->target_is_whole = !was_torn;
     if (catch_up->is_last)
@@ -281,10 +283,10 @@ static int level_and_switch(struct catch_up *catch_up, double started)
     note_success(catch_up, started);
     if (!catch_up->is_last)
         return run_event(pair, EVENT_CAUGHT_UP_FOR_NOW);
-    progress_step(pair->world.is_hindered ? "Putting the boot switch off" : "Switching the boot");
-    bool was_parked = pair->world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+    progress_step(pair->facts.world.is_hindered ? "Putting the boot switch off" : "Switching the boot");
+    bool was_parked = pair->facts.world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
     int status = run_event(pair, EVENT_CAUGHT_UP);
-    catch_up->has_switched = !pair->record.state.behind;
+    catch_up->has_switched = !pair->facts.record.state.behind;
     /* A hidden drive's loader files can be followed only now. */
     if (status >= 0 && was_parked && side == SIDE_DRIVE && catch_up->has_switched)
         status = check_chain(pair, side);
@@ -297,13 +299,13 @@ int catch_up_record_failure(struct catch_up *catch_up, int status)
     struct error cause = *error_last();
     AUTO_FREE char *news = xformat("The last catch-up failed: %.400s.", cause.cause);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        if (pair->disks[side].medium && !pair->disks[side].chain.has_system &&
-            system_disk_load(&pair->disks[side], false) < 0)
-            system_disk_unload(&pair->disks[side]);
-    pair->world.firmware_failed = false;
+        if (pair->facts.disks[side].medium && !pair->facts.disks[side].chain.has_system &&
+            system_disk_load(&pair->facts.disks[side], false) < 0)
+            system_disk_unload(&pair->facts.disks[side]);
+    pair->facts.world.firmware_failed = false;
     pair_make_writable(pair, other_side(catch_up->target));
     pair_observe(pair);
-    pair_run(pair, event_after_failed_catch_up(&pair->record.state, catch_up->target_is_whole));
+    pair_run(pair, event_after_failed_catch_up(&pair->facts.record.state, catch_up->target_is_whole));
     set_news(pair, news);
     pair_save_details(pair);
     *error_last() = cause;
@@ -318,8 +320,8 @@ int catch_up_run(struct catch_up *catch_up)
     catch_up->seconds = monotonic_seconds() - started;
     if (status < 0)
         return catch_up_record_failure(catch_up, status);
-    if (catch_up->has_switched && follow_stop(pair->disks[other_side(catch_up->target)].medium) < 0)
-        note_add(pair->notes, NOTE_WARNING, "follower-left", "The follower is still running: %s.",
+    if (catch_up->has_switched && follow_stop(pair->facts.disks[other_side(catch_up->target)].medium) < 0)
+        note_add(pair->request.notes, NOTE_WARNING, "follower-left", "The follower is still running: %s.",
                  error_last()->cause);
     return 0;
 }

@@ -41,11 +41,11 @@ static int compare_as_pair(const struct settings *settings, const struct system_
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     if (pair_open(pair, disk->medium->path) <= 0)
         return 0;
-    enum side side = pair->world.anchor;
-    if (record_side_of(&pair->record, other->table) != other_side(side) ||
-        !pair->disks[other_side(side)].chain.has_system)
+    enum side side = pair->facts.world.anchor;
+    if (record_side_of(&pair->facts.record, other->table) != other_side(side) ||
+        !pair->facts.disks[other_side(side)].chain.has_system)
         return 0;
-    note_unreplayed(&pair->disks[side], notes);
+    note_unreplayed(&pair->facts.disks[side], notes);
     TRY(stranded_list(pair, side, &out->files));
     return 1;
 }

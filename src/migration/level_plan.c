@@ -15,13 +15,14 @@
 /* While the card's boot files start the board, they are not overwritten. The drive's upgrades are in them. */
 static bool spares_boot(const struct pair *pair, enum side target)
 {
-    return target == SIDE_CARD && pair->record.state.way.card_starts_drive && !pair->record.starter.id[0];
+    return target == SIDE_CARD && pair->facts.record.state.way.card_starts_drive &&
+           !pair->facts.record.starter.id[0];
 }
 
 /* A drive that the firmware may prefer stays hidden while it is a mixture of old and new. */
 static bool stays_hidden(const struct pair *pair, enum side target)
 {
-    return target == SIDE_DRIVE && pair->world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+    return target == SIDE_DRIVE && pair->facts.world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
 }
 
 /* The path of a file itself, whether or not it is a link. */
@@ -36,7 +37,7 @@ static int locate(const struct boot_chain *chain, const char *path, unsigned par
 
 static int list_spared(const struct pair *pair, enum side target, unsigned partition, struct strings *out)
 {
-    const struct boot_chain *source = &pair->disks[other_side(target)].chain;
+    const struct boot_chain *source = &pair->facts.disks[other_side(target)].chain;
     AUTO(strings_free) struct strings own_files = {0}; /* each disk's own part of the migration */
     system_list_records(&own_files);
     STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/copied-modules",
@@ -54,14 +55,14 @@ int level_plan_list_own(const struct pair *pair, enum side side, struct strings 
     AUTO(mapping_free) struct mapping mapping = {0};
     pair_mapping_to(pair, side, &mapping);
     if (side == SIDE_CARD)
-        strings_append(places, &pair->record.card_edited);
+        strings_append(places, &pair->facts.record.card_edited);
     AUTO(edits_free) struct edits hidden = {0};
-    TRY(chain_reveal(&pair->disks[side].chain, &hidden));
+    TRY(chain_reveal(&pair->facts.disks[side].chain, &hidden));
     FOR_EACH (edit, &hidden)
         places_add(places, edit->partition, edit->path);
     FOR_EACH (transfer, &mapping) {
         AUTO(strings_free) struct strings paths = {0};
-        if (!pair->record.starter.id[0] || side == SIDE_DRIVE)
+        if (!pair->facts.record.starter.id[0] || side == SIDE_DRIVE)
             undo_list_paths(pair, side, transfer->to.partition, &paths);
         TRY(list_spared(pair, side, transfer->from.partition, &paths));
         FOR_EACH (path, &paths)
@@ -115,7 +116,7 @@ static int write_hidden(const struct system_disk *source, const struct edit *ren
 /* With the other disk taken out, the target would stop in emergency mode. */
 static int check_mounts_go_along(const struct pair *pair, enum side target, const struct mapping *mapping)
 {
-    const struct system_disk *source = &pair->disks[other_side(target)];
+    const struct system_disk *source = &pair->facts.disks[other_side(target)];
     FOR_EACH (partition, source->table) {
         AUTO_FREE char *mount = mapping_from(mapping, partition->number)
                                     ? NULL
@@ -131,14 +132,15 @@ static int check_mounts_go_along(const struct pair *pair, enum side target, cons
 
 int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
 {
-    const struct system_disk *source = &pair->disks[other_side(target)];
+    const struct system_disk *source = &pair->facts.disks[other_side(target)];
     AUTO(edits_free) struct edits all = {0};
     AUTO(edits_free) struct edits renames = {0};
     AUTO(notes_free) struct notes told_before = {0};
     AUTO(mapping_free) struct mapping mapping = {0};
     struct retarget to = pair_destination(pair, source, target);
     pair_mapping_to(pair, target, &mapping);
-    to.root_only = pair->record.state.way.root_only && (target == SIDE_DRIVE || pair->record.starter.id[0]);
+    to.root_only =
+        pair->facts.record.state.way.root_only && (target == SIDE_DRIVE || pair->facts.record.starter.id[0]);
     to.has_card = true;
     TRY(check_mounts_go_along(pair, target, &mapping));
     TRY(chain_retarget(&source->chain, &to, &all, &told_before));
@@ -171,8 +173,8 @@ static int add_partition(struct pair *pair, enum side target, const struct parti
     strings_append(&partition->spared, &spared);
     if (target == SIDE_DRIVE)
         strings_add(&partition->spared, ASIDE_DIRECTORY);
-    if (target == SIDE_DRIVE && to->number == pair->record.disks[target].root)
-        partition->excludes = &pair->record.excludes;
+    if (target == SIDE_DRIVE && to->number == pair->facts.record.disks[target].root)
+        partition->excludes = &pair->facts.record.excludes;
     return 0;
 }
 
@@ -184,20 +186,20 @@ static bool are_alike(const struct transfer *transfer)
 
 int level_plan(struct pair *pair, enum side target, struct level *out)
 {
-    const struct system_disk *from = &pair->disks[other_side(target)], *to = &pair->disks[target];
+    const struct system_disk *from = &pair->facts.disks[other_side(target)], *to = &pair->facts.disks[target];
     AUTO(edits_free) struct edits renames = {0};
     AUTO(mapping_free) struct mapping mapping = {0};
     pair_mapping_to(pair, target, &mapping);
     /* The drive is not started until it is level. The card may be all that is left of a bad day. */
-    bool stages = target == SIDE_CARD && !pair->record.may_copy_in_place &&
-                  !(pair->settings->allowed & GUARD_BIT(GUARD_IN_PLACE));
+    bool stages = target == SIDE_CARD && !pair->facts.record.may_copy_in_place &&
+                  !(pair->request.settings->allowed & GUARD_BIT(GUARD_IN_PLACE));
     *out = (struct level){.source = from->medium,
                           .target = to->medium,
                           .source_table = from->table,
                           .target_table = to->table,
                           .stage = stages ? to->chain.root : 0,
                           .tolerate_outrun = true,
-                          .notes = pair->notes};
+                          .notes = pair->request.notes};
     if (stays_hidden(pair, target))
         TRY(chain_hide(&from->chain, &renames));
     FOR_EACH (partition, from->table) {
@@ -209,7 +211,7 @@ int level_plan(struct pair *pair, enum side target, struct level *out)
             return with_remedy(refuse("the roots of the card and of the drive are laid out differently"),
                                "Copy the files that you need by hand.");
         else if (!partition->extended)
-            note_add(pair->notes, NOTE_WARNING, "partition-left",
+            note_add(pair->request.notes, NOTE_WARNING, "partition-left",
                      "Partition %u of the %s has no counterpart on the %s, and is not copied.",
                      partition->number, side_name(other_side(target)), side_name(target));
     }
@@ -218,15 +220,15 @@ int level_plan(struct pair *pair, enum side target, struct level *out)
 
 int level_plan_finish(struct pair *pair, enum side target)
 {
-    struct system_disk *card = &pair->disks[SIDE_CARD];
+    struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     AUTO(edits_free) struct edits edits = {0};
     if (!spares_boot(pair, target))
         return 0;
     /* The card follows the drive's kernel by itself, but not an overlay that was added alone. */
-    if (pair->record.state.way.root_only)
+    if (pair->facts.record.state.way.root_only)
         TRY(chain_leave_root_only(&card->chain, card->table, &edits));
-    else if (pair->disks[SIDE_DRIVE].chain.has_system)
-        TRY(boot_files_mirror(&pair->disks[SIDE_DRIVE].chain, &card->chain, &edits));
+    else if (pair->facts.disks[SIDE_DRIVE].chain.has_system)
+        TRY(boot_files_mirror(&pair->facts.disks[SIDE_DRIVE].chain, &card->chain, &edits));
     TRY(edits_apply(&edits, card->volumes));
     return system_disk_reload(card);
 }

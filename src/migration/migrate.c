@@ -42,16 +42,16 @@ static int choose_mode(struct migration *migration)
         return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
                            "For a drive that boots alone, make one with 'bootshift clone', and start it with "
                            "'bootshift switch'.");
-    TRY(board_choose_mode(&migration->pair->board, &target,
+    TRY(board_choose_mode(&migration->pair->facts.board, &target,
                           stays_root_only ? BOOT_MODE_ROOT_ONLY : migration->asked_mode, &migration->choice));
     TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
-    board_check_machine(&migration->pair->board, clone->notes);
-    board_check_target(&migration->pair->board, &clone->target.drive, migration->choice.mode, boot,
+    board_check_machine(&migration->pair->facts.board, clone->notes);
+    board_check_target(&migration->pair->facts.board, &clone->target.drive, migration->choice.mode, boot,
                        clone->notes);
     if (notes_first(clone->notes, NOTE_FAULT))
         return with_remedy(refuse("the board would not boot from %s", clone->target.path),
                            "Mend the fault above, or use --mode root-only.");
-    clone->retarget.bus = board_bus(&migration->pair->board, &clone->target.drive);
+    clone->retarget.bus = board_bus(&migration->pair->facts.board, &clone->target.drive);
     clone->retarget.root_only = migration->choice.mode == BOOT_MODE_ROOT_ONLY;
     return 0;
 }
@@ -65,7 +65,7 @@ static int with_benchmark_request(struct migration *migration,
     bool writable = TRY(partition_mount_find(
                         &clone->source, table_find(&clone->source_table, clone->input.root), &mounted)) &&
                     mounted.items[0].writable;
-    return use(migration, &(struct comparison_request){&migration->pair->board, &clone->source,
+    return use(migration, &(struct comparison_request){&migration->pair->facts.board, &clone->source,
                                                        writable ? mounted.items[0].mount_point : NULL,
                                                        &clone->target, clone->source_is_running});
 }
@@ -79,7 +79,7 @@ static int run_benchmark(struct migration *migration, const struct comparison_re
 {
     TRY(comparison_run(request, &migration->comparison));
     /* The card may be full. The copy gets the figures in any case. */
-    if (comparison_save(migration->comparison, migration->pair->settings->state_dir) < 0)
+    if (comparison_save(migration->comparison, migration->pair->request.settings->state_dir) < 0)
         note_add(migration->clone->notes, NOTE_WARNING, "no-benchmark",
                  "The benchmark is saved on the drive only: %s.", error_last()->cause);
     return 0;
@@ -151,7 +151,7 @@ static int choose_fallback(struct migration *migration)
 {
     const struct boot_chain *chain = &migration->clone->chain;
     const struct succession *succession = &migration->succession;
-    bool *is_ssh_only = &migration->pair->record.falls_back_to_ssh;
+    bool *is_ssh_only = &migration->pair->facts.record.falls_back_to_ssh;
     *is_ssh_only = migration->asked_fallback == FALLBACK_SSH_ONLY ||
                    (migration->asked_fallback == FALLBACK_AS_BEFORE && succession->side == SIDE_DRIVE &&
                     succession->earlier.falls_back_to_ssh);
@@ -198,7 +198,7 @@ static int arrange(struct migration *migration)
 {
     struct clone *clone = migration->clone;
     struct pair *pair = migration->pair;
-    struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
     *card = (struct system_disk){.medium = &clone->source,
                                  .table = &clone->source_table,
                                  .volumes = clone->source_files,
@@ -207,16 +207,16 @@ static int arrange(struct migration *migration)
     *drive = (struct system_disk){
         .medium = &clone->target, .table = &clone->plan.table, .root = clone->chain.root};
     TRY(system_disk_reload(card));
-    pair->runs_here = clone->source_is_running;
-    pair->world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
-    mapping_copy(&clone->plan.mapping, false, &pair->record.mapping);
-    strings_append(&pair->record.excludes, &clone->request.excludes);
+    pair->facts.runs_here = clone->source_is_running;
+    pair->facts.world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
+    mapping_copy(&clone->plan.mapping, false, &pair->facts.record.mapping);
+    strings_append(&pair->facts.record.excludes, &clone->request.excludes);
     TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
     migration->is_arranged = true;
     /* The card's loader may name the drive by the time that the card is read again. */
-    system_disk_take_root(card, &pair->record.disks[SIDE_CARD]);
-    system_disk_take_root(drive, &pair->record.disks[SIDE_CARD]);
-    TRY(system_disk_unload(&pair->starter));
+    system_disk_take_root(card, &pair->facts.record.disks[SIDE_CARD]);
+    system_disk_take_root(drive, &pair->facts.record.disks[SIDE_CARD]);
+    TRY(system_disk_unload(&pair->facts.starter));
     return system_disk_unload(card);
 }
 
@@ -224,9 +224,9 @@ int migration_prepare(struct migration *migration)
 {
     struct clone *clone = migration->clone;
     struct pair *pair = migration->pair;
-    const struct settings *settings = pair->settings;
+    const struct settings *settings = pair->request.settings;
     const struct succession *succession = &migration->succession;
-    TRY(board_detect(settings, &pair->board, clone->notes));
+    TRY(board_detect(settings, &pair->facts.board, clone->notes));
     TRY(succession_find(settings, clone->request.source, &migration->succession));
     TRY(check_not_the_card(migration));
     if (!clone->request.root && succession->side)
@@ -242,7 +242,7 @@ int migration_prepare(struct migration *migration)
     if (!streq(settings->state_dir, DEFAULT_STATE_DIR))
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->source_is_running)
-        board_mark_not_this_machine(&pair->board, clone->notes);
+        board_mark_not_this_machine(&pair->facts.board, clone->notes);
     TRY(choose_mode(migration));
     TRY(choose_fallback(migration));
     if (migration->is_appliance)
@@ -264,7 +264,7 @@ int migration_prepare(struct migration *migration)
 
 void migration_describe(const struct migration *migration, struct strings *lines)
 {
-    const struct state *state = &migration->pair->record.state;
+    const struct state *state = &migration->pair->facts.record.state;
     FOR_EACH (line, &migration->succession.plan)
         strings_add(lines, *line);
     if (state->way.catches_up)
@@ -302,27 +302,27 @@ static int carry_benchmark(void *context, struct volumes *copy)
 
 static int load_disks(struct pair *pair)
 {
-    if (pair->starter.medium)
-        TRY(system_disk_load(&pair->starter, true));
-    TRY(system_disk_load(&pair->disks[SIDE_CARD], true));
-    return system_disk_load(&pair->disks[SIDE_DRIVE], true);
+    if (pair->facts.starter.medium)
+        TRY(system_disk_load(&pair->facts.starter, true));
+    TRY(system_disk_load(&pair->facts.disks[SIDE_CARD], true));
+    return system_disk_load(&pair->facts.disks[SIDE_DRIVE], true);
 }
 
 /* Both disks know of the migration before the drive has a table, and so before it can start. */
 static int equip(struct migration *migration)
 {
     struct pair *pair = migration->pair;
-    struct record *record = &pair->record;
-    system_disk_describe(&pair->disks[SIDE_DRIVE], &record->disks[SIDE_DRIVE]);
+    struct record *record = &pair->facts.record;
+    system_disk_describe(&pair->facts.disks[SIDE_DRIVE], &record->disks[SIDE_DRIVE]);
     record->snapshot_time = migration->clone->outcome.instant / 1000000000;
     record->parted = record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant =
         record->snapshot_time;
-    pair->world.anchor = SIDE_CARD;
+    pair->facts.world.anchor = SIDE_CARD;
     pair_observe(pair);
     pair_run(pair, EVENT_EQUIP);
-    if (pair->has_failure)
+    if (pair->outcome.has_failure)
         return pair_fail(pair, "");
-    return system_disk_unload(&pair->disks[SIDE_DRIVE]);
+    return system_disk_unload(&pair->facts.disks[SIDE_DRIVE]);
 }
 
 static int publish_and_start(struct migration *migration)
@@ -330,9 +330,9 @@ static int publish_and_start(struct migration *migration)
     struct pair *pair = migration->pair;
     TRY(load_disks(pair));
     if (equip(migration) < 0 || clone_publish(migration->clone) < 0 ||
-        system_disk_load(&pair->disks[SIDE_DRIVE], true) < 0)
+        system_disk_load(&pair->facts.disks[SIDE_DRIVE], true) < 0)
         return start_give_up(pair);
-    progress_step(pair->record.state.behind ? "Preparing the boot switch" : "Switching the boot");
+    progress_step(pair->facts.record.state.behind ? "Preparing the boot switch" : "Switching the boot");
     TRY(start_run(pair));
     return pair_close(pair);
 }
@@ -357,7 +357,7 @@ int migration_run(struct migration *migration)
 {
     struct clone *clone = migration->clone;
     TRY(clone_claim(clone));
-    TRY(succession_retire(&migration->succession, migration->pair->settings, clone->request.source,
+    TRY(succession_retire(&migration->succession, migration->pair->request.settings, clone->request.source,
                           &clone->target, clone->notes));
     int status = copy_and_switch(migration);
     if (status >= 0)

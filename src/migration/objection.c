@@ -55,8 +55,9 @@ int require_admitted(const struct pair *pair, objection_set objections)
         if (!(objections & objection_bit(each)))
             continue;
         int status = with_remedy(refuse("%s", wordings[each].cause), "%s", wordings[each].remedy);
-        TRY(wordings[each].guard == NO_GUARD ? status
-                                             : guard(pair->settings->allowed, wordings[each].guard, status));
+        TRY(wordings[each].guard == NO_GUARD
+                ? status
+                : guard(pair->request.settings->allowed, wordings[each].guard, status));
     }
     return 0;
 }

@@ -16,16 +16,16 @@
 
 void pair_note_failure(struct pair *pair)
 {
-    if (!pair->has_failure)
-        pair->failure = *error_last();
-    pair->has_failure = true;
+    if (!pair->outcome.has_failure)
+        pair->outcome.failure = *error_last();
+    pair->outcome.has_failure = true;
 }
 
 static void note_unusable(struct pair *pair, enum side side)
 {
-    bool is_boot = pair->world.running != SIDE_NEITHER && pair->world.has_rebooted;
+    bool is_boot = pair->facts.world.running != SIDE_NEITHER && pair->facts.world.has_rebooted;
     pair_note_failure(pair);
-    note_add(pair->notes, NOTE_WARNING,
+    note_add(pair->request.notes, NOTE_WARNING,
              side == SIDE_DRIVE && !is_boot ? "drive-unreadable" : "other-disk-unreadable",
              "The %s is left as it is: %s.", side_name(side), error_last()->cause);
 }
@@ -57,7 +57,7 @@ static int load_for_reading(struct pair *pair, enum side side, struct system_dis
 
 static bool is_left_out(const struct pair *pair, const struct medium *medium)
 {
-    const struct medium *other = pair->left_out;
+    const struct medium *other = pair->request.left_out;
     return medium && other && other->fd >= 0 &&
            place_overlaps(&other->place, other->size, &medium->place, medium->size);
 }
@@ -74,12 +74,12 @@ static int find_disk(struct pair *pair, enum side side, const struct recorded_di
 
 static void read_copy(struct pair *pair, enum side side, struct record *copy)
 {
-    const struct system_disk *disk = &pair->disks[side];
-    struct observed_disk *seen = &pair->world.disks[side];
+    const struct system_disk *disk = &pair->facts.disks[side];
+    struct observed_disk *seen = &pair->facts.world.disks[side];
     *seen = (struct observed_disk){.access = access_of(disk), .is_failing = seen->is_failing};
     int found = seen->access >= ACCESS_READ_ONLY ? system_disk_read_record(disk, copy) : 0;
     if (found < 0)
-        note_add(pair->notes, NOTE_WARNING, "bad-record", "The %s's record cannot be read: %s.",
+        note_add(pair->request.notes, NOTE_WARNING, "bad-record", "The %s's record cannot be read: %s.",
                  side_name(side), error_last()->cause);
     /* A record that is about neither this disk nor its partner came with a copy of the files. */
     seen->status = found < 0                                    ? COPY_DAMAGED
@@ -88,7 +88,7 @@ static void read_copy(struct pair *pair, enum side side, struct record *copy)
     seen->copy = copy->state;
     seen->is_outdated = copy->is_first_format;
     if (side == SIDE_DRIVE && copy->kept_on == SIDE_DRIVE && system_disk_holds(disk, ROLE_PATH, ROLE_CURRENT))
-        world_take_confirmation(&pair->world);
+        world_take_confirmation(&pair->facts.world);
 }
 
 static bool is_same_disk(const struct recorded_disk *a, const struct recorded_disk *b)
@@ -106,8 +106,8 @@ static void take_object(json_object **into, json_object *object)
 /* Each disk's copy is saved before that disk is edited, so it has the whole list of its own edits. */
 static void merge_details(struct pair *pair, const struct record *copies)
 {
-    struct record *record = &pair->record;
-    struct state state = merge(&pair->world).state;
+    struct record *record = &pair->facts.record;
+    struct state state = merge(&pair->facts.world).state;
     const struct record *card = copies[SIDE_CARD].state.id == state.id ? &copies[SIDE_CARD] : NULL;
     const struct record *drive = copies[SIDE_DRIVE].state.id == state.id ? &copies[SIDE_DRIVE] : NULL;
     if (card || drive)
@@ -134,15 +134,16 @@ static void merge_details(struct pair *pair, const struct record *copies)
 
 static void observe_records(struct pair *pair)
 {
-    struct world *world = &pair->world;
+    struct world *world = &pair->facts.world;
     struct record *copies = xalloc(SIDE_COUNT * sizeof(*copies));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         read_copy(pair, side, &copies[side]);
-    world_anchor(world, &pair->record.state, pair->is_new);
+    world_anchor(world, &pair->facts.record.state, pair->facts.is_new);
     const struct record *other = &copies[other_side(world->anchor)];
-    world->copies_are_of_one_pair = is_same_disk(&other->disks[SIDE_CARD], &pair->record.disks[SIDE_CARD]) &&
-                                    is_same_disk(&other->disks[SIDE_DRIVE], &pair->record.disks[SIDE_DRIVE]);
-    if (!pair->is_new)
+    world->copies_are_of_one_pair =
+        is_same_disk(&other->disks[SIDE_CARD], &pair->facts.record.disks[SIDE_CARD]) &&
+        is_same_disk(&other->disks[SIDE_DRIVE], &pair->facts.record.disks[SIDE_DRIVE]);
+    if (!pair->facts.is_new)
         merge_details(pair, copies);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         record_free(&copies[side]);
@@ -153,29 +154,29 @@ static void observe_records(struct pair *pair)
 static void complete_disks(struct pair *pair)
 {
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        if (pair->disks[side].chain.has_system && !*pair->record.disks[side].root_partuuid)
-            system_disk_describe(&pair->disks[side], &pair->record.disks[side]);
+        if (pair->facts.disks[side].chain.has_system && !*pair->facts.record.disks[side].root_partuuid)
+            system_disk_describe(&pair->facts.disks[side], &pair->facts.record.disks[side]);
 }
 
 static bool boot_disk_has_moved_on(const struct pair *pair)
 {
     AUTO(record_free) struct record record = {0};
-    return system_disk_read_record(&pair->starter, &record) > 0 &&
-           record.state.replaces == pair->record.state.id &&
-           is_same_disk(&record.disks[SIDE_DRIVE], &pair->record.disks[SIDE_DRIVE]);
+    return system_disk_read_record(&pair->facts.starter, &record) > 0 &&
+           record.state.replaces == pair->facts.record.state.id &&
+           is_same_disk(&record.disks[SIDE_DRIVE], &pair->facts.record.disks[SIDE_DRIVE]);
 }
 
 void pair_observe(struct pair *pair)
 {
-    struct world *world = &pair->world;
-    world->has_boot_disk = pair->record.starter.id[0];
+    struct world *world = &pair->facts.world;
+    world->has_boot_disk = pair->facts.record.starter.id[0];
     world->boot_disk_has_moved_on = boot_disk_has_moved_on(pair);
     observe_records(pair);
     complete_disks(pair);
     pair_map(pair);
-    world->had_good_boot = good_boot_is_declared(&pair->disks[SIDE_DRIVE], &pair->record);
-    world->trial_is_spent = trial_is_spent(&pair->disks[SIDE_DRIVE]);
-    bool lacks_starter = world->has_boot_disk && access_of(&pair->starter) != ACCESS_WRITABLE;
+    world->had_good_boot = good_boot_is_declared(&pair->facts.disks[SIDE_DRIVE], &pair->facts.record);
+    world->trial_is_spent = trial_is_spent(&pair->facts.disks[SIDE_DRIVE]);
+    bool lacks_starter = world->has_boot_disk && access_of(&pair->facts.starter) != ACCESS_WRITABLE;
     if (lacks_starter && world->disks[SIDE_CARD].access == ACCESS_WRITABLE)
         world->disks[SIDE_CARD].access = ACCESS_READ_ONLY;
     effects_observe(pair);
@@ -190,32 +191,32 @@ static bool runs_from(const struct recorded_disk *recorded)
 
 static int open_rest(struct pair *pair, enum side anchor)
 {
-    const struct record *record = &pair->record;
-    struct world *world = &pair->world;
+    const struct record *record = &pair->facts.record;
+    struct world *world = &pair->facts.world;
     AUTO_FREE char *fallback = sys_read(FALLBACK_REASON_PATH);
     char boot_id[BOOT_ID_SIZE];
     running_boot_id(boot_id);
     world->running = running_side(record);
     world->has_rebooted = !streq(boot_id, record->boot_id);
     world->fallback = reason_of_word(fallback);
-    pair->runs_here |= world->running != SIDE_NEITHER || runs_from(&record->starter);
-    TRY(board_of_record(pair->settings, record, &pair->board));
-    if (!pair->runs_here)
-        board_mark_not_this_machine(&pair->board, NULL);
+    pair->facts.runs_here |= world->running != SIDE_NEITHER || runs_from(&record->starter);
+    TRY(board_of_record(pair->request.settings, record, &pair->facts.board));
+    if (!pair->facts.runs_here)
+        board_mark_not_this_machine(&pair->facts.board, NULL);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        TRY(find_disk(pair, side, &record->disks[side], &pair->disks[side]));
-    TRY(find_disk(pair, SIDE_CARD, &record->starter, &pair->starter));
-    world->anchor = anchor                          ? anchor
-                    : world->running                ? world->running
-                    : pair->disks[SIDE_CARD].medium ? SIDE_CARD
-                                                    : SIDE_DRIVE;
+        TRY(find_disk(pair, side, &record->disks[side], &pair->facts.disks[side]));
+    TRY(find_disk(pair, SIDE_CARD, &record->starter, &pair->facts.starter));
+    world->anchor = anchor                                ? anchor
+                    : world->running                      ? world->running
+                    : pair->facts.disks[SIDE_CARD].medium ? SIDE_CARD
+                                                          : SIDE_DRIVE;
     pair_observe(pair);
     return 1;
 }
 
 int pair_open_record(struct pair *pair, const struct record *record)
 {
-    record_copy(record, &pair->record);
+    record_copy(record, &pair->facts.record);
     return open_rest(pair, SIDE_NEITHER);
 }
 
@@ -224,17 +225,17 @@ static int open_named(struct pair *pair, const char *name)
     AUTO(system_disk_release) struct system_disk disk = {0};
     TRY(system_disk_open(name, &disk));
     TRY(system_disk_load(&disk, false));
-    enum side side = TRY(system_disk_read_record(&disk, &pair->record))
-                         ? record_side_of(&pair->record, disk.table)
+    enum side side = TRY(system_disk_read_record(&disk, &pair->facts.record))
+                         ? record_side_of(&pair->facts.record, disk.table)
                          : SIDE_NEITHER;
     if (side == SIDE_NEITHER)
         return 0;
-    const struct recorded_disk *recorded = &pair->record.disks[side];
+    const struct recorded_disk *recorded = &pair->facts.record.disks[side];
     system_disk_take_root(&disk, recorded);
     if (disk.chain.root != disk.root ||
         (disk.knows_subvolume && !streq(disk.subvolume, chain_subvolume(&disk.chain))))
         TRY(system_disk_reload(&disk));
-    pair->disks[side] = disk;
+    pair->facts.disks[side] = disk;
     disk = (struct system_disk){0};
     return open_rest(pair, side);
 }
@@ -245,7 +246,7 @@ int pair_open(struct pair *pair, const char *name)
     TRY(require_root("look at a migration's disks"));
     if (name)
         return open_named(pair, name);
-    if (TRY(running_record(pair->settings, &pair->record)))
+    if (TRY(running_record(pair->request.settings, &pair->facts.record)))
         return open_rest(pair, SIDE_NEITHER);
     /* Late in a shutdown, a /var of its own is no longer mounted. */
     if (!sys_exists(ROLE_PATH) || drive_of_mount("/", &root) <= 0)
@@ -256,20 +257,20 @@ int pair_open(struct pair *pair, const char *name)
 
 static void make_writable(struct pair *pair, enum side side, struct system_disk *disk)
 {
-    if (!disk->medium || disk->is_writable || pair->world.disks[side].is_failing)
+    if (!disk->medium || disk->is_writable || pair->facts.world.disks[side].is_failing)
         return;
     if (system_disk_load(disk, true) >= 0)
         return;
     /* A failing drive often takes no writes, and can still give its record and its modules. */
     note_unusable(pair, side);
-    pair->world.disks[side].is_failing = true;
+    pair->facts.world.disks[side].is_failing = true;
     if (system_disk_load(disk, false) < 0)
         system_disk_unload(disk);
 }
 
 void pair_make_writable(struct pair *pair, enum side side)
 {
-    make_writable(pair, side, &pair->disks[side]);
+    make_writable(pair, side, &pair->facts.disks[side]);
     if (side == SIDE_CARD)
-        make_writable(pair, side, &pair->starter);
+        make_writable(pair, side, &pair->facts.starter);
 }

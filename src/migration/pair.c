@@ -7,17 +7,17 @@
 struct pair *pair_new(const struct settings *settings, struct notes *notes)
 {
     struct pair *pair = xalloc(sizeof(*pair));
-    pair->settings = settings;
-    pair->notes = notes;
-    pair->projected = xalloc(sizeof(*pair->projected));
+    pair->request.settings = settings;
+    pair->request.notes = notes;
+    pair->plan.projected = xalloc(sizeof(*pair->plan.projected));
     return pair;
 }
 
 int pair_close(struct pair *pair)
 {
-    TRY(system_disk_close(&pair->starter));
-    TRY(system_disk_close(&pair->disks[SIDE_CARD]));
-    return system_disk_close(&pair->disks[SIDE_DRIVE]);
+    TRY(system_disk_close(&pair->facts.starter));
+    TRY(system_disk_close(&pair->facts.disks[SIDE_CARD]));
+    return system_disk_close(&pair->facts.disks[SIDE_DRIVE]);
 }
 
 void pair_free(struct pair **freed)
@@ -25,46 +25,47 @@ void pair_free(struct pair **freed)
     struct pair *pair = *freed;
     if (!pair)
         return;
-    system_disk_release(&pair->starter);
+    system_disk_release(&pair->facts.starter);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        system_disk_release(&pair->disks[side]);
-    record_free(&pair->record);
-    firmware_change_free(&pair->firmware);
-    strings_free(&pair->card_files);
-    free(pair->projected);
+        system_disk_release(&pair->facts.disks[side]);
+    record_free(&pair->facts.record);
+    firmware_change_free(&pair->plan.firmware);
+    strings_free(&pair->plan.card_files);
+    free(pair->plan.projected);
     free(pair);
     *freed = NULL;
 }
 
 struct system_disk *pair_loader(struct pair *pair)
 {
-    return pair->record.starter.id[0] ? &pair->starter : &pair->disks[SIDE_CARD];
+    return pair->facts.record.starter.id[0] ? &pair->facts.starter : &pair->facts.disks[SIDE_CARD];
 }
 
 /* A third disk's boot files name little but the root. */
 static const struct table *project(const struct pair *pair, const struct system_disk *from, enum side side)
 {
-    const struct system_disk *disk = &pair->disks[side];
+    const struct system_disk *disk = &pair->facts.disks[side];
     AUTO(mapping_free) struct mapping mapping = {0};
-    bool is_other = from == &pair->disks[other_side(side)] && pair->record.mapping.count;
+    bool is_other = from == &pair->facts.disks[other_side(side)] && pair->facts.record.mapping.count;
     if (is_other)
-        mapping_copy(&pair->record.mapping, side == SIDE_CARD, &mapping);
+        mapping_copy(&pair->facts.record.mapping, side == SIDE_CARD, &mapping);
     else
         *LIST_APPEND(&mapping) = (struct transfer){.from.partition = from->chain.root,
-                                                   .to.partition = pair->record.disks[side].root};
-    mapping_project(&mapping, is_other ? from->table : NULL, disk->table, pair->projected);
-    return pair->projected;
+                                                   .to.partition = pair->facts.record.disks[side].root};
+    mapping_project(&mapping, is_other ? from->table : NULL, disk->table, pair->plan.projected);
+    return pair->plan.projected;
 }
 
 struct retarget pair_destination(const struct pair *pair, const struct system_disk *from, enum side side)
 {
-    const struct system_disk *disk = &pair->disks[side];
+    const struct system_disk *disk = &pair->facts.disks[side];
     const struct drive *drive = &disk->medium->drive;
-    bool is_drive = side == SIDE_DRIVE || pair->record.card_is_a_drive;
+    bool is_drive = side == SIDE_DRIVE || pair->facts.record.card_is_a_drive;
     return (struct retarget){.table = project(pair, from, side),
-                             .bus = is_drive ? board_bus(&pair->board, drive) : BUS_OTHER,
-                             .drive_name = is_drive && pair->runs_here && drive->name[0] ? drive->name : NULL,
-                             .allowed = pair->settings->allowed};
+                             .bus = is_drive ? board_bus(&pair->facts.board, drive) : BUS_OTHER,
+                             .drive_name =
+                                 is_drive && pair->facts.runs_here && drive->name[0] ? drive->name : NULL,
+                             .allowed = pair->request.settings->allowed};
 }
 
 int pair_mark_loader(struct pair *pair)
@@ -72,7 +73,7 @@ int pair_mark_loader(struct pair *pair)
     struct system_disk *loader = pair_loader(pair);
     AUTO(text_free) struct text mark = {0};
     moved_to_add(project(pair, loader, SIDE_DRIVE), &mark);
-    if (loader == &pair->starter)
+    if (loader == &pair->facts.starter)
         moved_to_add(project(pair, loader, SIDE_CARD), &mark);
     TRY(system_disk_change(loader, EDIT_WRITE, MOVED_TO_PATH, mark.data));
     return system_disk_reload(loader);

@@ -7,8 +7,8 @@ struct open_disk system_disk_files(const struct system_disk *disk)
 
 static int pair_by_lineage(const struct pair *pair, struct mapping *mapping, enum kinship *kinship)
 {
-    const struct open_disk card = system_disk_files(&pair->disks[SIDE_CARD]),
-                           drive = system_disk_files(&pair->disks[SIDE_DRIVE]);
+    const struct open_disk card = system_disk_files(&pair->facts.disks[SIDE_CARD]),
+                           drive = system_disk_files(&pair->facts.disks[SIDE_DRIVE]);
     AUTO(lineage_free) struct lineage of_card = {0};
     AUTO(lineage_free) struct lineage of_drive = {0};
     TRY(lineage_read(&card, &of_card));
@@ -25,9 +25,9 @@ int pair_kinship(const struct pair *pair, enum kinship *out)
 
 static void add_pair(struct pair *pair, unsigned on_card, unsigned on_drive, enum volume_role role)
 {
-    struct mapping *mapping = &pair->record.mapping;
-    const struct partition *from = table_find(pair->disks[SIDE_CARD].table, on_card),
-                           *to = table_find(pair->disks[SIDE_DRIVE].table, on_drive);
+    struct mapping *mapping = &pair->facts.record.mapping;
+    const struct partition *from = table_find(pair->facts.disks[SIDE_CARD].table, on_card),
+                           *to = table_find(pair->facts.disks[SIDE_DRIVE].table, on_drive);
     if (from && to && !mapping_from(mapping, on_card) && !mapping_to(mapping, on_drive))
         mapping_add(mapping, from, to)->role = role;
 }
@@ -35,7 +35,7 @@ static void add_pair(struct pair *pair, unsigned on_card, unsigned on_drive, enu
 /* A drive that was made by hand has no lineage. Its volumes are known by where the two systems mount them. */
 static void pair_by_mount_points(struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
     FOR_EACH (from, card->table)
         FOR_EACH (to, drive->table) {
             AUTO_FREE char *here = chain_mount_point_of(&card->chain, from->number);
@@ -47,11 +47,12 @@ static void pair_by_mount_points(struct pair *pair)
 
 static void make_mapping(struct pair *pair)
 {
-    const struct boot_chain *card = &pair->disks[SIDE_CARD].chain, *drive = &pair->disks[SIDE_DRIVE].chain;
+    const struct boot_chain *card = &pair->facts.disks[SIDE_CARD].chain,
+                            *drive = &pair->facts.disks[SIDE_DRIVE].chain;
     AUTO(mapping_free) struct mapping of_lineage = {0};
     enum kinship kinship;
     add_pair(pair, card->root, drive->root, VOLUME_ROOT);
-    FOR_EACH (root, &pair->record.mapping) {
+    FOR_EACH (root, &pair->facts.record.mapping) {
         COPY_STRING(root->from.subvolume, chain_subvolume(card));
         COPY_STRING(root->to.subvolume, chain_subvolume(drive));
     }
@@ -65,21 +66,21 @@ static void make_mapping(struct pair *pair)
 
 void pair_map(struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
-    mapping_locate(&pair->record.mapping, card->table, drive->table);
-    if (!pair->record.mapping.count && card->chain.has_system && drive->chain.has_system)
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
+    mapping_locate(&pair->facts.record.mapping, card->table, drive->table);
+    if (!pair->facts.record.mapping.count && card->chain.has_system && drive->chain.has_system)
         make_mapping(pair);
 }
 
 void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *out)
 {
-    mapping_copy(&pair->record.mapping, side == SIDE_CARD, out);
+    mapping_copy(&pair->facts.record.mapping, side == SIDE_CARD, out);
 }
 
 int pair_note_move(struct pair *pair)
 {
-    const struct open_disk card = system_disk_files(&pair->disks[SIDE_CARD]),
-                           drive = system_disk_files(&pair->disks[SIDE_DRIVE]);
+    const struct open_disk card = system_disk_files(&pair->facts.disks[SIDE_CARD]),
+                           drive = system_disk_files(&pair->facts.disks[SIDE_DRIVE]);
     AUTO(lineage_free) struct lineage of_card = {0};
     AUTO(lineage_free) struct lineage of_drive = {0};
     TRY(lineage_read(&card, &of_card));
@@ -90,5 +91,5 @@ int pair_note_move(struct pair *pair)
         return 0;
     of_drive.items[1].was_moved_from = true;
     TRY(lineage_write(&drive, &of_drive));
-    return lineage_inherit_baselines(&of_card, &card, &drive, &pair->record.mapping);
+    return lineage_inherit_baselines(&of_card, &card, &drive, &pair->facts.record.mapping);
 }

@@ -6,15 +6,15 @@
 
 static void hinder(struct pair *pair, const char *cause, const char *remedy)
 {
-    pair->world.is_hindered = true;
-    snprintf(pair->hindrance, sizeof(pair->hindrance),
+    pair->facts.world.is_hindered = true;
+    snprintf(pair->facts.hindrance, sizeof(pair->facts.hindrance),
              "The drive was not tried after the last shutdown. %s %s", cause, remedy);
 }
 
 bool firmware_has_staged_update(struct pair *pair)
 {
     struct firmware_state firmware = {0};
-    firmware_read(&pair->board, system_disk_boot(pair_loader(pair)), &firmware);
+    firmware_read(&pair->facts.board, system_disk_boot(pair_loader(pair)), &firmware);
     return firmware.staged_order[0];
 }
 
@@ -26,12 +26,13 @@ void recheck_hinder_by_kexec(struct pair *pair)
 
 void recheck_plan(struct pair *pair)
 {
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     AUTO(notes_free) struct notes findings = {0};
-    if (state->goal != GOAL_TRIAL || pair->world.is_hindered || pair->world.running == SIDE_DRIVE ||
-        !pair_loader(pair)->chain.has_system || !pair->disks[SIDE_DRIVE].medium)
+    if (state->goal != GOAL_TRIAL || pair->facts.world.is_hindered ||
+        pair->facts.world.running == SIDE_DRIVE || !pair_loader(pair)->chain.has_system ||
+        !pair->facts.disks[SIDE_DRIVE].medium)
         return;
-    board_check_target(&pair->board, &pair->disks[SIDE_DRIVE].medium->drive,
+    board_check_target(&pair->facts.board, &pair->facts.disks[SIDE_DRIVE].medium->drive,
                        state->way.root_only ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL,
                        system_disk_boot(pair_loader(pair)), &findings);
     const struct loader_facts loader = loader_facts_of(&pair_loader(pair)->chain);

@@ -5,7 +5,7 @@
 
 /*
  * With both disks loaded. Where the next boot could not be a fair trial of the drive, it marks the world as
- * hindered, so that the switch waits, and leaves the reason in pair->hindrance.
+ * hindered, so that the switch waits, and leaves the reason in pair->facts.hindrance.
  */
 void recheck_plan(struct pair *pair);
 /* The same for a reboot by kexec, which starts the same root again. */

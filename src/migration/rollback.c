@@ -42,19 +42,19 @@ static int open_pair(struct rollback *rollback, const char *card_name)
     struct pair *pair = rollback->pair;
     if (!TRY(pair_open(pair, card_name)))
         return refuse_without_record(card_name);
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
-    if (card_name && pair->world.anchor == SIDE_DRIVE)
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
+    if (card_name && pair->facts.world.anchor == SIDE_DRIVE)
         return with_remedy(refuse("%s is the migration's drive, not its card", card_name),
                            "Name the card with --from.");
     if (!card->medium)
         return with_remedy(
-            refuse("the card, with the disk ID %s, is not attached", pair->record.disks[SIDE_CARD].id),
+            refuse("the card, with the disk ID %s, is not attached", pair->facts.record.disks[SIDE_CARD].id),
             "Put it in, and try again.");
-    if (pair->world.anchor == SIDE_CARD || !merge(&pair->world).is_superseded)
+    if (pair->facts.world.anchor == SIDE_CARD || !merge(&pair->facts.world).is_superseded)
         return 0;
     AUTO_FREE char *path = xstrdup(card->medium->path);
-    struct pair *next = pair_new(pair->settings, pair->notes);
-    next->runs_here = pair->runs_here;
+    struct pair *next = pair_new(pair->request.settings, pair->request.notes);
+    next->facts.runs_here = pair->facts.runs_here;
     pair_free(&rollback->pair);
     rollback->pair = next;
     return open_pair(rollback, path);
@@ -63,12 +63,12 @@ static int open_pair(struct rollback *rollback, const char *card_name)
 /* The drive's root may be the only one that still works. */
 static int check_card_starts(struct pair *pair, bool with_data)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
-    const struct state *state = &pair->record.state;
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
+    const struct state *state = &pair->facts.record.state;
     const struct partition *root = table_find(card->table, card->root);
     if (!card->volumes)
         return with_remedy(
-            refuse("the card, %s, cannot be read: %s", card->medium->path, pair->failure.cause),
+            refuse("the card, %s, cannot be read: %s", card->medium->path, pair->outcome.failure.cause),
             "Mend it with fsck, or keep to the drive.");
     if (card->appliance_partition)
         return 0;
@@ -83,7 +83,7 @@ static int check_card_starts(struct pair *pair, bool with_data)
     if (catch_up_can_mend_card(pair))
         return 0;
     TRY(require_admitted(pair, admit_rollback(state)));
-    TRY(chain_require_init(&card->chain, card->medium->path, pair->settings->allowed));
+    TRY(chain_require_init(&card->chain, card->medium->path, pair->request.settings->allowed));
     return modules_require(pair);
 }
 
@@ -98,17 +98,17 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
 {
     TRY(open_pair(rollback, card_name));
     struct pair *pair = rollback->pair;
-    bool will_edit = !pair->settings->dry_run;
-    rollback->runs_from_drive = pair->world.running == SIDE_DRIVE;
+    bool will_edit = !pair->request.settings->dry_run;
+    rollback->runs_from_drive = pair->facts.world.running == SIDE_DRIVE;
     TRY(check_card_starts(pair, rollback->with_data));
-    TRY(claim_share(pair->disks[SIDE_CARD].medium, will_edit));
-    if (!pair->runs_here && !pair->board.is_this_machine && !pair->settings->board &&
-        pair->record.firmware_undo)
-        note_add(pair->notes, NOTE_INFO, "another-board",
+    TRY(claim_share(pair->facts.disks[SIDE_CARD].medium, will_edit));
+    if (!pair->facts.runs_here && !pair->facts.board.is_this_machine && !pair->request.settings->board &&
+        pair->facts.record.firmware_undo)
+        note_add(pair->request.notes, NOTE_INFO, "another-board",
                  "This machine is not taken for the card's board, so its firmware is left alone.");
     if (!rollback->with_data)
         return 0;
-    TRY(require_admitted(pair, admit_rollback_with_data(&pair->record.state)));
+    TRY(require_admitted(pair, admit_rollback_with_data(&pair->facts.record.state)));
     rollback->catch_up = (struct catch_up){
         .pair = pair, .target = SIDE_CARD, .is_last = !rollback->runs_from_drive || !running_under_systemd()};
     TRY(catch_up_check(&rollback->catch_up));
@@ -119,7 +119,7 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
 
 void rollback_describe(const struct rollback *rollback, struct strings *lines)
 {
-    struct decision decision = decide(&rollback->pair->world, EVENT_ROLL_BACK);
+    struct decision decision = decide(&rollback->pair->facts.world, EVENT_ROLL_BACK);
     if (rollback->with_data)
         strings_format(
             lines, "Make the card's files the same as the drive's, now%s.",
@@ -131,10 +131,10 @@ void rollback_describe(const struct rollback *rollback, struct strings *lines)
 
 char *rollback_data_left(const struct rollback *rollback)
 {
-    const struct record *record = &rollback->pair->record;
+    const struct record *record = &rollback->pair->facts.record;
     if (rollback->with_data)
         return xformat("The card gets the drive's data%s.%s",
-                       rollback->pair->settings->allowed & GUARD_BIT(GUARD_NEWER_TARGET)
+                       rollback->pair->request.settings->allowed & GUARD_BIT(GUARD_NEWER_TARGET)
                            ? ", and loses what only it holds"
                            : "",
                        rollback->runs_from_drive && rollback->catch_up.is_last
@@ -155,14 +155,14 @@ char *rollback_data_left(const struct rollback *rollback)
 
 static void note_drive_left(const struct pair *pair)
 {
-    const struct world *world = &pair->world;
+    const struct world *world = &pair->facts.world;
     bool is_parked =
         world->effects[EFFECT_PARKED] == PRESENCE_PRESENT || world->effects[EFFECT_PARKED] == PRESENCE_MOOT;
-    if (pair->disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
-        note_add(pair->notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
-                 pair->failure.cause);
+    if (pair->facts.disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
+        note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
+                 pair->outcome.failure.cause);
     if (world->precedence != CARD_FIRST && !is_parked)
-        note_set_remedy(note_add(pair->notes, NOTE_WARNING, "drive-may-win",
+        note_set_remedy(note_add(pair->request.notes, NOTE_WARNING, "drive-may-win",
                                  "The board may start the drive whenever that is attached."),
                         "Start the board without the drive, or run this again with it attached.");
 }
@@ -171,21 +171,21 @@ static void note_drive_left(const struct pair *pair)
 static void keep_after_run(struct pair *pair)
 {
     const char *path = DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE;
-    const struct boot_chain *drive = &pair->disks[SIDE_DRIVE].chain;
+    const struct boot_chain *drive = &pair->facts.disks[SIDE_DRIVE].chain;
     AUTO(text_free) struct text run = {0};
     if (drive->has_system && system_read(drive, path, (size_t)MIB, &run) > 0 &&
-        system_disk_change(&pair->disks[SIDE_CARD], EDIT_WRITE, path, text_string(&run)) < 0)
+        system_disk_change(&pair->facts.disks[SIDE_CARD], EDIT_WRITE, path, text_string(&run)) < 0)
         progress_detail("%s", error_last()->cause);
 }
 
 int rollback_run(struct rollback *rollback)
 {
     struct pair *pair = rollback->pair;
-    bool card_awaited_replay = pair->disks[SIDE_CARD].hides_journal;
+    bool card_awaited_replay = pair->facts.disks[SIDE_CARD].hides_journal;
     /* Mounting for writing replays what a power cut left in the journals, so the checks are made again. */
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         pair_make_writable(pair, side);
-    if (!pair->disks[SIDE_CARD].is_writable)
+    if (!pair->facts.disks[SIDE_CARD].is_writable)
         return pair_fail(pair, "the card cannot be written");
     pair_observe(pair);
     TRY(catch_up_mend_card(pair));
@@ -199,21 +199,21 @@ int rollback_run(struct rollback *rollback)
         progress_step("Undoing the boot switch");
         pair_run(pair, EVENT_ROLL_BACK);
         TRY(pair_require_done(pair));
-        TRY(follow_stop(pair->disks[SIDE_CARD].medium));
+        TRY(follow_stop(pair->facts.disks[SIDE_CARD].medium));
         keep_after_run(pair);
     }
-    if (!pair->record.state.behind)
+    if (!pair->facts.record.state.behind)
         note_drive_left(pair);
     AUTO(record_free) struct record outcome = {0};
-    record_copy(&pair->record, &outcome);
+    record_copy(&pair->facts.record, &outcome);
     TRY(start_hand_over(pair));
-    record_copy(&outcome, &pair->record);
+    record_copy(&outcome, &pair->facts.record);
     progress_step("Recording the rollback");
-    TRY(system_disk_close(&pair->starter));
-    TRY(system_disk_close(&pair->disks[SIDE_CARD]));
+    TRY(system_disk_close(&pair->facts.starter));
+    TRY(system_disk_close(&pair->facts.disks[SIDE_CARD]));
     /* A broken drive is the usual reason to be here. */
-    if (system_disk_close(&pair->disks[SIDE_DRIVE]) < 0)
-        note_add(pair->notes, NOTE_WARNING, "drive-unreadable", "The drive may not know of the rollback: %s.",
-                 error_last()->cause);
+    if (system_disk_close(&pair->facts.disks[SIDE_DRIVE]) < 0)
+        note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable",
+                 "The drive may not know of the rollback: %s.", error_last()->cause);
     return 0;
 }

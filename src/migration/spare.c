@@ -21,7 +21,7 @@ static int reunite(void *context, struct volumes *copy)
 /* The copy first becomes what the drive would be if it booted alone. The usual edits then follow. */
 static int plan_reunion(struct spare *spare, struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE], *card = pair_loader(pair);
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE], *card = pair_loader(pair);
     AUTO(text_free) struct text mark = {0};
     TRY(chain_reveal(&drive->chain, &spare->reunion));
     if (!chain_keeps_own_boot(&drive->chain))
@@ -41,10 +41,10 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
 
 static void note_update(const struct pair *pair, enum side target, struct notes *notes)
 {
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     enum side next = state_destination(state);
     if (target == SIDE_CARD && next == SIDE_DRIVE && state->way.needs_manual_step &&
-        route_of(&pair->world).side != SIDE_DRIVE)
+        route_of(&pair->facts.world).side != SIDE_DRIVE)
         note_set_remedy(note_add(notes, NOTE_WARNING, "next-boot-changes",
                                  "The board starts this card, and not the drive, whenever it is in."),
                         "Take it out before the next boot.");
@@ -54,9 +54,9 @@ static void note_update(const struct pair *pair, enum side target, struct notes 
 
 static void describe_partner(struct pair *pair, struct clone *clone)
 {
-    const struct record *record = &pair->record;
+    const struct record *record = &pair->facts.record;
     enum side target = record_side_of(record, &clone->target_table);
-    if (target != other_side(pair->world.anchor) || !pair->disks[target].chain.has_system)
+    if (target != other_side(pair->facts.world.anchor) || !pair->facts.disks[target].chain.has_system)
         return;
     clone->partner.is_target = true;
     clone->partner.dismissed = record->stranded.side == target ? record->stranded.dismissed : 0;
@@ -70,8 +70,8 @@ static void describe_former_card(const struct settings *settings, struct clone *
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    if (pair_open(pair, clone->target.path) > 0 && pair->world.anchor == SIDE_CARD)
-        strings_append(&clone->partner.own_files, &pair->record.card_edited);
+    if (pair_open(pair, clone->target.path) > 0 && pair->facts.world.anchor == SIDE_CARD)
+        strings_append(&clone->partner.own_files, &pair->facts.record.card_edited);
 }
 
 void spare_describe_partner(const struct settings *settings, struct clone *clone)
@@ -96,8 +96,8 @@ int spare_prepare(struct spare *spare)
     if (!clone->chain.has_system || !system_has(&clone->chain, RECORD_PATH) ||
         clone->input.options.keep_ids || pair_open(pair, clone->source.path) <= 0)
         return 0;
-    const struct record *record = &pair->record;
-    enum side source = pair->world.anchor, target = record_side_of(record, &clone->target_table);
+    const struct record *record = &pair->facts.record;
+    enum side source = pair->facts.world.anchor, target = record_side_of(record, &clone->target_table);
     spare->updates_own_pair = clone->request.update && target == other_side(source);
     if (spare->updates_own_pair)
         note_update(pair, target, clone->notes);
@@ -127,17 +127,17 @@ int spare_finish(struct spare *spare)
     TRY(medium_open(target, &clone->target));
     if (!TRY(pair_open(pair, clone->source.path)))
         return 0;
-    enum side side = other_side(pair->world.anchor);
-    progress_step("Keeping the board on the %s", side_name(state_destination(&pair->record.state)));
-    if (!pair->disks[side].chain.has_system)
+    enum side side = other_side(pair->facts.world.anchor);
+    progress_step("Keeping the board on the %s", side_name(state_destination(&pair->facts.record.state)));
+    if (!pair->facts.disks[side].chain.has_system)
         return fail("%s cannot be read after the update", target);
     for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)
         pair_make_writable(pair, each);
     pair_observe(pair);
-    pair->record.parted = pair->record.disks[side].instant = clone->outcome.instant / 1000000000;
-    pair->record.card_restarted = 0;
-    pair->record.stranded = (struct stranded){.side = side};
-    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+    pair->facts.record.parted = pair->facts.record.disks[side].instant = clone->outcome.instant / 1000000000;
+    pair->facts.record.card_restarted = 0;
+    pair->facts.record.stranded = (struct stranded){.side = side};
+    pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
     pair_run(pair, side == SIDE_CARD ? EVENT_CARD_UPDATED : EVENT_DRIVE_UPDATED);
     TRY(pair_require_done(pair));
     return pair_close(pair);

@@ -23,26 +23,26 @@
 static struct strategy_facts gather_facts(struct pair *pair, const struct succession *succession,
                                           enum boot_mode mode)
 {
-    const struct record *record = &pair->record;
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    const struct record *record = &pair->facts.record;
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     struct strategy_facts facts = {
-        .preference = firmware_preference(&pair->board, &pair->disks[SIDE_DRIVE].medium->drive),
+        .preference = firmware_preference(&pair->facts.board, &pair->facts.disks[SIDE_DRIVE].medium->drive),
         .root_only = mode == BOOT_MODE_ROOT_ONLY,
-        .runs_from_card = pair->world.running == SIDE_CARD,
+        .runs_from_card = pair->facts.world.running == SIDE_CARD,
         .has_systemd = card->chain.has_system && system_has_systemd(&card->chain),
         .is_appliance = card->appliance_partition,
         .card_is_a_drive = record->card_is_a_drive,
         .has_boot_disk = record->starter.id[0],
-        .board_is_generic = pair->board.is_generic,
-        .changes_order = !firmware_change_is_empty(pair->firmware),
-        .order_reveals_drive = firmware_change_reveals_drive(pair->firmware),
-        .order_needs_owner = firmware_change_by_hand(pair->firmware)->count,
+        .board_is_generic = pair->facts.board.is_generic,
+        .changes_order = !firmware_change_is_empty(pair->plan.firmware),
+        .order_reveals_drive = firmware_change_reveals_drive(pair->plan.firmware),
+        .order_needs_owner = firmware_change_by_hand(pair->plan.firmware)->count,
         .inherits_order = record->firmware_undo,
         .retires_order =
-            succession->retires && succession->earlier.firmware_undo && pair->board.is_this_machine,
+            succession->retires && succession->earlier.firmware_undo && pair->facts.board.is_this_machine,
         .loader = loader_facts_of(&pair_loader(pair)->chain)};
     unsigned offered =
-        facts.has_systemd && one_shot_would_serve(&facts) ? firmware_one_shots(&pair->board) : 0;
+        facts.has_systemd && one_shot_would_serve(&facts) ? firmware_one_shots(&pair->facts.board) : 0;
     facts.offers_tryboot = offered & ONE_SHOT_TRYBOOT;
     facts.offers_one_shot_order = offered & ONE_SHOT_ORDER;
     facts.has_staged_update = offered && firmware_has_staged_update(pair);
@@ -52,7 +52,7 @@ static struct strategy_facts gather_facts(struct pair *pair, const struct succes
 /* Working the card's edits out now brings their refusals before the first write. */
 static int foresee_card_edits(struct pair *pair)
 {
-    const struct way *way = &pair->record.state.way;
+    const struct way *way = &pair->facts.record.state.way;
     const struct trial_kind *kind = trial_kind(way->trial);
     const struct boot_chain *loader = &pair_loader(pair)->chain;
     struct retarget to = pair_destination(pair, pair_loader(pair), SIDE_DRIVE);
@@ -64,11 +64,11 @@ static int foresee_card_edits(struct pair *pair)
     } else if (way->card_starts_drive) {
         if (way->trial != TRIAL_NONE)
             fallback_edits(pair, loader, true, &edits);
-        TRY(chain_redirect(loader, &to, &edits, pair->notes));
+        TRY(chain_redirect(loader, &to, &edits, pair->request.notes));
     }
     FOR_EACH (edit, &edits)
-        if (!strings_contain(&pair->card_files, edit->path))
-            strings_add(&pair->card_files, edit->path);
+        if (!strings_contain(&pair->plan.card_files, edit->path))
+            strings_add(&pair->plan.card_files, edit->path);
     return 0;
 }
 
@@ -87,7 +87,7 @@ static int check_room(const struct system_disk *card, const char *path, uint64_t
 static int check_card_takes_writes(const struct pair *pair, const struct system_disk *card)
 {
     int is_protected = 0;
-    if (!pair->settings->dry_run)
+    if (!pair->request.settings->dry_run)
         TRY(claim_check_sysroot(card->medium));
     if (!card->medium->is_image && ioctl(card->medium->fd, BLKROGET, &is_protected) == 0 && is_protected)
         return with_remedy(
@@ -97,52 +97,52 @@ static int check_card_takes_writes(const struct pair *pair, const struct system_
         return 0;
     TRY(check_room(card, RECORD_PATH, RECORD_ROOM));
     return check_room(card, helper_directory(&card->chain),
-                      RECORD_ROOM + (pair->runs_here ? program_size(card) : 0));
+                      RECORD_ROOM + (pair->facts.runs_here ? program_size(card) : 0));
 }
 
 static int open_starter(struct pair *pair, const struct recorded_disk *starter)
 {
-    pair->record.starter = *starter;
+    pair->facts.record.starter = *starter;
     if (!starter->id[0])
         return 0;
-    if (!TRY(system_disk_find(starter, &pair->starter)))
+    if (!TRY(system_disk_find(starter, &pair->facts.starter)))
         return with_remedy(
             refuse("the card that starts this system, with the disk ID %s, is not attached", starter->id),
             "Put it in, and try again.");
-    TRY(system_disk_load(&pair->starter, false));
-    return check_card_takes_writes(pair, &pair->starter);
+    TRY(system_disk_load(&pair->facts.starter, false));
+    return check_card_takes_writes(pair, &pair->facts.starter);
 }
 
 static int make_record(struct pair *pair, const struct succession *succession)
 {
-    struct record *record = &pair->record;
-    enum bus bus = pair->disks[SIDE_CARD].medium->drive.bus;
-    pair->is_new = true;
+    struct record *record = &pair->facts.record;
+    enum bus bus = pair->facts.disks[SIDE_CARD].medium->drive.bus;
+    pair->facts.is_new = true;
     do
         TRY(random_fill(&record->state.id, sizeof(record->state.id)));
     while (!record->state.id);
     AUTO(record_free) struct record on_card = {0};
     record->state.replaces =
-        system_disk_read_record(&pair->disks[SIDE_CARD], &on_card) > 0 ? on_card.state.id : 0;
-    record->may_update_firmware = pair->settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE);
+        system_disk_read_record(&pair->facts.disks[SIDE_CARD], &on_card) > 0 ? on_card.state.id : 0;
+    record->may_update_firmware = pair->request.settings->allowed & GUARD_BIT(GUARD_FIRMWARE_UPDATE);
     record->card_is_a_drive = succession->side == SIDE_DRIVE ||
                               (succession->side && succession->earlier.card_is_a_drive) ||
-                              (pair->world.running == SIDE_CARD && bus >= BUS_USB);
+                              (pair->facts.world.running == SIDE_CARD && bus >= BUS_USB);
     record->card_undo = record->card_undo ? record->card_undo : json_object_new_array();
     record->trial_undo = record->trial_undo ? record->trial_undo : json_object_new_array();
-    COPY_STRING(record->board, pair->board.profile.id);
+    COPY_STRING(record->board, pair->facts.board.profile.id);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        system_disk_describe(&pair->disks[side], &record->disks[side]);
-    if (pair->world.running == SIDE_CARD && !record->services.count)
-        services_record_running(record, pair->notes);
+        system_disk_describe(&pair->facts.disks[side], &record->disks[side]);
+    if (pair->facts.world.running == SIDE_CARD && !record->services.count)
+        services_record_running(record, pair->request.notes);
     return open_starter(pair, &succession->starter);
 }
 
 int start_arrange(struct pair *pair, const struct succession *succession, enum boot_mode mode,
                   bool catches_up)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
-    const struct drive *drive = &pair->disks[SIDE_DRIVE].medium->drive;
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
+    const struct drive *drive = &pair->facts.disks[SIDE_DRIVE].medium->drive;
     if (card->chain.kernel_is_elsewhere && !succession->starter.id[0])
         return with_remedy(
             refuse("%s boots through another disk, of which bootshift has no record", card->medium->path),
@@ -151,14 +151,15 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
         TRY(units_check_places(&card->chain));
     TRY(check_card_takes_writes(pair, card));
     TRY(make_record(pair, succession));
-    pair->board.boot_bus = card->medium->drive.bus;
-    TRY(firmware_prepare(&pair->board, drive, pair->record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
-                         system_disk_boot(card), &pair->firmware));
+    pair->facts.board.boot_bus = card->medium->drive.bus;
+    TRY(firmware_prepare(&pair->facts.board, drive,
+                         pair->facts.record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
+                         system_disk_boot(card), &pair->plan.firmware));
     const struct strategy_facts facts = gather_facts(pair, succession, mode);
     const struct way way = choose_way(&facts);
-    state_begin(&pair->record.state, &way, catches_up, pair->world.running);
+    state_begin(&pair->facts.record.state, &way, catches_up, pair->facts.world.running);
     if (way.trial == TRIAL_NONE)
-        pair->no_trial_because =
+        pair->plan.no_trial_because =
             way.is_appliance ? "this is an appliance, which gets no catch-up or benchmark either"
             : facts.has_systemd
                 ? "there is neither a one-shot boot to use nor an initramfs that bootshift can add to"
@@ -168,8 +169,8 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
 
 int start_run(struct pair *pair)
 {
-    pair->world.anchor = SIDE_CARD;
-    pair->has_failure = false;
+    pair->facts.world.anchor = SIDE_CARD;
+    pair->outcome.has_failure = false;
     pair_observe(pair);
     pair_run(pair, EVENT_START);
     return pair_require_done(pair) < 0 ? start_give_up(pair) : 0;
@@ -178,18 +179,18 @@ int start_run(struct pair *pair)
 int start_give_up(struct pair *pair)
 {
     struct error cause = *error_last();
-    pair->world.firmware_failed = pair->world.disks[SIDE_CARD].is_failing = false;
+    pair->facts.world.firmware_failed = pair->facts.world.disks[SIDE_CARD].is_failing = false;
     pair_observe(pair);
     pair_run(pair, EVENT_GIVE_UP);
     if (pair_require_done(pair) < 0)
-        note_set_remedy(
-            note_add(pair->notes, NOTE_WARNING, "switch-interrupted", "The switch could not be taken back."),
-            "Run 'sudo bootshift rollback' before you reboot.");
+        note_set_remedy(note_add(pair->request.notes, NOTE_WARNING, "switch-interrupted",
+                                 "The switch could not be taken back."),
+                        "Run 'sudo bootshift rollback' before you reboot.");
     *error_last() = cause;
     return ERROR_FAILED;
 }
 
 bool start_takes_reboot(const struct pair *pair)
 {
-    return pair->runs_here && !pair->record.state.way.needs_manual_step;
+    return pair->facts.runs_here && !pair->facts.record.state.way.needs_manual_step;
 }

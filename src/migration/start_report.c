@@ -6,14 +6,15 @@
 /* The state machine says what will be done, from a world in which nothing has been done yet. */
 static void describe_steps(struct pair *pair, struct strings *lines)
 {
-    const struct way *way = &pair->record.state.way;
+    const struct way *way = &pair->facts.record.state.way;
     AUTO(strings_free) struct strings later = {0};
     struct world world = {.anchor = SIDE_CARD, .running = SIDE_CARD, .boot_is_good = true};
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        world.effects[effect] = pair->world.effects[effect] ? pair->world.effects[effect] : PRESENCE_ABSENT;
+        world.effects[effect] =
+            pair->facts.world.effects[effect] ? pair->facts.world.effects[effect] : PRESENCE_ABSENT;
     world.disks[SIDE_DRIVE].access = ACCESS_WRITABLE;
-    world.disks[SIDE_CARD] =
-        (struct observed_disk){.access = ACCESS_WRITABLE, .status = COPY_GOOD, .copy = pair->record.state};
+    world.disks[SIDE_CARD] = (struct observed_disk){
+        .access = ACCESS_WRITABLE, .status = COPY_GOOD, .copy = pair->facts.record.state};
     world.disks[SIDE_CARD].copy.behind = false;
     struct decision decision = decide(&world, EVENT_START);
     pair_describe(pair, &decision, lines);
@@ -34,7 +35,7 @@ static void describe_steps(struct pair *pair, struct strings *lines)
 
 void start_describe(struct pair *pair, struct strings *lines)
 {
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     const char *promise = trial_kind(state->way.trial)->promise;
     describe_steps(pair, lines);
     if (state->proven)
@@ -43,17 +44,17 @@ void start_describe(struct pair *pair, struct strings *lines)
         strings_add(lines, promise);
     else
         strings_format(lines, "No trial boot is possible: %s. If the board does not come up, %s.",
-                       pair->no_trial_because,
+                       pair->plan.no_trial_because,
                        state->way.card_starts_drive
                            ? "put the card into another computer and run 'bootshift rollback --from CARD'"
                            : "unplug the drive and start it from the card");
     strings_add(lines,
-                pair->record.falls_back_to_ssh
+                pair->facts.record.falls_back_to_ssh
                     ? "If the drive ever fails to start later on, the card comes up with the network and "
                       "SSH alone (--fallback ssh-only)."
                     : "If the drive ever fails to start later on, the card runs all of its services, on "
                       "its old data (--fallback normal).");
-    FOR_EACH (step, firmware_change_by_hand(pair->firmware))
+    FOR_EACH (step, firmware_change_by_hand(pair->plan.firmware))
         strings_add(lines, *step);
     if (!state->way.needs_manual_step)
         strings_format(lines, "The next boot%s starts the drive.",
@@ -62,9 +63,9 @@ void start_describe(struct pair *pair, struct strings *lines)
 
 void start_next_steps(const struct pair *pair, bool reboots, struct strings *lines)
 {
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     const struct way *way = &state->way;
-    const struct strings *by_hand = firmware_change_by_hand(pair->firmware);
+    const struct strings *by_hand = firmware_change_by_hand(pair->plan.firmware);
     if (state->behind && !way->catches_up)
         strings_add(
             lines,
@@ -75,10 +76,10 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
             lines,
             "Shut the board down, take the %s out and start it with the new drive alone: while both are "
             "in, the board may start either.",
-            pair->record.card_is_a_drive ? "old drive" : "card");
-    else if (!pair->runs_here)
+            pair->facts.record.card_is_a_drive ? "old drive" : "card");
+    else if (!pair->facts.runs_here)
         strings_add(lines, "Start the board with both the card and the drive attached.");
-    else if (!way->needs_manual_step && !reboots && pair->world.running != SIDE_DRIVE)
+    else if (!way->needs_manual_step && !reboots && pair->facts.world.running != SIDE_DRIVE)
         strings_format(lines, "%s: sudo reboot%s",
                        way->catches_up ? "Reboot whenever you like; nothing written until then is lost"
                                        : "Reboot now",
@@ -91,7 +92,7 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
                 "Then 'bootshift verify' confirms the new root; 'bootshift rollback' is the way back.");
     if (way->root_only)
         strings_add(lines, "The card must stay in: it holds the loader and the kernel.");
-    else if (way->card_starts_drive && !pair->runs_here)
+    else if (way->card_starts_drive && !pair->facts.runs_here)
         strings_add(
             lines,
             "Once the drive has proved itself, take the card out, or install bootshift on the board: "
@@ -102,10 +103,10 @@ void start_json(const struct pair *pair, json_object *result)
 {
     json_object *object = json_set_object(result, "switch");
     AUTO(strings_free) struct strings steps = {0};
-    record_summary(&pair->record, SIDE_NEITHER, object);
-    json_set_string(object, "no_trial_because", pair->no_trial_because);
-    json_set_string(object, "firmware", firmware_change_summary(pair->firmware));
-    json_set_strings(object, "card_files", &pair->card_files);
+    record_summary(&pair->facts.record, SIDE_NEITHER, object);
+    json_set_string(object, "no_trial_because", pair->plan.no_trial_because);
+    json_set_string(object, "firmware", firmware_change_summary(pair->plan.firmware));
+    json_set_strings(object, "card_files", &pair->plan.card_files);
     start_next_steps(pair, false, &steps);
     json_set_strings(object, "next_steps", &steps);
 }

@@ -16,8 +16,8 @@ static int compare_sides(struct pair *pair, enum side side, struct disk_comparis
     AUTO(mapping_free) struct mapping mapping = {0};
     AUTO(lineage_free) struct lineage lineage = {0};
     AUTO(strings_free) struct strings exempt = {0};
-    comparison.holder = system_disk_files(&pair->disks[side]);
-    comparison.other = system_disk_files(&pair->disks[other_side(side)]);
+    comparison.holder = system_disk_files(&pair->facts.disks[side]);
+    comparison.other = system_disk_files(&pair->facts.disks[other_side(side)]);
     pair_mapping_to(pair, side, &mapping);
     TRY(lineage_read(&comparison.other, &lineage));
     TRY(level_plan_list_own(pair, side, &exempt));
@@ -26,22 +26,22 @@ static int compare_sides(struct pair *pair, enum side side, struct disk_comparis
     comparison.mapping = &mapping;
     comparison.lineage = &lineage;
     comparison.exempt = &exempt;
-    comparison.chain = &pair->disks[side].chain;
-    comparison.parted = (pair->record.parted + 1) * 1000000000;
-    comparison.left_out = side == SIDE_CARD ? &pair->record.excludes : NULL;
+    comparison.chain = &pair->facts.disks[side].chain;
+    comparison.parted = (pair->facts.record.parted + 1) * 1000000000;
+    comparison.left_out = side == SIDE_CARD ? &pair->facts.record.excludes : NULL;
     return compare_disks(&comparison, out);
 }
 
 int stranded_list(struct pair *pair, enum side side, struct sole_files *out)
 {
-    return compare_sides(pair, side, (struct disk_comparison){.is_half_copied = pair->record.state.torn},
-                         out);
+    return compare_sides(pair, side,
+                         (struct disk_comparison){.is_half_copied = pair->facts.record.state.torn}, out);
 }
 
 static int find_loss(struct pair *pair, enum side side, char **loss)
 {
-    const struct system_disk *source = &pair->disks[other_side(side)];
-    const struct open_disk target = system_disk_files(&pair->disks[side]);
+    const struct system_disk *source = &pair->facts.disks[other_side(side)];
+    const struct open_disk target = system_disk_files(&pair->facts.disks[side]);
     AUTO(mapping_free) struct mapping mapping = {0};
     pair_mapping_to(pair, side, &mapping);
     return loss_find(
@@ -52,8 +52,8 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
 {
     AUTO(sole_files_free) struct sole_files files = {0};
     AUTO_FREE char *loss = NULL;
-    const struct record *record = &pair->record;
-    const guard_set allowed = pair->settings->allowed;
+    const struct record *record = &pair->facts.record;
+    const guard_set allowed = pair->request.settings->allowed;
     if (kind != SYNC_REPLACE)
         TRY(find_loss(pair, side, &loss));
     if (kind != SYNC_CATCH_UP && !(allowed & GUARD_BIT(GUARD_NEWER_TARGET)))
@@ -63,13 +63,13 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
                           &files));
     return sync_admit(
         &(struct sync_facts){.kind = kind,
-                             .source = pair->disks[other_side(side)].medium->path,
-                             .target = pair->disks[side].medium->path,
+                             .source = pair->facts.disks[other_side(side)].medium->path,
+                             .target = pair->facts.disks[side].medium->path,
                              .kinship = KINSHIP_SAME_SYSTEM,
                              .loss = loss,
                              .sole = &files,
                              .dismissed = record->stranded.side == side ? record->stranded.dismissed : 0,
-                             .is_unattended = pair->is_unattended,
+                             .is_unattended = pair->request.is_unattended,
                              .allowed = allowed});
 }
 
@@ -80,7 +80,7 @@ static void take_place(void *places, const struct sole_file *file)
 
 int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *files)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     AUTO(sole_files_free) struct sole_files unused = {0};
     AUTO(strings_free) struct strings exempt = {0};
     AUTO(strings_free) struct strings places = {0};
@@ -88,7 +88,7 @@ int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *f
         places_add(&exempt, partition->number, ASIDE_DIRECTORY);
     TRY(compare_sides(pair, SIDE_DRIVE,
                       (struct disk_comparison){.exempt = &exempt,
-                                               .kept = &pair->record.excludes,
+                                               .kept = &pair->facts.record.excludes,
                                                .keeps_unpaired = true,
                                                .is_half_copied = is_half_copied,
                                                .take = take_place,
@@ -119,15 +119,15 @@ static bool may_have_been_used(const struct record *record, enum side running)
 int stranded_refresh(struct pair *pair)
 {
     AUTO(sole_files_free) struct sole_files files = {0};
-    struct record *record = &pair->record;
-    enum side running = pair->world.running, side = other_side(running);
-    if (!running || !may_have_been_used(record, running) || !pair->disks[side].chain.has_system ||
-        merge(&pair->world).is_superseded)
+    struct record *record = &pair->facts.record;
+    enum side running = pair->facts.world.running, side = other_side(running);
+    if (!running || !may_have_been_used(record, running) || !pair->facts.disks[side].chain.has_system ||
+        merge(&pair->facts.world).is_superseded)
         return 0;
     progress_step("Looking for files that only the %s holds", side_name(side));
     TRY(stranded_list(pair, side, &files));
     AUTO_FREE char *examples = strings_join(&files.public_examples, ", ");
-    AUTO_FREE char *path = realpath(pair->disks[side].medium->path, NULL);
+    AUTO_FREE char *path = realpath(pair->facts.disks[side].medium->path, NULL);
     struct stranded *stranded = &record->stranded;
     bool has_moved = path && files.total && !streq(path, record->disks[side].path);
     if (stranded->side == side && stranded->digest == files.digest && !has_moved)
@@ -136,6 +136,6 @@ int stranded_refresh(struct pair *pair)
     COPY_STRING(stranded->examples, examples);
     if (has_moved)
         COPY_STRING(record->disks[side].path, path);
-    pair->has_unsaved[running] = true;
+    pair->outcome.has_unsaved[running] = true;
     return 1;
 }

@@ -18,8 +18,8 @@ void succession_free(struct succession *succession)
 
 static int plan_retirement(struct pair *pair, struct succession *out)
 {
-    const struct record *record = &pair->record;
-    struct decision decision = decide(&pair->world, EVENT_RETIRE);
+    const struct record *record = &pair->facts.record;
+    struct decision decision = decide(&pair->facts.world, EVENT_RETIRE);
     out->starter = record->starter;
     out->retires = decision.count > 0;
     TRY(require_admitted(pair, admit_migrate(&record->state)));
@@ -43,11 +43,11 @@ int succession_find(const struct settings *settings, const char *source, struct 
         return with_remedy(ERROR_REFUSED,
                            "If the card starts a drive, run 'bootshift rollback' from that drive. "
                            "Otherwise remove the file.");
-    if (found <= 0 || (!source && pair->world.running == SIDE_NEITHER))
+    if (found <= 0 || (!source && pair->facts.world.running == SIDE_NEITHER))
         return 0;
-    const struct record *record = &pair->record;
+    const struct record *record = &pair->facts.record;
     record_copy(record, &out->earlier);
-    out->side = pair->world.anchor;
+    out->side = pair->facts.world.anchor;
     if (out->side == SIDE_CARD)
         return plan_retirement(pair, out);
     bool card_is_in = pair_loader(pair)->medium != NULL;
@@ -60,7 +60,7 @@ int succession_retire(const struct succession *succession, const struct settings
                       const char *source, const struct medium *left_out, struct notes *notes)
 {
     AUTO(pair_free) struct pair *pair = pair_new(settings, notes);
-    pair->left_out = left_out;
+    pair->request.left_out = left_out;
     if (!succession->retires || !TRY(pair_open(pair, source)))
         return 0;
     progress_step("Undoing the card's earlier switch");
@@ -71,7 +71,7 @@ int succession_retire(const struct succession *succession, const struct settings
 
 static int hide_old_drive(struct pair *pair)
 {
-    struct system_disk *old = &pair->disks[SIDE_CARD];
+    struct system_disk *old = &pair->facts.disks[SIDE_CARD];
     AUTO(edits_free) struct edits edits = {0};
     pair_make_writable(pair, SIDE_CARD);
     if (!old->is_writable)
@@ -83,10 +83,10 @@ static int hide_old_drive(struct pair *pair)
 /* The starter's own list leads back to its original files, and this migration's edits came after those. */
 static void inherit_from_starter(struct pair *pair)
 {
-    struct record *record = &pair->record;
+    struct record *record = &pair->facts.record;
     AUTO(record_free) struct record earlier = {0};
     record->state.way.drive_may_win = false;
-    if (system_disk_read_record(&pair->starter, &earlier) <= 0)
+    if (system_disk_read_record(&pair->facts.starter, &earlier) <= 0)
         return;
     for (size_t i = 0; earlier.state.replaces != record->state.id && i < json_length(record->card_undo); i++)
         json_object_array_add(earlier.card_undo,
@@ -98,19 +98,19 @@ static void inherit_from_starter(struct pair *pair)
 
 int start_hand_over(struct pair *pair)
 {
-    struct record *record = &pair->record;
+    struct record *record = &pair->facts.record;
     struct state *state = &record->state;
-    enum side winner = hand_over_winner(&pair->world);
-    if (!pair->starter.chain.has_system || winner == SIDE_NEITHER)
+    enum side winner = hand_over_winner(&pair->facts.world);
+    if (!pair->facts.starter.chain.has_system || winner == SIDE_NEITHER)
         return 0;
     /* Or the firmware could choose the old drive once the card is out. */
     if (winner == SIDE_DRIVE && !state->way.root_only)
         TRY(hide_old_drive(pair));
     inherit_from_starter(pair);
-    TRY(system_disk_close(&pair->disks[other_side(winner)]));
-    pair->disks[SIDE_DRIVE] = pair->disks[winner];
-    pair->disks[SIDE_CARD] = pair->starter;
-    pair->starter = (struct system_disk){0};
+    TRY(system_disk_close(&pair->facts.disks[other_side(winner)]));
+    pair->facts.disks[SIDE_DRIVE] = pair->facts.disks[winner];
+    pair->facts.disks[SIDE_CARD] = pair->facts.starter;
+    pair->facts.starter = (struct system_disk){0};
     record->disks[SIDE_DRIVE] = record->disks[winner];
     record->disks[SIDE_CARD] = record->starter;
     record->starter = (struct recorded_disk){0};
@@ -127,9 +127,9 @@ int start_hand_over(struct pair *pair)
                                                : "");
     /* The same ID again after a crash, so that this can be repeated; another for the other winner. */
     *state = state_handed_over(state, XXH64(&state->id, sizeof(state->id), winner == SIDE_CARD) | 1);
-    pair->is_new = true;
-    pair->world = (struct world){.anchor = SIDE_CARD,
-                                 .running = pair->world.running == winner ? SIDE_DRIVE : SIDE_NEITHER};
+    pair->facts.is_new = true;
+    pair->facts.world = (struct world){
+        .anchor = SIDE_CARD, .running = pair->facts.world.running == winner ? SIDE_DRIVE : SIDE_NEITHER};
     pair_observe(pair);
     pair_run(pair, EVENT_START);
     return pair_require_done(pair);

@@ -55,20 +55,21 @@ static bool have_one_machine_id(const struct system_disk *a, const struct system
 static bool is_copy_of_former(const struct boot_switch *self)
 {
     const struct recorded_disk *recorded = &self->succession.earlier.disks[other_side(self->succession.side)];
-    const struct system_disk *card = &self->pair->disks[SIDE_CARD];
+    const struct system_disk *card = &self->pair->facts.disks[SIDE_CARD];
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     AUTO(lineage_free) struct lineage former = {0};
     AUTO(lineage_free) struct lineage drive = {0};
     recorded_table(recorded, table);
     COPY_STRING(table->items[0].fs.type, table_find(card->table, card->chain.root)->fs.type);
     lineage_of_original(table, &former);
-    lineage_of_original(self->pair->disks[SIDE_DRIVE].table, &drive);
+    lineage_of_original(self->pair->facts.disks[SIDE_DRIVE].table, &drive);
     return lineage_pair(&former, &drive, NULL) == KINSHIP_SAME_SYSTEM;
 }
 
 static int check_is_this_system(const struct boot_switch *self)
 {
-    const struct system_disk *card = &self->pair->disks[SIDE_CARD], *drive = &self->pair->disks[SIDE_DRIVE];
+    const struct system_disk *card = &self->pair->facts.disks[SIDE_CARD],
+                             *drive = &self->pair->facts.disks[SIDE_DRIVE];
     if (streq(card->table->id, drive->table->id))
         return with_remedy(refuse("%s has the same IDs as %s, so the board could start either",
                                   drive->medium->path, card->medium->path),
@@ -85,7 +86,7 @@ static int check_is_this_system(const struct boot_switch *self)
 static int check_drive_starts(const struct boot_switch *self)
 {
     const struct pair *pair = self->pair;
-    const struct system_disk *card = &pair->disks[SIDE_CARD], *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
     const struct state *earlier = &self->succession.earlier.state;
     AUTO(notes_free) struct notes findings = {0};
     if (!system_disk_can_start(drive))
@@ -94,9 +95,9 @@ static int check_drive_starts(const struct boot_switch *self)
             "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
     TRY(check_is_this_system(self));
     if (self->is_same_pair)
-        TRY(require_admitted(pair, admit_switch(earlier, pair->world.running)));
+        TRY(require_admitted(pair, admit_switch(earlier, pair->facts.world.running)));
     if (!drive->appliance_partition)
-        TRY(chain_require_init(&drive->chain, drive->medium->path, pair->settings->allowed));
+        TRY(chain_require_init(&drive->chain, drive->medium->path, pair->request.settings->allowed));
     TRY(chain_check(
         &(struct attached_disk){
             drive->medium->path, drive->table, drive->volumes, {.root = drive->chain.root}},
@@ -143,8 +144,8 @@ static int assign_sides(struct boot_switch *self, struct system_disk *source, st
         system_disk_take_root(source, &earlier->disks[succession->side]);
     if (self->is_same_pair)
         system_disk_take_root(target, &earlier->disks[SIDE_DRIVE]);
-    pair->disks[SIDE_CARD] = *source;
-    pair->disks[SIDE_DRIVE] = *target;
+    pair->facts.disks[SIDE_CARD] = *source;
+    pair->facts.disks[SIDE_DRIVE] = *target;
     *source = *target = (struct system_disk){0};
     return 0;
 }
@@ -152,18 +153,18 @@ static int assign_sides(struct boot_switch *self, struct system_disk *source, st
 static int choose_mode(struct boot_switch *self, enum boot_mode *mode)
 {
     struct pair *pair = self->pair;
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     const struct boot_target target = {&drive->medium->drive, drive->medium->sector_size, drive->table->kind};
     struct boot_choice choice;
     if (self->is_same_pair || drive->chain.kernel_is_elsewhere) {
         *mode = drive->chain.kernel_is_elsewhere ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL;
         return 0;
     }
-    TRY(board_choose_mode(&pair->board, &target, BOOT_MODE_AUTO, &choice));
+    TRY(board_choose_mode(&pair->facts.board, &target, BOOT_MODE_AUTO, &choice));
     *mode = choice.mode;
-    board_check_target(&pair->board, &drive->medium->drive, choice.mode, system_disk_boot(drive),
-                       pair->notes);
-    return notes_first(pair->notes, NOTE_FAULT)
+    board_check_target(&pair->facts.board, &drive->medium->drive, choice.mode, system_disk_boot(drive),
+                       pair->request.notes);
+    return notes_first(pair->request.notes, NOTE_FAULT)
                ? refuse("the board would not boot from %s", drive->medium->path)
                : 0;
 }
@@ -172,7 +173,7 @@ static int choose_mode(struct boot_switch *self, enum boot_mode *mode)
 static void inherit(struct boot_switch *self)
 {
     const struct record *earlier = &self->succession.earlier;
-    struct record *record = &self->pair->record;
+    struct record *record = &self->pair->facts.record;
     record->card_undo = json_object_get(earlier->card_undo);
     record->trial_undo = json_object_get(earlier->trial_undo);
     record->firmware_undo = json_object_get(earlier->firmware_undo);
@@ -193,9 +194,9 @@ static void inherit(struct boot_switch *self)
 
 static int read_instants(struct boot_switch *self)
 {
-    struct record *record = &self->pair->record;
+    struct record *record = &self->pair->facts.record;
     const struct record *earlier = &self->succession.earlier;
-    const struct system_disk *drive = &self->pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &self->pair->facts.disks[SIDE_DRIVE];
     struct volume *root;
     int64_t stamped = 0;
     record->disks[SIDE_CARD].instant =
@@ -214,11 +215,11 @@ static int read_instants(struct boot_switch *self)
 static int is_in_effect(const struct boot_switch *self)
 {
     AUTO(notes_free) struct notes unused = {0};
-    AUTO(pair_free) struct pair *pair = pair_new(self->pair->settings, &unused);
+    AUTO(pair_free) struct pair *pair = pair_new(self->pair->request.settings, &unused);
     if (!self->is_same_pair)
         return 0;
     TRY(pair_open_record(pair, &self->succession.earlier));
-    return switch_is_in_effect(&pair->world);
+    return switch_is_in_effect(&pair->facts.world);
 }
 
 int switch_prepare(struct boot_switch *self)
@@ -226,7 +227,7 @@ int switch_prepare(struct boot_switch *self)
     struct pair *pair = self->pair;
     AUTO(system_disk_release) struct system_disk source = {0};
     AUTO(system_disk_release) struct system_disk target = {0};
-    struct settings lenient = *pair->settings;
+    struct settings lenient = *pair->request.settings;
     enum boot_mode mode;
     TRY(require_root("switch the boot"));
     TRY(system_disk_open(self->target, &target));
@@ -239,40 +240,41 @@ int switch_prepare(struct boot_switch *self)
     if (self->rollback_card || (self->is_done = TRY(is_in_effect(self))))
         return 0;
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        TRY(claim_share(pair->disks[side].medium, !pair->settings->dry_run));
-        TRY(system_disk_load(&pair->disks[side], false));
-        pair->world.running = is_running(&pair->disks[side]) ? side : pair->world.running;
+        TRY(claim_share(pair->facts.disks[side].medium, !pair->request.settings->dry_run));
+        TRY(system_disk_load(&pair->facts.disks[side], false));
+        pair->facts.world.running = is_running(&pair->facts.disks[side]) ? side : pair->facts.world.running;
     }
-    if (!system_disk_can_start(&pair->disks[SIDE_CARD]))
-        return refuse("%s holds no system", pair->disks[SIDE_CARD].medium->path);
+    if (!system_disk_can_start(&pair->facts.disks[SIDE_CARD]))
+        return refuse("%s holds no system", pair->facts.disks[SIDE_CARD].medium->path);
     TRY(check_drive_starts(self));
-    pair->runs_here = pair->world.running != SIDE_NEITHER;
-    TRY(self->succession.side ? board_of_record(pair->settings, &self->succession.earlier, &pair->board)
-                              : board_detect(pair->settings, &pair->board, pair->notes));
-    if (!pair->runs_here)
-        board_mark_not_this_machine(&pair->board, pair->notes);
+    pair->facts.runs_here = pair->facts.world.running != SIDE_NEITHER;
+    TRY(self->succession.side
+            ? board_of_record(pair->request.settings, &self->succession.earlier, &pair->facts.board)
+            : board_detect(pair->request.settings, &pair->facts.board, pair->request.notes));
+    if (!pair->facts.runs_here)
+        board_mark_not_this_machine(&pair->facts.board, pair->request.notes);
     TRY(choose_mode(self, &mode));
     if (self->is_same_pair)
         inherit(self);
-    pair->record.is_adoption = true;
+    pair->facts.record.is_adoption = true;
     pair_map(pair);
     TRY(start_arrange(pair, &self->succession, mode, false));
-    state_adopt(&pair->record.state, self->is_same_pair ? &self->succession.earlier.state : NULL,
-                pair->world.running);
+    state_adopt(&pair->facts.record.state, self->is_same_pair ? &self->succession.earlier.state : NULL,
+                pair->facts.world.running);
     TRY(read_instants(self));
-    pair->world.anchor = SIDE_CARD;
+    pair->facts.world.anchor = SIDE_CARD;
     pair_observe(pair);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        system_disk_take_root(&pair->disks[side], &pair->record.disks[side]);
-        if (pair->world.disks[side].access != ACCESS_WRITABLE)
-            return refuse("%s is read-only", pair->disks[side].medium->path);
+        system_disk_take_root(&pair->facts.disks[side], &pair->facts.record.disks[side]);
+        if (pair->facts.world.disks[side].access != ACCESS_WRITABLE)
+            return refuse("%s is read-only", pair->facts.disks[side].medium->path);
     }
     return 0;
 }
 
 void switch_describe(const struct boot_switch *self, struct strings *lines)
 {
-    AUTO_FREE char *data = explain_data(&self->pair->record, self->pair->world.running);
+    AUTO_FREE char *data = explain_data(&self->pair->facts.record, self->pair->facts.world.running);
     strings_format(lines, "Nothing is copied. %s", data);
     const struct state *earlier = &self->succession.earlier.state;
     if (self->is_same_pair && earlier->behind)
@@ -288,16 +290,16 @@ void switch_describe(const struct boot_switch *self, struct strings *lines)
 int switch_run(struct boot_switch *self)
 {
     struct pair *pair = self->pair;
-    AUTO_FREE char *card = xstrdup(pair->disks[SIDE_CARD].medium->path);
+    AUTO_FREE char *card = xstrdup(pair->facts.disks[SIDE_CARD].medium->path);
     for (enum side side = SIDE_CARD; self->succession.retires && side < SIDE_COUNT; side++)
-        TRY(system_disk_unload(&pair->disks[side]));
-    TRY(succession_retire(&self->succession, pair->settings, card, NULL, pair->notes));
+        TRY(system_disk_unload(&pair->facts.disks[side]));
+    TRY(succession_retire(&self->succession, pair->request.settings, card, NULL, pair->request.notes));
     for (enum side side = SIDE_CARD; self->succession.retires && side < SIDE_COUNT; side++)
-        TRY(system_disk_load(&pair->disks[side], false));
+        TRY(system_disk_load(&pair->facts.disks[side], false));
     progress_step("Switching the boot");
     TRY(start_run(pair));
-    if (!self->is_same_pair && pair->disks[SIDE_DRIVE].is_writable)
+    if (!self->is_same_pair && pair->facts.disks[SIDE_DRIVE].is_writable)
         TRY(pair_note_move(pair));
-    TRY(follow_stop(pair->disks[SIDE_CARD].medium));
+    TRY(follow_stop(pair->facts.disks[SIDE_CARD].medium));
     return pair_close(pair);
 }

@@ -103,10 +103,10 @@ void verify_services(struct running_system *system, struct notes *notes)
 
 static void take_view(struct running_system *system, const struct pair *pair)
 {
-    record_copy(&pair->record, &system->record);
-    system->record.state = state_for(&pair->record.state, system->side);
-    system->knows_route = pair->disks[system->side].medium != NULL;
-    system->route = route_of(&pair->world);
+    record_copy(&pair->facts.record, &system->record);
+    system->record.state = state_for(&pair->facts.record.state, system->side);
+    system->knows_route = pair->facts.disks[system->side].medium != NULL;
+    system->route = route_of(&pair->facts.world);
 }
 
 /* Unreadable is not absent, so a failure keeps the earlier account. */
@@ -121,11 +121,11 @@ static int refresh_stranded(struct pair *pair, struct notes *notes)
 
 static int save_on_running_disk(struct pair *pair)
 {
-    enum side side = pair->world.running;
-    pair->has_unsaved[side] = true;
+    enum side side = pair->facts.world.running;
+    pair->outcome.has_unsaved[side] = true;
     pair_make_writable(pair, side);
     pair_save_details(pair);
-    return pair->has_unsaved[side] ? pair_fail(pair, "the record cannot be written") : 0;
+    return pair->outcome.has_unsaved[side] ? pair_fail(pair, "the record cannot be written") : 0;
 }
 
 int verify_dismiss(struct running_system *system, struct notes *notes)
@@ -136,7 +136,7 @@ int verify_dismiss(struct running_system *system, struct notes *notes)
     TRY(require_root("dismiss the warning"));
     TRY(pair_open_record(pair, &system->record));
     refresh_stranded(pair, notes);
-    pair->record.stranded.dismissed = pair->record.stranded.digest;
+    pair->facts.record.stranded.dismissed = pair->facts.record.stranded.digest;
     take_view(system, pair);
     if (system->settings->dry_run)
         return 0;
@@ -158,18 +158,19 @@ int verify_observe(struct running_system *system, bool measures)
     refresh_stranded(pair, &unused);
     take_view(system, pair);
     AUTO(catch_up_release) struct catch_up catch_up = {.pair = pair};
-    system->knows_bytes_due =
-        measures && pair->record.state.behind && pair->disks[SIDE_CARD].chain.has_system &&
-        pair->disks[SIDE_DRIVE].chain.has_system && catch_up_choose_target(pair, &catch_up.target) == 0 &&
-        catch_up_measure(&catch_up, &system->bytes_due) >= 0;
+    system->knows_bytes_due = measures && pair->facts.record.state.behind &&
+                              pair->facts.disks[SIDE_CARD].chain.has_system &&
+                              pair->facts.disks[SIDE_DRIVE].chain.has_system &&
+                              catch_up_choose_target(pair, &catch_up.target) == 0 &&
+                              catch_up_measure(&catch_up, &system->bytes_due) >= 0;
     return 0;
 }
 
 /* Good news is told for a week. */
 static int retire_message(struct pair *pair)
 {
-    const struct record *record = &pair->record;
-    struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct record *record = &pair->facts.record;
+    struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     if (record->state.goal != GOAL_DRIVE || !record->state.settled ||
         record_has_stranded(record, SIDE_DRIVE) ||
         time(NULL) < record->disks[SIDE_DRIVE].instant + GOOD_NEWS_SECONDS ||
@@ -182,15 +183,15 @@ static int retire_message(struct pair *pair)
 /* The other disk may be gone or broken, which must not stop this one's business. */
 static int judge_run(struct pair *pair, enum side side, struct notes *notes)
 {
-    const struct state *state = &pair->record.state;
+    const struct state *state = &pair->facts.record.state;
     if (side == SIDE_DRIVE && state_phase(state) == PHASE_DRIVE && !state->settled)
         return pair_fail(pair,
                          "the card cannot be written, and the board would go on starting its old system");
-    if (pair->world.disks[side].is_failing)
+    if (pair->facts.world.disks[side].is_failing)
         return pair_fail(pair, "");
-    if (pair->has_failure)
+    if (pair->outcome.has_failure)
         note_add(notes, NOTE_WARNING, "other-disk-unreadable", "Not everything could be done: %s.",
-                 pair->failure.cause);
+                 pair->outcome.failure.cause);
     return 0;
 }
 
@@ -217,35 +218,35 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
         return 0;
     TRY(require_root("settle a migration"));
     TRY(pair_open_record(pair, &system->record));
-    if (!pair->disks[system->side].chain.has_system)
+    if (!pair->facts.disks[system->side].chain.has_system)
         return pair_fail(pair, "the running system's own disk cannot be opened");
-    pair->world.boot_is_good = boot_is_good;
+    pair->facts.world.boot_is_good = boot_is_good;
     pair_run(pair, event);
     take_view(system, pair);
-    system->should_reboot = pair->decision.should_reboot;
+    system->should_reboot = pair->outcome.decision.should_reboot;
     TRY(judge_run(pair, system->side, notes));
     if (event == EVENT_BOOT && refresh_stranded(pair, notes)) {
         take_view(system, pair);
         TRY(save_on_running_disk(pair));
     }
     /* The two drives of a move stay a pair for as long as the old one holds something of its own. */
-    if (event == EVENT_BOOT && !record_has_stranded(&pair->record, system->side))
+    if (event == EVENT_BOOT && !record_has_stranded(&pair->facts.record, system->side))
         TRY(start_hand_over(pair));
-    bool has_arrived =
-        event == EVENT_BOOT && pair->world.running == SIDE_DRIVE && pair->record.state.goal == GOAL_DRIVE;
+    bool has_arrived = event == EVENT_BOOT && pair->facts.world.running == SIDE_DRIVE &&
+                       pair->facts.record.state.goal == GOAL_DRIVE;
     if (has_arrived)
         TRY(retire_message(pair));
-    if (has_arrived && pair->record.order_is_set && pair->disks[SIDE_CARD].chain.has_system &&
-        pair->disks[SIDE_DRIVE].is_writable) {
+    if (has_arrived && pair->facts.record.order_is_set && pair->facts.disks[SIDE_CARD].chain.has_system &&
+        pair->facts.disks[SIDE_DRIVE].is_writable) {
         pair_make_writable(pair, SIDE_CARD);
-        if (pair->disks[SIDE_CARD].is_writable &&
-            firmware_tidy(&pair->board, system_disk_boot(&pair->disks[SIDE_CARD])) < 0)
+        if (pair->facts.disks[SIDE_CARD].is_writable &&
+            firmware_tidy(&pair->facts.board, system_disk_boot(&pair->facts.disks[SIDE_CARD])) < 0)
             note_add(notes, NOTE_WARNING, "other-disk-unreadable",
                      "The flashed update stays on the card: %s.", error_last()->cause);
     }
     TRY(pair_close(pair));
     if (has_arrived)
-        measure_new_root(system, &pair->board, notes);
+        measure_new_root(system, &pair->facts.board, notes);
     return 0;
 }
 

@@ -5,33 +5,48 @@
 #include "bootshift/board/firmware.h"
 #include "bootshift/migration/system_disk.h"
 
-struct pair {
+/* What the caller asks for. */
+struct pair_request {
     const struct settings *settings;
     struct notes *notes;
     const struct medium *left_out; /* counts as absent: a target that is about to be erased */
+    bool is_unattended;            /* a refusal goes into the login message, which every user sees */
+};
 
+/* What has been observed. */
+struct pair_facts {
     struct board board;
     struct record record;                 /* merged; its state is the last one decided */
+    bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
     struct system_disk disks[SIDE_COUNT]; /* closed where absent */
     struct system_disk starter;           /* see struct record */
     bool runs_here;                       /* this machine runs from one of them */
-    bool is_unattended;                   /* a refusal goes into the login message, which every user sees */
-    bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
-    bool has_unsaved[SIDE_COUNT];         /* `record` has changed, apart from its state, since that copy */
     struct world world;
-    struct table *projected; /* for pair_destination() */
-    char hindrance[400];     /* why the world is hindered, as sentences */
+    char hindrance[400]; /* why the world is hindered, as sentences */
+};
 
-    /* What the plan of a new migration has worked out. */
+/* What has been worked out before the first write. */
+struct pair_plan {
     struct firmware_change *firmware;
     struct strings card_files;
     const char *no_trial_because;
+    struct table *projected; /* for pair_destination() */
+};
 
-    /* Of the last run. */
+/* What the last run has done, and left to do. */
+struct pair_outcome {
     struct decision decision;
-    bool has_armed; /* the firmware has confirmed a one-shot boot to this process */
+    bool has_unsaved[SIDE_COUNT]; /* the record has changed, apart from its state, since that copy */
+    bool has_armed;               /* the firmware has confirmed a one-shot boot to this process */
     bool has_failure;
     struct error failure; /* its first */
+};
+
+struct pair {
+    struct pair_request request;
+    struct pair_facts facts;
+    struct pair_plan plan;
+    struct pair_outcome outcome;
 };
 
 struct pair *pair_new(const struct settings *settings, struct notes *notes);

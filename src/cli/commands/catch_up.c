@@ -22,7 +22,7 @@ static int follow(const char *name)
 
 static void show_plan(struct invocation *call, const struct catch_up *catch_up)
 {
-    const struct system_disk *disks = catch_up->pair->disks;
+    const struct system_disk *disks = catch_up->pair->facts.disks;
     json_set_string(call->result, "card", disks[SIDE_CARD].medium->path);
     json_set_string(call->result, "drive", disks[SIDE_DRIVE].medium->path);
     plan_begin(call);
@@ -43,7 +43,8 @@ static int finish(struct invocation *call, struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     catch_up_show_outcome(catch_up, call->result);
-    record_summary(&pair->record, other_side(catch_up->target), json_set_object(call->result, "migration"));
+    record_summary(&pair->facts.record, other_side(catch_up->target),
+                   json_set_object(call->result, "migration"));
     TRY(start_hand_over(pair));
     return pair_close(pair);
 }
@@ -82,7 +83,7 @@ static int run_catch_up(struct invocation *call)
         return with_remedy(refuse("%s has no migration on record", from ? from : "this system"),
                            "For a clone, use 'bootshift clone --update'.");
     TRY(catch_up_choose_target(pair, &catch_up.target));
-    catch_up.is_last = pair->world.running == SIDE_NEITHER || !running_under_systemd();
+    catch_up.is_last = pair->facts.world.running == SIDE_NEITHER || !running_under_systemd();
     TRY(catch_up_check(&catch_up));
     show_plan(call, &catch_up);
     if (!call->settings.dry_run) {

@@ -37,8 +37,8 @@ static void show_plan(struct invocation *call, const struct migration *migration
 {
     AUTO(strings_free) struct strings lines = {0};
     plan_begin(call);
-    say_folded("Board:  ", "%s", migration->pair->board.model);
-    json_set_string(call->result, "board", migration->pair->board.profile.id);
+    say_folded("Board:  ", "%s", migration->pair->facts.board.model);
+    json_set_string(call->result, "board", migration->pair->facts.board.profile.id);
     json_set_string(call->result, "mode", boot_mode_name(migration->choice.mode));
     clone_show_plan(migration->clone, call->result);
     migration_describe(migration, &lines);

@@ -8,12 +8,12 @@ static void show_plan(struct invocation *call, const struct boot_switch *self)
     AUTO(strings_free) struct strings lines = {0};
     const struct pair *pair = self->pair;
     switch_describe(self, &lines);
-    json_set_string(call->result, "card", pair->disks[SIDE_CARD].medium->path);
-    json_set_string(call->result, "drive", pair->disks[SIDE_DRIVE].medium->path);
+    json_set_string(call->result, "card", pair->facts.disks[SIDE_CARD].medium->path);
+    json_set_string(call->result, "drive", pair->facts.disks[SIDE_DRIVE].medium->path);
     json_set_strings(call->result, "plan", &lines);
     plan_begin(call);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
-        AUTO_FREE char *disk = medium_describe(pair->disks[side].medium);
+        AUTO_FREE char *disk = medium_describe(pair->facts.disks[side].medium);
         say_folded(side == SIDE_CARD ? "From:  " : "To:    ", "%s", disk);
     }
     FOR_EACH (line, &lines)

@@ -27,7 +27,7 @@ const struct effect_kind *effect_kind(enum effect effect)
 static bool can_check(struct pair *pair, enum effect effect)
 {
     enum side side = effect_side(effect);
-    enum access access = pair->world.disks[side].access;
+    enum access access = pair->facts.world.disks[side].access;
     if (side == SIDE_CARD)
         return access >= ACCESS_READ_ONLY && pair_loader(pair)->chain.has_system;
     return side == SIDE_NEITHER || access >= (effect == EFFECT_PARKED ? ACCESS_NO_SYSTEM : ACCESS_READ_ONLY);
@@ -36,7 +36,8 @@ static bool can_check(struct pair *pair, enum effect effect)
 void effects_observe(struct pair *pair)
 {
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        pair->world.effects[effect] = !way_has_effect(&pair->record.state.way, effect) ? PRESENCE_MOOT
-                                      : can_check(pair, effect) ? kinds[effect]->check(pair)
-                                                                : PRESENCE_UNKNOWN;
+        pair->facts.world.effects[effect] = !way_has_effect(&pair->facts.record.state.way, effect)
+                                                ? PRESENCE_MOOT
+                                            : can_check(pair, effect) ? kinds[effect]->check(pair)
+                                                                      : PRESENCE_UNKNOWN;
 }

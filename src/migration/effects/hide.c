@@ -4,7 +4,7 @@
 
 static enum presence check(struct pair *pair)
 {
-    const struct boot_chain *chain = &pair->disks[SIDE_DRIVE].chain;
+    const struct boot_chain *chain = &pair->facts.disks[SIDE_DRIVE].chain;
     bool has_hidden = chain_has_hidden_files(chain);
     if (chain_is_hidden(chain))
         return has_hidden ? PRESENCE_PRESENT : PRESENCE_MOOT;
@@ -13,12 +13,12 @@ static enum presence check(struct pair *pair)
 
 static int hide(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     AUTO(edits_free) struct edits edits = {0};
     TRY(chain_hide(&drive->chain, &edits));
     TRY(edits_apply(&edits, drive->volumes));
-    if (state_phase(&pair->record.state) == PHASE_CARD)
-        note_add(pair->notes, NOTE_INFO, "drive-hidden",
+    if (state_phase(&pair->facts.record.state) == PHASE_CARD)
+        note_add(pair->request.notes, NOTE_INFO, "drive-hidden",
                  "So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX
                  ". 'bootshift switch' brings it back.");
     return 0;
@@ -26,7 +26,7 @@ static int hide(struct pair *pair)
 
 static int reveal(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     AUTO(edits_free) struct edits edits = {0};
     TRY(chain_reveal(&drive->chain, &edits));
     return edits_apply(&edits, drive->volumes);

@@ -5,14 +5,15 @@
 
 static enum presence check_shared_boot(struct pair *pair)
 {
-    if (!pair->record.state.way.root_only || !pair_loader(pair)->chain.has_system)
+    if (!pair->facts.record.state.way.root_only || !pair_loader(pair)->chain.has_system)
         return PRESENCE_MOOT;
-    return system_has(&pair->disks[SIDE_DRIVE].chain, ROOT_ONLY_PATH) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
+    return system_has(&pair->facts.disks[SIDE_DRIVE].chain, ROOT_ONLY_PATH) ? PRESENCE_PRESENT
+                                                                            : PRESENCE_ABSENT;
 }
 
 static int share_boot(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     AUTO(edits_free) struct edits edits = {0};
     TRY(chain_enter_root_only(&drive->chain, &pair_loader(pair)->chain, &edits));
     return edits_apply(&edits, drive->volumes);
@@ -20,7 +21,7 @@ static int share_boot(struct pair *pair)
 
 static void describe_shared_boot(struct pair *pair, bool applies, struct strings *lines)
 {
-    if (applies && pair->record.is_adoption)
+    if (applies && pair->facts.record.is_adoption)
         strings_add(lines,
                     "bootshift will edit the drive's fstab, so that its kernel upgrades reach the card.");
 }
@@ -30,15 +31,15 @@ const struct effect_kind effect_shared_boot = {
 
 static enum presence check_kernel(struct pair *pair)
 {
-    const struct boot_chain *drive = &pair->disks[SIDE_DRIVE].chain;
-    if (!pair->record.state.way.card_starts_drive || !drive->has_system || !chain_keeps_own_boot(drive))
+    const struct boot_chain *drive = &pair->facts.disks[SIDE_DRIVE].chain;
+    if (!pair->facts.record.state.way.card_starts_drive || !drive->has_system || !chain_keeps_own_boot(drive))
         return PRESENCE_MOOT;
     return boot_files_match(drive, &pair_loader(pair)->chain) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
 }
 
 static int mirror_kernel(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE], *loader = pair_loader(pair);
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE], *loader = pair_loader(pair);
     AUTO(edits_free) struct edits edits = {0};
     if (check_kernel(pair) != PRESENCE_ABSENT)
         return 0;

@@ -18,7 +18,7 @@ static const char *const version_trees[] = {"/usr/lib/linux-image-", "/lib/modul
 
 static const struct boot_chain *chain_of(const struct pair *pair, enum side side)
 {
-    return pair->disks[side].chain.has_system ? &pair->disks[side].chain : NULL;
+    return pair->facts.disks[side].chain.has_system ? &pair->facts.disks[side].chain : NULL;
 }
 
 static bool has_whole_set(const struct boot_chain *chain, const char *version)
@@ -44,7 +44,7 @@ static int find_shortage(struct pair *pair, enum side side, struct shortage *out
     AUTO(strings_free) struct strings versions = {0};
     TRY(chain_versions_without_modules(&pair_loader(pair)->chain, own, other, &versions));
     size_t started_now = versions.count;
-    if (side == SIDE_CARD && other && state_phase(&pair->record.state) >= PHASE_TRIAL &&
+    if (side == SIDE_CARD && other && state_phase(&pair->facts.record.state) >= PHASE_TRIAL &&
         chain_keeps_own_boot(other))
         TRY(chain_versions_without_modules(other, own, other, &versions));
     for (size_t i = 0; i < versions.count; i++)
@@ -58,15 +58,15 @@ static int find_shortage(struct pair *pair, enum side side, struct shortage *out
 int modules_require(struct pair *pair)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
-    if (!return_needs_modules(&pair->record.state) || !chain_of(pair, SIDE_CARD) ||
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
+    if (!return_needs_modules(&pair->facts.record.state) || !chain_of(pair, SIDE_CARD) ||
         !pair_loader(pair)->chain.has_system)
         return 0;
     TRY(find_shortage(pair, SIDE_CARD, &shortage));
     if (!shortage.lost.count || (drive->chain.has_system && drive->hides_journal))
         return 0;
     return guard(
-        pair->settings->allowed, GUARD_MISSING_MODULES,
+        pair->request.settings->allowed, GUARD_MISSING_MODULES,
         with_remedy(
             refuse("the card now starts kernel %s, and its own root has no modules for that",
                    shortage.lost.items[0]),
@@ -102,7 +102,7 @@ static int copy_tree(const struct system_disk *from, const struct system_disk *t
 /* Those that the drive has removed go too, or years of upgrades would fill the card. */
 static int prune_card(struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     const struct boot_chain *drive = chain_of(pair, SIDE_DRIVE);
     AUTO(strings_free) struct strings copied = {0};
     AUTO(strings_free) struct strings started = {0};
@@ -124,9 +124,9 @@ static int prune_card(struct pair *pair)
 static int copy_modules(struct pair *pair, enum side side)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
-    const struct system_disk *to = &pair->disks[side];
+    const struct system_disk *to = &pair->facts.disks[side];
     TRY(find_shortage(pair, side, &shortage));
-    if (side == SIDE_CARD && pair->world.running == SIDE_DRIVE)
+    if (side == SIDE_CARD && pair->facts.world.running == SIDE_DRIVE)
         TRY(prune_card(pair));
     FOR_EACH (version, &shortage.to_copy) {
         AUTO_FREE char *mark = xformat(COPIED_DIRECTORY "/%s", *version);
@@ -135,7 +135,7 @@ static int copy_modules(struct pair *pair, enum side side)
             TRY(system_disk_change(to, EDIT_WRITE, mark, "copied\n"));
         for (size_t i = 0; i < COUNT_OF(version_trees); i++) {
             AUTO_FREE char *path = xformat("%s%s", version_trees[i], *version);
-            TRY(copy_tree(&pair->disks[other_side(side)], to, path));
+            TRY(copy_tree(&pair->facts.disks[other_side(side)], to, path));
         }
     }
     return 0;
@@ -144,8 +144,8 @@ static int copy_modules(struct pair *pair, enum side side)
 static enum presence check(struct pair *pair, enum side side)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
-    const struct way *way = &pair->record.state.way;
-    bool is_on_trial = pair->record.state.goal == GOAL_TRIAL && way->trial != TRIAL_NONE;
+    const struct way *way = &pair->facts.record.state.way;
+    bool is_on_trial = pair->facts.record.state.goal == GOAL_TRIAL && way->trial != TRIAL_NONE;
     if ((!way->card_starts_drive && !is_on_trial) || !pair_loader(pair)->chain.has_system)
         return PRESENCE_MOOT;
     if (find_shortage(pair, side, &shortage) < 0)

@@ -12,40 +12,42 @@ static bool comes_before_card(const char *order, enum bus bus)
 
 static struct drive drive_of(const struct pair *pair)
 {
-    const struct medium *medium = pair->disks[SIDE_DRIVE].medium;
-    return medium ? medium->drive : (struct drive){.bus = pair->record.disks[SIDE_DRIVE].bus};
+    const struct medium *medium = pair->facts.disks[SIDE_DRIVE].medium;
+    return medium ? medium->drive : (struct drive){.bus = pair->facts.record.disks[SIDE_DRIVE].bus};
 }
 
 /* Updates are staged on the card, unless that is out. */
 static enum side staging_side(struct pair *pair)
 {
-    enum side side = pair->disks[SIDE_CARD].medium ? SIDE_CARD : SIDE_DRIVE;
-    pair->board.boot_bus = pair->disks[side].medium ? pair->disks[side].medium->drive.bus : BUS_OTHER;
+    enum side side = pair->facts.disks[SIDE_CARD].medium ? SIDE_CARD : SIDE_DRIVE;
+    pair->facts.board.boot_bus =
+        pair->facts.disks[side].medium ? pair->facts.disks[side].medium->drive.bus : BUS_OTHER;
     return side;
 }
 
 /* Also sets what the world has on the firmware. */
 static enum presence check(struct pair *pair)
 {
-    struct record *record = &pair->record;
-    struct world *world = &pair->world;
+    struct record *record = &pair->facts.record;
+    struct world *world = &pair->facts.world;
     const struct way *way = &record->state.way;
     const struct drive drive = drive_of(pair);
-    if (!pair->board.is_this_machine) {
+    if (!pair->facts.board.is_this_machine) {
         world->precedence = way->drive_may_win || record->firmware_undo ? EITHER_FIRST : CARD_FIRST;
         return record->firmware_undo ? PRESENCE_PRESENT : PRESENCE_MOOT;
     }
     struct firmware_state firmware;
-    struct volume *boot = system_disk_boot(&pair->disks[staging_side(pair)]);
-    enum preference preference = firmware_preference(&pair->board, &drive);
-    firmware_read(&pair->board, boot, &firmware);
+    struct volume *boot = system_disk_boot(&pair->facts.disks[staging_side(pair)]);
+    enum preference preference = firmware_preference(&pair->facts.board, &drive);
+    firmware_read(&pair->facts.board, boot, &firmware);
     bool leads_now = preference == PREFERS_DRIVE;
     /* Only an SD card's update is run by the ROM. Any other is read only if its disk is the one that starts.
      */
-    world->order_is_stuck |= leads_now && (pair->board.profile.eeprom_locked || record->card_is_a_drive ||
-                                           record->disks[SIDE_CARD].bus == BUS_EMMC);
+    world->order_is_stuck |=
+        leads_now && (pair->facts.board.profile.eeprom_locked || record->card_is_a_drive ||
+                      record->disks[SIDE_CARD].bus == BUS_EMMC);
     bool leads = *firmware.staged_order && !world->order_is_stuck
-                     ? comes_before_card(firmware.staged_order, board_bus(&pair->board, &drive))
+                     ? comes_before_card(firmware.staged_order, board_bus(&pair->facts.board, &drive))
                      : leads_now;
     world->precedence = record->card_is_a_drive || preference == PREFERS_UNKNOWN ? EITHER_FIRST
                         : leads                                                  ? DRIVE_FIRST
@@ -62,40 +64,40 @@ static int set_order(struct pair *pair)
 {
     AUTO(firmware_change_free) struct firmware_change *change = NULL;
     enum side side = staging_side(pair);
-    struct volume *boot = system_disk_boot(&pair->disks[side]);
+    struct volume *boot = system_disk_boot(&pair->facts.disks[side]);
     const struct drive drive = drive_of(pair);
-    TRY(firmware_prepare(&pair->board, &drive, BOOT_MODE_FULL, boot, &change));
-    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+    TRY(firmware_prepare(&pair->facts.board, &drive, BOOT_MODE_FULL, boot, &change));
+    pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
     if (firmware_change_is_empty(change) && firmware_change_by_hand(change)->count &&
-        pair->world.precedence == CARD_FIRST)
+        pair->facts.world.precedence == CARD_FIRST)
         return fail("the boot order cannot be set from here. %s", firmware_change_by_hand(change)->items[0]);
     if (firmware_change_is_empty(change)) {
-        pair->record.order_is_set = true;
+        pair->facts.record.order_is_set = true;
         return 0;
     }
-    json_release(&pair->record.firmware_undo);
-    pair->record.firmware_undo = firmware_change_undo(change);
+    json_release(&pair->facts.record.firmware_undo);
+    pair->facts.record.firmware_undo = firmware_change_undo(change);
     TRY(store_record(pair, side));
     return firmware_apply(change, boot);
 }
 
 static int restore_order(struct pair *pair)
 {
-    struct record *record = &pair->record;
-    struct volume *boot = system_disk_boot(&pair->disks[staging_side(pair)]);
-    if (!TRY(firmware_restore(&pair->board, record->firmware_undo, boot, pair->notes))) {
-        pair->world.order_is_stuck = true;
+    struct record *record = &pair->facts.record;
+    struct volume *boot = system_disk_boot(&pair->facts.disks[staging_side(pair)]);
+    if (!TRY(firmware_restore(&pair->facts.board, record->firmware_undo, boot, pair->request.notes))) {
+        pair->facts.world.order_is_stuck = true;
         return 0;
     }
     json_release(&record->firmware_undo);
     record->order_is_set = false;
-    pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+    pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
     return 0;
 }
 
 static void describe(struct pair *pair, bool applies, struct strings *lines)
 {
-    const char *summary = pair->firmware ? firmware_change_summary(pair->firmware) : NULL;
+    const char *summary = pair->plan.firmware ? firmware_change_summary(pair->plan.firmware) : NULL;
     if (applies)
         strings_format(lines, "bootshift will %s.",
                        summary ? summary : "put the drive first in the boot order");

@@ -88,7 +88,7 @@ bool program_is_in_place(const struct pair *pair, const struct system_disk *disk
     /* The units' own copy may be older than the other disk's. */
     bool is_units_own =
         starts_with(self, HELPER_DIRECTORY "/") || starts_with(self, HELPER_DIRECTORY_ON_ROOT "/");
-    return !pair->runs_here || (is_units_own && has_helper(disk, "bin/bootshift")) ||
+    return !pair->facts.runs_here || (is_units_own && has_helper(disk, "bin/bootshift")) ||
            has_this_program(disk, self);
 }
 
@@ -145,7 +145,7 @@ int program_replace_outdated(const struct pair *pair, const struct system_disk *
     if (system_disk_read_record(disk, &record) <= 0 || !record.is_first_format)
         return 0;
     /* A copy that the board cannot run is passed over there, which is as good as none. */
-    bool may_run_old = pair->runs_here || program_has_copy(disk) ||
+    bool may_run_old = pair->facts.runs_here || program_has_copy(disk) ||
                        system_has(&disk->chain, installed_paths[0]) ||
                        system_has(&disk->chain, installed_paths[1]);
     return may_run_old ? program_install(disk) : 0;

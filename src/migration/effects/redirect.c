@@ -7,13 +7,13 @@
 
 static bool has_starter(const struct pair *pair)
 {
-    return pair->record.starter.id[0];
+    return pair->facts.record.starter.id[0];
 }
 
 static struct named_roots roots_named(struct pair *pair)
 {
     AUTO_FREE struct table *drive = xalloc(sizeof(*drive));
-    recorded_table(&pair->record.disks[SIDE_DRIVE], drive);
+    recorded_table(&pair->facts.record.disks[SIDE_DRIVE], drive);
     return chain_named_roots(&pair_loader(pair)->chain, drive);
 }
 
@@ -23,7 +23,7 @@ static enum presence check_redirect(struct pair *pair)
     struct named_roots named = roots_named(pair);
     bool is_marked = system_has(chain, MOVED_TO_PATH);
     /* A record of version 1 lacks the drive's PARTUUID, which the mark has. */
-    if (!*pair->record.disks[SIDE_DRIVE].root_partuuid && chain_starts_moved_root(chain))
+    if (!*pair->facts.record.disks[SIDE_DRIVE].root_partuuid && chain_starts_moved_root(chain))
         return PRESENCE_PRESENT;
     if (named.other && !named.own && is_marked)
         return PRESENCE_PRESENT;
@@ -35,7 +35,7 @@ static enum presence check_redirect(struct pair *pair)
 static int point_at(struct pair *pair, enum side side, struct edits *edits)
 {
     struct retarget to = pair_destination(pair, pair_loader(pair), side);
-    return chain_redirect(&pair_loader(pair)->chain, &to, edits, pair->notes);
+    return chain_redirect(&pair_loader(pair)->chain, &to, edits, pair->request.notes);
 }
 
 static int redirect(struct pair *pair)
@@ -55,7 +55,7 @@ static int point_home(struct pair *pair)
     TRY(system_disk_reload(loader));
     /* In files rewritten since the switch, only the root changes back. */
     if (roots_named(pair).other && !system_has(&loader->chain, MOVED_TO_PATH) &&
-        pair->disks[SIDE_DRIVE].medium)
+        pair->facts.disks[SIDE_DRIVE].medium)
         TRY(pair_mark_loader(pair));
     TRY(has_starter(pair) ? point_at(pair, SIDE_CARD, &edits)
                           : chain_point_root_at_card(&loader->chain, &edits));
@@ -65,11 +65,11 @@ static int point_home(struct pair *pair)
 
 static void describe_redirect(struct pair *pair, bool applies, struct strings *lines)
 {
-    AUTO_FREE char *files = strings_join(&pair->card_files, ", ");
+    AUTO_FREE char *files = strings_join(&pair->plan.card_files, ", ");
     size_t known = lines->count;
     if (applies) {
         strings_format(lines, "bootshift will point the card's %s at the drive.",
-                       *files && !way_is_one_shot(&pair->record.state.way) ? files : "boot files");
+                       *files && !way_is_one_shot(&pair->facts.record.state.way) ? files : "boot files");
         return;
     }
     undo_describe(pair, SIDE_CARD, PART_REDIRECTION | PART_DRIVERS, lines);
@@ -95,7 +95,7 @@ static enum presence check_fallback(struct pair *pair)
     AUTO(edits_free) struct edits additions = {0};
     AUTO(edits_free) struct edits removals = {0};
     bool is_remembered = undo_has(pair, SIDE_CARD, PART_FALLBACK);
-    if (!pair->record.state.way.card_starts_drive)
+    if (!pair->facts.record.state.way.card_starts_drive)
         return is_remembered ? PRESENCE_PARTIAL : PRESENCE_ABSENT;
     fallback_edits(pair, &loader->chain, true, &additions);
     find_removals(pair, &removals);

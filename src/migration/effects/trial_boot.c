@@ -8,14 +8,14 @@
 
 static const struct trial_kind *kind_of(const struct pair *pair)
 {
-    return trial_kind(pair->record.state.way.trial);
+    return trial_kind(pair->facts.record.state.way.trial);
 }
 
 static enum presence check_files(struct pair *pair, enum side side, enum part parts, trial_edits *find_edits)
 {
     AUTO(edits_free) struct edits edits = {0};
-    const struct system_disk *disk = side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side];
-    bool is_made = find_edits && pair->disks[SIDE_DRIVE].medium && find_edits(pair, &edits) >= 0 &&
+    const struct system_disk *disk = side == SIDE_CARD ? pair_loader(pair) : &pair->facts.disks[side];
+    bool is_made = find_edits && pair->facts.disks[SIDE_DRIVE].medium && find_edits(pair, &edits) >= 0 &&
                    edits_are_made(&edits, disk->volumes);
     if (undo_has(pair, side, parts))
         return is_made ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
@@ -44,7 +44,7 @@ static int remove_card_files(struct pair *pair)
 {
     TRY(undo_revert(pair, SIDE_CARD, PART_TRYBOOT));
     /* While the card names the drive, its drivers and its mark are the redirection's to take away. */
-    if (pair->world.effects[EFFECT_REDIRECT] != PRESENCE_ABSENT || pair->record.starter.id[0])
+    if (pair->facts.world.effects[EFFECT_REDIRECT] != PRESENCE_ABSENT || pair->facts.record.starter.id[0])
         return 0;
     TRY(undo_revert(pair, SIDE_CARD, PART_DRIVERS));
     return system_disk_change(pair_loader(pair), EDIT_REMOVE, MOVED_TO_PATH, NULL);
@@ -52,10 +52,10 @@ static int remove_card_files(struct pair *pair)
 
 static void describe_card_files(struct pair *pair, bool applies, struct strings *lines)
 {
-    AUTO_FREE char *files = strings_join(&pair->card_files, ", ");
+    AUTO_FREE char *files = strings_join(&pair->plan.card_files, ", ");
     if (applies && *files)
         strings_format(lines, "bootshift will write %s on the card, for one boot of the new root.", files);
-    else if (!applies && !pair->is_new)
+    else if (!applies && !pair->facts.is_new)
         undo_describe(pair, SIDE_CARD, PART_TRYBOOT, lines);
 }
 
@@ -68,7 +68,7 @@ const struct effect_kind effect_card_trial_files = {"the trial's files on the ca
 
 static enum presence check_drive_files(struct pair *pair)
 {
-    if (!undo_has(pair, SIDE_DRIVE, PART_ALL) && chain_is_hidden(&pair->disks[SIDE_DRIVE].chain))
+    if (!undo_has(pair, SIDE_DRIVE, PART_ALL) && chain_is_hidden(&pair->facts.disks[SIDE_DRIVE].chain))
         return PRESENCE_MOOT;
     return check_files(pair, SIDE_DRIVE, PART_ALL, kind_of(pair)->drive_edits);
 }
@@ -95,8 +95,8 @@ static void this_boot(char out[BOOT_ID_SIZE])
 
 static enum presence check_armed_by_files(struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
-    if (pair->world.disks[SIDE_CARD].access < ACCESS_READ_ONLY)
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
+    if (pair->facts.world.disks[SIDE_CARD].access < ACCESS_READ_ONLY)
         return PRESENCE_MOOT;
     if (chain_switches_early(&card->chain))
         return PRESENCE_PRESENT;
@@ -105,7 +105,7 @@ static enum presence check_armed_by_files(struct pair *pair)
 
 static int change_card(struct pair *pair, trial_edits *find_edits)
 {
-    struct system_disk *card = &pair->disks[SIDE_CARD];
+    struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     AUTO(edits_free) struct edits edits = {0};
     TRY(find_edits(pair, &edits));
     TRY(edits_apply(&edits, card->volumes));
@@ -114,7 +114,7 @@ static int change_card(struct pair *pair, trial_edits *find_edits)
 
 static int disarming_edits(struct pair *pair, struct edits *edits)
 {
-    return chain_remove_early_switch(&pair->disks[SIDE_CARD].chain, edits);
+    return chain_remove_early_switch(&pair->facts.disks[SIDE_CARD].chain, edits);
 }
 
 int disarm_card(struct pair *pair)
@@ -125,7 +125,7 @@ int disarm_card(struct pair *pair)
 /* The flag cannot be read back later, but it lasts exactly as long as the boot that set it. */
 static enum presence check_armed(struct pair *pair)
 {
-    const struct record *record = &pair->record;
+    const struct record *record = &pair->facts.record;
     char boot_id[BOOT_ID_SIZE];
     this_boot(boot_id);
     if (kind_of(pair)->arming_edits)
@@ -135,7 +135,8 @@ static enum presence check_armed(struct pair *pair)
     if (!streq(record->armed_boot, boot_id))
         return PRESENCE_ABSENT;
     /* The record is saved before the firmware is asked, so it may be all that is left of a run. */
-    bool is_sure = pair->has_armed || (record->state.settled && state_phase(&record->state) == PHASE_TRIAL);
+    bool is_sure =
+        pair->outcome.has_armed || (record->state.settled && state_phase(&record->state) == PHASE_TRIAL);
     return is_sure ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
 }
 
@@ -143,10 +144,11 @@ static int arm(struct pair *pair)
 {
     if (kind_of(pair)->arming_edits)
         return change_card(pair, kind_of(pair)->arming_edits);
-    this_boot(pair->record.armed_boot);
+    this_boot(pair->facts.record.armed_boot);
     TRY(store_record(pair, SIDE_CARD));
-    TRY(firmware_arm(&pair->board, kind_of(pair)->one_shot, &pair->disks[SIDE_DRIVE].medium->drive));
-    pair->has_armed = true;
+    TRY(firmware_arm(&pair->facts.board, kind_of(pair)->one_shot,
+                     &pair->facts.disks[SIDE_DRIVE].medium->drive));
+    pair->outcome.has_armed = true;
     return 0;
 }
 
@@ -154,10 +156,10 @@ static int disarm(struct pair *pair)
 {
     if (kind_of(pair)->arming_edits)
         return disarm_card(pair);
-    TRY(firmware_disarm(&pair->board, kind_of(pair)->one_shot));
-    pair->record.armed_boot[0] = '\0';
-    pair->has_armed = false;
-    pair->has_unsaved[SIDE_CARD] = true;
+    TRY(firmware_disarm(&pair->facts.board, kind_of(pair)->one_shot));
+    pair->facts.record.armed_boot[0] = '\0';
+    pair->outcome.has_armed = false;
+    pair->outcome.has_unsaved[SIDE_CARD] = true;
     return 0;
 }
 
@@ -166,7 +168,7 @@ static void describe_armed(struct pair *pair, bool applies, struct strings *line
     if (applies && kind_of(pair)->arming_edits)
         strings_add(lines, "bootshift will add init=" EARLY_SWITCH_PATH
                            " to the card's command line, until the trial is over.");
-    if (!applies && !pair->is_new)
+    if (!applies && !pair->facts.is_new)
         strings_add(lines, "Call off the trial boot.");
 }
 

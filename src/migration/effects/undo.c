@@ -8,12 +8,12 @@
 
 static json_object *list_of(const struct pair *pair, enum side side)
 {
-    return side == SIDE_CARD ? pair->record.card_undo : pair->record.trial_undo;
+    return side == SIDE_CARD ? pair->facts.record.card_undo : pair->facts.record.trial_undo;
 }
 
 static struct system_disk *disk_of(struct pair *pair, enum side side)
 {
-    return side == SIDE_CARD ? pair_loader(pair) : &pair->disks[side];
+    return side == SIDE_CARD ? pair_loader(pair) : &pair->facts.disks[side];
 }
 
 static enum part part_of(json_object *entry)
@@ -81,12 +81,12 @@ int undo_edit(struct pair *pair, enum side side, const struct edits *edits)
     FOR_EACH (edit, edits) {
         AUTO_FREE char *place = xformat("%u %s", edit->partition, edit->path);
         TRY(remember(list_of(pair, side), edit, volumes));
-        if (disk_of(pair, side) == &pair->disks[SIDE_CARD] &&
-            !strings_contain(&pair->record.card_edited, place))
-            strings_add(&pair->record.card_edited, place);
+        if (disk_of(pair, side) == &pair->facts.disks[SIDE_CARD] &&
+            !strings_contain(&pair->facts.record.card_edited, place))
+            strings_add(&pair->facts.record.card_edited, place);
     }
     TRY(store_record(pair, side));
-    pair->has_unsaved[other_side(side)] = true;
+    pair->outcome.has_unsaved[other_side(side)] = true;
     return edits_apply(edits, volumes);
 }
 
@@ -142,7 +142,7 @@ int undo_revert(struct pair *pair, enum side side, enum part parts)
         TRY(add_reversal(entry, disk, &edits));
         TRY(edits_apply(&edits, disk->volumes));
         json_object_array_del_idx(undo, i, 1);
-        pair->has_unsaved[SIDE_CARD] = pair->has_unsaved[SIDE_DRIVE] = true;
+        pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
     }
     return 0;
 }

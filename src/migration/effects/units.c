@@ -147,7 +147,7 @@ static bool lacks_program(const struct pair *pair, const struct system_disk *dis
 
 static enum presence check_units(const struct pair *pair, enum side side)
 {
-    const struct system_disk *disk = &pair->disks[side];
+    const struct system_disk *disk = &pair->facts.disks[side];
     enum presence presence = items_presence(disk, lasting);
     if (presence == PRESENCE_ABSENT && program_has_copy(disk))
         return PRESENCE_PARTIAL;
@@ -156,7 +156,7 @@ static enum presence check_units(const struct pair *pair, enum side side)
 
 static int install_units(const struct pair *pair, enum side side)
 {
-    const struct system_disk *disk = &pair->disks[side];
+    const struct system_disk *disk = &pair->facts.disks[side];
     if (lacks_program(pair, disk))
         TRY(program_install(disk));
     if (items_presence(disk, lasting) == PRESENCE_PRESENT)
@@ -164,7 +164,8 @@ static int install_units(const struct pair *pair, enum side side)
     TRY(system_disk_change(disk, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
     TRY(install_items(disk, lasting));
     /* systemd has to know the shutdown unit before this boot ends. */
-    if (pair->world.running != side || !running_under_systemd() || sysroot_forbids("reload systemd") < 0)
+    if (pair->facts.world.running != side || !running_under_systemd() ||
+        sysroot_forbids("reload systemd") < 0)
         return 0;
     return run(&(struct run){
         .argv = ARGV("systemctl", "daemon-reload"), .uninterruptible = true, .timeout_seconds = 300});
@@ -182,7 +183,7 @@ static int install_card_units(struct pair *pair)
 
 static int remove_card_units(struct pair *pair)
 {
-    const struct system_disk *card = &pair->disks[SIDE_CARD];
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     TRY(system_disk_change(card, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
     TRY(remove_items(card, lasting));
     TRY(program_remove(card));
@@ -231,27 +232,27 @@ static bool has_trial_word(const struct system_disk *drive)
 
 static enum presence check_trial_gate(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     enum presence units = items_presence(drive, deadline);
     bool has_word = has_trial_word(drive);
     /* A new trial does not inherit the last one's "started". */
     if (system_has(&drive->chain, GOOD_BOOT_PATH) ||
-        (has_word && pair->is_new && !system_disk_holds(drive, ON_TRIAL_PATH, "pending\n")))
+        (has_word && pair->facts.is_new && !system_disk_holds(drive, ON_TRIAL_PATH, "pending\n")))
         return PRESENCE_PARTIAL;
     return units == (has_word ? PRESENCE_PRESENT : PRESENCE_ABSENT) ? units : PRESENCE_PARTIAL;
 }
 
 static int start_trial(struct pair *pair)
 {
-    TRY(system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_REMOVE, GOOD_BOOT_PATH, NULL));
-    TRY(install_items(&pair->disks[SIDE_DRIVE], deadline));
-    return system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "pending\n");
+    TRY(system_disk_change(&pair->facts.disks[SIDE_DRIVE], EDIT_REMOVE, GOOD_BOOT_PATH, NULL));
+    TRY(install_items(&pair->facts.disks[SIDE_DRIVE], deadline));
+    return system_disk_change(&pair->facts.disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "pending\n");
 }
 
 static int end_trial(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
-    if (pair->world.running == SIDE_DRIVE)
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
+    if (pair->facts.world.running == SIDE_DRIVE)
         TRY(good_boot_stop_deadlines());
     if (has_trial_word(drive))
         TRY(system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL));
@@ -264,17 +265,17 @@ const struct effect_kind effect_trial_gate = {"the trial's gate", false,     che
 
 static enum presence check_behind_gate(struct pair *pair)
 {
-    return is_behind(&pair->disks[SIDE_DRIVE]) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
+    return is_behind(&pair->facts.disks[SIDE_DRIVE]) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
 }
 
 static int close_gate(struct pair *pair)
 {
-    return system_disk_change(&pair->disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "behind\n");
+    return system_disk_change(&pair->facts.disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "behind\n");
 }
 
 static int open_gate(struct pair *pair)
 {
-    const struct system_disk *drive = &pair->disks[SIDE_DRIVE];
+    const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
     return is_behind(drive) ? system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL) : 0;
 }
 

@@ -69,24 +69,24 @@ int store_write(const struct system_disk *disk, const struct record *record, enu
 
 static int store_in_state_dir(const struct pair *pair, const struct record *record)
 {
-    AUTO_FREE char *path = state_dir_record_path(pair->settings);
+    AUTO_FREE char *path = state_dir_record_path(pair->request.settings);
     AUTO(text_free) struct text text = {0};
     if (!path)
         return 0;
     record_print(record, SIDE_NEITHER, &text);
-    TRY(directory_make(pair->settings->state_dir, 0755));
+    TRY(directory_make(pair->request.settings->state_dir, 0755));
     return file_replace(path, text.data, text.size, mode_of(record));
 }
 
 int store_record(struct pair *pair, enum side side)
 {
-    struct record record = pair->record;
-    record.state = pair->world.disks[side].copy;
-    TRY(store_write(&pair->disks[side], &record, side));
-    pair->has_unsaved[side] = false;
+    struct record record = pair->facts.record;
+    record.state = pair->facts.world.disks[side].copy;
+    TRY(store_write(&pair->facts.disks[side], &record, side));
+    pair->outcome.has_unsaved[side] = false;
     /* The disks' copies are the ones that count. */
     if (store_in_state_dir(pair, &record) < 0)
-        note_add(pair->notes, NOTE_WARNING, "bad-record", "The record in --state-dir is out of date: %s.",
-                 error_last()->cause);
+        note_add(pair->request.notes, NOTE_WARNING, "bad-record",
+                 "The record in --state-dir is out of date: %s.", error_last()->cause);
     return 0;
 }

@@ -6,8 +6,8 @@ void fallback_edits(const struct pair *pair, const struct boot_chain *chain, boo
                     struct edits *edits)
 {
     AUTO_FREE struct table *roots = xalloc(2 * sizeof(*roots));
-    recorded_table(&pair->record.disks[SIDE_CARD], &roots[0]);
-    recorded_table(&pair->record.disks[SIDE_DRIVE], &roots[1]);
+    recorded_table(&pair->facts.record.disks[SIDE_CARD], &roots[0]);
+    recorded_table(&pair->facts.record.disks[SIDE_DRIVE], &roots[1]);
     const struct fallback fallback = {
         .card_root = roots[0].items, .drive_root = roots[1].items, .kernel_may_age = is_on_card};
     if (chain_can_fall_back(chain))
@@ -16,7 +16,7 @@ void fallback_edits(const struct pair *pair, const struct boot_chain *chain, boo
 
 static int drive_edits(struct pair *pair, struct edits *edits)
 {
-    fallback_edits(pair, &pair->disks[SIDE_DRIVE].chain, false, edits);
+    fallback_edits(pair, &pair->facts.disks[SIDE_DRIVE].chain, false, edits);
     return 0;
 }
 

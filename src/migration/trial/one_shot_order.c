@@ -5,7 +5,7 @@
 static int drive_edits(struct pair *pair, struct edits *edits)
 {
     TRY(trial_initramfs.drive_edits(pair, edits));
-    return chain_limit_wait(&pair->disks[SIDE_DRIVE].chain, edits);
+    return chain_limit_wait(&pair->facts.disks[SIDE_DRIVE].chain, edits);
 }
 
 const struct trial_kind trial_one_shot_order = {

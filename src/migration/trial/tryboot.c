@@ -5,7 +5,7 @@
 static int card_edits(struct pair *pair, struct edits *edits)
 {
     struct retarget to = pair_destination(pair, pair_loader(pair), SIDE_DRIVE);
-    return chain_add_tryboot(&pair_loader(pair)->chain, &to, edits, pair->notes);
+    return chain_add_tryboot(&pair_loader(pair)->chain, &to, edits, pair->request.notes);
 }
 
 const struct trial_kind trial_tryboot = {
