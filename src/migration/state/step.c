@@ -17,6 +17,11 @@ void world_advance(struct world *world, const struct decision *decision, const s
         disk->is_outdated = false;
         return;
     }
+    /* Once the card has the drive's kernel, the drive has its modules. A step taken in doubt may copy
+     * nothing. */
+    if (step->effect == EFFECT_CARD_KERNEL)
+        effects[EFFECT_DRIVE_MODULES] =
+            effects[EFFECT_CARD_KERNEL] == PRESENCE_ABSENT ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
     effects[step->effect] = applies ? PRESENCE_PRESENT : PRESENCE_ABSENT;
     if (step->effect == EFFECT_PARKED || step->effect == EFFECT_HIDDEN)
         effects[EFFECT_PARKED] = effects[EFFECT_HIDDEN] = effects[step->effect];
@@ -24,8 +29,7 @@ void world_advance(struct world *world, const struct decision *decision, const s
     if (step->effect == EFFECT_PARKED && !applies)
         effects[EFFECT_DRIVE_TRIAL_FILES] = effects[EFFECT_CARD_KERNEL] = PRESENCE_PARTIAL;
     if (step->effect == EFFECT_CARD_KERNEL)
-        effects[EFFECT_DRIVE_MODULES] = effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] =
-            PRESENCE_PARTIAL;
+        effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] = PRESENCE_PARTIAL;
     if (step->effect == EFFECT_ORDER && applies)
         world->precedence = DRIVE_FIRST;
     if (step->effect == EFFECT_ORDER && !applies && !world->order_is_stuck)
