@@ -285,7 +285,7 @@ test_a_drive_confirms_itself_with_the_card_out() {
     assert_lacks "$(boot_digest "$card")" try
 }
 
-test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
+test_a_full_card_still_gets_the_lasting_switch() {
     migrate_by_tryboot_to_root_only
     mount_partition "$card" 2 system
     local round
@@ -294,11 +294,8 @@ test_a_full_card_keeps_its_tryboot_until_the_switch_is_permanent() {
     done
     umount system
     sync "$card"
-    first_boot_with "$card" /boot/firmware 1
+    first_boot_with "$card" /boot/firmware 0
     remove_from "$card" 2 filler1
-    assert_contains "$(read_file "$card" 1 /tryboot.txt)" cmdline=tryline.txt
-    assert_contains "$(read_file "$card" 1 /tryline.txt)" "root=PARTUUID=$(disk_id "$drive")-02"
-    assert_card_knows_it_is_stale
     assert_names_root "$(loader_root "$card")" "$drive"
     assert_no_file "$card" 1 /tryboot.txt /tryline.txt
     expect 0 on_board rollback -Jy --from "$card"
