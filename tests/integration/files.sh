@@ -200,18 +200,21 @@ test_an_update_that_does_not_fit_is_refused() {
     refused 'inodes too few' drive.img clone -y --update card.img drive.img
 }
 
-test_without_room_for_both_the_plan_says_so() {
+test_update_in_place_that_is_cut_short() {
     make_pi_card card.img
-    edit_card sh -c 'head -c 30M /dev/urandom >root/one'
+    head -c 59M /dev/zero | mcopy -i card.img@@4M - ::/filler
+    edit_card sh -c 'head -c 36M /dev/urandom >root/one'
     expect 0 bootshift clone -y --root-size 75M card.img drive.img
-    edit_card sh -c 'rm root/one && head -c 30M /dev/urandom >root/two'
+    edit_card sh -c 'head -c 36M /dev/urandom >root/two && rm root/one'
     sim_start drive=drive.img
     local drive
     drive=$(sim_attach drive)
-    sim after-lines 3 gone drive
-    bootshift clone -y --update card.img "$drive" >out 2>sim/log && fail "the drive was pulled, yet the update succeeded"
+    refused '--allow in-place' drive.img clone -y --update card.img "$drive"
     sim heal
-    assert_contains "$(cat out sim.log)" 'no room for the new files'
+    sim after-lines 3 gone drive
+    bootshift clone -y --update --allow in-place card.img "$drive" >out 2>sim/log && fail "the drive was pulled, yet the update succeeded"
+    sim heal
+    assert_contains "$(cat out sim.log)" 'is made in place'
     expect 4 bootshift verify "$drive"
     assert_said "bootshift clone --update $drive"
     expect 3 bootshift clone -y --update "$drive"
