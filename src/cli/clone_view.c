@@ -104,21 +104,22 @@ static char *describe_target_content(const struct clone *clone)
 {
     if (clone->image.is_packed)
         return xstrdup("an earlier file, which stays until the new one is whole");
-    if (clone->found_mark)
-        return xformat("an interrupted %s", clone->mark.is_update ? "update" : "clone");
-    if (*clone->target_content.type)
-        return xformat("%s \"%s\", without a table", clone->target_content.type, clone->target_content.label);
-    return clone->target_table.kind == TABLE_NONE ? xstrdup("nothing that can be recognised")
-                                                  : table_describe(&clone->target_table);
+    if (clone->facts.found_mark)
+        return xformat("an interrupted %s", clone->facts.mark.is_update ? "update" : "clone");
+    if (*clone->facts.target_content.type)
+        return xformat("%s \"%s\", without a table", clone->facts.target_content.type,
+                       clone->facts.target_content.label);
+    return clone->facts.target_table.kind == TABLE_NONE ? xstrdup("nothing that can be recognised")
+                                                        : table_describe(&clone->facts.target_table);
 }
 
 static void show_step(const struct clone *clone, size_t index, json_object *partitions)
 {
     static const char *const ways[] = {"left as it is", "used blocks", "every sector", "file by file",
                                        "made anew"};
-    const struct partition *to = &clone->plan.table.items[index],
-                           *from = plan_source_of(&clone->input, &clone->plan, to);
-    const struct step *step = &clone->plan.steps[index];
+    const struct partition *to = &clone->plan.layout.table.items[index],
+                           *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
+    const struct step *step = &clone->plan.layout.steps[index];
     const char *type = to->extended ? "extended" : *to->fs.type ? to->fs.type : "unknown";
     AUTO(text_free) struct text line = {0};
     text_format(&line, "%s, %s", type,
@@ -129,7 +130,7 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
         text_format(&line, ": %s", ways[step->method]);
     if (step->bytes && !step->reuse)
         text_format(&line, ", %s", format_size(step->bytes).text);
-    if (from && facts_of(&clone->input, from->number)->live && step->bytes)
+    if (from && facts_of(&clone->plan.input, from->number)->live && step->bytes)
         text_add_string(&line, ", while in use");
     if (step->reason)
         text_format(&line, " (%s)", step->reason);
@@ -153,13 +154,13 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
 
 void clone_show_plan(const struct clone *clone, json_object *result)
 {
-    const struct table *table = &clone->plan.table;
+    const struct table *table = &clone->plan.layout.table;
     AUTO_FREE char *source = medium_describe(&clone->source);
     AUTO_FREE char *target = medium_describe(&clone->target);
     AUTO_FREE char *content = describe_target_content(clone);
     medium_json(result, "source", &clone->source);
     medium_json(result, "target", &clone->target);
-    say_folded("From:   ", "%s%s", source, clone->source_is_running ? ", running" : "");
+    say_folded("From:   ", "%s%s", source, clone->facts.source_is_running ? ", running" : "");
     say_folded("To:     ", "%s", target);
     if (clone->target.fd >= 0)
         say_folded("Holds:  ", "%s", content);
@@ -167,24 +168,24 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     json_object *plan = json_set_object(result, "plan");
     json_set_string(plan, "table", table_kind_name(table->kind));
     json_set_string(plan, "disk_id", table->id);
-    json_set_number(plan, "bytes", clone->plan.bytes);
+    json_set_number(plan, "bytes", clone->plan.layout.bytes);
     json_set_real(plan, "expected_seconds", clone_expected_seconds(clone));
     json_object *partitions = json_set_array(plan, "partitions"), *edits = json_set_array(plan, "edits");
     say("Partitions (%s%s, %s):",
-        table->kind == clone->source_table.kind || clone->request.update ? "" : "MBR converted to ",
+        table->kind == clone->facts.source_table.kind || clone->request.update ? "" : "MBR converted to ",
         table->kind == TABLE_GPT ? "GPT" : "MBR",
-        clone->request.update           ? "the target keeps its IDs"
-        : clone->input.options.keep_ids ? "the source's IDs"
-                                        : "new IDs");
+        clone->request.update                ? "the target keeps its IDs"
+        : clone->plan.input.options.keep_ids ? "the source's IDs"
+                                             : "new IDs");
     for (size_t i = 0; i < table->count; i++)
         show_step(clone, i, partitions);
     json_set_real(plan, "expected_wait_seconds", clone_expected_wait(clone));
     if (clone_expected_wait(clone) > 0)
         say("Writers to the source will wait for up to about %s.",
             format_duration(clone_expected_wait(clone)).text);
-    if (clone->edits.count)
+    if (clone->plan.edits.count)
         say("Edits on the copy:");
-    FOR_EACH (edit, &clone->edits) {
+    FOR_EACH (edit, &clone->plan.edits) {
         AUTO_FREE char *lead = xformat("  %2u  ", edit->partition);
         say_folded(lead, "%s: %s", edit->path, edit->description);
         json_object *entry = json_set_object(edits, NULL);
@@ -215,9 +216,9 @@ void clone_show_outcome(const struct clone *clone)
                clone->request.update ? "Updated from" : "Copied", clone->source.path, clone->target.path,
                format_duration(outcome->seconds).text, format_size(outcome->totals.bytes_read).text,
                format_size(outcome->totals.bytes_written).text);
-    for (size_t i = 0; i < clone->plan.table.count; i++) {
-        unsigned number = clone->plan.table.items[i].number;
-        if (outcome->instants[i] && facts_of(&clone->input, number)->live &&
+    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
+        unsigned number = clone->plan.layout.table.items[i].number;
+        if (outcome->instants[i] && facts_of(&clone->plan.input, number)->live &&
             outcome->consistency != CONSISTENCY_NONE)
             say("Partition %u is a snapshot of %s.", number,
                 format_instant(outcome->instants[i] / 1000000000).text);
@@ -253,15 +254,15 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
     json_set_number(result, "unreadable_bytes", outcome->unreadable_bytes);
     json_set_strings(result, "damaged_files", &outcome->damaged_files);
 
-    if (clone->stage == STAGE_UNTOUCHED)
+    if (clone->outcome.stage == STAGE_UNTOUCHED)
         call->state = "The target was not written to.";
     else if (clone->image.is_made_aside)
         call->state = "No image was made. The source, and any earlier file of that name, are unchanged.";
-    else if (clone->stage == STAGE_COMPLETE)
+    else if (clone->outcome.stage == STAGE_COMPLETE)
         call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
-    else if (clone->stage == STAGE_REHEARSING)
+    else if (clone->outcome.stage == STAGE_REHEARSING)
         call->state = "The source is unchanged, and the target still holds its earlier copy, whole.";
-    else if (clone->stage == STAGE_COMMITTING)
+    else if (clone->outcome.stage == STAGE_COMMITTING)
         call->state =
             "The source is unchanged. The target shows no partition table until the update is finished: "
             "by the same command, or without the source by 'bootshift clone --update TARGET'.";

@@ -9,7 +9,7 @@
 
 static struct open_disk source_of(const struct clone *clone)
 {
-    return (struct open_disk){&clone->source, &clone->source_table, clone->source_files};
+    return (struct open_disk){&clone->source, &clone->facts.source_table, clone->source_files};
 }
 
 static struct sync_facts facts_so_far(const struct clone *clone)
@@ -17,8 +17,8 @@ static struct sync_facts facts_so_far(const struct clone *clone)
     return (struct sync_facts){.kind = clone->request.update ? SYNC_UPDATE : SYNC_REPLACE,
                                .source = clone->source.path,
                                .target = clone->target.path,
-                               .kinship = clone->kinship,
-                               .dismissed = clone->partner.dismissed,
+                               .kinship = clone->facts.kinship,
+                               .dismissed = clone->facts.partner.dismissed,
                                .allowed = clone->request.options.allowed};
 }
 
@@ -27,40 +27,44 @@ static int find_loss(const struct clone *clone, const struct open_disk *target, 
     bool replaces_image = clone->image.is_made_aside && clone->target.fd >= 0;
     if (!clone->request.update && !replaces_image)
         return 0;
-    return loss_find(&(struct loss_search){source_of(clone), &clone->chain,
-                                           clone->request.update ? target : NULL, &clone->pairing,
+    return loss_find(&(struct loss_search){source_of(clone), &clone->facts.chain,
+                                           clone->request.update ? target : NULL, &clone->facts.pairing,
                                            clone->request.rescue},
                      loss);
 }
 
 int clone_relate(struct clone *clone)
 {
-    AUTO(volumes_release) struct volumes *files = volumes_open_replayed(&clone->target, &clone->target_table);
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open_replayed(&clone->target, &clone->facts.target_table);
     AUTO(lineage_free) struct lineage of_target = {0};
     AUTO_FREE char *loss = NULL;
-    const struct open_disk source = source_of(clone), target = {&clone->target, &clone->target_table, files};
+    const struct open_disk source = source_of(clone),
+                           target = {&clone->target, &clone->facts.target_table, files};
     /* An exact copy looks into nothing, and a dying card's list is not worth failing for. */
-    if (!clone->chain.details || (lineage_read(&source, &clone->lineage) < 0 && clone->request.rescue)) {
-        lineage_free(&clone->lineage);
-        lineage_of_original(&clone->source_table, &clone->lineage);
+    if (!clone->facts.chain.details ||
+        (lineage_read(&source, &clone->facts.lineage) < 0 && clone->request.rescue)) {
+        lineage_free(&clone->facts.lineage);
+        lineage_of_original(&clone->facts.source_table, &clone->facts.lineage);
     }
-    if (!clone->lineage.count)
+    if (!clone->facts.lineage.count)
         return ERROR_REFUSED;
-    if (clone->target_table.count) {
+    if (clone->facts.target_table.count) {
         int status = lineage_read(&target, &of_target);
         if (status < 0 && clone->request.update)
             return status;
         if (status >= 0)
-            clone->kinship =
-                lineage_pair_disks(&clone->lineage, &source, &of_target, &target, &clone->pairing);
+            clone->facts.kinship = lineage_pair_disks(&clone->facts.lineage, &source, &of_target, &target,
+                                                      &clone->facts.pairing);
     }
     /* An update in place may have been cut short while it made a filesystem anew. Its mark names the source.
      */
-    if (clone->found_mark && clone->request.update && !clone->kinship) {
-        clone->kinship = KINSHIP_SAME_SYSTEM;
-        FOR_EACH (from, &clone->source_table)
-            if (!from->extended && table_find(&clone->target_table, from->number))
-                mapping_add(&clone->pairing, from, table_find(&clone->target_table, from->number));
+    if (clone->facts.found_mark && clone->request.update && !clone->facts.kinship) {
+        clone->facts.kinship = KINSHIP_SAME_SYSTEM;
+        FOR_EACH (from, &clone->facts.source_table)
+            if (!from->extended && table_find(&clone->facts.target_table, from->number))
+                mapping_add(&clone->facts.pairing, from,
+                            table_find(&clone->facts.target_table, from->number));
     }
     struct sync_facts facts = facts_so_far(clone);
     if (facts.kinship || !clone->request.update)
@@ -73,28 +77,30 @@ static bool source_is_retired(const struct clone *clone)
 {
     AUTO(text_free) struct text role = {0};
     bool replaces_copy = clone->request.update || (clone->image.is_made_aside && clone->target.fd >= 0);
-    return replaces_copy && !clone->partner.is_target && clone->chain.has_system &&
-           system_read(&clone->chain, ROLE_PATH, 64, &role) > 0 && streq(role.data, "old\n");
+    return replaces_copy && !clone->facts.partner.is_target && clone->facts.chain.has_system &&
+           system_read(&clone->facts.chain, ROLE_PATH, 64, &role) > 0 && streq(role.data, "old\n");
 }
 
 static int compare(const struct clone *clone, struct sole_files *out)
 {
-    AUTO(volumes_release) struct volumes *files = volumes_open_replayed(&clone->target, &clone->target_table);
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open_replayed(&clone->target, &clone->facts.target_table);
     AUTO(chain_free) struct boot_chain chain = {0};
-    const struct root_hints hints = {.root = mapping_target(&clone->pairing, clone->chain.root)};
-    bool has_chain = chain_load(files, &clone->target_table, &hints, &chain) >= 0;
+    const struct root_hints hints = {.root = mapping_target(&clone->facts.pairing, clone->facts.chain.root)};
+    bool has_chain = chain_load(files, &clone->facts.target_table, &hints, &chain) >= 0;
     bool is_update = clone->request.update;
-    return compare_disks(&(struct disk_comparison){.holder = {&clone->target, &clone->target_table, files},
-                                                   .other = source_of(clone),
-                                                   .mapping = &clone->pairing,
-                                                   .lineage = &clone->lineage,
-                                                   .chain = has_chain ? &chain : NULL,
-                                                   .exempt = &clone->partner.own_files,
-                                                   .kept = is_update ? &clone->request.excludes : NULL,
-                                                   .keeps_unpaired = is_update,
-                                                   .ignores_unmountable = !is_update,
-                                                   .counts_deletions = is_update},
-                         out);
+    return compare_disks(
+        &(struct disk_comparison){.holder = {&clone->target, &clone->facts.target_table, files},
+                                  .other = source_of(clone),
+                                  .mapping = &clone->facts.pairing,
+                                  .lineage = &clone->facts.lineage,
+                                  .chain = has_chain ? &chain : NULL,
+                                  .exempt = &clone->facts.partner.own_files,
+                                  .kept = is_update ? &clone->request.excludes : NULL,
+                                  .keeps_unpaired = is_update,
+                                  .ignores_unmountable = !is_update,
+                                  .counts_deletions = is_update},
+        out);
 }
 
 int clone_admit(struct clone *clone)
@@ -106,8 +112,9 @@ int clone_admit(struct clone *clone)
     facts.source_is_retired = source_is_retired(clone);
     TRY(sync_admit(&facts));
     /* An exact copy keeps no lists, and one that was cut short was admitted when it began. */
-    bool is_exact_twin = !clone->request.update && streq(clone->target_table.id, clone->source_table.id);
-    if (!clone->kinship || clone->found_mark || is_exact_twin || (facts.allowed & both) == both)
+    bool is_exact_twin =
+        !clone->request.update && streq(clone->facts.target_table.id, clone->facts.source_table.id);
+    if (!clone->facts.kinship || clone->facts.found_mark || is_exact_twin || (facts.allowed & both) == both)
         return 0;
     TRY(compare(clone, &sole));
     facts.sole = &sole;

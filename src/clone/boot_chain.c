@@ -11,20 +11,22 @@ int clone_survey_boot_chain(struct clone *clone)
 {
     AUTO(notes_free) struct notes findings = {0};
     const struct root_hints hints = {.running_name =
-                                         clone->source_is_running ? clone->source.drive.name : NULL,
+                                         clone->facts.source_is_running ? clone->source.drive.name : NULL,
                                      .root = clone->request.root};
-    TRY(chain_survey(clone->source_files, &clone->source_table, &hints, &clone->chain, clone->notes));
-    clone->source_is_hidden = clone->chain.has_system && chain_is_hidden(&clone->chain);
+    TRY(chain_survey(clone->source_files, &clone->facts.source_table, &hints, &clone->facts.chain,
+                     clone->notes));
+    clone->facts.source_is_hidden = clone->facts.chain.has_system && chain_is_hidden(&clone->facts.chain);
     /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
-    TRY(chain_check(
-        &(struct attached_disk){
-            clone->source.path, &clone->source_table, clone->source_files, {.root = clone->chain.root}},
-        NULL, 0, &findings));
+    TRY(chain_check(&(struct attached_disk){clone->source.path,
+                                            &clone->facts.source_table,
+                                            clone->source_files,
+                                            {.root = clone->facts.chain.root}},
+                    NULL, 0, &findings));
     FOR_EACH (finding, &findings)
         if (finding->level == NOTE_FAULT && !streq(finding->code, "needs-initramfs"))
             return with_remedy(refuse("the copy would not boot: %s", finding->text), "%s",
                                finding->remedy ? finding->remedy : "");
-    if (clone->chain.uses_subvolume_id)
+    if (clone->facts.chain.uses_subvolume_id)
         return with_remedy(
             refuse(
                 "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
@@ -35,7 +37,7 @@ int clone_survey_boot_chain(struct clone *clone)
 int clone_personalise(const struct clone *clone, const struct boot_chain *chain, bool only_foresee,
                       struct edits *edits)
 {
-    const struct plan *plan = &clone->plan;
+    const struct plan *plan = &clone->plan.layout;
     const struct plan_options *options = &clone->request.options;
     if (clone->request.hostname)
         TRY(second_board_edits(chain, clone->request.hostname, only_foresee, edits, clone->notes));
@@ -44,7 +46,7 @@ int clone_personalise(const struct clone *clone, const struct boot_chain *chain,
                           clone->notes);
     /* A shrunk image that is only unpacked or copied goes on waiting for its disk. */
     bool has_its_size = !clone->target.is_image || options->no_grow || options->root_size ||
-                        plan->table.disk_size > clone->source_table.disk_size;
+                        plan->table.disk_size > clone->facts.source_table.disk_size;
     return has_its_size ? growth_remove(chain, edits) : 0;
 }
 
@@ -53,9 +55,9 @@ static int reveal(const struct clone *clone, struct volumes *copy, const struct 
 {
     AUTO(chain_free) struct boot_chain chain = {0};
     AUTO(edits_free) struct edits edits = {0};
-    if (!clone->source_is_hidden || clone->input.options.keep_ids)
+    if (!clone->facts.source_is_hidden || clone->plan.input.options.keep_ids)
         return 0;
-    TRY(chain_load(copy, &clone->source_table, hints, &chain));
+    TRY(chain_load(copy, &clone->facts.source_table, hints, &chain));
     TRY(chain_reveal(&chain, &edits));
     return edits_apply(&edits, copy);
 }
@@ -66,14 +68,14 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
     AUTO(chain_free) struct boot_chain chain = {0};
     AUTO(edits_free) struct edits edits = {0};
     const struct root_hints hints = {.running_name =
-                                         clone->source_is_running ? clone->source.drive.name : NULL,
-                                     .root = clone->input.root};
+                                         clone->facts.source_is_running ? clone->source.drive.name : NULL,
+                                     .root = clone->plan.input.root};
     TRY(reveal(clone, copy, &hints));
-    TRY(chain_survey(copy, &clone->source_table, &hints, &chain, clone->notes));
-    if (!chain.has_system && clone->chain.has_system)
+    TRY(chain_survey(copy, &clone->facts.source_table, &hints, &chain, clone->notes));
+    if (!chain.has_system && clone->facts.chain.has_system)
         return with_remedy(fault("the copy holds no system, though the source does"),
                            "Check what --exclude leaves out.");
-    TRY(chain_retarget(&chain, &clone->retarget, &edits, clone->notes));
+    TRY(chain_retarget(&chain, &clone->plan.retarget, &edits, clone->notes));
     TRY(clone_personalise(clone, &chain, false, &edits));
     return edits_apply(&edits, copy);
 }
@@ -81,16 +83,21 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
 int clone_check_boot_chain(struct clone *clone)
 {
     AUTO(notes_free) struct notes findings = {0};
-    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
-    AUTO(volumes_release) struct volumes *source = volumes_open(&clone->source, &clone->source_table, false);
-    clone->outcome.has_system = TRY(chain_check(
-        &(struct attached_disk){clone->target.path,
-                                &clone->plan.table,
-                                copy,
-                                {.root = mapping_target(&clone->plan.mapping, clone->input.root)}},
-        &(struct attached_disk){
-            clone->source.path, &clone->source_table, source, {.root = clone->input.root}},
-        1, &findings));
+    AUTO(volumes_release)
+    struct volumes *copy = volumes_open(&clone->target, &clone->plan.layout.table, false);
+    AUTO(volumes_release)
+    struct volumes *source = volumes_open(&clone->source, &clone->facts.source_table, false);
+    clone->outcome.has_system =
+        TRY(chain_check(&(struct attached_disk){clone->target.path,
+                                                &clone->plan.layout.table,
+                                                copy,
+                                                {.root = mapping_target(&clone->plan.layout.mapping,
+                                                                        clone->plan.input.root)}},
+                        &(struct attached_disk){clone->source.path,
+                                                &clone->facts.source_table,
+                                                source,
+                                                {.root = clone->plan.input.root}},
+                        1, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
     FOR_EACH (finding, &findings)
         if (finding != first)

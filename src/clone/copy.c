@@ -14,21 +14,21 @@
 
 static bool keeps_target_data(const struct clone *clone)
 {
-    return clone->request.update || (clone->request.resume && clone->found_mark);
+    return clone->request.update || (clone->request.resume && clone->facts.found_mark);
 }
 
 static bool has_lost_log(const struct clone *clone)
 {
-    return clone->request.update && clone->found_mark && clone->mark.has_log;
+    return clone->request.update && clone->facts.found_mark && clone->facts.mark.has_log;
 }
 
 int clone_claim(struct clone *clone)
 {
-    clone->started = monotonic_seconds();
+    clone->outcome.started = monotonic_seconds();
     TRY(volumes_close(&clone->source_files));
     AUTO_FREE struct table *now = xalloc(sizeof(*now));
     TRY(clone_parse_source_table(clone, now));
-    AUTO_FREE char *difference = table_difference(now, &clone->source_table);
+    AUTO_FREE char *difference = table_difference(now, &clone->facts.source_table);
     if (difference)
         return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
                       difference);
@@ -39,8 +39,8 @@ int clone_mark_unfinished(const struct clone *clone)
 {
     /* Filesystems that a lost log left half replayed stay marked as such, with a link that leads nowhere. */
     struct unfinished mark = {
-        .is_update = clone->request.update, .seed = clone->input.seed, .has_log = has_lost_log(clone)};
-    COPY_STRING(mark.source_id, clone->source_table.id);
+        .is_update = clone->request.update, .seed = clone->plan.input.seed, .has_log = has_lost_log(clone)};
+    COPY_STRING(mark.source_id, clone->facts.source_table.id);
     return unfinished_write(&clone->target, &mark);
 }
 
@@ -55,7 +55,7 @@ static int hide_table(struct clone *clone)
     if (!keeps_target_data(clone))
         TRY(signatures_find(&clone->target, &old));
     TRY(interrupt_check());
-    clone->stage = STAGE_BLANK;
+    clone->outcome.stage = STAGE_BLANK;
     TRY(clone_mark_unfinished(clone));
     TRY(table_announce(&clone->target, NULL));
     TRY(commit_clear_sidecar(&clone->target));
@@ -95,7 +95,7 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
 static int copy_loader_area(struct clone *clone)
 {
     const struct medium *target = &clone->target;
-    struct plan *plan = &clone->plan;
+    struct plan *plan = &clone->plan.layout;
     AUTO(extents_free) struct extents unreadable = {0};
     AUTO(extents_free) struct extents stale = {0};
     AUTO(pump_close) struct pump *pump = NULL;
@@ -128,7 +128,8 @@ static int can_resume_filesystem(const struct clone *clone, const struct partiti
     TRY(fs_identity_read(&clone->target, to->start, to->size, &found));
     if (!filesystem->holds_tree || !streq(found.uuid, to->fs.uuid))
         return 0;
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->plan.table, true);
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open(&clone->target, &clone->plan.layout.table, true);
     return volumes_get(files, to->number, &replayed) > 0 && volumes_close(&files) == 0 &&
            filesystem->check(&site) == 0;
 }
@@ -170,7 +171,7 @@ static int start_finishing(struct clone *clone, const struct partition_copy *cop
                            struct finishing *finishing)
 {
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
-    if (!filesystem || !filesystem->finish || (clone->plan.exact && !step->grow_to))
+    if (!filesystem || !filesystem->finish || (clone->plan.layout.exact && !step->grow_to))
         return 0;
     TRY(await_finishing(clone, finishing));
     finishing->number = copy->to->number;
@@ -206,22 +207,22 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
 {
     static char *record_path[] = {RECORD_PATH, NULL};
     static const struct strings record = {record_path, 1};
-    size_t index = (size_t)(to - clone->plan.table.items);
-    const struct step *step = &clone->plan.steps[index];
-    const struct partition *from = plan_source_of(&clone->input, &clone->plan, to);
+    size_t index = (size_t)(to - clone->plan.layout.table.items);
+    const struct step *step = &clone->plan.layout.steps[index];
+    const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
     return (struct partition_copy){
         .source = &clone->source,
         .target = &clone->target,
         .from = from,
         .to = to,
-        .facts = &facts_of(&clone->input, from->number)->fs,
+        .facts = &facts_of(&clone->plan.input, from->number)->fs,
         .whole = step->method == METHOD_WHOLE,
         .compare = keeps_target_data(clone),
         .rescue = clone->request.rescue,
         .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
-        .make_room = clone->update.is_tight[index],
-        .excludes = from->number == clone->plan.elastic ? &clone->request.excludes : NULL,
+        .make_room = clone->plan.is_tight[index],
+        .excludes = from->number == clone->plan.layout.elastic ? &clone->request.excludes : NULL,
         .spared = clone->request.update ? &record : NULL,
         .before_last_round = approach_instant,
         .context = clone,
@@ -232,8 +233,8 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
 
 static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
 {
-    size_t index = (size_t)(to - clone->plan.table.items);
-    const struct step *step = &clone->plan.steps[index];
+    size_t index = (size_t)(to - clone->plan.layout.table.items);
+    const struct step *step = &clone->plan.layout.steps[index];
     struct clone_outcome *outcome = &clone->outcome;
     if (step->method == METHOD_NONE)
         return 0;
@@ -245,13 +246,13 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
                                               : "Copying",
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
-    if (by_files && keeps_target_data(clone) && clone->found_mark)
+    if (by_files && keeps_target_data(clone) && clone->facts.found_mark)
         copy.reuse = !has_lost_log(clone) && TRY(can_resume_filesystem(clone, to));
     TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
 
     outcome->origins[index] = copy.origin;
     outcome->instants[index] = copy.origin.instant;
-    if (copy.from->number == clone->plan.elastic || !outcome->instant)
+    if (copy.from->number == clone->plan.layout.elastic || !outcome->instant)
         outcome->instant = copy.origin.instant;
     outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
     outcome->freeze_seconds =
@@ -264,17 +265,17 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
  * checked. */
 static int turn_of(const struct clone *clone, const struct partition *partition)
 {
-    unsigned from = mapping_source(&clone->plan.mapping, partition->number);
-    return from == clone->plan.elastic ? 1 : from == clone->input.boot ? 2 : 0;
+    unsigned from = mapping_source(&clone->plan.layout.mapping, partition->number);
+    return from == clone->plan.layout.elastic ? 1 : from == clone->plan.input.boot ? 2 : 0;
 }
 
 int clone_copy(struct clone *clone)
 {
     AUTO(finishing_release) struct finishing finishing = {0};
-    clone->outcome.totals.expected = clone->plan.bytes;
+    clone->outcome.totals.expected = clone->plan.layout.bytes;
     TRY(copy_loader_area(clone));
     for (int turn = 0; turn < 3; turn++)
-        FOR_EACH (partition, &clone->plan.table)
+        FOR_EACH (partition, &clone->plan.layout.table)
             if (turn_of(clone, partition) == turn)
                 TRY(copy_partition(clone, partition, &finishing));
     TRY(await_finishing(clone, &finishing));

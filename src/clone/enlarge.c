@@ -12,21 +12,24 @@
 
 static bool target_grows_itself(const struct clone *clone)
 {
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->target, &clone->target_table, false);
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open(&clone->target, &clone->facts.target_table, false);
     AUTO(chain_free) struct boot_chain chain = {0};
-    return chain_load(files, &clone->target_table,
-                      &(struct root_hints){.root = mapping_target(&clone->pairing, clone->input.root)},
-                      &chain) >= 0 &&
+    return chain_load(
+               files, &clone->facts.target_table,
+               &(struct root_hints){.root = mapping_target(&clone->facts.pairing, clone->plan.input.root)},
+               &chain) >= 0 &&
            growth_is_pending(&chain);
 }
 
 int enlarge_plan(struct clone *clone)
 {
     struct table *table = &clone->image.enlarged;
-    *table = clone->target_table;
-    const struct partition *from = table_find(&clone->source_table, plan_choose_elastic(&clone->input));
+    *table = clone->facts.target_table;
+    const struct partition *from =
+        table_find(&clone->facts.source_table, plan_choose_elastic(&clone->plan.input));
     const struct partition *to =
-        from ? table_find(table, mapping_target(&clone->pairing, from->number)) : NULL;
+        from ? table_find(table, mapping_target(&clone->facts.pairing, from->number)) : NULL;
     if (!clone->target.is_image || !to || !streq(to->fs.type, from->fs.type))
         return 0;
     clone->image.grows_itself |= target_grows_itself(clone);
@@ -37,12 +40,13 @@ int enlarge_plan(struct clone *clone)
     struct fs_facts present = {0};
     /* An image of a whole card keeps its size, so that it still fits that card. */
     bool is_shrunk = clone->image.grows_itself || clone->request.options.shrink || last->size < from->size;
-    if (!is_shrunk || clone->found_mark || last->start + last->size + 2 * MIB < clone->target.size)
+    if (!is_shrunk || clone->facts.found_mark || last->start + last->size + 2 * MIB < clone->target.size)
         return 0;
     /* By the filesystem's size: an earlier run may have been cut short after it enlarged the partition. */
     TRY(filesystem->describe(&reader, &present));
-    const struct fs_facts *facts = &facts_of(&clone->input, from->number)->fs;
-    uint64_t least = filesystem_room_for(filesystem, facts), wanted = plan_shrunk_size(&clone->input, from);
+    const struct fs_facts *facts = &facts_of(&clone->plan.input, from->number)->fs;
+    uint64_t least = filesystem_room_for(filesystem, facts),
+             wanted = plan_shrunk_size(&clone->plan.input, from);
     bool lacks_inodes = present.most_files && facts->file_count + facts->file_count / 8 > present.most_files;
     /* Inodes come with the groups that growing adds, in the proportion that the filesystem has. */
     if (lacks_inodes)
@@ -57,7 +61,7 @@ int enlarge_plan(struct clone *clone)
             partition->size += more;
     table->disk_size += more;
     clone->image.is_outgrown = true;
-    clone->input.earlier = table;
+    clone->plan.input.earlier = table;
     note_add(clone->notes, NOTE_INFO, "image-enlarged", "The data has outgrown %s, which is enlarged to %s.",
              clone->target.path, format_size(table->disk_size).text);
     return 0;
@@ -66,20 +70,21 @@ int enlarge_plan(struct clone *clone)
 int enlarge_image(struct clone *clone)
 {
     struct medium *target = &clone->target;
-    const struct table *table = &clone->plan.table;
+    const struct table *table = &clone->plan.layout.table;
     AUTO(patches_free) struct patches sectors = {0};
     progress_step("Enlarging %s", target->path);
     TRY(table_render(table, &sectors));
     writing_begins();
-    clone->stage = STAGE_REHEARSING;
+    clone->outcome.stage = STAGE_REHEARSING;
     if (!target->is_view && ftruncate(target->fd, (off_t)table->disk_size) < 0)
         return fail_errno("cannot enlarge %s", target->path);
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
-    TRY(filesystem_grow(target, table_find(table, mapping_target(&clone->plan.mapping, clone->plan.elastic)),
-                        clone->notes));
-    TRY(table_read(target, &clone->target_table));
+    TRY(filesystem_grow(
+        target, table_find(table, mapping_target(&clone->plan.layout.mapping, clone->plan.layout.elastic)),
+        clone->notes));
+    TRY(table_read(target, &clone->facts.target_table));
     TRY(update_measure(clone));
-    patches_free(&clone->table_sectors); /* of a rehearsal that found no room */
+    patches_free(&clone->plan.table_sectors); /* of a rehearsal that found no room */
     return clone_prepare_table_sectors(clone);
 }

@@ -69,9 +69,9 @@ static int check_essentials(const struct root *root)
 
 int clone_apply_excludes(struct clone *clone)
 {
-    const struct partition *partition = table_find(&clone->source_table, clone->chain.root);
+    const struct partition *partition = table_find(&clone->facts.source_table, clone->facts.chain.root);
     AUTO(root_free)
-    struct root root = {.chain = &clone->chain, .selection.excludes = &clone->request.excludes};
+    struct root root = {.chain = &clone->facts.chain, .selection.excludes = &clone->request.excludes};
     struct files_inspection selected;
     if (!partition || !clone->request.excludes.count ||
         !TRY(volumes_get(clone->source_files, partition->number, &root.volume)) ||
@@ -79,7 +79,7 @@ int clone_apply_excludes(struct clone *clone)
         return 0;
     TRY(copy_files_inspect(volume_directory(root.volume), clone->source.path, &root.selection, &selected));
     TRY(check_essentials(&root));
-    struct fs_facts *facts = &clone->input.facts[partition - clone->source_table.items].fs;
+    struct fs_facts *facts = &clone->plan.input.facts[partition - clone->facts.source_table.items].fs;
     if (selected.count < facts->file_count)
         facts->unshared =
             (uint64_t)((double)facts->unshared * (double)selected.count / (double)facts->file_count);

@@ -77,7 +77,7 @@ void clone_note_running_services(const struct clone *clone)
 {
     AUTO(strings_free) struct strings running = {0};
     AUTO(text_free) struct text flags = {0};
-    if (!clone->copies_live_root || clone->request.will_level)
+    if (!clone->facts.copies_live_root || clone->request.will_level)
         return;
     writers_list_services(&running);
     FOR_EACH (unit, &running) {
@@ -102,13 +102,13 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     TRY(source_access_open(&clone->source, partition, &access));
     facts->live = access.mount && access.mount->writable;
     facts->traceable = facts->live && (clone->request.rescue || tracker_available(access.mount));
-    if (clone->chain.has_system || clone->chain.is_appliance) {
-        facts->label_in_use = chain_uses_label(&clone->chain, partition->number);
-        facts->uuid_in_use = chain_uses_uuid(&clone->chain, partition->number);
-        facts->name_in_use = chain_uses_partition_name(&clone->chain, partition->number);
+    if (clone->facts.chain.has_system || clone->facts.chain.is_appliance) {
+        facts->label_in_use = chain_uses_label(&clone->facts.chain, partition->number);
+        facts->uuid_in_use = chain_uses_uuid(&clone->facts.chain, partition->number);
+        facts->name_in_use = chain_uses_partition_name(&clone->facts.chain, partition->number);
     }
-    if (facts->live && partition->number == clone->chain.root) {
-        clone->copies_live_root = true;
+    if (facts->live && partition->number == clone->facts.chain.root) {
+        clone->facts.copies_live_root = true;
         note_what_is_in_memory(clone, access.mount);
     }
     if (!filesystem)
@@ -131,16 +131,16 @@ static int find_loader_sectors(struct clone *clone)
     AUTO_FREE char *head = xalloc_aligned(size);
     double started = monotonic_seconds();
     TRY(medium_read(&clone->source, head, size, 0));
-    clone->source_bytes_per_second = (double)size / (monotonic_seconds() - started + 1e-3);
+    clone->facts.source_bytes_per_second = (double)size / (monotonic_seconds() - started + 1e-3);
     for (size_t offset = 0; offset < size; offset += 512)
         if (!is_all_zero(head + offset, 512))
-            extents_add(&clone->input.loader_sectors, offset, 512);
-    table_add_own_sectors(&clone->source_table, &not_loader);
-    if (clone->source_table.kind == TABLE_MBR && size > 1024 && memcmp(head + 512, "EFI PART", 8) == 0)
+            extents_add(&clone->plan.input.loader_sectors, offset, 512);
+    table_add_own_sectors(&clone->facts.source_table, &not_loader);
+    if (clone->facts.source_table.kind == TABLE_MBR && size > 1024 && memcmp(head + 512, "EFI PART", 8) == 0)
         extents_add(&not_loader, 512, 33 * 512); /* the remains of an earlier GPT */
-    FOR_EACH (partition, &clone->source_table)
+    FOR_EACH (partition, &clone->facts.source_table)
         extents_add(&not_loader, partition->start, partition->size);
-    extents_subtract(&clone->input.loader_sectors, &not_loader);
+    extents_subtract(&clone->plan.input.loader_sectors, &not_loader);
     return 0;
 }
 
@@ -165,24 +165,24 @@ static int check_size(const struct clone *clone, const struct partition *partiti
 int clone_gather_facts(struct clone *clone)
 {
     const struct plan_options *options = &clone->request.options;
-    FOR_EACH (partition, &clone->source_table)
+    FOR_EACH (partition, &clone->facts.source_table)
         TRY(check_size(clone, partition));
-    clone->source_files = volumes_open(&clone->source, &clone->source_table, false);
+    clone->source_files = volumes_open(&clone->source, &clone->facts.source_table, false);
     /* An exact copy is dd: it takes whatever the disk holds, and needs to know root only to grow it. */
     bool exact = options->raw && options->keep_ids;
     int status = exact && options->no_grow ? 0 : clone_survey_boot_chain(clone);
     if ((exact && status < 0) ||
         TRY(tolerate(clone, status, "the boot files are read from the copy instead"))) {
-        chain_free(&clone->chain);
-        clone->chain = (struct boot_chain){0};
+        chain_free(&clone->facts.chain);
+        clone->facts.chain = (struct boot_chain){0};
     }
-    clone->input.root = clone->chain.root;
-    clone->input.boot = clone->chain.boot;
-    clone->input.data = clone->chain.data;
-    FOR_EACH (partition, &clone->source_table)
+    clone->plan.input.root = clone->facts.chain.root;
+    clone->plan.input.boot = clone->facts.chain.boot;
+    clone->plan.input.data = clone->facts.chain.data;
+    FOR_EACH (partition, &clone->facts.source_table)
         if (!partition->extended)
             TRY(gather_partition(clone, partition,
-                                 &clone->input.facts[partition - clone->source_table.items]));
+                                 &clone->plan.input.facts[partition - clone->facts.source_table.items]));
     TRY(tolerate(clone, clone_find_board_keys(clone), "a board's keys there may be lost"));
     TRY(clone_apply_excludes(clone));
     TRY(tolerate(clone, find_loader_sectors(clone), "a boot loader there may be damaged"));

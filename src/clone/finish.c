@@ -10,8 +10,9 @@
 /* The plan's table and its projection have their partitions in the same order. */
 static const struct filesystem *copied_tree(const struct clone *clone, size_t index)
 {
-    const struct filesystem *filesystem = filesystem_kind(clone->plan.table.items[index].fs.type);
-    return clone->plan.steps[index].method != METHOD_NONE && filesystem->holds_tree ? filesystem : NULL;
+    const struct filesystem *filesystem = filesystem_kind(clone->plan.layout.table.items[index].fs.type);
+    return clone->plan.layout.steps[index].method != METHOD_NONE && filesystem->holds_tree ? filesystem
+                                                                                           : NULL;
 }
 
 /* With --rescue, a copy that falls short is still better than none. */
@@ -26,15 +27,15 @@ static int tolerate(const struct clone *clone, int status)
 /* A copy of files has noted its own. */
 static int note_origins(struct clone *clone, struct volumes *copy)
 {
-    for (size_t i = 0; i < clone->plan.table.count; i++) {
-        const struct partition *partition = &clone->plan.projected.items[i];
+    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
+        const struct partition *partition = &clone->plan.layout.projected.items[i];
         struct volume *volume;
-        if (!copied_tree(clone, i) || clone->plan.steps[i].method == METHOD_FILES ||
+        if (!copied_tree(clone, i) || clone->plan.layout.steps[i].method == METHOD_FILES ||
             !TRY(volumes_get(copy, partition->number, &volume)))
             continue;
         clone->outcome.origins[i].sealed = epoch_nanoseconds();
         COPY_STRING(clone->outcome.origins[i].source,
-                    table_find(&clone->source_table, partition->number)->fs.uuid);
+                    table_find(&clone->facts.source_table, partition->number)->fs.uuid);
         TRY(origin_write(volume_directory(volume), &clone->outcome.origins[i]));
     }
     return 0;
@@ -53,8 +54,8 @@ static void unedited_free(struct unedited *unedited)
 
 static bool needs_listing(const struct clone *clone, const struct partition *partition)
 {
-    size_t index = (size_t)(partition - clone->plan.projected.items);
-    enum copy_method method = clone->plan.steps[index].method;
+    size_t index = (size_t)(partition - clone->plan.layout.projected.items);
+    enum copy_method method = clone->plan.layout.steps[index].method;
     return copied_tree(clone, index)
                ? method != METHOD_FILES
                : method != METHOD_NONE && filesystem_kind(partition->fs.type)->holds_plain_files;
@@ -73,7 +74,7 @@ static int save_baseline(const struct clone *clone, const struct open_disk *copy
     FOR_EACH (partition, copy->table)
         if (needs_listing(clone, partition))
             TRY(baseline_save_shared(copy, partition,
-                                     table_find(&clone->source_table, partition->number)->fs.uuid,
+                                     table_find(&clone->facts.source_table, partition->number)->fs.uuid,
                                      &unedited->of[partition - copy->table->items]));
     return baseline_note_edits(copy);
 }
@@ -83,31 +84,34 @@ static int save_lineage(const struct clone *clone, const struct open_disk *copy)
 {
     AUTO(lineage_free) struct lineage lineage = {0};
     const struct clone_request *request = &clone->request;
-    if (!clone->lineage.count)
+    if (!clone->facts.lineage.count)
         return 0;
-    lineage_descend(&(struct descent){&clone->lineage, &clone->plan.mapping,
+    lineage_descend(&(struct descent){&clone->facts.lineage, &clone->plan.layout.mapping,
                                       clone->outcome.instant / 1000000000, request->is_move,
                                       request->hostname != NULL, &request->excludes},
-                    clone->plan.table.id, &lineage);
+                    clone->plan.layout.table.id, &lineage);
     TRY(lineage_write(copy, &lineage));
-    AUTO(volumes_release) struct volumes *files = volumes_open(&clone->source, &clone->source_table, false);
-    const struct open_disk source = {&clone->source, &clone->source_table, files};
-    return request->is_move ? lineage_inherit_baselines(&clone->lineage, &source, copy, &clone->plan.mapping)
-                            : 0;
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open(&clone->source, &clone->facts.source_table, false);
+    const struct open_disk source = {&clone->source, &clone->facts.source_table, files};
+    return request->is_move
+               ? lineage_inherit_baselines(&clone->facts.lineage, &source, copy, &clone->plan.layout.mapping)
+               : 0;
 }
 
 static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
     progress_step("Editing the boot files");
-    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.projected, true);
+    AUTO(volumes_release)
+    struct volumes *copy = volumes_open(&clone->target, &clone->plan.layout.projected, true);
     AUTO(unedited_free) struct unedited unedited = {0};
-    const struct open_disk disk = {&clone->target, &clone->plan.projected, copy};
+    const struct open_disk disk = {&clone->target, &clone->plan.layout.projected, copy};
     TRY(note_origins(clone, copy));
-    if (clone->update.staged)
+    if (clone->staged)
         TRY(staged_v1_watch_edits(clone, copy));
     TRY(tolerate(clone, list_unedited(clone, &disk, &unedited)));
-    if (clone->prepare_copy)
-        TRY(clone->prepare_copy(clone->prepare_context, copy));
+    if (clone->request.prepare_copy)
+        TRY(clone->request.prepare_copy(clone->request.prepare_context, copy));
     TRY(tolerate(clone, clone_edit_boot_files(clone, copy)));
     if (equip)
         TRY(equip(context, copy));
@@ -124,9 +128,9 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
 /* After the last write, and from the disk: this is the read-back of what the tools rewrote. */
 static int check_filesystems(const struct clone *clone)
 {
-    FOR_EACH (partition, &clone->plan.table) {
+    FOR_EACH (partition, &clone->plan.layout.table) {
         const struct filesystem *filesystem =
-            copied_tree(clone, (size_t)(partition - clone->plan.table.items));
+            copied_tree(clone, (size_t)(partition - clone->plan.layout.table.items));
         struct site site = site_of(&clone->target, partition);
         if (filesystem)
             TRY(with_context(filesystem->check(&site), "partition %u of the copy is damaged",
@@ -137,12 +141,12 @@ static int check_filesystems(const struct clone *clone)
 
 void clone_announce(struct clone *clone)
 {
-    clone->stage = STAGE_COMPLETE;
+    clone->outcome.stage = STAGE_COMPLETE;
     clone->outcome.verified = true;
-    if (table_announce(&clone->target, &clone->plan.table) < 0)
+    if (table_announce(&clone->target, &clone->plan.layout.table) < 0)
         note_add(clone->notes, NOTE_WARNING, "partitions-not-reread", "%s; they appear after a reboot.",
                  error_last()->cause);
-    clone->outcome.seconds = monotonic_seconds() - clone->started;
+    clone->outcome.seconds = monotonic_seconds() - clone->outcome.started;
 }
 
 int clone_publish(struct clone *clone)
@@ -150,9 +154,9 @@ int clone_publish(struct clone *clone)
     progress_step("Writing the partition table");
     TRY(interrupt_check());
     TRY(medium_flush(&clone->target));
-    int status = table_write(&clone->target, &clone->table_sectors);
+    int status = table_write(&clone->target, &clone->plan.table_sectors);
     if (status == 0)
-        status = table_confirm(&clone->target, &clone->plan.table);
+        status = table_confirm(&clone->target, &clone->plan.layout.table);
     if (status < 0) {
         /* If the drive takes no more writes, its table is at least over complete filesystems. */
         struct error cause = *error_last();
@@ -167,9 +171,11 @@ int clone_publish(struct clone *clone)
 /* Without the source, no reference can be found to be ambiguous. */
 static int check_boot_chain_alone(struct clone *clone)
 {
-    AUTO(volumes_release) struct volumes *copy = volumes_open(&clone->target, &clone->plan.table, false);
+    AUTO(volumes_release)
+    struct volumes *copy = volumes_open(&clone->target, &clone->plan.layout.table, false);
     AUTO(notes_free) struct notes findings = {0};
-    struct attached_disk disk = {clone->target.path, &clone->plan.table, copy, {.root = clone->input.root}};
+    struct attached_disk disk = {
+        clone->target.path, &clone->plan.layout.table, copy, {.root = clone->plan.input.root}};
     clone->outcome.has_system = TRY(chain_check(&disk, NULL, 0, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
     return first ? fault("the copy would not boot: %s", first->text) : 0;
@@ -177,12 +183,12 @@ static int check_boot_chain_alone(struct clone *clone)
 
 int clone_complete(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)
 {
-    if (!clone->plan.exact) {
+    if (!clone->plan.layout.exact) {
         TRY(edit_copy(clone, equip, context));
         progress_step("Verifying the copy");
         TRY(tolerate(clone, check_filesystems(clone)));
     }
-    if (!clone->input.options.keep_ids)
+    if (!clone->plan.input.options.keep_ids)
         TRY(tolerate(clone,
                      clone->source.path ? clone_check_boot_chain(clone) : check_boot_chain_alone(clone)));
     return 0;

@@ -19,25 +19,26 @@ static int check_apart(const struct medium *source, const struct medium *target)
 
 static int read_target(struct clone *clone)
 {
-    clone->found_mark = TRY(unfinished_read(&clone->target, &clone->mark));
-    if (clone->found_mark && clone->mark.is_update && clone->request.update)
-        return unfinished_read_table(&clone->target, &clone->target_table);
-    TRY(table_read(&clone->target, &clone->target_table));
-    if (clone->target.fd >= 0 && !clone->target_table.count)
-        TRY(fs_identity_read(&clone->target, 0, clone->target.size, &clone->target_content));
+    clone->facts.found_mark = TRY(unfinished_read(&clone->target, &clone->facts.mark));
+    if (clone->facts.found_mark && clone->facts.mark.is_update && clone->request.update)
+        return unfinished_read_table(&clone->target, &clone->facts.target_table);
+    TRY(table_read(&clone->target, &clone->facts.target_table));
+    if (clone->target.fd >= 0 && !clone->facts.target_table.count)
+        TRY(fs_identity_read(&clone->target, 0, clone->target.size, &clone->facts.target_content));
     return 0;
 }
 
 static int check_resumable(const struct clone *clone)
 {
     const char *path = clone->target.path;
-    if (clone->found_mark && clone->mark.is_update)
+    if (clone->facts.found_mark && clone->facts.mark.is_update)
         return with_remedy(refuse("%s holds an interrupted update, not an interrupted clone", path),
                            "Finish it with --update.");
-    if (clone->found_mark && !streq(clone->mark.source_id, clone->source_table.id))
+    if (clone->facts.found_mark && !streq(clone->facts.mark.source_id, clone->facts.source_table.id))
         return with_remedy(refuse("%s holds an interrupted clone of another disk", path),
                            "Start afresh, without --resume.");
-    if (!clone->found_mark && (clone->target_table.kind != TABLE_NONE || *clone->target_content.type))
+    if (!clone->facts.found_mark &&
+        (clone->facts.target_table.kind != TABLE_NONE || *clone->facts.target_content.type))
         return with_remedy(refuse("%s holds no interrupted clone", path),
                            "Refresh a finished clone with --update, or start afresh without --resume.");
     return 0;
@@ -46,13 +47,13 @@ static int check_resumable(const struct clone *clone)
 static int check_updatable(const struct clone *clone)
 {
     const char *path = clone->target.path;
-    if (clone->found_mark && !clone->mark.is_update)
+    if (clone->facts.found_mark && !clone->facts.mark.is_update)
         return with_remedy(refuse("%s holds an interrupted clone", path), "Finish it with --resume.");
-    if (clone->found_mark && !streq(clone->mark.source_id, clone->source_table.id))
+    if (clone->facts.found_mark && !streq(clone->facts.mark.source_id, clone->facts.source_table.id))
         return with_remedy(refuse("%s is not a clone of %s", path, clone->source.path),
                            "Make the first copy without --update.");
     AUTO(notes_free) struct notes faults = {0};
-    table_check_geometry(&clone->target_table, &faults);
+    table_check_geometry(&clone->facts.target_table, &faults);
     return faults.count
                ? with_remedy(refuse("%s: %s", path, faults.items[0].text), "Clone again without --update.")
                : 0;

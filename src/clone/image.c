@@ -64,11 +64,12 @@ int image_check_room(const struct clone *clone)
         return 0;
     uint64_t room = (uint64_t)host.f_bfree * (uint64_t)host.f_frsize + (uint64_t)image.st_blocks * 512,
              data = 0;
-    FOR_EACH (partition, &clone->source_table)
+    FOR_EACH (partition, &clone->facts.source_table)
         data += clone->request.options.raw ? partition->size
-                                           : facts_of(&clone->input, partition->number)->fs.data;
+                                           : facts_of(&clone->plan.input, partition->number)->fs.data;
     bool has_holes = host.f_type != EXFAT_MAGIC && host.f_type != MSDOS_SUPER_MAGIC;
-    uint64_t needed = (has_holes ? data : clone->plan.table.disk_size) + (clone->image.is_packed ? data : 0);
+    uint64_t needed =
+        (has_holes ? data : clone->plan.layout.table.disk_size) + (clone->image.is_packed ? data : 0);
     if (needed <= room)
         return 0;
     return with_remedy(
@@ -115,7 +116,8 @@ static int claim_aside(struct clone *clone)
     TRY(name_beside(&image->earlier.entry, PACKING_SUFFIX, &packing));
     TRY(clear_stale(&scratch));
     TRY(clear_stale(&packing));
-    clone->target = medium_plan(&scratch, clone->plan.table.disk_size, clone->plan.table.sector_size);
+    clone->target =
+        medium_plan(&scratch, clone->plan.layout.table.disk_size, clone->plan.layout.table.sector_size);
     int status = claim_target(&clone->target);
     if (clone->target.fd >= 0)
         TRY(name_beside(&clone->target.entry, "", &image->scratch));
@@ -205,7 +207,7 @@ int clone_deliver_image(struct clone *clone)
         name_close(&image->scratch);
     free(clone->target.path);
     clone->target.path = xstrdup(image->earlier.path);
-    clone->outcome.seconds = monotonic_seconds() - clone->started;
+    clone->outcome.seconds = monotonic_seconds() - clone->outcome.started;
     return 0;
 }
 

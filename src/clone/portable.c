@@ -76,12 +76,12 @@ static int inspect_files(struct clone *clone, const struct partition *to, struct
 
 int clone_check_files(struct clone *clone)
 {
-    for (size_t i = 0; i < clone->plan.table.count && !clone->plan.exact; i++) {
-        const struct partition *to = &clone->plan.table.items[i];
-        const struct partition *from = plan_source_of(&clone->input, &clone->plan, to);
-        if (clone->plan.steps[i].method == METHOD_NONE)
+    for (size_t i = 0; i < clone->plan.layout.table.count && !clone->plan.layout.exact; i++) {
+        const struct partition *to = &clone->plan.layout.table.items[i];
+        const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
+        if (clone->plan.layout.steps[i].method == METHOD_NONE)
             continue;
-        struct partition_facts *facts = &clone->input.facts[from - clone->source_table.items];
+        struct partition_facts *facts = &clone->plan.input.facts[from - clone->facts.source_table.items];
         if (facts->fs.is_unwritable ||
             (facts->fs.may_be_unwritable && !facts->live && TRY(ask_kernel(clone, from))))
             return with_remedy(
@@ -93,7 +93,7 @@ int clone_check_files(struct clone *clone)
         struct site site = site_of(&clone->source, from);
         if (filesystem && filesystem->check_tools)
             TRY(with_context(filesystem->check_tools(&site), "partition %u", from->number));
-        if (filesystem && filesystem->holds_tree && clone->plan.steps[i].method == METHOD_FILES)
+        if (filesystem && filesystem->holds_tree && clone->plan.layout.steps[i].method == METHOD_FILES)
             TRY(inspect_files(clone, to, &facts->fs));
     }
     return 0;

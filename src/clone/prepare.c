@@ -21,7 +21,7 @@ struct clone *clone_new(struct notes *notes)
     struct clone *clone = xalloc(sizeof(*clone));
     clone->notes = notes;
     clone->source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
-    clone->update.interrupted = COMMIT_CLOSED;
+    clone->interrupted = COMMIT_CLOSED;
     clone->services.units = &clone->request.stop_units;
     return clone;
 }
@@ -30,22 +30,22 @@ void clone_free(struct clone **freed)
 {
     struct clone *clone = *freed;
     helper_release(&clone->services.janitor);
-    chain_free(&clone->chain);
-    staged_v1_free(&clone->update.staged);
-    commit_close(&clone->update.interrupted);
+    chain_free(&clone->facts.chain);
+    staged_v1_free(&clone->staged);
+    commit_close(&clone->interrupted);
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
     medium_close(&clone->target);
     image_release(&clone->image);
-    extents_free(&clone->input.loader_sectors);
-    extents_free(&clone->input.source_keys);
-    extents_free(&clone->input.target_keys);
-    plan_free(&clone->plan);
-    lineage_free(&clone->lineage);
-    mapping_free(&clone->pairing);
-    strings_free(&clone->partner.own_files);
-    patches_free(&clone->table_sectors);
-    edits_free(&clone->edits);
+    extents_free(&clone->plan.input.loader_sectors);
+    extents_free(&clone->plan.input.source_keys);
+    extents_free(&clone->plan.input.target_keys);
+    plan_free(&clone->plan.layout);
+    lineage_free(&clone->facts.lineage);
+    mapping_free(&clone->facts.pairing);
+    strings_free(&clone->facts.partner.own_files);
+    patches_free(&clone->plan.table_sectors);
+    edits_free(&clone->plan.edits);
     strings_free(&clone->request.excludes);
     strings_free(&clone->request.stop_units);
     strings_free(&clone->outcome.damaged_files);
@@ -69,7 +69,7 @@ int clone_parse_source_table(const struct clone *clone, struct table *out)
 static int read_source_table(struct clone *clone)
 {
     const char *path = clone->source.path;
-    struct table *table = &clone->source_table;
+    struct table *table = &clone->facts.source_table;
     if (TRY(clone_parse_source_table(clone, table))) {
         note_set_remedy(note_add(clone->notes, NOTE_WARNING, "source-unfinished",
                                  "An update of %s was cut short: its files are a mixture of old and new.",
@@ -89,7 +89,7 @@ static int read_source_table(struct clone *clone)
     if (table_check(&clone->source, table, &findings) < 0 && !clone->request.rescue)
         return ERROR_FAILED;
     const struct note *damage = notes_first(&findings, NOTE_FAULT);
-    clone->input.source_table_sound = !damage;
+    clone->plan.input.source_table_sound = !damage;
     if (damage)
         note_add(clone->notes, NOTE_WARNING, damage->code, "%s; the copy gets a sound one.", damage->text);
     FOR_EACH (partition, table)
@@ -108,7 +108,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     TRY(loop_require());
     TRY(request->source ? image_open_source(clone, will_edit_source) : medium_open_root(source));
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
-    clone->source_is_running = !source->is_image && drive_holds_root(source->drive.name);
+    clone->facts.source_is_running = !source->is_image && drive_holds_root(source->drive.name);
     TRY(image_open_target(clone));
     TRY(read_source_table(clone));
     TRY(clone_check_target(clone));
@@ -128,13 +128,13 @@ static int open_disks(struct clone *clone, bool will_edit_source)
 
 int clone_prepare_table_sectors(struct clone *clone)
 {
-    const struct plan *plan = &clone->plan;
+    const struct plan *plan = &clone->plan.layout;
     if (!plan->verbatim && !clone->request.update)
-        return table_render(&plan->table, &clone->table_sectors);
+        return table_render(&plan->table, &clone->plan.table_sectors);
     const struct medium *holder = plan->verbatim ? &clone->source : &clone->target;
     AUTO_CLOSE int fd = TRY(medium_reopen(holder, O_RDONLY));
-    TRY(table_take_sectors(fd, holder->path, &plan->table, &clone->table_sectors));
-    char *first = clone->table_sectors.items[0].bytes.data;
+    TRY(table_take_sectors(fd, holder->path, &plan->table, &clone->plan.table_sectors));
+    char *first = clone->plan.table_sectors.items[0].bytes.data;
     memcpy(first, plan->table.first_sector, 440);
     put_be(first + 510, 2, 0x55aa);
     return 0;
@@ -142,26 +142,26 @@ int clone_prepare_table_sectors(struct clone *clone)
 
 static int make_plan(struct clone *clone)
 {
-    struct plan_input *input = &clone->input;
+    struct plan_input *input = &clone->plan.input;
     input->options = clone->request.options;
-    input->subvolume = clone->chain.has_system ? chain_subvolume(&clone->chain) : NULL;
+    input->subvolume = clone->facts.chain.has_system ? chain_subvolume(&clone->facts.chain) : NULL;
     input->options.excludes = clone->request.excludes.count > 0;
     input->target_size = clone->image.is_made_aside ? clone->source.size : clone->target.size;
     if (clone->image.is_made_aside)
         clone->target.sector_size = input->options.raw ? clone->source.sector_size : 512;
     input->target_sector_size = clone->target.sector_size;
     if (clone->request.update) {
-        input->earlier = &clone->target_table;
-        input->pairing = &clone->pairing;
-        input->options.keep_ids = streq(clone->target_table.id, clone->source_table.id);
+        input->earlier = &clone->facts.target_table;
+        input->pairing = &clone->facts.pairing;
+        input->options.keep_ids = streq(clone->facts.target_table.id, clone->facts.source_table.id);
         TRY(enlarge_plan(clone));
     }
-    input->seed = clone->mark.seed;
-    if (!clone->request.resume || !clone->found_mark)
+    input->seed = clone->facts.mark.seed;
+    if (!clone->request.resume || !clone->facts.found_mark)
         TRY(random_fill(&input->seed, sizeof(input->seed)));
-    TRY(plan_clone(input, &clone->plan, clone->notes));
+    TRY(plan_clone(input, &clone->plan.layout, clone->notes));
     if (clone->image.is_made_aside && clone->target.fd < 0)
-        clone->target.size = clone->plan.table.disk_size;
+        clone->target.size = clone->plan.layout.table.disk_size;
     TRY(clone_check_files(clone));
     TRY(image_check_room(clone));
     if (clone->request.update)
@@ -172,13 +172,13 @@ static int make_plan(struct clone *clone)
 /* With that filesystem gone, both the source and the copy would stop in emergency mode. */
 static int check_target_is_not_in_fstab(const struct clone *clone)
 {
-    if (!clone->chain.has_system || clone->request.update)
+    if (!clone->facts.chain.has_system || clone->request.update)
         return 0;
     AUTO_FREE struct table *present = xalloc(sizeof(*present));
-    *present = clone->target_table;
-    if (*clone->target_content.type)
-        present->items[present->count++] = (struct partition){.number = 1, .fs = clone->target_content};
-    AUTO_FREE char *mount = chain_find_needed_mount(&clone->chain, present, clone->target.drive.name);
+    *present = clone->facts.target_table;
+    if (*clone->facts.target_content.type)
+        present->items[present->count++] = (struct partition){.number = 1, .fs = clone->facts.target_content};
+    AUTO_FREE char *mount = chain_find_needed_mount(&clone->facts.chain, present, clone->target.drive.name);
     if (!mount)
         return 0;
     return with_remedy(
@@ -190,18 +190,19 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
 {
     TRY(services_check(&clone->request.stop_units));
     TRY(open_disks(clone, will_edit_source));
-    clone->input.source = &clone->source_table;
+    clone->plan.input.source = &clone->facts.source_table;
     TRY(clone_gather_facts(clone));
     TRY(clone_relate(clone));
     TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));
-    clone->retarget = (struct retarget){
-        .table = &clone->plan.projected,
+    clone->plan.retarget = (struct retarget){
+        .table = &clone->plan.layout.projected,
         .bus = clone->target.drive.bus,
         .allowed = clone->request.options.allowed,
         .has_own_record = clone->request.update,
-        .drive_name = clone->source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
-    if (clone->input.options.keep_ids)
+        .drive_name =
+            clone->facts.source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
+    if (clone->plan.input.options.keep_ids)
         note_add(clone->notes, NOTE_WARNING, "keep-ids",
                  "The copy has the source's IDs. With both attached the board may boot either, or half of "
                  "each, and the copy's boot chain is not checked.");
@@ -214,22 +215,23 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
 int clone_prepare_edits(struct clone *clone)
 {
     clone_note_running_services(clone);
-    if (!clone->chain.details || clone->plan.exact)
+    if (!clone->facts.chain.details || clone->plan.layout.exact)
         return 0;
-    TRY(chain_retarget(&clone->chain, &clone->retarget, &clone->edits, clone->notes));
-    return clone_personalise(clone, &clone->chain, true, &clone->edits);
+    TRY(chain_retarget(&clone->facts.chain, &clone->plan.retarget, &clone->plan.edits, clone->notes));
+    return clone_personalise(clone, &clone->facts.chain, true, &clone->plan.edits);
 }
 
 double clone_expected_seconds(const struct clone *clone)
 {
     enum bus bus = clone->target.drive.bus;
     double writing = bus == BUS_SD ? 15e6 : bus == BUS_EMMC ? 35e6 : 150e6; /* with the read-back */
-    double reading = clone->source_bytes_per_second > 0 ? clone->source_bytes_per_second : 10e6;
-    double seconds = FINISHING_SECONDS + (double)clone->plan.bytes / (reading < writing ? reading : writing);
-    for (size_t i = 0; i < clone->plan.table.count; i++) {
-        const struct partition *to = &clone->plan.table.items[i];
-        if (clone->plan.steps[i].method == METHOD_FILES)
-            seconds += (double)clone->plan.steps[i].bytes / reading / 4; /* files come more slowly */
+    double reading = clone->facts.source_bytes_per_second > 0 ? clone->facts.source_bytes_per_second : 10e6;
+    double seconds =
+        FINISHING_SECONDS + (double)clone->plan.layout.bytes / (reading < writing ? reading : writing);
+    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
+        const struct partition *to = &clone->plan.layout.table.items[i];
+        if (clone->plan.layout.steps[i].method == METHOD_FILES)
+            seconds += (double)clone->plan.layout.steps[i].bytes / reading / 4; /* files come more slowly */
         if (filesystem_kind(to->fs.type)->check_grows_with_size)
             seconds += (double)to->size / CHECKED_A_SECOND;
     }
@@ -239,15 +241,15 @@ double clone_expected_seconds(const struct clone *clone)
 double clone_expected_wait(const struct clone *clone)
 {
     double longest = 0;
-    for (size_t i = 0; i < clone->plan.table.count && !clone->request.rescue; i++) {
-        const struct partition *to = &clone->plan.table.items[i];
+    for (size_t i = 0; i < clone->plan.layout.table.count && !clone->request.rescue; i++) {
+        const struct partition *to = &clone->plan.layout.table.items[i];
         const struct filesystem *filesystem = filesystem_find(to->fs.type);
-        if (clone->plan.steps[i].method == METHOD_NONE || !filesystem || !filesystem->holds_tree)
+        if (clone->plan.layout.steps[i].method == METHOD_NONE || !filesystem || !filesystem->holds_tree)
             continue;
         const struct partition_facts *facts =
-            facts_of(&clone->input, mapping_source(&clone->plan.mapping, to->number));
-        bool walks =
-            clone->plan.steps[i].method == METHOD_FILES && (!facts->traceable || !filesystem->changed_inodes);
+            facts_of(&clone->plan.input, mapping_source(&clone->plan.layout.mapping, to->number));
+        bool walks = clone->plan.layout.steps[i].method == METHOD_FILES &&
+                     (!facts->traceable || !filesystem->changed_inodes);
         double seconds = 1 + (walks ? (double)facts->fs.file_count * SECONDS_A_FROZEN_FILE : 0);
         if (facts->live && seconds > longest)
             longest = seconds;

@@ -17,7 +17,8 @@
 
 static const struct step *step_of(const struct clone *clone, const struct partition *partition)
 {
-    return &clone->plan.steps[table_find(&clone->plan.table, partition->number) - clone->plan.table.items];
+    return &clone->plan.layout.steps[table_find(&clone->plan.layout.table, partition->number) -
+                                     clone->plan.layout.table.items];
 }
 
 /* Returns 1, or 0 if the filesystem's free blocks are not known until that is allowed. */
@@ -38,7 +39,7 @@ static int replay_journal(const struct medium *disk, const struct partition *par
 /* Of the partitions that the update writes to. Returns as replay_journal() does. */
 static int find_free_space(const struct clone *clone, bool may_replay, struct free_space *out)
 {
-    FOR_EACH (partition, &clone->target_table) {
+    FOR_EACH (partition, &clone->facts.target_table) {
         AUTO(free_space_release) struct free_space space = {0};
         const struct step *step = step_of(clone, partition);
         if (step->method == METHOD_NONE)
@@ -58,7 +59,7 @@ static int find_free_space(const struct clone *clone, bool may_replay, struct fr
 
 static int check_free_space(const struct clone *clone, struct free_space *space)
 {
-    uint64_t room = extents_size(&space->unused), needed = clone->update.new_bytes + LEAST_ROOM;
+    uint64_t room = extents_size(&space->unused), needed = clone->plan.new_bytes + LEAST_ROOM;
     if (clone->target.is_image || needed <= room)
         return 0;
     return refuse("%s has no room for the new data beside the old: it needs %s, and %s is free",
@@ -75,7 +76,7 @@ static int allow_in_place(struct clone *clone, int status)
             "An update in place needs no such room, but if it is cut short, the copy will not boot "
             "until the source has finished it.");
     TRY(guard(clone->request.options.allowed, GUARD_IN_PLACE, status));
-    clone->update.is_rehearsed = false;
+    clone->plan.is_rehearsed = false;
     note_set_remedy(note_add(clone->notes, NOTE_WARNING, "update-in-place",
                              "%s. The update is made in place: if it is cut short, the copy will not boot "
                              "until the source has finished it.",
@@ -86,16 +87,16 @@ static int allow_in_place(struct clone *clone, int status)
 
 int update_measure(struct clone *clone)
 {
-    clone->update.new_bytes = 0;
-    for (size_t i = 0; i < clone->plan.table.count; i++) {
+    clone->plan.new_bytes = 0;
+    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
         struct files_room room;
-        if (!clone->plan.steps[i].reuse)
+        if (!clone->plan.layout.steps[i].reuse)
             continue;
-        struct partition_copy copy = clone_describe_copy(clone, &clone->plan.table.items[i]);
+        struct partition_copy copy = clone_describe_copy(clone, &clone->plan.layout.table.items[i]);
         TRY(copy_files_measure(&copy, 0, &room));
         TRY(copy_files_check_room(&copy, &room));
-        clone->update.is_tight[i] = !room.holds_both;
-        clone->update.new_bytes += room.new_bytes;
+        clone->plan.is_tight[i] = !room.holds_both;
+        clone->plan.new_bytes += room.new_bytes;
     }
     return 0;
 }
@@ -104,13 +105,13 @@ int update_plan(struct clone *clone)
 {
     AUTO(free_space_release) struct free_space space = {0};
     /* What an update in place has left is no copy to fall back on. */
-    if (clone->found_mark)
+    if (clone->facts.found_mark)
         return 0;
-    clone->update.is_rehearsed = true;
+    clone->plan.is_rehearsed = true;
     if (!clone->image.is_outgrown)
         TRY(update_measure(clone));
     int status = view_require();
-    if (status == 0 && clone->update.new_bytes && !clone->target.is_image &&
+    if (status == 0 && clone->plan.new_bytes && !clone->target.is_image &&
         find_free_space(clone, false, &space))
         status = check_free_space(clone, &space);
     return allow_in_place(clone, status);
@@ -122,8 +123,8 @@ static int update_view(struct clone *clone)
         TRY(enlarge_image(clone));
     TRY(clone_copy(clone));
     TRY(clone_complete(clone, NULL, NULL));
-    TRY(table_write(&clone->target, &clone->table_sectors));
-    return table_confirm(&clone->target, &clone->plan.table);
+    TRY(table_write(&clone->target, &clone->plan.table_sectors));
+    return table_confirm(&clone->target, &clone->plan.layout.table);
 }
 
 /* Returns ERROR_REFUSED only where no view could hold the update. */
@@ -132,16 +133,17 @@ static int rehearse(struct clone *clone, struct free_space *space, const struct 
 {
     AUTO(view_close) struct view view = VIEW_CLOSED;
     struct medium disk = clone->target;
-    TRY(view_open(
-        &(struct overlay_options){.base = &disk,
-                                  .store = disk.is_image ? sidecar : NULL,
-                                  .size = clone->image.is_outgrown ? clone->plan.table.disk_size : disk.size,
-                                  .limit = OVERLAY_LIMIT,
-                                  .free = &space->unused,
-                                  .dropped = &space->journal},
-        &view));
+    TRY(view_open(&(struct overlay_options){.base = &disk,
+                                            .store = disk.is_image ? sidecar : NULL,
+                                            .size = clone->image.is_outgrown
+                                                        ? clone->plan.layout.table.disk_size
+                                                        : disk.size,
+                                            .limit = OVERLAY_LIMIT,
+                                            .free = &space->unused,
+                                            .dropped = &space->journal},
+                  &view));
     writing_begins();
-    clone->stage = STAGE_REHEARSING;
+    clone->outcome.stage = STAGE_REHEARSING;
     /* No step can reach the disk itself by mistake. */
     clone->target = view.medium;
     int status = update_view(clone);
@@ -169,7 +171,7 @@ static void give_back(const struct medium *image, struct extents *unused)
 static void give_back_free_space(struct clone *clone)
 {
     AUTO(free_space_release) struct free_space space = {0};
-    FOR_EACH (partition, &clone->plan.table) {
+    FOR_EACH (partition, &clone->plan.layout.table) {
         const struct step *step = step_of(clone, partition);
         if ((step->method == METHOD_FILES || step->method == METHOD_BLOCKS) && !clone->request.rescue &&
             free_space_add(&clone->target, partition, &space) < 0)
@@ -182,10 +184,10 @@ static int put_in_place(struct clone *clone, struct commit *commit)
 {
     int status = commit_finish(commit, &clone->target);
     if (commit->is_marked)
-        clone->stage = STAGE_COMMITTING;
+        clone->outcome.stage = STAGE_COMMITTING;
     TRY(status);
     clone->outcome.instant = commit->log.head.instant;
-    TRY(table_read(&clone->target, &clone->plan.table));
+    TRY(table_read(&clone->target, &clone->plan.layout.table));
     clone_announce(clone);
     return 0;
 }
@@ -193,8 +195,8 @@ static int put_in_place(struct clone *clone, struct commit *commit)
 /* Up to the moment before the table is hidden. */
 static int prepare_commit(struct clone *clone, struct free_space *space, struct commit *commit)
 {
-    struct unfinished mark = {.is_update = true, .has_log = true, .seed = clone->input.seed};
-    COPY_STRING(mark.source_id, clone->source_table.id);
+    struct unfinished mark = {.is_update = true, .has_log = true, .seed = clone->plan.input.seed};
+    COPY_STRING(mark.source_id, clone->facts.source_table.id);
     TRY(check_free_space(clone, space));
     TRY(commit_begin(&clone->target, commit));
     TRY(rehearse(clone, space, &commit->sidecar, &mark.log));
@@ -208,20 +210,21 @@ static int rehearse_and_commit(struct clone *clone)
     AUTO(commit_close) struct commit commit = COMMIT_CLOSED;
     find_free_space(clone, true, &space);
     if (has_written())
-        clone->stage = STAGE_REHEARSING;
+        clone->outcome.stage = STAGE_REHEARSING;
     int status = prepare_commit(clone, &space, &commit);
-    if (status < 0 && clone->target.is_image && clone->stage == STAGE_REHEARSING)
+    if (status < 0 && clone->target.is_image && clone->outcome.stage == STAGE_REHEARSING)
         give_back(&clone->target, &space.unused);
     return status < 0 ? allow_in_place(clone, status) : put_in_place(clone, &commit);
 }
 
 int clone_write(struct clone *clone)
 {
-    if (clone->update.is_rehearsed)
+    if (clone->plan.is_rehearsed)
         TRY(rehearse_and_commit(clone));
-    if (!clone->update.is_rehearsed) {
+    if (!clone->plan.is_rehearsed) {
         strings_free(&clone->outcome.damaged_files);
-        clone->outcome = (struct clone_outcome){0};
+        clone->outcome =
+            (struct clone_outcome){.stage = clone->outcome.stage, .started = clone->outcome.started};
         TRY(clone_blank(clone));
         TRY(clone_copy(clone));
         TRY(clone_finish(clone));
@@ -234,12 +237,12 @@ int clone_write(struct clone *clone)
 int clone_prepare_interrupted(struct clone *clone)
 {
     const char *path = clone->target.path;
-    if (!TRY(unfinished_read(&clone->target, &clone->mark)) || !clone->mark.is_update)
+    if (!TRY(unfinished_read(&clone->target, &clone->facts.mark)) || !clone->facts.mark.is_update)
         return with_remedy(refuse("%s holds no interrupted update", path),
                            "To refresh it, name the source too: bootshift clone --update SOURCE %s", path);
-    if (!clone->mark.has_log)
+    if (!clone->facts.mark.has_log)
         return staged_v1_prepare(clone);
-    int status = commit_open(&clone->target, &clone->mark, &clone->update.interrupted);
+    int status = commit_open(&clone->target, &clone->facts.mark, &clone->interrupted);
     if (status == ERROR_FAULT)
         error_set_remedy("Only its source can finish it now: bootshift clone --update SOURCE %s", path);
     return status;
@@ -247,7 +250,7 @@ int clone_prepare_interrupted(struct clone *clone)
 
 int clone_finish_interrupted(struct clone *clone)
 {
-    clone->started = monotonic_seconds();
-    clone->stage = STAGE_COMMITTING;
-    return clone->mark.has_log ? put_in_place(clone, &clone->update.interrupted) : staged_v1_finish(clone);
+    clone->outcome.started = monotonic_seconds();
+    clone->outcome.stage = STAGE_COMMITTING;
+    return clone->facts.mark.has_log ? put_in_place(clone, &clone->interrupted) : staged_v1_finish(clone);
 }

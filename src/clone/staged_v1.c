@@ -140,20 +140,21 @@ static guard_set parse_guards(uint32_t bits)
 
 static int mount_stage(const struct clone *clone, unsigned number, bool writable, struct private_mount *out)
 {
-    return private_mount_open(&clone->target, table_find(&clone->plan.table, number), writable, NULL, out);
+    return private_mount_open(&clone->target, table_find(&clone->plan.layout.table, number), writable, NULL,
+                              out);
 }
 
 static int take_record(void *context, const struct change *record, const void *data)
 {
     struct clone *clone = context;
-    struct table *source = &clone->source_table;
+    struct table *source = &clone->facts.source_table;
     if (record->kind == RECORD_JOB && record->size == sizeof(struct job_record))
-        memcpy(&clone->update.staged->job, data, record->size);
+        memcpy(&clone->staged->job, data, record->size);
     else if (record->kind == RECORD_SOURCE_PARTITION && record->size == sizeof(struct stored_partition) &&
              source->count < PARTITION_LIMIT)
         source->items[source->count++] = parse_partition(data);
     else if (record->kind == RECORD_PARTITION && record->size == sizeof(struct stored_copy))
-        *LIST_APPEND(clone->update.staged) = parse_copy(data);
+        *LIST_APPEND(clone->staged) = parse_copy(data);
     else
         return refuse("the update of %s was begun by another version of bootshift", clone->target.path);
     return 0;
@@ -170,57 +171,56 @@ static int read_record(struct clone *clone, const struct partition *partition)
      */
     TRY(mount_stage(clone, partition->number, false, &mount));
     AUTO_FREE char *path = xformat("%s" STAGE "/record", mount.path);
-    clone->source_table.count = clone->update.staged->count = 0;
-    free_pointer(&clone->update.staged->items);
-    return TRY(journal_replay(path, take_record, clone)) &&
-           clone->update.staged->job.seed == clone->mark.seed;
+    clone->facts.source_table.count = clone->staged->count = 0;
+    free_pointer(&clone->staged->items);
+    return TRY(journal_replay(path, take_record, clone)) && clone->staged->job.seed == clone->facts.mark.seed;
 }
 
 static int restore_job(struct clone *clone)
 {
-    const struct job_record *job = &clone->update.staged->job;
-    struct table *source = &clone->source_table, *table = &clone->plan.table;
+    const struct job_record *job = &clone->staged->job;
+    struct table *source = &clone->facts.source_table, *table = &clone->plan.layout.table;
     source->kind = (enum table_kind)job->source_kind;
     source->disk_size = job->source_size;
     source->sector_size = job->source_sector_size;
     COPY_STRING(source->id, job->source_id);
     COPY_STRING(clone->source.drive.name, job->source_name);
     memcpy(table->first_sector, job->boot_code, sizeof(job->boot_code));
-    clone->input = (struct plan_input){
+    clone->plan.input = (struct plan_input){
         .source = source, .root = job->root, .seed = job->seed, .options.keep_ids = job->keep_ids};
-    clone->plan.elastic = job->elastic;
-    clone->chain.has_system = job->has_system;
-    clone->source_is_running = job->source_is_running;
+    clone->plan.layout.elastic = job->elastic;
+    clone->facts.chain.has_system = job->has_system;
+    clone->facts.source_is_running = job->source_is_running;
     clone->request.rescue = job->rescue;
     clone->request.update = true;
     clone->outcome.consistency = (enum consistency)job->consistency;
-    clone->retarget = (struct retarget){.table = table,
-                                        .bus = (enum bus)job->bus,
-                                        .allowed = parse_guards(job->allowed),
-                                        .has_own_record = true,
-                                        .drive_name = *job->drive_name ? job->drive_name : NULL};
-    FOR_EACH (record, clone->update.staged) {
+    clone->plan.retarget = (struct retarget){.table = table,
+                                             .bus = (enum bus)job->bus,
+                                             .allowed = parse_guards(job->allowed),
+                                             .has_own_record = true,
+                                             .drive_name = *job->drive_name ? job->drive_name : NULL};
+    FOR_EACH (record, clone->staged) {
         const struct partition *to = table_find(table, record->to.number);
         if (!to || to->start != record->to.start || to->size != record->to.size ||
             !table_find(source, to->number))
             return fault("the partitions of %s are not those that its update began with", clone->target.path);
         table->items[to - table->items].fs = record->to.fs;
-        mapping_add(&clone->plan.mapping, table_find(source, to->number), to);
-        clone->plan.steps[to - table->items].method = record->is_tree ? METHOD_FILES : METHOD_BLOCKS;
+        mapping_add(&clone->plan.layout.mapping, table_find(source, to->number), to);
+        clone->plan.layout.steps[to - table->items].method = record->is_tree ? METHOD_FILES : METHOD_BLOCKS;
         if (to->number == job->elastic)
             clone->outcome.instant = record->origin.instant;
     }
-    clone->plan.projected = *table;
-    clone->retarget.table = &clone->plan.projected;
+    clone->plan.layout.projected = *table;
+    clone->plan.retarget.table = &clone->plan.layout.projected;
     return clone_prepare_table_sectors(clone);
 }
 
 int staged_v1_prepare(struct clone *clone)
 {
     const char *path = clone->target.path;
-    clone->update.staged = xalloc(sizeof(*clone->update.staged));
-    TRY(unfinished_read_table(&clone->target, &clone->plan.table));
-    FOR_EACH (partition, &clone->plan.table)
+    clone->staged = xalloc(sizeof(*clone->staged));
+    TRY(unfinished_read_table(&clone->target, &clone->plan.layout.table));
+    FOR_EACH (partition, &clone->plan.layout.table)
         if (TRY(read_record(clone, partition)))
             return restore_job(clone);
     return with_remedy(
@@ -247,19 +247,19 @@ static int commit_sectors(struct clone *clone, const char *top, unsigned number)
 static int commit_all_sectors(struct clone *clone)
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
-    TRY(mount_stage(clone, clone->plan.elastic, true, &mount));
+    TRY(mount_stage(clone, clone->plan.layout.elastic, true, &mount));
     AUTO_FREE char *done = xformat("%s" STAGE "/sectors-done", mount.path);
     if (access(done, F_OK) == 0)
         return private_mount_close(&mount);
     TRY(commit_sectors(clone, mount.path, 0));
-    FOR_EACH (record, clone->update.staged) {
+    FOR_EACH (record, clone->staged) {
         const struct filesystem *filesystem = filesystem_find(record->to.fs.type);
         if (!record->is_tree)
             TRY(commit_sectors(clone, mount.path, record->to.number));
         if (!record->is_tree && !record->by_files && filesystem && filesystem->finish)
             TRY(filesystem->finish(
                 &(struct fs_finish){.site = site_of(&clone->target, &record->to),
-                                    .was = &table_find(&clone->source_table, record->to.number)->fs,
+                                    .was = &table_find(&clone->facts.source_table, record->to.number)->fs,
                                     .wanted = &record->to.fs,
                                     .was_mounted = record->was_mounted,
                                     .notes = clone->notes}));
@@ -271,9 +271,9 @@ static int commit_all_sectors(struct clone *clone)
 int staged_v1_finish(struct clone *clone)
 {
     progress_step("Putting the new files in place");
-    FOR_EACH (record, clone->update.staged) {
+    FOR_EACH (record, clone->staged) {
         struct partition_copy copy = {.target = &clone->target,
-                                      .from = table_find(&clone->source_table, record->to.number),
+                                      .from = table_find(&clone->facts.source_table, record->to.number),
                                       .to = &record->to,
                                       .origin = record->origin};
         COPY_STRING(copy.compression, record->compression);
@@ -322,9 +322,9 @@ static int undo_from(const struct staged_v1 *staged, unsigned index, struct volu
 int staged_v1_watch_edits(struct clone *clone, struct volumes *copy)
 {
     struct volume *holder;
-    TRY(volumes_get(copy, clone->plan.elastic, &holder));
-    clone->update.staged->top = volume_directory(holder);
-    TRY(undo_from(clone->update.staged, 0, copy));
-    volumes_watch(copy, (struct volume_watcher){save_original, clone->update.staged});
+    TRY(volumes_get(copy, clone->plan.layout.elastic, &holder));
+    clone->staged->top = volume_directory(holder);
+    TRY(undo_from(clone->staged, 0, copy));
+    volumes_watch(copy, (struct volume_watcher){save_original, clone->staged});
     return 0;
 }

@@ -35,24 +35,24 @@ static int choose_mode(struct migration *migration)
     struct clone *clone = migration->clone;
     struct volume *boot = NULL;
     const struct boot_target target = {&clone->target.drive, clone->target.sector_size,
-                                       clone->plan.table.kind};
+                                       clone->plan.layout.table.kind};
     /* A root-only drive has no kernel of its own to give to the next. */
-    bool stays_root_only = clone->chain.kernel_is_elsewhere && migration->succession.starter.id[0];
+    bool stays_root_only = clone->facts.chain.kernel_is_elsewhere && migration->succession.starter.id[0];
     if (stays_root_only && migration->asked_mode == BOOT_MODE_FULL)
         return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
                            "For a drive that boots alone, make one with 'bootshift clone', and start it with "
                            "'bootshift switch'.");
     TRY(board_choose_mode(&migration->pair->facts.board, &target,
                           stays_root_only ? BOOT_MODE_ROOT_ONLY : migration->asked_mode, &migration->choice));
-    TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
+    TRY(volumes_get(clone->source_files, clone->facts.chain.boot, &boot));
     board_check_machine(&migration->pair->facts.board, clone->notes);
     board_check_target(&migration->pair->facts.board, &clone->target.drive, migration->choice.mode, boot,
                        clone->notes);
     if (notes_first(clone->notes, NOTE_FAULT))
         return with_remedy(refuse("the board would not boot from %s", clone->target.path),
                            "Mend the fault above, or use --mode root-only.");
-    clone->retarget.bus = board_bus(&migration->pair->facts.board, &clone->target.drive);
-    clone->retarget.root_only = migration->choice.mode == BOOT_MODE_ROOT_ONLY;
+    clone->plan.retarget.bus = board_bus(&migration->pair->facts.board, &clone->target.drive);
+    clone->plan.retarget.root_only = migration->choice.mode == BOOT_MODE_ROOT_ONLY;
     return 0;
 }
 
@@ -62,12 +62,13 @@ static int with_benchmark_request(struct migration *migration,
 {
     const struct clone *clone = migration->clone;
     AUTO(users_free) struct users mounted = {0};
-    bool writable = TRY(partition_mount_find(
-                        &clone->source, table_find(&clone->source_table, clone->input.root), &mounted)) &&
-                    mounted.items[0].writable;
+    bool writable =
+        TRY(partition_mount_find(&clone->source,
+                                 table_find(&clone->facts.source_table, clone->plan.input.root), &mounted)) &&
+        mounted.items[0].writable;
     return use(migration, &(struct comparison_request){&migration->pair->facts.board, &clone->source,
                                                        writable ? mounted.items[0].mount_point : NULL,
-                                                       &clone->target, clone->source_is_running});
+                                                       &clone->target, clone->facts.source_is_running});
 }
 
 static int check_benchmark(struct migration *migration, const struct comparison_request *request)
@@ -89,22 +90,23 @@ static int run_benchmark(struct migration *migration, const struct comparison_re
 static int check_system(const struct clone *clone)
 {
     const char *source = clone->source.path, *target = clone->target.path;
-    AUTO_FREE char *fixed = chain_fixed_ids_reason(&clone->chain);
+    AUTO_FREE char *fixed = chain_fixed_ids_reason(&clone->facts.chain);
     if (fixed)
         return with_remedy(refuse("the system cannot be migrated: %s", fixed),
                            "Run 'sudo bootshift clone --keep-ids %s %s', and take the card out.", source,
                            target);
-    if ((!clone->chain.has_system && !clone->chain.is_appliance) || clone->chain.root_flaw)
+    if ((!clone->facts.chain.has_system && !clone->facts.chain.is_appliance) || clone->facts.chain.root_flaw)
         return with_remedy(refuse("%s holds no system to migrate", source),
                            "Copy it with 'bootshift clone'.");
-    if (TRY(chain_is_known_appliance(&clone->chain)))
+    if (TRY(chain_is_known_appliance(&clone->facts.chain)))
         return 1;
-    int status = clone->chain.is_appliance ? refuse("how the system on %s starts is not understood", source)
-                 : system_has(&clone->chain, "/ostree/deploy")
+    int status = clone->facts.chain.is_appliance
+                     ? refuse("how the system on %s starts is not understood", source)
+                 : system_has(&clone->facts.chain, "/ostree/deploy")
                      ? refuse("an ostree system takes no units for a trial")
-                     : units_check_places(&clone->chain);
+                     : units_check_places(&clone->facts.chain);
     TRY(with_remedy(status, "Run 'sudo bootshift clone %s %s', and take the card out.", source, target));
-    return chain_require_init(&clone->chain, clone->source.path, clone->request.options.allowed);
+    return chain_require_init(&clone->facts.chain, clone->source.path, clone->request.options.allowed);
 }
 
 /* The directory itself, or the nearest parent that it would be made in. */
@@ -141,15 +143,15 @@ static int check_not_the_card(const struct migration *migration)
 static bool wants_catch_up(const struct migration *migration)
 {
     const struct clone *clone = migration->clone;
-    if (!clone->source_is_running)
+    if (!clone->facts.source_is_running)
         return migration->asked_catch_up == CATCH_UP_YES;
     return migration->asked_catch_up != CATCH_UP_NO && running_under_systemd() &&
-           system_has_systemd(&clone->chain);
+           system_has_systemd(&clone->facts.chain);
 }
 
 static int choose_fallback(struct migration *migration)
 {
-    const struct boot_chain *chain = &migration->clone->chain;
+    const struct boot_chain *chain = &migration->clone->facts.chain;
     const struct succession *succession = &migration->succession;
     bool *is_ssh_only = &migration->pair->facts.record.falls_back_to_ssh;
     *is_ssh_only = migration->asked_fallback == FALLBACK_SSH_ONLY ||
@@ -173,9 +175,10 @@ static int choose_fallback(struct migration *migration)
 
 static int check_catch_up_possible(struct clone *clone)
 {
-    AUTO(level_free) struct level level = {.source = &clone->source, .source_table = &clone->source_table};
-    FOR_EACH (transfer, &clone->plan.mapping)
-        level_add(&level, table_find(&clone->source_table, transfer->from.partition), NULL)->excludes =
+    AUTO(level_free)
+    struct level level = {.source = &clone->source, .source_table = &clone->facts.source_table};
+    FOR_EACH (transfer, &clone->plan.layout.mapping)
+        level_add(&level, table_find(&clone->facts.source_table, transfer->from.partition), NULL)->excludes =
             transfer->role == VOLUME_ROOT ? &clone->request.excludes : NULL;
     return level_check_possible(&level,
                                 "or migrate with --no-catch-up, and --stop for each service that writes");
@@ -200,16 +203,16 @@ static int arrange(struct migration *migration)
     struct pair *pair = migration->pair;
     struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
     *card = (struct system_disk){.medium = &clone->source,
-                                 .table = &clone->source_table,
+                                 .table = &clone->facts.source_table,
                                  .volumes = clone->source_files,
                                  .borrows_volumes = true,
-                                 .root = clone->chain.root};
+                                 .root = clone->facts.chain.root};
     *drive = (struct system_disk){
-        .medium = &clone->target, .table = &clone->plan.table, .root = clone->chain.root};
+        .medium = &clone->target, .table = &clone->plan.layout.table, .root = clone->facts.chain.root};
     TRY(system_disk_reload(card));
-    pair->facts.runs_here = clone->source_is_running;
-    pair->facts.world.running = clone->source_is_running ? SIDE_CARD : SIDE_NEITHER;
-    mapping_copy(&clone->plan.mapping, false, &pair->facts.record.mapping);
+    pair->facts.runs_here = clone->facts.source_is_running;
+    pair->facts.world.running = clone->facts.source_is_running ? SIDE_CARD : SIDE_NEITHER;
+    mapping_copy(&clone->plan.layout.mapping, false, &pair->facts.record.mapping);
     strings_append(&pair->facts.record.excludes, &clone->request.excludes);
     TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
     migration->is_arranged = true;
@@ -234,14 +237,15 @@ int migration_prepare(struct migration *migration)
     clone->request.is_move = true;
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
-    TRY(bystander_check_unneeded(settings, &clone->target, &clone->target_table, &clone->source_table));
-    if (!clone->kinship)
-        TRY(bystander_check_files(settings, &clone->target, &clone->target_table));
+    TRY(bystander_check_unneeded(settings, &clone->target, &clone->facts.target_table,
+                                 &clone->facts.source_table));
+    if (!clone->facts.kinship)
+        TRY(bystander_check_files(settings, &clone->target, &clone->facts.target_table));
     spare_describe_partner(settings, clone);
     TRY(clone_admit(clone));
     if (!streq(settings->state_dir, DEFAULT_STATE_DIR))
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
-    if (!clone->source_is_running)
+    if (!clone->facts.source_is_running)
         board_mark_not_this_machine(&pair->facts.board, clone->notes);
     TRY(choose_mode(migration));
     TRY(choose_fallback(migration));
@@ -273,7 +277,7 @@ void migration_describe(const struct migration *migration, struct strings *lines
     else if (state->behind)
         strings_add(lines, "A follower keeps note of the card's changes. The boot is switched by 'bootshift "
                            "catch-up', which copies them.");
-    else if (migration->clone->source_is_running)
+    else if (migration->clone->facts.source_is_running)
         strings_format(lines, "There is no catch-up%s: what is written after the snapshot stays on the card.",
                        migration->asked_catch_up == CATCH_UP_NO || migration->is_appliance
                            ? ""
@@ -292,7 +296,7 @@ static int carry_benchmark(void *context, struct volumes *copy)
     const struct migration *migration = context;
     AUTO(text_free) struct text before = {0};
     struct volume *root;
-    if (!migration->comparison || !TRY(volumes_get(copy, migration->clone->input.root, &root)) ||
+    if (!migration->comparison || !TRY(volumes_get(copy, migration->clone->plan.input.root, &root)) ||
         TRY(volume_kind(root, "/var/lib")) != FILE_DIRECTORY)
         return 0;
     comparison_document(migration->comparison, &before);
@@ -344,7 +348,7 @@ static int copy_and_switch(struct migration *migration)
     if (migration->benchmarks)
         TRY(with_benchmark_request(migration, run_benchmark));
     if (clone->request.will_level &&
-        follower_launch(&clone->source, clone->source_is_running, migration->mount_namespace) < 0)
+        follower_launch(&clone->source, clone->facts.source_is_running, migration->mount_namespace) < 0)
         note_add(clone->notes, NOTE_WARNING, "no-follower",
                  "The catch-up will have to compare the disks, which is slower: %s.", error_last()->cause);
     TRY(clone_copy(clone));

@@ -30,9 +30,9 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     /* After a rollback the card's files name the card. */
     moved_to_add(card->table, &mark);
     TRY(system_edit(&drive->chain, EDIT_WRITE, MOVED_TO_PATH, mark.data, "", &spare->reunion));
-    spare->clone->prepare_copy = reunite;
-    spare->clone->prepare_context = spare;
-    spare->clone->retarget.has_card = true;
+    spare->clone->request.prepare_copy = reunite;
+    spare->clone->request.prepare_context = spare;
+    spare->clone->plan.retarget.has_card = true;
     note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
              "The copy gets the kernel and boot files of the card, %s, and so boots alone.",
              card->medium->path);
@@ -55,13 +55,13 @@ static void note_update(const struct pair *pair, enum side target, struct notes 
 static void describe_partner(struct pair *pair, struct clone *clone)
 {
     const struct record *record = &pair->facts.record;
-    enum side target = record_side_of(record, &clone->target_table);
+    enum side target = record_side_of(record, &clone->facts.target_table);
     if (target != other_side(pair->facts.world.anchor) || !pair->facts.disks[target].chain.has_system)
         return;
-    clone->partner.is_target = true;
-    clone->partner.dismissed = record->stranded.side == target ? record->stranded.dismissed : 0;
+    clone->facts.partner.is_target = true;
+    clone->facts.partner.dismissed = record->stranded.side == target ? record->stranded.dismissed : 0;
     /* Without this list, a file or two more are asked about. */
-    if (level_plan_list_own(pair, target, &clone->partner.own_files) < 0)
+    if (level_plan_list_own(pair, target, &clone->facts.partner.own_files) < 0)
         progress_detail("%s", error_last()->cause);
 }
 
@@ -71,19 +71,19 @@ static void describe_former_card(const struct settings *settings, struct clone *
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     if (pair_open(pair, clone->target.path) > 0 && pair->facts.world.anchor == SIDE_CARD)
-        strings_append(&clone->partner.own_files, &pair->facts.record.card_edited);
+        strings_append(&clone->facts.partner.own_files, &pair->facts.record.card_edited);
 }
 
 void spare_describe_partner(const struct settings *settings, struct clone *clone)
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    if (!clone->kinship || clone->found_mark || !clone->chain.has_system ||
-        !system_has(&clone->chain, RECORD_PATH))
+    if (!clone->facts.kinship || clone->facts.found_mark || !clone->facts.chain.has_system ||
+        !system_has(&clone->facts.chain, RECORD_PATH))
         return;
     if (pair_open(pair, clone->source.path) > 0)
         describe_partner(pair, clone);
-    if (!clone->partner.is_target)
+    if (!clone->facts.partner.is_target)
         describe_former_card(settings, clone);
 }
 
@@ -93,11 +93,11 @@ int spare_prepare(struct spare *spare)
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(spare->settings, &unused);
     spare_describe_partner(spare->settings, clone);
-    if (!clone->chain.has_system || !system_has(&clone->chain, RECORD_PATH) ||
-        clone->input.options.keep_ids || pair_open(pair, clone->source.path) <= 0)
+    if (!clone->facts.chain.has_system || !system_has(&clone->facts.chain, RECORD_PATH) ||
+        clone->plan.input.options.keep_ids || pair_open(pair, clone->source.path) <= 0)
         return 0;
     const struct record *record = &pair->facts.record;
-    enum side source = pair->facts.world.anchor, target = record_side_of(record, &clone->target_table);
+    enum side source = pair->facts.world.anchor, target = record_side_of(record, &clone->facts.target_table);
     spare->updates_own_pair = clone->request.update && target == other_side(source);
     if (spare->updates_own_pair)
         note_update(pair, target, clone->notes);
@@ -111,8 +111,9 @@ int spare_prepare(struct spare *spare)
                                  clone->source.path),
                         "To start the copy from now on, run 'sudo bootshift switch %s' afterwards.",
                         clone->target.path);
-    return clone->chain.kernel_is_elsewhere && pair_loader(pair)->chain.has_system ? plan_reunion(spare, pair)
-                                                                                   : 0;
+    return clone->facts.chain.kernel_is_elsewhere && pair_loader(pair)->chain.has_system
+               ? plan_reunion(spare, pair)
+               : 0;
 }
 
 int spare_finish(struct spare *spare)

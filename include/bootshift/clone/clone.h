@@ -21,6 +21,9 @@ struct clone_request {
     bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;
     struct strings stop_units;
+    /* Changes the copy before its references are rewritten. May be NULL. */
+    int (*prepare_copy)(void *context, struct volumes *copy);
+    void *prepare_context;
 };
 
 enum clone_stage {
@@ -32,6 +35,8 @@ enum clone_stage {
 };
 
 struct clone_outcome {
+    enum clone_stage stage;
+    double started;
     struct copy_totals totals;
     enum consistency consistency;
     double freeze_seconds, seconds;
@@ -55,15 +60,6 @@ struct image {
     struct medium earlier;    /* the file that is to be replaced */
 };
 
-/* What is particular to an update. */
-struct update {
-    bool is_rehearsed;              /* it keeps the earlier copy until it has all of the new */
-    bool is_tight[PARTITION_LIMIT]; /* it must delete before it copies */
-    uint64_t new_bytes;             /* that it will write at the least */
-    struct commit interrupted;
-    struct staged_v1 *staged;
-};
-
 /* What the source's migration says, where the target is its other disk. {0} is any other target. */
 struct partner {
     bool is_target;
@@ -71,12 +67,8 @@ struct partner {
     uint64_t dismissed;       /* the digest of the files there that the owner has given up */
 };
 
-struct clone {
-    struct clone_request request;
-    struct notes *notes;
-
-    struct medium source, target;
-    struct image image;
+/* What both disks were found to be. */
+struct clone_facts {
     bool source_is_running;
     bool source_is_hidden;
     bool copies_live_root; /* it is mounted for writing */
@@ -86,28 +78,40 @@ struct clone {
     struct unfinished mark;
     bool found_mark;
     double source_bytes_per_second;
-
-    struct volumes *source_files; /* open only until the question is answered */
     struct boot_chain chain;
     struct lineage lineage; /* the source's */
     enum kinship kinship;
     struct mapping pairing; /* with what the target holds now */
     struct partner partner;
+};
+
+struct clone_plan {
     struct plan_input input;
-    struct plan plan;
+    struct plan layout;
     struct patches table_sectors;
     struct retarget retarget;
     struct edits edits; /* as foreseen; they are worked out again on the copy */
 
-    struct update update;
+    /* For an update. */
+    bool is_rehearsed;              /* it keeps the earlier copy until it has all of the new */
+    bool is_tight[PARTITION_LIMIT]; /* it must delete before it copies */
+    uint64_t new_bytes;             /* that it will write at the least */
+};
 
-    /* Changes the copy before its references are rewritten. May be NULL. */
-    int (*prepare_copy)(void *context, struct volumes *copy);
-    void *prepare_context;
-    struct services services;
-    enum clone_stage stage;
-    double started;
+struct clone {
+    struct clone_request request;
+    struct clone_facts facts;
+    struct clone_plan plan;
     struct clone_outcome outcome;
+    struct notes *notes;
+
+    /* What it holds open. */
+    struct medium source, target;
+    struct volumes *source_files; /* only until the question is answered */
+    struct image image;
+    struct services services;
+    struct commit interrupted; /* an earlier update that is to be finished */
+    struct staged_v1 *staged;  /* the same, in the older format */
 };
 
 struct clone *clone_new(struct notes *notes);
@@ -115,10 +119,10 @@ void clone_free(struct clone **clone);
 
 /* Opens both disks, applies every guard and makes the plan. Writes nothing. */
 int clone_prepare(struct clone *clone, bool will_edit_source);
-/* Then, with clone->partner set: refuses a copy that would cost the target its only copy of a file. */
+/* Then, with clone->facts.partner set: refuses a copy that would cost the target its only copy of a file. */
 int clone_admit(struct clone *clone);
-/* Works out the edits to the boot files, by clone->retarget, and what stays behind, by clone->request. The
- * caller may have changed both. */
+/* Works out the edits to the boot files, by clone->plan.retarget, and what stays behind, by clone->request.
+ * The caller may have changed both. */
 int clone_prepare_edits(struct clone *clone);
 double clone_expected_seconds(const struct clone *clone);
 /* For how long writers to the source will be held; 0 if they will not. */

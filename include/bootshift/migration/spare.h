@@ -16,6 +16,6 @@ struct spare {
 int spare_prepare(struct spare *spare);
 /* After the clone: puts back what the migration had on that disk. */
 int spare_finish(struct spare *spare);
-/* Sets clone->partner, for clone_admit(). spare_prepare() does that too. */
+/* Sets clone->facts.partner, for clone_admit(). spare_prepare() does that too. */
 void spare_describe_partner(const struct settings *settings, struct clone *clone);
 void spare_release(struct spare *spare);

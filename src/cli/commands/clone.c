@@ -11,18 +11,18 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
 {
     struct board board;
     TRY(board_detect(&call->settings, &board, NULL));
-    clone->input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
+    clone->plan.input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
-    TRY(bystander_check_unneeded(&call->settings, &clone->target, &clone->target_table, NULL));
-    if (!clone->kinship)
-        TRY(bystander_check_files(&call->settings, &clone->target, &clone->target_table));
+    TRY(bystander_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
+    if (!clone->facts.kinship)
+        TRY(bystander_check_files(&call->settings, &clone->target, &clone->facts.target_table));
     if (!clone->request.update)
-        bystander_note_erasure(&call->settings, &clone->target, &clone->target_table, &call->notes);
+        bystander_note_erasure(&call->settings, &clone->target, &clone->facts.target_table, &call->notes);
     TRY(spare_prepare(spare));
     TRY(clone_admit(clone));
     struct volume *boot = NULL;
-    if (clone->chain.boot)
-        TRY(volumes_get(clone->source_files, clone->chain.boot, &boot));
+    if (clone->facts.chain.boot)
+        TRY(volumes_get(clone->source_files, clone->facts.chain.boot, &boot));
     board_check_copy(&board, &clone->target.drive, boot, clone->notes);
     return clone_prepare_edits(clone);
 }
@@ -67,17 +67,18 @@ static int finish_earlier_update(struct invocation *call, struct clone *clone)
     AUTO(notes_free) struct notes notes = {0};
     AUTO(clone_free) struct clone *earlier = clone_new(&notes);
     if (!clone->request.update || medium_open(clone->request.target, &earlier->target) < 0 ||
-        unfinished_read(&earlier->target, &earlier->mark) <= 0 || !earlier->mark.is_update)
+        unfinished_read(&earlier->target, &earlier->facts.mark) <= 0 || !earlier->facts.mark.is_update)
         return 0;
     TRY(require_root("finish an update"));
     TRY(claim_check(&earlier->target));
     int status = clone_prepare_interrupted(earlier);
     if (status < 0)
-        return earlier->mark.has_log && status != ERROR_FAULT ? status : 0;
+        return earlier->facts.mark.has_log && status != ERROR_FAULT ? status : 0;
     status = ask_and_finish(call, earlier);
-    clone->stage = earlier->stage == STAGE_COMPLETE ? STAGE_REHEARSING : earlier->stage;
+    clone->outcome.stage =
+        earlier->outcome.stage == STAGE_COMPLETE ? STAGE_REHEARSING : earlier->outcome.stage;
     /* A staged update can still fail for its filesystem's own reasons. */
-    if (status < 0 && !earlier->mark.has_log && earlier->stage == STAGE_COMMITTING)
+    if (status < 0 && !earlier->facts.mark.has_log && earlier->outcome.stage == STAGE_COMMITTING)
         return interrupt_check();
     return status < 0 ? status : 1;
 }
