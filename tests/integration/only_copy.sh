@@ -66,7 +66,10 @@ test_another_board_from_the_same_download_is_a_stranger() {
     in_root card.img tee etc/machine-id <<<11111111111111111111111111111111
     in_root other.img tee etc/machine-id <<<22222222222222222222222222222222
     expect 0 bootshift clone -y card.img spare.img
-    refused "another board's system" spare.img clone -qy --update other.img spare.img
+    refused 'not a clone of' spare.img clone -qy --update other.img spare.img
+    cp --sparse=always card.img twin.img
+    in_root twin.img tee etc/machine-id <<<33333333333333333333333333333333
+    refused "another board's system" spare.img clone -qy --update twin.img spare.img
     expect 0 bootshift clone -qy --update card.img spare.img
 }
 
