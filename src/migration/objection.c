@@ -15,7 +15,8 @@ static const struct {
         {GUARD_HALF_COPIED,
          "the card is halfway through being brought level with the drive, so its "
          "files are a mixture of old and new",
-         "Finish that with 'bootshift rollback --with-data', which needs both disks."},
+         "Finish that with 'bootshift rollback --with-data', which needs both disks. Unless that had --allow in-place, "
+"plain 'bootshift rollback' mends the card alone."},
     [OBJECTION_DRIVE_IS_MIXTURE] = {NO_GUARD, "a catch-up between these two disks was cut short",
                                     "Finish it with 'bootshift catch-up'."},
     [OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE] =

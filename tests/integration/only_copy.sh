@@ -164,3 +164,38 @@ test_a_name_on_fat_that_changes_case_follows() {
     expect 0 bootshift clone -qy --update card.img spare.img
     assert_contains "$(mdir -bi spare.img@@4M)" ReadMe.txt
 }
+
+# The card ends as yesterday's or today's, by one command without the drive, wherever the return is cut.
+test_a_return_with_the_data_that_is_cut_short_needs_no_drive() {
+    local requests=0 outcomes=''
+    make_board odroid-xu4
+    make_distro hardkernel card.img
+    truncate -s 160M drive.img
+    sim_pair
+    card=$CARD drive=$DRIVE
+    add_card "$card"
+    add_usb_drive "$drive"
+    on_root "$card" sh -c 'mkdir day && for n in 1 2 3 4 5 6; do echo yesterday >day/$n; done'
+    migrate
+    first_boot_with "$card" /media/boot 0
+    on_root "$drive" sh -c 'rm day/1 && for n in 2 3 4 5 6 7; do echo today >day/$n; done'
+    power_down
+    cp --sparse=always card.img card.before
+    cp --sparse=always drive.img drive.before
+    sim heal
+    expect 0 on_board rollback -y --with-data --from "$card"
+    requests=$(sim_stat requests)
+    for share in 30 55 65 75 85; do
+        dd if=card.before of="$card" bs=1M conv=fsync status=none
+        dd if=drive.before of="$drive" bs=1M conv=fsync status=none
+        sim heal
+        sim after-requests $((requests * share / 100)) gone card
+        on_board rollback -y --with-data --from "$card" >out 2>err && fail 'the card was pulled, yet all went well'
+        sim heal
+        blockdev --flushbufs "$card"
+        without "$drive" expect 0 on_board rollback -y --from "$card"
+        outcomes+=" $(on_root "$card" sh -c 'ls day | tr -d "\n" && sort -u day/*')"
+        assert_boots_alone "$card"
+    done
+    assert_equal "$(xargs -n 1 <<<"$outcomes" | sort -u | xargs)" '123456yesterday 234567today'
+}
