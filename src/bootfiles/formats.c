@@ -98,9 +98,3 @@ void argument_lists_free(struct argument_lists *lists)
     free(lists->items);
     *lists = (struct argument_lists){0};
 }
-
-void assignments_free(struct assignments *assignments)
-{
-    free(assignments->items);
-    *assignments = (struct assignments){0};
-}

@@ -2,6 +2,7 @@
 #include "bootfiles/parsers.h"
 #include "bootshift/bootfiles/formats.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Real scripts set a few dozen variables and name a few files. */
@@ -121,4 +122,10 @@ void script_file_names(const struct text *text, struct strings *names)
             if (*name)
                 strings_add(names, name);
         }
+}
+
+void assignments_free(struct assignments *assignments)
+{
+    free(assignments->items);
+    *assignments = (struct assignments){0};
 }

@@ -10,16 +10,8 @@
 #define LOG_SECONDS 15
 
 static bool on_terminal;
-static _Atomic bool line_is_drawn; /* details may come from any thread */
 static double first_time, last_time;
 static uint64_t first_done;
-
-void meter_clear(void)
-{
-    if (line_is_drawn)
-        fputs("\r\033[K", stderr);
-    line_is_drawn = false;
-}
 
 static void show_step(const char *description)
 {
@@ -49,7 +41,7 @@ static void show_advance(uint64_t done, uint64_t total)
             100.0 * (double)done / (double)total, format_size(done).text, format_size(total).text,
             format_speed(speed).text, format_duration((double)(total - done) / speed).text,
             on_terminal ? "\033[K" : "\n");
-    line_is_drawn = on_terminal;
+    output_line_is_drawn = on_terminal;
 }
 
 void meter_start(void)

@@ -16,6 +16,15 @@ struct output_mode output_mode;
 static bool showing_plan;
 static int output_errno;
 
+_Atomic bool output_line_is_drawn;
+
+void meter_clear(void)
+{
+    if (output_line_is_drawn)
+        fputs("\r\033[K", stderr);
+    output_line_is_drawn = false;
+}
+
 static void put(FILE *stream, const char *data, size_t size)
 {
     meter_clear();

@@ -49,6 +49,7 @@ bool can_ask(void);
 char *ask(const char *prompt);
 
 void meter_start(void);
+extern _Atomic bool output_line_is_drawn; /* details may come from any thread */
 void meter_clear(void);
 /* Whether everything reached standard output. */
 int output_close(void);

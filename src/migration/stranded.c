@@ -65,6 +65,7 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
         &(struct sync_facts){.kind = kind,
                              .source = pair->facts.disks[other_side(side)].medium->path,
                              .target = pair->facts.disks[side].medium->path,
+.role = side_name(side),
                              .kinship = KINSHIP_SAME_SYSTEM,
                              .loss = loss,
                              .sole = &files,

@@ -45,7 +45,8 @@ static int check_sole_files(const struct sync_facts *facts)
     AUTO_FREE char *named = sole_files_describe(sole, facts->is_unattended);
     return guard(
         facts->allowed, GUARD_NEWER_TARGET,
-        with_remedy(refuse("only %s has %s", facts->target, named),
+        with_remedy(refuse("only %s%s has %s", facts->role ? "the " : "",
+                           facts->role ? facts->role : facts->target, named),
                     "Going on would lose that. 'sudo bootshift diff %s --from %s' lists all such files: copy "
                     "what you need first, or start that disk as it is with 'bootshift switch %s'.",
                     facts->target, facts->source, facts->target));

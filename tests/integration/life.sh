@@ -191,7 +191,7 @@ begin_rollback_with_data() {
     migrate
     arrive_on "$drive"
     mkdir -p sysroot/run/systemd/system
-    expect 0 on_board rollback -y --with-data
+    expect 0 on_board rollback -y --with-data "$@"
 }
 
 test_rollback_with_data_at_shutdown_spares_a_card_that_was_started_meanwhile() {
@@ -266,7 +266,7 @@ test_rollback_with_data_leaves_no_card_that_needs_the_drive() {
 }
 
 test_a_half_overwritten_card_is_given_up_only_on_request() {
-    begin_rollback_with_data
+    begin_rollback_with_data --allow in-place
     local disk
     for disk in "$card" "$drive"; do
         on_root "$disk" sed -i 's/"torn": *false/"torn": true/' var/lib/bootshift/migration.json

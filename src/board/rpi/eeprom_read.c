@@ -24,12 +24,6 @@ struct day eeprom_day(uint64_t build_time)
     return day;
 }
 
-uint64_t eeprom_number_after(const struct text *text, const char *label)
-{
-    const char *found = text->size ? memmem(text->data, text->size, label, strlen(label)) : NULL;
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
-}
-
 uint64_t eeprom_running_time(void)
 {
     uint64_t seconds = 0;

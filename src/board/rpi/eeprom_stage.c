@@ -12,6 +12,7 @@
 #include "bootshift/probe/machine.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -203,4 +204,10 @@ bool eeprom_is_waiting(struct volume *boot, uint64_t checksum)
     AUTO(text_free) struct text image = {0};
     return boot && volume_kind(boot, EEPROM_FLASHER) == FILE_REGULAR &&
            volume_read(boot, EEPROM_IMAGE, EEPROM_LIMIT, &image) > 0 && eeprom_checksum(&image) == checksum;
+}
+
+uint64_t eeprom_number_after(const struct text *text, const char *label)
+{
+    const char *found = text->size ? memmem(text->data, text->size, label, strlen(label)) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
 }

@@ -10,17 +10,6 @@
 #define BREATHING_ROOM (32 * MIB)
 #define LOADER_GAP_LIMIT (64 * MIB) /* a larger gap between partitions is just free space */
 
-const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
-                                       const struct partition *to)
-{
-    return table_find(input->source, mapping_source(&plan->mapping, to->number));
-}
-
-const struct partition_facts *facts_of(const struct plan_input *input, unsigned number)
-{
-    return &input->facts[table_find(input->source, number) - input->source->items];
-}
-
 static int check_content(const struct plan_input *input, const struct plan *plan,
                          const struct partition *from)
 {
@@ -56,25 +45,6 @@ unsigned plan_choose_elastic(const struct plan_input *input)
             chosen = partition;
     }
     return chosen ? chosen->number : 0;
-}
-
-const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
-                              const struct partition *from)
-{
-    const struct filesystem *filesystem = filesystem_find(from->fs.type);
-    const struct partition_facts *facts = facts_of(input, from->number);
-    bool sector_changes = input->target_sector_size != input->source->sector_size;
-    if (!filesystem->map && !plan->exact)
-        return "this filesystem needs making anew to get a new UUID";
-    if (filesystem->map &&
-        (facts->fs.unit < input->target_sector_size ||
-         (filesystem->needs_own_sector && sector_changes && facts->fs.unit != input->target_sector_size)))
-        return "the target's sectors are of another size";
-    if (input->options.excludes && from->number == plan->elastic)
-        return "--exclude picks files";
-    if (facts->live && filesystem->holds_tree && !facts->traceable)
-        return "this kernel cannot trace writes";
-    return facts->fs.fixed_uuid && !input->options.keep_ids ? "its UUID cannot be changed in place" : NULL;
 }
 
 static const char *why_files(const struct plan_input *input, const struct plan *plan,

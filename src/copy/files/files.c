@@ -342,17 +342,6 @@ int copy_files_commit(struct partition_copy *copy)
     return close_target(&job);
 }
 
-int copy_make_state_directory(const char *top, const char *disk, const char *name)
-{
-    AUTO(target_close) struct target target = {0};
-    AUTO_FREE char *path = NULL;
-    TRY(target_open(top, disk, &target));
-    TRY(target_state_path(&target, name, &path));
-    TRY(directory_make(path, 0700));
-    TRY(label_apply(top, path + strlen(top), false));
-    return target_lock(&target);
-}
-
 static int count_marks(const struct partition_copy *copy, const struct source_access *access,
                        const struct origin *origin, uint64_t *bytes)
 {

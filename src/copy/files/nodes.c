@@ -15,7 +15,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define SECOND INT64_C(1000000000)
 #define QUEUE_LIMIT 65536
 #define PAGE 4096
 #define WINDOW ((size_t)(512 * KIB))
@@ -26,44 +25,6 @@ int source_failure(const struct sync *sync, uint64_t id)
 {
     AUTO_FREE char *path = inode_name(&sync->source, id);
     return with_remedy(fail_errno("cannot read %s on %s", path, sync->source.name), RESCUE_REMEDY);
-}
-
-int source_trouble(struct sync *sync, uint64_t id)
-{
-    if (errno_is_gone() && sync->is_live && !sync->is_frozen && !(errno == ESTALE && sync->copy->rescue)) {
-        /* That may also mean unreadable. The next round tells. */
-        if (errno == ESTALE) {
-            sync->has_missed = true;
-            extents_add(&sync->again, id, 1);
-        }
-        return 0;
-    }
-    if (sync->copy->rescue) {
-        extents_add(&sync->damaged, id, 1);
-        return 0;
-    }
-    if (!sync->is_frozen)
-        return source_failure(sync, id);
-    /* Naming it takes a walk, for which writers must not wait. */
-    sync->unreadable = id;
-    sync->unreadable_error = errno;
-    return fail_errno("cannot read a file on %s", sync->source.name);
-}
-
-/* How far apart two changes can be that get the same ctime. */
-static int64_t tick_of(const struct stat *found)
-{
-    return found->st_ctim.tv_nsec ? SECOND / 50 : 2 * SECOND;
-}
-
-uint64_t settled_version(struct sync *sync, uint64_t id, const struct stat *found)
-{
-    /* A long write sets ctime before its data lands, and mmap sets it only for a page that was clean. */
-    int64_t slack = tick_of(found) + (sync->is_frozen ? 0 : SECOND), changed = change_time(found);
-    if (!sync->is_live || changed < sync->round_began - slack || changed > epoch_nanoseconds() + slack)
-        return file_version(found);
-    extents_add(&sync->again, id, 1);
-    return 0;
 }
 
 bool twin_find(struct sync *sync, struct handle source, const struct stat *found, bool *is_current)
@@ -80,16 +41,6 @@ bool twin_find(struct sync *sync, struct handle source, const struct stat *found
         file_version(&twin) == file_version(found) &&
         (!sync->origin.was_live || llabs(change_time(found) - sync->origin.instant) > tick_of(found));
     return true;
-}
-
-int send_change(struct sync *sync, struct node *node, enum change_kind kind, uint64_t offset, uint64_t length,
-                const void *data, size_t size)
-{
-    if (sync->target.journal.path && (!(node->state & NODE_NEW) || kind == CHANGE_ENTRIES))
-        node->state |= NODE_DEFERRED;
-    node->state |= NODE_TOUCHED;
-    return target_change(&sync->target, node->state & NODE_DEFERRED, kind, node_handle(node), offset, length,
-                         data, size);
 }
 
 int send_attributes(struct sync *sync, struct node *node, const struct text *attributes)

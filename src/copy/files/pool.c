@@ -1,6 +1,8 @@
 /* Where a copy's files wait that have no name yet, or none any more. No file can leave its subvolume, so each
  * has a pool of its own. */
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/copy/partition.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/fs/subvolumes.h"
@@ -14,6 +16,7 @@
 #include <linux/fs.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define POOL "pool"
@@ -216,4 +219,15 @@ int target_tidy(struct target *target)
     free_pointer(&target->pools.items);
     target->pools.count = 0;
     return target_lock(target);
+}
+
+int copy_make_state_directory(const char *top, const char *disk, const char *name)
+{
+    AUTO(target_close) struct target target = {0};
+    AUTO_FREE char *path = NULL;
+    TRY(target_open(top, disk, &target));
+    TRY(target_state_path(&target, name, &path));
+    TRY(directory_make(path, 0700));
+    TRY(label_apply(top, path + strlen(top), false));
+    return target_lock(&target);
 }

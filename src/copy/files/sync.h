@@ -11,6 +11,8 @@
 #include "copy/files/manifest.h"
 #include "copy/files/target.h"
 
+#define SECOND INT64_C(1000000000)
+
 struct queued_file {
     struct handle source;
     uint64_t address; /* on the source's disk; 0 if unknown */
@@ -85,6 +87,7 @@ int send_change(struct sync *sync, struct node *node, enum change_kind kind, uin
 int send_attributes(struct sync *sync, struct node *node, const struct text *attributes);
 /* After a call on the source has failed. Returns 0 where the file is gone, and under --rescue. */
 int source_trouble(struct sync *sync, uint64_t id);
+int64_t tick_of(const struct stat *found);
 int source_failure(const struct sync *sync, uint64_t id);
 
 /* content.c. `whole`, unless it is NULL, is the file's content. */

@@ -199,3 +199,11 @@ bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partitio
 {
     return uses(chain, partition, FORM_PARTLABEL);
 }
+
+struct chain_file *chain_fstab(const struct boot_chain *chain)
+{
+    FOR_EACH (file, &chain->details->files)
+        if (file->format == FORMAT_FSTAB && !file->dormant)
+            return file;
+    return NULL;
+}

@@ -1,6 +1,7 @@
 #include "system/scan/candidates.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
 #include "system/details.h"
 
@@ -174,4 +175,23 @@ int chain_choose_root(struct boot_chain *chain, const struct root_hints *hints, 
     free(details->subvolume);
     details->subvolume = xstrdup(choice.subvolume);
     return 0;
+}
+
+struct table *moved_to_parse(const struct text *text)
+{
+    struct table *drive = xalloc(sizeof(*drive));
+    struct span line;
+    for (size_t position = 0; drive->count < PARTITION_LIMIT && next_line(text, &position, &line);) {
+        AUTO_FREE char *copy = span_copy(text, line);
+        AUTO(strings_free) struct strings fields = {0};
+        strings_split(&fields, copy, " ");
+        uint64_t number;
+        if (fields.count < 2 || !parse_number(fields.items[0], &number))
+            continue;
+        struct partition *partition = &drive->items[drive->count++];
+        partition->number = (unsigned)number;
+        COPY_STRING(partition->partuuid, fields.items[1]);
+        COPY_STRING(partition->fs.uuid, fields.count > 2 ? fields.items[2] : "");
+    }
+    return drive;
 }

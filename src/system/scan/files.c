@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/bootfiles/uimage.h"
 #include "bootshift/fs/filesystem.h"
+#include "bootshift/system/fallback.h"
 #include "system/details.h"
 
 #include <string.h>
@@ -132,14 +133,6 @@ int chain_add_system_files(struct boot_chain *chain)
     return 0;
 }
 
-struct chain_file *chain_fstab(const struct boot_chain *chain)
-{
-    FOR_EACH (file, &chain->details->files)
-        if (file->format == FORMAT_FSTAB && !file->dormant)
-            return file;
-    return NULL;
-}
-
 struct chain_file *chain_find_file(const struct boot_chain *chain, const char *path_ending)
 {
     FOR_EACH (file, &chain->details->files) {
@@ -159,4 +152,9 @@ int file_edit(const struct chain_file *file, const struct text *text, const char
     const struct text *content = file->image.size ? &file->image : text;
     text_add(&edit->content, text_string(content), content->size);
     return file->image.size ? uimage_replace_payload(&edit->content, text) : 0;
+}
+
+char *unhidden_name(const char *name)
+{
+    return xstrndup(name, strlen(name) - (ends_with(name, HIDDEN_SUFFIX) ? strlen(HIDDEN_SUFFIX) : 0));
 }

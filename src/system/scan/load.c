@@ -71,25 +71,6 @@ static void drop_other_entries(struct boot_chain *chain)
     chain->details->entries.count = kept;
 }
 
-struct table *moved_to_parse(const struct text *text)
-{
-    struct table *drive = xalloc(sizeof(*drive));
-    struct span line;
-    for (size_t position = 0; drive->count < PARTITION_LIMIT && next_line(text, &position, &line);) {
-        AUTO_FREE char *copy = span_copy(text, line);
-        AUTO(strings_free) struct strings fields = {0};
-        strings_split(&fields, copy, " ");
-        uint64_t number;
-        if (fields.count < 2 || !parse_number(fields.items[0], &number))
-            continue;
-        struct partition *partition = &drive->items[drive->count++];
-        partition->number = (unsigned)number;
-        COPY_STRING(partition->partuuid, fields.items[1]);
-        COPY_STRING(partition->fs.uuid, fields.count > 2 ? fields.items[2] : "");
-    }
-    return drive;
-}
-
 static int read_marks(struct boot_chain *chain)
 {
     chain->details->boots_elsewhere = system_has(chain, ROOT_ONLY_PATH);

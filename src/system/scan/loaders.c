@@ -50,11 +50,6 @@ static int add_extlinux_includes(struct boot_chain *chain, struct strings *open)
     return 0;
 }
 
-char *unhidden_name(const char *name)
-{
-    return xstrndup(name, strlen(name) - (ends_with(name, HIDDEN_SUFFIX) ? strlen(HIDDEN_SUFFIX) : 0));
-}
-
 /* `names` are those in `directory`. */
 static int add_matches(struct boot_chain *chain, struct volume *volume, struct chain_file model,
                        const char *directory, const struct strings *names, const char *pattern)
