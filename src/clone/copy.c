@@ -4,23 +4,11 @@
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
-#include "bootshift/copy/follower.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/signatures.h"
 #include "bootshift/fs/mount.h"
-#include "bootshift/system/system.h"
 #include "clone/steps.h"
-
-static bool keeps_target_data(const struct clone *clone)
-{
-    return clone->request.update || (clone->request.resume && clone->facts.found_mark);
-}
-
-static bool has_lost_log(const struct clone *clone)
-{
-    return clone->request.update && clone->facts.found_mark && clone->facts.mark.has_log;
-}
 
 int clone_claim(struct clone *clone)
 {
@@ -35,16 +23,7 @@ int clone_claim(struct clone *clone)
     return image_claim_target(clone);
 }
 
-int clone_mark_unfinished(const struct clone *clone)
-{
-    /* Filesystems that a lost log left half replayed stay marked as such, with a link that leads nowhere. */
-    struct unfinished mark = {
-        .is_update = clone->request.update, .seed = clone->plan.input.seed, .has_log = has_lost_log(clone)};
-    COPY_STRING(mark.source_id, clone->facts.source_table.id);
-    return unfinished_write(&clone->target, &mark);
-}
-
-static int hide_table(struct clone *clone)
+int clone_blank(struct clone *clone)
 {
     static const char zeros[256];
     AUTO(signatures_free) struct signatures old = {0};
@@ -64,13 +43,6 @@ static int hide_table(struct clone *clone)
             TRY(medium_write(&clone->target, zeros, (size_t)min_u64(signature->size, sizeof(zeros)),
                              signature->offset));
     return clone->request.update ? 0 : capacity_prove(&clone->target, keeps_target_data(clone));
-}
-
-int clone_blank(struct clone *clone)
-{
-    if (clone->image.is_outgrown)
-        TRY(enlarge_image(clone));
-    return hide_table(clone);
 }
 
 static void note_unreadable(struct clone *clone, struct partition_copy *copy,
@@ -191,44 +163,6 @@ static void release_copy(struct partition_copy *copy)
 {
     extents_free(&copy->unreadable);
     strings_free(&copy->damaged_files);
-}
-
-/* What was written before the instant need not be caught up with. */
-static int approach_instant(const struct partition_copy *copy)
-{
-    struct clone *clone = copy->context;
-    AUTO(users_free) struct users mounted = {0};
-    if (clone->request.will_level && TRY(partition_mount_find(copy->source, copy->from, &mounted)))
-        follower_start_over(copy->source, mounted.items);
-    return services_stop(&clone->services);
-}
-
-struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to)
-{
-    static char *record_path[] = {RECORD_PATH, NULL};
-    static const struct strings record = {record_path, 1};
-    size_t index = (size_t)(to - clone->plan.layout.table.items);
-    const struct step *step = &clone->plan.layout.steps[index];
-    const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
-    return (struct partition_copy){
-        .source = &clone->source,
-        .target = &clone->target,
-        .from = from,
-        .to = to,
-        .facts = &facts_of(&clone->plan.input, from->number)->fs,
-        .whole = step->method == METHOD_WHOLE,
-        .compare = keeps_target_data(clone),
-        .rescue = clone->request.rescue,
-        .tolerate_outrun = clone->request.tolerate_outrun,
-        .reuse = step->reuse,
-        .make_room = clone->plan.is_tight[index],
-        .excludes = from->number == clone->plan.layout.elastic ? &clone->request.excludes : NULL,
-        .spared = clone->request.update ? &record : NULL,
-        .before_last_round = approach_instant,
-        .context = clone,
-        .totals = &clone->outcome.totals,
-        .origin.instant = epoch_nanoseconds(),
-    };
 }
 
 static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)

@@ -107,8 +107,6 @@ static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *)
     AUTO(unedited_free) struct unedited unedited = {0};
     const struct open_disk disk = {&clone->target, &clone->plan.layout.projected, copy};
     TRY(note_origins(clone, copy));
-    if (clone->staged)
-        TRY(staged_v1_watch_edits(clone, copy));
     TRY(tolerate(clone, list_unedited(clone, &disk, &unedited)));
     if (clone->request.prepare_copy)
         TRY(clone->request.prepare_copy(clone->request.prepare_context, copy));

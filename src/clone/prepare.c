@@ -1,5 +1,4 @@
 /* A clone up to the question: both disks are opened, everything is checked, and nothing is written. */
-#include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/guards.h"
@@ -8,9 +7,6 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/loop.h"
 #include "clone/steps.h"
-
-#include <fcntl.h>
-#include <string.h>
 
 #define FINISHING_SECONDS 3
 #define CHECKED_A_SECOND 5e11       /* bytes of an ext filesystem, however empty */
@@ -50,20 +46,6 @@ void clone_free(struct clone **freed)
     strings_free(&clone->request.stop_units);
     strings_free(&clone->outcome.damaged_files);
     free_pointer(freed);
-}
-
-/* --rescue also gets at the files of a disk whose update was cut short. */
-int clone_parse_source_table(const struct clone *clone, struct table *out)
-{
-    const struct medium *source = &clone->source;
-    struct unfinished mark;
-    if (clone->request.rescue && unfinished_read(source, &mark) > 0 && mark.is_update) {
-        TRY(unfinished_read_table(source, out));
-        return 1;
-    }
-    AUTO_CLOSE int fd = TRY(medium_reopen(source, O_RDONLY));
-    TRY(table_parse(fd, source->path, source->size, source->sector_size, out));
-    return 0;
 }
 
 static int read_source_table(struct clone *clone)
@@ -124,20 +106,6 @@ static int open_disks(struct clone *clone, bool will_edit_source)
                                "Copy the card on another computer.");
     }
     return claim_share(source, will_edit_source || mounted);
-}
-
-int clone_prepare_table_sectors(struct clone *clone)
-{
-    const struct plan *plan = &clone->plan.layout;
-    if (!plan->verbatim && !clone->request.update)
-        return table_render(&plan->table, &clone->plan.table_sectors);
-    const struct medium *holder = plan->verbatim ? &clone->source : &clone->target;
-    AUTO_CLOSE int fd = TRY(medium_reopen(holder, O_RDONLY));
-    TRY(table_take_sectors(fd, holder->path, &plan->table, &clone->plan.table_sectors));
-    char *first = clone->plan.table_sectors.items[0].bytes.data;
-    memcpy(first, plan->table.first_sector, 440);
-    put_be(first + 510, 2, 0x55aa);
-    return 0;
 }
 
 static int make_plan(struct clone *clone)

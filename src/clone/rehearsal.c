@@ -85,22 +85,6 @@ static int allow_in_place(struct clone *clone, int status)
     return 0;
 }
 
-int update_measure(struct clone *clone)
-{
-    clone->plan.new_bytes = 0;
-    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
-        struct files_room room;
-        if (!clone->plan.layout.steps[i].reuse)
-            continue;
-        struct partition_copy copy = clone_describe_copy(clone, &clone->plan.layout.table.items[i]);
-        TRY(copy_files_measure(&copy, 0, &room));
-        TRY(copy_files_check_room(&copy, &room));
-        clone->plan.is_tight[i] = !room.holds_both;
-        clone->plan.new_bytes += room.new_bytes;
-    }
-    return 0;
-}
-
 int update_plan(struct clone *clone)
 {
     AUTO(free_space_release) struct free_space space = {0};
@@ -225,6 +209,8 @@ int clone_write(struct clone *clone)
         strings_free(&clone->outcome.damaged_files);
         clone->outcome =
             (struct clone_outcome){.stage = clone->outcome.stage, .started = clone->outcome.started};
+        if (clone->image.is_outgrown)
+            TRY(enlarge_image(clone));
         TRY(clone_blank(clone));
         TRY(clone_copy(clone));
         TRY(clone_finish(clone));

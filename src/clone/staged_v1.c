@@ -268,22 +268,6 @@ static int commit_all_sectors(struct clone *clone)
     return private_mount_close(&mount);
 }
 
-int staged_v1_finish(struct clone *clone)
-{
-    progress_step("Putting the new files in place");
-    FOR_EACH (record, clone->staged) {
-        struct partition_copy copy = {.target = &clone->target,
-                                      .from = table_find(&clone->facts.source_table, record->to.number),
-                                      .to = &record->to,
-                                      .origin = record->origin};
-        COPY_STRING(copy.compression, record->compression);
-        if (record->is_tree)
-            TRY(copy_files_commit(&copy));
-    }
-    TRY(commit_all_sectors(clone));
-    return clone_finish(clone);
-}
-
 static char *undo_path(const struct staged_v1 *staged, unsigned index)
 {
     return xformat("%s" STAGE "/undo-%u", staged->top, index);
@@ -319,12 +303,32 @@ static int undo_from(const struct staged_v1 *staged, unsigned index, struct volu
     return unlink(file) < 0 ? fail_errno("cannot delete %s", file + strlen(staged->top)) : 0;
 }
 
-int staged_v1_watch_edits(struct clone *clone, struct volumes *copy)
+/* Undoes the edits of an earlier attempt, and from here on notes how to undo these. */
+static int watch_edits(void *context, struct volumes *copy)
 {
+    struct clone *clone = context;
     struct volume *holder;
     TRY(volumes_get(copy, clone->plan.layout.elastic, &holder));
     clone->staged->top = volume_directory(holder);
     TRY(undo_from(clone->staged, 0, copy));
     volumes_watch(copy, (struct volume_watcher){save_original, clone->staged});
     return 0;
+}
+
+int staged_v1_finish(struct clone *clone)
+{
+    progress_step("Putting the new files in place");
+    FOR_EACH (record, clone->staged) {
+        struct partition_copy copy = {.target = &clone->target,
+                                      .from = table_find(&clone->facts.source_table, record->to.number),
+                                      .to = &record->to,
+                                      .origin = record->origin};
+        COPY_STRING(copy.compression, record->compression);
+        if (record->is_tree)
+            TRY(copy_files_commit(&copy));
+    }
+    TRY(commit_all_sectors(clone));
+    clone->request.prepare_copy = watch_edits;
+    clone->request.prepare_context = clone;
+    return clone_finish(clone);
 }

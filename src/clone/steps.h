@@ -16,6 +16,8 @@ int clone_survey_boot_chain(struct clone *clone);
 int clone_edit_boot_files(struct clone *clone, struct volumes *copy);
 int clone_check_boot_chain(struct clone *clone);
 
+bool keeps_target_data(const struct clone *clone);
+bool has_lost_log(const struct clone *clone);
 int clone_check_files(struct clone *clone);
 /* What is known of that partition's copy before it begins. */
 struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to);
@@ -44,6 +46,4 @@ void clone_announce(struct clone *clone);
 /* As clone_prepare_interrupted() and clone_finish_interrupted(), for a mark without a log. */
 int staged_v1_prepare(struct clone *clone);
 int staged_v1_finish(struct clone *clone);
-/* Undoes the edits of an earlier attempt, and from here on notes how to undo these. */
-int staged_v1_watch_edits(struct clone *clone, struct volumes *copy);
 void staged_v1_free(struct staged_v1 **staged);

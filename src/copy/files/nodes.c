@@ -21,12 +21,6 @@
 #define WINDOW_COUNT 6             /* enough that the card never idles */
 #define ON_DISK_AGE (120 * SECOND) /* with data=journal, newer data may be in the journal alone */
 
-int source_failure(const struct sync *sync, uint64_t id)
-{
-    AUTO_FREE char *path = inode_name(&sync->source, id);
-    return with_remedy(fail_errno("cannot read %s on %s", path, sync->source.name), RESCUE_REMEDY);
-}
-
 bool twin_find(struct sync *sync, struct handle source, const struct stat *found, bool *is_current)
 {
     struct handle handle;

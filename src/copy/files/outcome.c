@@ -5,6 +5,12 @@
 
 #include <errno.h>
 
+int source_failure(const struct sync *sync, uint64_t id)
+{
+    AUTO_FREE char *path = inode_name(&sync->source, id);
+    return with_remedy(fail_errno("cannot read %s on %s", path, sync->source.name), RESCUE_REMEDY);
+}
+
 int send_change(struct sync *sync, struct node *node, enum change_kind kind, uint64_t offset, uint64_t length,
                 const void *data, size_t size)
 {
