@@ -50,10 +50,6 @@ struct flag {
     {                                                                                                        \
 #member, offsetof(struct type, member)                                                               \
     }
-#define INNER_FLAG(type, outer, member)                                                                      \
-    {                                                                                                        \
-#member, offsetof(struct type, outer.member)                                                         \
-    }
 
 static const struct flag way_flags[] = {
     FLAG(way, root_only),  FLAG(way, card_starts_drive), FLAG(way, drive_may_win), FLAG(way, hides_drive),
@@ -65,7 +61,7 @@ static const struct flag state_flags[] = {FLAG(state, proven),
                                           FLAG(state, diverged),
                                           FLAG(state, settled),
                                           FLAG(state, expects_drive),
-                                          INNER_FLAG(state, way, catches_up),
+                                          {"catches_up", offsetof(struct state, way.catches_up)},
                                           {0}};
 static const struct flag disk_flags[] = {
     FLAG(observed_disk, is_failing), FLAG(observed_disk, is_outdated), {0}};
@@ -75,7 +71,10 @@ static const struct flag world_flags[] = {
     FLAG(world, trial_is_spent),         FLAG(world, is_hindered),     FLAG(world, will_power_off),
     FLAG(world, order_is_stuck),         FLAG(world, firmware_failed), {0}};
 #define FACT(member) FLAG(strategy_facts, member)
-#define LOADER(member) INNER_FLAG(strategy_facts, loader, member)
+#define LOADER(member)                                                                                       \
+    {                                                                                                        \
+#member, offsetof(struct strategy_facts, loader) + offsetof(struct loader_facts, member)             \
+    }
 static const struct flag fact_flags[] = {FACT(root_only),
                                          FACT(runs_from_card),
                                          FACT(has_systemd),
@@ -415,13 +414,17 @@ static void a_failed_step_puts_only_its_own_side_out_of_reach(void **unused)
     assert_int_equal(other_side(SIDE_NEITHER), SIDE_NEITHER);
 }
 
-static void an_effect_that_was_taken_back_is_absent(void **unused)
+static void a_step_leaves_the_world_as_it_would_be_observed(void **unused)
 {
-    struct world world = {.effects[EFFECT_REDIRECT] = PRESENCE_PRESENT};
+    struct world world = {
+        .effects = {[EFFECT_REDIRECT] = PRESENCE_PRESENT, [EFFECT_CARD_KERNEL] = PRESENCE_ABSENT}};
     (void)unused;
     world_advance(&world, &(struct decision){0},
                   &(struct action_step){ACTION_REVERT, EFFECT_REDIRECT, 0, false});
     assert_int_equal(world.effects[EFFECT_REDIRECT], PRESENCE_ABSENT);
+    world_advance(&world, &(struct decision){0},
+                  &(struct action_step){ACTION_APPLY, EFFECT_CARD_KERNEL, 0, false});
+    assert_int_equal(world.effects[EFFECT_DRIVE_MODULES], PRESENCE_PRESENT);
 }
 
 static void a_trial_that_needs_nothing_of_the_loader_suits_any(void **unused)
@@ -451,7 +454,7 @@ int main(void)
         cmocka_unit_test(the_anchor_always_has_a_good_copy),
         cmocka_unit_test(the_script_confirms_only_a_trial),
         cmocka_unit_test(a_failed_step_puts_only_its_own_side_out_of_reach),
-        cmocka_unit_test(an_effect_that_was_taken_back_is_absent),
+        cmocka_unit_test(a_step_leaves_the_world_as_it_would_be_observed),
         cmocka_unit_test(a_trial_that_needs_nothing_of_the_loader_suits_any),
         cmocka_unit_test(states_that_differ_in_anything_are_unequal)};
     return cmocka_run_group_tests(tests, NULL, NULL);
