@@ -85,6 +85,12 @@ static int claim_device(const struct user *user, struct range_claim *claim)
             return 0; /* it has gone, or has no node to be mounted by */
         return errno == EBUSY ? 1 : refuse_errno("cannot claim %s", user->node);
     }
+    /* A loop device may have been detached since it was listed, and would be kept from its next user. */
+    struct place now = place_of_device(user->device);
+    if (!entry->claims && !place_overlaps(&now, user->size, &user->place, user->size)) {
+        give_up(entry);
+        return 0;
+    }
     entry->place = user->place;
     entry->size = user->size;
     entry->claims++;
@@ -105,10 +111,10 @@ static bool has_partition_among(const struct user *disk, const struct users *use
 /* It was made for one use, which has begun: nobody comes to mount it later. All of bootshift's are such. */
 static bool is_temporary_loop(const struct user *user)
 {
-    uint64_t clears_itself = 0;
-    return user->is_loop &&
-           kernel_read_number(&clears_itself, "/sys/block/%s/loop/autoclear", path_name(user->node)) &&
-           clears_itself;
+    uint64_t clears_itself = 1; /* as it has, if the file is gone */
+    if (user->is_loop)
+        kernel_read_number(&clears_itself, "/sys/block/%s/loop/autoclear", path_name(user->node));
+    return user->is_loop && clears_itself;
 }
 
 /* Returns the seconds that an obstacle is worth waiting for, with the refusal set, or 0 if there is none. */
