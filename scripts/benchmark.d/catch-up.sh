@@ -24,8 +24,8 @@ for times in ${TIMES:-1 10}; do
         echo changed >"root/usr/share/p$((directory / 40))/d$directory/f$((directory * 9))"
     done
     sync -f root
-    timed "$BUILD/tests/drivers/level" run "$CARD" "$DRIVE"
-    assert_equal "$(level_fact followed)" 2 "the partitions that were followed"
+    timed "$BUILD/tests/drivers/file_sync" run "$CARD" "$DRIVE"
+    assert_equal "$(sync_fact followed)" 2 "the partitions that were followed"
     ratio[times]=$(calculate "$TOOK / $clone" 3)
     echo "| $((ENTRIES * times)) | $clone | $TOOK | $READ |"
     mount_partition "$DRIVE" 2 copy ro

@@ -16,7 +16,7 @@
 #define LEAST_ROOM (4 * MIB)
 
 /* Somewhere to read and write: the scratch file or the device. */
-struct ground {
+struct test_area {
     struct area whole;
     bool is_file, is_writable;
     uint64_t filled; /* from its start; reads of anything else would not reach the medium */
@@ -27,7 +27,7 @@ struct session {
     const struct bench_subject *subject;
     struct bench_run *run;
     int directory;
-    struct ground file, device;
+    struct test_area file, device;
 };
 
 /* Half of what is free to ordinary users, so that the running system keeps the other half. */
@@ -70,7 +70,7 @@ static int open_scratch(struct session *session)
 {
     const char *directory = session->subject->directory;
     struct statfs kind;
-    session->file = (struct ground){
+    session->file = (struct test_area){
         .whole = {.name = directory, .fd = -1, .watcher = session->subject->watcher},
         .is_file = true,
         .is_writable = true,
@@ -99,12 +99,12 @@ static int set_direct(struct session *session, const struct area *area, bool dir
 }
 
 /* Nothing of an earlier test may be left to write, or to answer a read. */
-static int settle(const struct ground *ground)
+static int settle(const struct test_area *test_area)
 {
-    if (ground->is_writable && fdatasync(ground->whole.fd) < 0)
-        return fail_errno("cannot flush %s", ground->whole.name);
-    errno = posix_fadvise(ground->whole.fd, 0, 0, POSIX_FADV_DONTNEED);
-    return errno ? fail_errno("cannot empty the cache of %s", ground->whole.name) : 0;
+    if (test_area->is_writable && fdatasync(test_area->whole.fd) < 0)
+        return fail_errno("cannot flush %s", test_area->whole.name);
+    errno = posix_fadvise(test_area->whole.fd, 0, 0, POSIX_FADV_DONTNEED);
+    return errno ? fail_errno("cannot empty the cache of %s", test_area->whole.name) : 0;
 }
 
 /* One sequential pass that is not reported. */
@@ -120,49 +120,49 @@ static int sweep(const struct area *area, enum operation operation, enum cache_u
 }
 
 /* Writes the area, or cuts it down to what could be written in the suite's time. */
-static int fill(struct session *session, struct ground *ground, struct area *area)
+static int fill(struct session *session, struct test_area *test_area, struct area *area)
 {
     double seconds = session->suite->fill_seconds;
-    if (ground->filled < area->size && !(seconds > 0 && ground->filled)) {
-        struct area rest = ground->whole;
-        uint64_t from = round_down(ground->filled, MIB), written;
+    if (test_area->filled < area->size && !(seconds > 0 && test_area->filled)) {
+        struct area rest = test_area->whole;
+        uint64_t from = round_down(test_area->filled, MIB), written;
         rest.start += from;
-        rest.size = min_u64(round_up(area->size, MIB), ground->whole.size) - from;
+        rest.size = min_u64(round_up(area->size, MIB), test_area->whole.size) - from;
         progress_step("%s: writing %s%s of test data", session->run->label, seconds > 0 ? "up to " : "",
                       format_size(rest.size).text);
         TRY(set_direct(session, &rest, true));
         /* Extending a file with each write would scatter it. Not every filesystem can reserve. */
-        if (ground->is_file && fallocate(rest.fd, 0, (off_t)rest.start, (off_t)rest.size) < 0 &&
+        if (test_area->is_file && fallocate(rest.fd, 0, (off_t)rest.start, (off_t)rest.size) < 0 &&
             errno == ENOSPC)
             return fail_errno("cannot make the scratch file in %s", rest.name);
         TRY(sweep(&rest, OPERATION_WRITE, CACHE_DIRECT, seconds > 0 ? seconds : 86400, &written));
-        ground->filled = from + written;
+        test_area->filled = from + written;
     }
-    area->size = min_u64(area->size, ground->filled);
+    area->size = min_u64(area->size, test_area->filled);
     return 0;
 }
 
-static int prepare_area(struct session *session, const struct bench_test *test, struct ground *ground,
+static int prepare_area(struct session *session, const struct bench_test *test, struct test_area *test_area,
                         struct area *area)
 {
-    bool whole_device = test->span == UINT64_MAX && !ground->is_file;
+    bool whole_device = test->span == UINT64_MAX && !test_area->is_file;
     uint64_t wanted = test->span && test->span != UINT64_MAX ? test->span : session->suite->size, unused;
     if (test->new_file && __builtin_mul_overflow(test->block, test->count, &wanted))
         wanted = UINT64_MAX;
-    *area = ground->whole;
+    *area = test_area->whole;
     area->size = whole_device ? area->size : min_u64(area->size, wanted);
     if (test->operation == OPERATION_CREATE) {
         area->fd = session->directory;
         return 0;
     }
-    if (test->new_file && ground->is_file) {
-        ground->filled = 0;
+    if (test->new_file && test_area->is_file) {
+        test_area->filled = 0;
         if (ftruncate(area->fd, 0) < 0)
             return fail_errno("cannot empty the scratch file in %s", area->name);
     }
-    if (!test->new_file && !whole_device && ground->is_writable)
-        TRY(fill(session, ground, area));
-    TRY(settle(ground));
+    if (!test->new_file && !whole_device && test_area->is_writable)
+        TRY(fill(session, test_area, area));
+    TRY(settle(test_area));
     TRY(set_direct(session, area, test->cache == CACHE_DIRECT));
     return test->cache == CACHE_WARM ? sweep(area, OPERATION_READ, CACHE_WARM, 86400, &unused) : 0;
 }
@@ -214,8 +214,8 @@ static int run_test(struct session *session, const struct bench_test *test, unsi
     const struct bench_subject *subject = session->subject;
     bool reads = test->operation == OPERATION_READ;
     bool on_device = !subject->directory || (reads && session->suite->reads_device && subject->device >= 0);
-    struct ground *ground = on_device ? &session->device : &session->file;
-    if (on_device && !reads && (test->operation == OPERATION_CREATE || !ground->is_writable)) {
+    struct test_area *test_area = on_device ? &session->device : &session->file;
+    if (on_device && !reads && (test->operation == OPERATION_CREATE || !test_area->is_writable)) {
         struct bench_result *result = add_result(&session->run->tests, test, false);
         COPY_STRING(result->skipped, test->operation == OPERATION_CREATE ? "needs a mounted filesystem"
                                                                          : "a raw disk is only read");
@@ -226,13 +226,13 @@ static int run_test(struct session *session, const struct bench_test *test, unsi
     do {
         struct area area;
         struct bench_result *result = add_result(&flushed, test, false);
-        TRY(prepare_area(session, test, ground, &area));
+        TRY(prepare_area(session, test, test_area, &area));
         if (flushed.count == 1)
             progress_step("%s: %s", session->run->label, test->name);
         TRY(measure(test, &area, result, add_result(&unflushed, test, true)));
         if (test->new_file)
-            ground->filled =
-                max_u64(ground->filled, min_u64(result->bytes, round_down(area.size, result->block)));
+            test_area->filled =
+                max_u64(test_area->filled, min_u64(result->bytes, round_down(area.size, result->block)));
     } while (flushed.count < repeats);
     if (*test->unflushed_name)
         add_median(&unflushed, session->run);

@@ -225,7 +225,7 @@ void clone_show_outcome(const struct clone *clone)
     }
     if (outcome->consistency == CONSISTENCY_SNAPSHOT || outcome->consistency == CONSISTENCY_FILES)
         say_folded("", "Writers were held for %.0f ms. Later writes %s.", outcome->freeze_seconds * 1000,
-                   clone->request.will_level ? "follow with the catch-up" : "stay on the source");
+                   clone->request.will_catch_up ? "follow with the catch-up" : "stay on the source");
     show_verdict(clone);
     for (size_t i = 0; i < outcome->damaged_files.count && i < DAMAGED_FILES_SHOWN && !output_mode.json; i++)
         tell("Damaged: ", "%s", outcome->damaged_files.items[i]);

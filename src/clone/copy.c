@@ -49,12 +49,12 @@ static void note_unreadable(struct clone *clone, struct partition_copy *copy,
                             const struct filesystem *filesystem)
 {
     AUTO(extents_free) struct extents inside = {0};
-    struct site site = site_of(&clone->target, copy->to);
+    struct region region = region_of(&clone->target, copy->to);
     clone->outcome.unreadable_bytes += extents_size(&copy->unreadable);
     FOR_EACH (range, &copy->unreadable)
-        extents_add(&inside, range->start - site.start, range->end - range->start);
+        extents_add(&inside, range->start - region.start, range->end - range->start);
     if (inside.count && filesystem && filesystem->find_files &&
-        filesystem->find_files(&site, &inside, &copy->damaged_files) < 0)
+        filesystem->find_files(&region, &inside, &copy->damaged_files) < 0)
         note_add(clone->notes, NOTE_WARNING, "source-damaged",
                  "The damaged files of partition %u cannot be named: %s.", copy->to->number,
                  error_last()->cause);
@@ -83,7 +83,7 @@ static int copy_loader_area(struct clone *clone)
                                          clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals},
                   &pump));
     pump_zero(pump, 0, &stale);
-    TRY(pump_copy(pump, &(struct site){&clone->source, 0, clone->source.size}, 0, &plan->loader));
+    TRY(pump_copy(pump, &(struct region){&clone->source, 0, clone->source.size}, 0, &plan->loader));
     clone->outcome.unreadable_bytes += extents_size(&unreadable);
     if (unreadable.count)
         strings_add(&clone->outcome.damaged_files, "the loader area outside the partitions");
@@ -94,7 +94,7 @@ static int copy_loader_area(struct clone *clone)
 static int can_resume_filesystem(const struct clone *clone, const struct partition *to)
 {
     const struct filesystem *filesystem = filesystem_find(to->fs.type);
-    struct site site = site_of(&clone->target, to);
+    struct region region = region_of(&clone->target, to);
     struct fs_identity found;
     struct volume *replayed;
     TRY(fs_identity_read(&clone->target, to->start, to->size, &found));
@@ -103,7 +103,7 @@ static int can_resume_filesystem(const struct clone *clone, const struct partiti
     AUTO(volumes_release)
     struct volumes *files = volumes_open(&clone->target, &clone->plan.layout.table, true);
     return volumes_get(files, to->number, &replayed) > 0 && volumes_close(&files) == 0 &&
-           filesystem->check(&site) == 0;
+           filesystem->check(&region) == 0;
 }
 
 /* The check, new ID and growth of one block copy. They need only the target, so the source can go on
@@ -147,7 +147,7 @@ static int start_finishing(struct clone *clone, const struct partition_copy *cop
         return 0;
     TRY(await_finishing(clone, finishing));
     finishing->number = copy->to->number;
-    finishing->request = (struct fs_finish){.site = site_of(&clone->target, copy->to),
+    finishing->request = (struct fs_finish){.region = region_of(&clone->target, copy->to),
                                             .was = &copy->from->fs,
                                             .wanted = &copy->to->fs,
                                             .grow_to = step->grow_to,
@@ -186,7 +186,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
 
     outcome->origins[index] = copy.origin;
     outcome->instants[index] = copy.origin.instant;
-    if (copy.from->number == clone->plan.layout.elastic || !outcome->instant)
+    if (copy.from->number == clone->plan.layout.resizable || !outcome->instant)
         outcome->instant = copy.origin.instant;
     outcome->consistency = copy.consistency > outcome->consistency ? copy.consistency : outcome->consistency;
     outcome->freeze_seconds =
@@ -200,7 +200,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
 static int turn_of(const struct clone *clone, const struct partition *partition)
 {
     unsigned from = mapping_source(&clone->plan.layout.mapping, partition->number);
-    return from == clone->plan.layout.elastic ? 1 : from == clone->plan.input.boot ? 2 : 0;
+    return from == clone->plan.layout.resizable ? 1 : from == clone->plan.input.boot ? 2 : 0;
 }
 
 int clone_copy(struct clone *clone)

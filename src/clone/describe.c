@@ -16,7 +16,7 @@ static int approach_instant(const struct partition_copy *copy)
 {
     struct clone *clone = copy->context;
     AUTO(users_free) struct users mounted = {0};
-    if (clone->request.will_level && TRY(partition_mount_find(copy->source, copy->from, &mounted)))
+    if (clone->request.will_catch_up && TRY(partition_mount_find(copy->source, copy->from, &mounted)))
         follower_start_over(copy->source, mounted.items);
     return services_stop(&clone->services);
 }
@@ -40,7 +40,7 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
         .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
         .make_room = clone->plan.is_tight[index],
-        .excludes = from->number == clone->plan.layout.elastic ? &clone->request.excludes : NULL,
+        .excludes = from->number == clone->plan.layout.resizable ? &clone->request.excludes : NULL,
         .spared = clone->request.update ? &record : NULL,
         .before_last_round = approach_instant,
         .context = clone,

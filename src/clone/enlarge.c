@@ -27,7 +27,7 @@ int enlarge_plan(struct clone *clone)
     struct table *table = &clone->image.enlarged;
     *table = clone->facts.target_table;
     const struct partition *from =
-        table_find(&clone->facts.source_table, plan_choose_elastic(&clone->plan.input));
+        table_find(&clone->facts.source_table, plan_choose_resizable(&clone->plan.input));
     const struct partition *to =
         from ? table_find(table, mapping_target(&clone->facts.pairing, from->number)) : NULL;
     if (!clone->target.is_image || !to || !streq(to->fs.type, from->fs.type))
@@ -35,8 +35,8 @@ int enlarge_plan(struct clone *clone)
     clone->image.grows_itself |= target_grows_itself(clone);
     struct partition *last = &table->items[to - table->items];
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
-    struct site site = site_of(&clone->target, last);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(&clone->target, last);
+    struct fs_reader reader = region_reader(&region);
     struct fs_facts present = {0};
     /* An image of a whole card keeps its size, so that it still fits that card. */
     bool is_shrunk = clone->image.grows_itself || clone->request.options.shrink || last->size < from->size;
@@ -81,7 +81,7 @@ int enlarge_image(struct clone *clone)
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
     TRY(filesystem_grow(
-        target, table_find(table, mapping_target(&clone->plan.layout.mapping, clone->plan.layout.elastic)),
+        target, table_find(table, mapping_target(&clone->plan.layout.mapping, clone->plan.layout.resizable)),
         clone->notes));
     TRY(table_read(target, &clone->facts.target_table));
     TRY(update_measure(clone));

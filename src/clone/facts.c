@@ -48,7 +48,7 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
     const struct plan_options *options = &clone->request.options;
-    struct fs_reader reader = site_reader(&access->site);
+    struct fs_reader reader = region_reader(&access->region);
     bool live = access->mount && access->mount->writable;
     *facts = (struct fs_facts){.size = partition->size};
     if (filesystem->survey)
@@ -60,7 +60,7 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
     if (!filesystem->survey)
         facts->size = partition->size;
     if (filesystem->needs_replay && !access->mount)
-        facts->unclean = TRY(filesystem->needs_replay(&access->site));
+        facts->unclean = TRY(filesystem->needs_replay(&access->region));
     return live || !filesystem->survey ? measure_mounted(clone, partition, facts) : 0;
 }
 
@@ -77,7 +77,7 @@ void clone_note_running_services(const struct clone *clone)
 {
     AUTO(strings_free) struct strings running = {0};
     AUTO(text_free) struct text flags = {0};
-    if (!clone->facts.copies_live_root || clone->request.will_level)
+    if (!clone->facts.copies_live_root || clone->request.will_catch_up)
         return;
     writers_list_services(&running);
     FOR_EACH (unit, &running) {
@@ -148,8 +148,8 @@ static int find_loader_sectors(struct clone *clone)
 static int check_size(const struct clone *clone, const struct partition *partition)
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct site site = site_of(&clone->source, partition);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(&clone->source, partition);
+    struct fs_reader reader = region_reader(&region);
     struct fs_facts facts = {0};
     if (!filesystem || !filesystem->describe || clone->request.options.raw || clone->request.rescue)
         return 0;

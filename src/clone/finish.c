@@ -129,9 +129,9 @@ static int check_filesystems(const struct clone *clone)
     FOR_EACH (partition, &clone->plan.layout.table) {
         const struct filesystem *filesystem =
             copied_tree(clone, (size_t)(partition - clone->plan.layout.table.items));
-        struct site site = site_of(&clone->target, partition);
+        struct region region = region_of(&clone->target, partition);
         if (filesystem)
-            TRY(with_context(filesystem->check(&site), "partition %u of the copy is damaged",
+            TRY(with_context(filesystem->check(&region), "partition %u of the copy is damaged",
                              partition->number));
     }
     return 0;

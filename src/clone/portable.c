@@ -33,7 +33,7 @@ static int is_sample_unwritable(const struct sample *sample)
     TRY(medium_open_node(sample->clone->source.path, &source));
     TRY(medium_open_node(sample->path, &image));
     TRY(filesystem_find(partition.fs.type)
-            ->make(&(struct fs_make){site_of(&source, sample->model), site_of(&image, &partition),
+            ->make(&(struct fs_make){region_of(&source, sample->model), region_of(&image, &partition),
                                      &partition.fs, &(struct fs_facts){0}}));
     return private_mount_open(&image, &partition, true, NULL, &mount) < 0 ||
            (statvfs(mount.path, &state) == 0 && state.f_flag & ST_RDONLY);
@@ -90,9 +90,9 @@ int clone_check_files(struct clone *clone)
                        from->number),
                 "dmesg may name it. Use a kernel that has it, or copy with --raw --keep-ids --no-grow.");
         const struct filesystem *filesystem = filesystem_find(from->fs.type);
-        struct site site = site_of(&clone->source, from);
+        struct region region = region_of(&clone->source, from);
         if (filesystem && filesystem->check_tools)
-            TRY(with_context(filesystem->check_tools(&site), "partition %u", from->number));
+            TRY(with_context(filesystem->check_tools(&region), "partition %u", from->number));
         if (filesystem && filesystem->holds_tree && clone->plan.layout.steps[i].method == METHOD_FILES)
             TRY(inspect_files(clone, to, &facts->fs));
     }

@@ -26,8 +26,8 @@ static int replay_journal(const struct medium *disk, const struct partition *par
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
-    struct site site = site_of(disk, partition);
-    if (!filesystem->has_logged_writes || !TRY(filesystem->has_logged_writes(&site)))
+    struct region region = region_of(disk, partition);
+    if (!filesystem->has_logged_writes || !TRY(filesystem->has_logged_writes(&region)))
         return 1;
     if (!is_allowed)
         return 0;

@@ -27,7 +27,7 @@ enum {
 
 struct job_record {
     uint64_t seed, source_size;
-    uint32_t source_kind, source_sector_size, root, elastic, bus, allowed, consistency;
+    uint32_t source_kind, source_sector_size, root, resizable, bus, allowed, consistency;
     uint8_t has_system, keep_ids, rescue, source_is_running;
     char source_id[40], source_name[64], drive_name[64];
     uint8_t boot_code[440];
@@ -188,7 +188,7 @@ static int restore_job(struct clone *clone)
     memcpy(table->first_sector, job->boot_code, sizeof(job->boot_code));
     clone->plan.input = (struct plan_input){
         .source = source, .root = job->root, .seed = job->seed, .options.keep_ids = job->keep_ids};
-    clone->plan.layout.elastic = job->elastic;
+    clone->plan.layout.resizable = job->resizable;
     clone->facts.chain.has_system = job->has_system;
     clone->facts.source_is_running = job->source_is_running;
     clone->request.rescue = job->rescue;
@@ -207,7 +207,7 @@ static int restore_job(struct clone *clone)
         table->items[to - table->items].fs = record->to.fs;
         mapping_add(&clone->plan.layout.mapping, table_find(source, to->number), to);
         clone->plan.layout.steps[to - table->items].method = record->is_tree ? METHOD_FILES : METHOD_BLOCKS;
-        if (to->number == job->elastic)
+        if (to->number == job->resizable)
             clone->outcome.instant = record->origin.instant;
     }
     clone->plan.layout.projected = *table;
@@ -247,7 +247,7 @@ static int commit_sectors(struct clone *clone, const char *top, unsigned number)
 static int commit_all_sectors(struct clone *clone)
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
-    TRY(mount_stage(clone, clone->plan.layout.elastic, true, &mount));
+    TRY(mount_stage(clone, clone->plan.layout.resizable, true, &mount));
     AUTO_FREE char *done = xformat("%s" STAGE "/sectors-done", mount.path);
     if (access(done, F_OK) == 0)
         return private_mount_close(&mount);
@@ -258,7 +258,7 @@ static int commit_all_sectors(struct clone *clone)
             TRY(commit_sectors(clone, mount.path, record->to.number));
         if (!record->is_tree && !record->by_files && filesystem && filesystem->finish)
             TRY(filesystem->finish(
-                &(struct fs_finish){.site = site_of(&clone->target, &record->to),
+                &(struct fs_finish){.region = region_of(&clone->target, &record->to),
                                     .was = &table_find(&clone->facts.source_table, record->to.number)->fs,
                                     .wanted = &record->to.fs,
                                     .was_mounted = record->was_mounted,
@@ -308,7 +308,7 @@ static int watch_edits(void *context, struct volumes *copy)
 {
     struct clone *clone = context;
     struct volume *holder;
-    TRY(volumes_get(copy, clone->plan.layout.elastic, &holder));
+    TRY(volumes_get(copy, clone->plan.layout.resizable, &holder));
     clone->staged->top = volume_directory(holder);
     TRY(undo_from(clone->staged, 0, copy));
     volumes_watch(copy, (struct volume_watcher){save_original, clone->staged});

@@ -165,8 +165,8 @@ static int gather_from_tree(void *out, const char *path, const struct stat *foun
 static int gather_fat(const struct open_disk *disk, const struct partition *partition,
                       struct gathering gathering)
 {
-    struct site site = site_of(disk->medium, partition);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(disk->medium, partition);
+    struct fs_reader reader = region_reader(&region);
     int status = fat_walk(&reader, gather_from_fat, &gathering);
     return status == ERROR_FAULT || status == ERROR_REFUSED ? 0 : status;
 }

@@ -76,12 +76,12 @@ static void add_copies(const struct fat_tree *wanted, const struct fat_tree *pre
     out->peak_bytes += largest_replaced;
 }
 
-int fat_find_changes(const struct site *source, const struct site *target, const struct strings *spared,
+int fat_find_changes(const struct region *source, const struct region *target, const struct strings *spared,
                      bool for_copying, struct fat_changes *out)
 {
     AUTO(fat_tree_free) struct fat_tree wanted = {0};
     AUTO(fat_tree_free) struct fat_tree present = {0};
-    struct fs_reader from = site_reader(source), to = site_reader(target);
+    struct fs_reader from = region_reader(source), to = region_reader(target);
     TRY(with_context(fat_list(&from, &wanted), "%s", source->medium->path));
     TRY(with_context(fat_list(&to, &present), "%s", target->medium->path));
     add_removals(&wanted, &present, spared, out);
@@ -106,7 +106,7 @@ static int remove_tree(struct volume *volume, const char *path)
 
 static int copy_in(const struct fat_change *change, size_t index, const struct fat_copy *copy)
 {
-    struct fs_reader reader = site_reader(&copy->site);
+    struct fs_reader reader = region_reader(&copy->region);
     AUTO_FREE char *from =
         copy->staged_in ? xformat("%s/%zu", copy->staged_in, index) : xstrdup(change->path);
     AUTO_FREE char *parent = path_parent(change->path);
@@ -118,7 +118,7 @@ static int copy_in(const struct fat_change *change, size_t index, const struct f
     if (!TRY(fat_hash(&reader, temporary, &hash)) || hash != change->hash) {
         TRY(remove_tree(copy->target, temporary));
         return fault("%s does not read back from %s as it was written", change->path,
-                     copy->site.medium->path);
+                     copy->region.medium->path);
     }
     /* A directory is there already only when this is repeated. */
     if (TRY(volume_kind(copy->target, change->path)) == FILE_DIRECTORY)

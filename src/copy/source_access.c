@@ -18,13 +18,13 @@
 int source_access_open(const struct medium *source, const struct partition *partition,
                        struct source_access *out)
 {
-    *out = (struct source_access){.device = MEDIUM_CLOSED, .site = site_of(source, partition)};
+    *out = (struct source_access){.device = MEDIUM_CLOSED, .region = region_of(source, partition)};
     if (!TRY(partition_mount_find_or_claim(source, partition, &out->mounted, &out->claim)))
         return 0;
     /* Only the device under the mount is sure to show what the filesystem has written. */
     out->mount = &out->mounted.items[0];
     TRY(medium_open_node(out->mount->node, &out->device));
-    out->site = (struct site){&out->device, 0, min_u64(partition->size, out->device.size)};
+    out->region = (struct region){&out->device, 0, min_u64(partition->size, out->device.size)};
     return 0;
 }
 

@@ -63,10 +63,10 @@ static int add_features(const uint8_t *super, const char *option, struct strings
     return 0;
 }
 
-static int follow_model(const struct site *model, struct strings *argv)
+static int follow_model(const struct region *model, struct strings *argv)
 {
     static const char *const checksums[] = {"crc32c", "xxhash", "sha256", "blake2"};
-    struct fs_reader reader = site_reader(model);
+    struct fs_reader reader = region_reader(model);
     AUTO(strings_free) struct strings handled = {0};
     uint8_t super[512];
     TRY(reader.read(reader.context, super, sizeof(super), SUPERBLOCK));
@@ -85,7 +85,7 @@ static int make(const struct fs_make *request)
     STRINGS_ADD(&argv, "mkfs.btrfs", "-qfK", "-U", request->identity->uuid, "-L", request->identity->label);
     if (request->model.medium)
         TRY(follow_model(&request->model, &argv));
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 static int describe(const struct fs_reader *reader, struct fs_facts *out)
@@ -99,10 +99,10 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
     return 0;
 }
 
-static int has_logged_writes(const struct site *site)
+static int has_logged_writes(const struct region *region)
 {
     uint8_t log_root[8];
-    TRY(medium_read(site->medium, log_root, sizeof(log_root), site->start + SUPERBLOCK + 0x60));
+    TRY(medium_read(region->medium, log_root, sizeof(log_root), region->start + SUPERBLOCK + 0x60));
     return get_le(log_root, 8) != 0;
 }
 
@@ -136,9 +136,9 @@ static int measure(const char *top, struct fs_facts *out)
     return 0;
 }
 
-static int check(const struct site *site)
+static int check(const struct region *region)
 {
-    return site_check(site, ARGV("btrfs", "check", "--readonly"));
+    return region_check(region, ARGV("btrfs", "check", "--readonly"));
 }
 
 const struct filesystem filesystem_btrfs = {

@@ -128,12 +128,12 @@ static int change_uuid(const char *node, const char *uuid)
 }
 
 /* With these options e2fsck stops after the superblock, and replays nothing. Damage is not the question. */
-static int check_tools(const struct site *site)
+static int check_tools(const struct region *region)
 {
     static const char complaint[] = "has unsupported feature(s):";
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(text_free) struct text report = {0};
-    TRY(loop_open_unseen(site->medium, site->start, site->size, false, &loop));
+    TRY(loop_open_unseen(region->medium, region->start, region->size, false, &loop));
     TRY(run(&(struct run){.argv = ARGV("e2fsck", "-n", "-E", "journal_only", loop.node),
                           .output = &report,
                           .errors = &report,
@@ -152,9 +152,9 @@ static int check_tools(const struct site *site)
 /* Not by e2fsprogs' "device?offset=N": e2fsck loses the offset when it replays a journal. */
 static int finish(const struct fs_finish *request)
 {
-    const struct site *site = &request->site;
+    const struct region *region = &request->region;
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
-    TRY(loop_open_unseen(site->medium, site->start, site->size, true, &loop));
+    TRY(loop_open_unseen(region->medium, region->start, region->size, true, &loop));
     ext_warm(loop.node); /* only for speed */
     TRY(check_copy(request, loop.node));
     TRY(mark_checked(request, loop.node));
@@ -171,7 +171,7 @@ static int finish(const struct fs_finish *request)
 
 static int follow_model(const struct fs_make *request, struct strings *argv)
 {
-    struct fs_reader reader = site_reader(&request->model);
+    struct fs_reader reader = region_reader(&request->model);
     AUTO(ext_release) ext2_filsys model = NULL;
     TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
     struct ext2_super_block *super = model->super;
@@ -180,7 +180,7 @@ static int follow_model(const struct fs_make *request, struct strings *argv)
     ext_list_features(super, &names);
     AUTO_FREE char *features = strings_join(&names, ",");
     STRINGS_ADD(argv, "-O", features);
-    strings_format(argv, "-b%" PRIu64, max_u64(model->blocksize, request->site.medium->sector_size));
+    strings_format(argv, "-b%" PRIu64, max_u64(model->blocksize, request->region.medium->sector_size));
     if (ext2fs_has_feature_bigalloc(super))
         strings_format(argv, "-C%u", (unsigned)EXT2_CLUSTER_SIZE(super));
     strings_format(argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
@@ -195,10 +195,10 @@ static int make(const struct fs_make *request)
     uint64_t files = request->facts->file_count;
     STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-U", request->identity->uuid, "-L",
                 request->identity->label, "-E", "nodiscard,lazy_itable_init=1");
-    strings_format(&argv, "-N%" PRIu64, max_u64(request->site.size / (16 * KIB), files + files / 2 + 1024));
+    strings_format(&argv, "-N%" PRIu64, max_u64(request->region.size / (16 * KIB), files + files / 2 + 1024));
     if (request->model.medium)
         TRY(follow_model(request, &argv));
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 /*
@@ -206,12 +206,12 @@ static int make(const struct fs_make *request)
  * the used ones is three times as quick as its tree. Where that would be large, memory matters more, and the
  * link counts go into files.
  */
-static int configure_fsck(const struct site *site, struct strings *environment)
+static int configure_fsck(const struct region *region, struct strings *environment)
 {
     AUTO_FREE char *directory = NULL;
     TRY(scratch_directory(&directory));
     AUTO_FREE char *path = xformat("%s/e2fsck.conf", directory);
-    AUTO_FREE char *settings = site->size < LARGE_FILESYSTEM
+    AUTO_FREE char *settings = region->size < LARGE_FILESYSTEM
                                    ? xformat("[bitmaps]\ninode_used_map = %d\n", EXT2FS_BMAP64_BITARRAY)
                                    : xformat("[scratch_files]\ndirectory = %s\ndirinfo = false\n", directory);
     strings_format(environment, "E2FSCK_CONFIG=%s", path);
@@ -223,15 +223,15 @@ static int warm(void *node)
     return ext_warm(node);
 }
 
-static int check(const struct site *site)
+static int check(const struct region *region)
 {
     AUTO(strings_free) struct strings environment = {0};
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
-    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, false, &loop));
     /* A new loop device has nothing cached, so this comes from the disk, while e2fsck sets up its maps. */
     AUTO(task_release) struct task warming = {0};
     task_start(&warming, warm, loop.node);
-    TRY(configure_fsck(site, &environment));
+    TRY(configure_fsck(region, &environment));
     if (run(&(struct run){.argv = ARGV("e2fsck", "-fn", loop.node),
                           .environment = (const char *const *)environment.items}) == 0)
         return 0;

@@ -16,12 +16,12 @@ int ext_failure(errcode_t code, const char *action);
 uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 
 void ext_list_features(struct ext2_super_block *super, struct strings *names);
-int ext_match_features(const struct site *model, const struct site *site, bool writes);
-int ext_find_files(const struct site *site, struct extents *ranges, struct strings *paths);
+int ext_match_features(const struct region *model, const struct region *region, bool writes);
+int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);
-int ext_has_logged_writes(const struct site *site);
+int ext_has_logged_writes(const struct region *region);
 int ext_map(const struct fs_reader *reader, bool settled, struct fs_map *out);
 void ext_spot_large_files(const struct fs_map *map, const char *table, size_t size, uint64_t offset,
                           struct extents *inodes);
@@ -29,4 +29,4 @@ void ext_find_idle(const struct fs_reader *reader, struct extents *inodes, struc
 /* The idle blocks of swap files with the usual names, which a plan can find without reading every inode. */
 void ext_find_usual_swap(ext2_filsys fs, struct extents *idle);
 int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
-int ext_are_twins(const struct site *a, const struct site *b);
+int ext_are_twins(const struct region *a, const struct region *b);

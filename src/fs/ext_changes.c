@@ -60,9 +60,9 @@ int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, st
 }
 
 /* mke2fs draws the seed of the directory hashes at random, and no tool changes it. */
-int ext_are_twins(const struct site *a, const struct site *b)
+int ext_are_twins(const struct region *a, const struct region *b)
 {
-    struct fs_reader readers[] = {site_reader(a), site_reader(b)};
+    struct fs_reader readers[] = {region_reader(a), region_reader(b)};
     char seeds[2][16];
     for (size_t i = 0; i < 2; i++)
         TRY(readers[i].read(readers[i].context, seeds[i], sizeof(seeds[i]),

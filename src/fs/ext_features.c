@@ -34,11 +34,12 @@ void ext_list_features(struct ext2_super_block *super, struct strings *names)
         }
 }
 
-static int turn_on(const struct site *site, const struct ext2_super_block *model, const struct strings *names)
+static int turn_on(const struct region *region, const struct ext2_super_block *model,
+                   const struct strings *names)
 {
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(ext_release) ext2_filsys fs = NULL;
-    TRY(loop_open(site->medium, site->start, site->size, true, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, true, &loop));
     /* A later replay would put the old superblock back. */
     TRY(run(
         &(struct run){.argv = ARGV("e2fsck", "-p", "-E", "journal_only", loop.node), .highest_success = 3}));
@@ -60,9 +61,9 @@ static int turn_on(const struct site *site, const struct ext2_super_block *model
     return loop_flush(&loop);
 }
 
-int ext_match_features(const struct site *model, const struct site *site, bool writes)
+int ext_match_features(const struct region *model, const struct region *region, bool writes)
 {
-    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    struct fs_reader readers[] = {region_reader(model), region_reader(region)};
     AUTO(ext_release) ext2_filsys source = NULL;
     AUTO(ext_release) ext2_filsys copy = NULL;
     AUTO(strings_free) struct strings wanted = {0};
@@ -84,5 +85,5 @@ int ext_match_features(const struct site *model, const struct site *site, bool w
                                *name);
         strings_add(&missing, *name);
     }
-    return missing.count && writes ? turn_on(site, source->super, &missing) : missing.count > 0;
+    return missing.count && writes ? turn_on(region, source->super, &missing) : missing.count > 0;
 }

@@ -81,9 +81,9 @@ static int name_entry(struct ext2_dir_entry *entry, int offset, int size, char *
     return 0;
 }
 
-int ext_find_files(const struct site *site, struct extents *ranges, struct strings *paths)
+int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths)
 {
-    struct fs_reader reader = site_reader(site);
+    struct fs_reader reader = region_reader(region);
     AUTO(search_free) struct search search = {.ranges = ranges, .paths = paths};
     TRY(ext_open(&reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &search.fs));
     for (dgrp_t group = 0; group < search.fs->group_desc_count; group++)

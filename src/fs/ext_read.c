@@ -74,10 +74,10 @@ static bool needs_replay(ext2_filsys fs)
     return ext2fs_has_feature_journal_needs_recovery(fs->super);
 }
 
-int ext_has_logged_writes(const struct site *site)
+int ext_has_logged_writes(const struct region *region)
 {
     AUTO(ext_release) ext2_filsys fs = NULL;
-    struct fs_reader reader = site_reader(site);
+    struct fs_reader reader = region_reader(region);
     TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
     return needs_replay(fs);
 }
@@ -117,8 +117,8 @@ int ext_find_free(const struct medium *medium, const struct partition *partition
     AUTO(ext_release) ext2_filsys fs = NULL;
     AUTO(fs_map_free) struct fs_map map = {0};
     AUTO(extents_free) struct extents used = {0};
-    struct site site = site_of(medium, partition);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(medium, partition);
+    struct fs_reader reader = region_reader(&region);
     TRY(ext_open(&reader, 0, &fs));
     if (needs_replay(fs) || fs->super->s_state & EXT2_ERROR_FS || !(fs->super->s_state & EXT2_VALID_FS))
         return fail("the ext filesystem is not clean, so its bitmaps cannot be trusted");

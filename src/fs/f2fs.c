@@ -31,7 +31,7 @@ static const char *const features[] = {
 
 static int make(const struct fs_make *request)
 {
-    struct fs_reader reader = site_reader(&request->model);
+    struct fs_reader reader = region_reader(&request->model);
     uint8_t field[4] = {0};
     if (request->model.medium)
         TRY(reader.read(reader.context, field, sizeof(field), FEATURE_FIELD));
@@ -41,7 +41,7 @@ static int make(const struct fs_make *request)
     for (size_t bit = 0; bit < COUNT_OF(features); bit++)
         if (features[bit] && (get_le(field, 4) >> bit & 1))
             strings_format(&argv, streq(features[bit], "casefold") ? "-Cutf8%.0s" : "-O%s", features[bit]);
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 static int describe(const struct fs_reader *reader, struct fs_facts *out)
@@ -55,16 +55,16 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
 }
 
 /* An fsync leaves no sign of itself in the checkpoint. */
-static int has_logged_writes(const struct site *site)
+static int has_logged_writes(const struct region *region)
 {
-    (void)site;
+    (void)region;
     return 1;
 }
 
-static int match_features(const struct site *model, const struct site *site, bool writes)
+static int match_features(const struct region *model, const struct region *region, bool writes)
 {
     (void)writes;
-    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    struct fs_reader readers[] = {region_reader(model), region_reader(region)};
     uint8_t fields[2][4];
     for (size_t i = 0; i < 2; i++)
         TRY(readers[i].read(readers[i].context, fields[i], sizeof(fields[i]), FEATURE_FIELD));
@@ -74,9 +74,9 @@ static int match_features(const struct site *model, const struct site *site, boo
     return 0;
 }
 
-static int check(const struct site *site)
+static int check(const struct region *region)
 {
-    return site_check(site, ARGV("fsck.f2fs", "--dry-run", "-f"));
+    return region_check(region, ARGV("fsck.f2fs", "--dry-run", "-f"));
 }
 
 const struct filesystem filesystem_f2fs = {

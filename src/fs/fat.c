@@ -89,21 +89,21 @@ static uint32_t parse_serial(const char *uuid)
 /* No loop device is made until the serial has changed, or udev would see it twice. */
 static int patch_boot_sector(const struct fs_finish *request, const struct fat_geometry *fat, uint64_t offset)
 {
-    const struct site *site = &request->site;
+    const struct region *region = &request->region;
     uint8_t sector[512];
-    TRY(medium_read(site->medium, sector, sizeof(sector), site->start + offset));
+    TRY(medium_read(region->medium, sector, sizeof(sector), region->start + offset));
     if (request->was_mounted)
         sector[fat->state_offset] &= 0xfe;
     if (*request->wanted->uuid)
         put_le(sector + fat->state_offset + 2, 4, parse_serial(request->wanted->uuid));
-    return medium_write_checked(site->medium, sector, sizeof(sector), site->start + offset);
+    return medium_write_checked(region->medium, sector, sizeof(sector), region->start + offset);
 }
 
-static int relabel(const struct site *site, const char *label)
+static int relabel(const struct region *region, const char *label)
 {
     AUTO(loop_close) struct loop disk = LOOP_CLOSED;
-    TRY(loop_open(site->medium, 0, site->start + site->size, true, &disk));
-    AUTO_FREE char *image = xformat("%s@@%" PRIu64, disk.node, site->start);
+    TRY(loop_open(region->medium, 0, region->start + region->size, true, &disk));
+    AUTO_FREE char *image = xformat("%s@@%" PRIu64, disk.node, region->start);
     AUTO_FREE char *name = xformat("::%s", label);
     TRY(*label ? MTOOLS("mlabel", "-i", image, name) : MTOOLS("mlabel", "-i", image, "-c", "::"));
     return loop_flush(&disk);
@@ -111,7 +111,7 @@ static int relabel(const struct site *site, const char *label)
 
 static int finish(const struct fs_finish *request)
 {
-    struct fs_reader reader = site_reader(&request->site);
+    struct fs_reader reader = region_reader(&request->region);
     struct fat_geometry fat;
     TRY(fat_read_geometry(&reader, &fat));
     uint64_t backup = fat.bits == 32 ? get_le(fat.boot_sector + 50, 2) * fat.sector : 0;
@@ -120,23 +120,23 @@ static int finish(const struct fs_finish *request)
         TRY(patch_boot_sector(request, &fat, backup));
     if (streq(request->wanted->label, request->was->label))
         return 0;
-    TRY(relabel(&request->site, request->wanted->label));
+    TRY(relabel(&request->region, request->wanted->label));
     /* mlabel writes capitals only. An update puts back the label that the target had. */
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     if (!strpbrk(request->wanted->label, "abcdefghijklmnopqrstuvwxyz"))
         return 0;
-    TRY(loop_open(request->site.medium, request->site.start, request->site.size, true, &loop));
+    TRY(loop_open(request->region.medium, request->region.start, request->region.size, true, &loop));
     TRY(RUN("fatlabel", loop.node, request->wanted->label));
     return loop_flush(&loop);
 }
 
 static int make(const struct fs_make *request)
 {
-    struct fs_reader reader = site_reader(&request->model);
+    struct fs_reader reader = region_reader(&request->model);
     struct fat_geometry model = {.bits = 32, .cluster = 4 * KIB};
     if (request->model.medium)
         TRY(fat_read_geometry(&reader, &model));
-    uint64_t sector = request->site.medium->sector_size, size = request->site.size;
+    uint64_t sector = request->region.medium->sector_size, size = request->region.size;
     uint64_t cluster = max_u64(model.cluster, sector), fat32_floor = FEWEST_FAT32_CLUSTERS + 2048;
     while (model.bits == 32 && cluster > sector && size / cluster < fat32_floor)
         cluster /= 2;
@@ -144,7 +144,7 @@ static int make(const struct fs_make *request)
     AUTO(strings_free) struct strings argv = {0};
     STRINGS_ADD(&argv, "mkfs.fat", "-I");
     strings_format(&argv, "-S%" PRIu64, sector);
-    strings_format(&argv, "-h%" PRIu64, min_u64(request->site.start / sector, INT32_MAX));
+    strings_format(&argv, "-h%" PRIu64, min_u64(request->region.start / sector, INT32_MAX));
     strings_format(&argv, "-i%08" PRIx32, parse_serial(request->identity->uuid));
     if (*request->identity->label)
         STRINGS_ADD(&argv, "-n", request->identity->label);
@@ -153,7 +153,7 @@ static int make(const struct fs_make *request)
         strings_add(&argv, "-F32");
         strings_format(&argv, "-s%" PRIu64, cluster / sector);
     }
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 /* Whether any "<first-last>" in mshowfat's answer lies in the ranges. */
@@ -169,14 +169,14 @@ static bool chain_touches(const struct fat_geometry *fat, const char *chain, str
     return false;
 }
 
-static int find_files(const struct site *site, struct extents *ranges, struct strings *paths)
+static int find_files(const struct region *region, struct extents *ranges, struct strings *paths)
 {
-    struct fs_reader reader = site_reader(site);
+    struct fs_reader reader = region_reader(region);
     struct fat_geometry fat;
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(strings_free) struct strings entries = {0};
     TRY(fat_read_geometry(&reader, &fat));
-    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, false, &loop));
     TRY(mtools_entries(&loop, "/", true, &entries));
     FOR_EACH (entry, &entries) {
         AUTO_FREE char *name = mtools_name(*entry);
@@ -191,12 +191,12 @@ static int find_files(const struct site *site, struct extents *ranges, struct st
 
 /* fsck.fat exits with 1 for a dirty flag too, which every mounted FAT has. A chain that is too long is
  * harmless. */
-static int has_cut_files(const struct site *site)
+static int has_cut_files(const struct region *region)
 {
     static const char complaint[] = "cluster chain length is ";
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(text_free) struct text report = {0};
-    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, false, &loop));
     TRY(run(
         &(struct run){.argv = ARGV("fsck.fat", "-n", loop.node), .output = &report, .highest_success = 1}));
     for (const char *rest = text_string(&report); (rest = strstr(rest, complaint));)

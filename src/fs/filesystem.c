@@ -58,18 +58,18 @@ uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct f
 int filesystem_grow(const struct medium *medium, const struct partition *partition, struct notes *notes)
 {
     const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
-    struct site site = site_of(medium, partition);
+    struct region region = region_of(medium, partition);
     AUTO(strings_free) struct strings argv = {0};
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     if (filesystem->finish)
-        return filesystem->finish(&(struct fs_finish){.site = site,
+        return filesystem->finish(&(struct fs_finish){.region = region,
                                                       .was = &partition->fs,
                                                       .wanted = &partition->fs,
                                                       .grow_to = round_down(partition->size, 4096),
                                                       .notes = notes});
     if (filesystem->grow_unmounted) {
         strings_add(&argv, filesystem->grow_unmounted);
-        return site_run(&site, true, &argv);
+        return region_run(&region, true, &argv);
     }
     TRY(private_mount_open(medium, partition, true, NULL, &mount));
     strings_add_all(&argv, filesystem->grow_mounted);
@@ -84,22 +84,22 @@ int refuse_feature(const char *name)
                        "Make a new clone, which gets it.");
 }
 
-struct site site_of(const struct medium *medium, const struct partition *partition)
+struct region region_of(const struct medium *medium, const struct partition *partition)
 {
-    return (struct site){medium, partition->start, partition->size};
+    return (struct region){medium, partition->start, partition->size};
 }
 
-static int read_site(void *context, void *data, size_t size, uint64_t offset)
+static int read_region(void *context, void *data, size_t size, uint64_t offset)
 {
-    const struct site *site = context;
-    if (offset > site->size || size > site->size - offset)
+    const struct region *region = context;
+    if (offset > region->size || size > region->size - offset)
         return fail("the filesystem reaches past the end of its partition");
-    return with_remedy(medium_read(site->medium, data, size, site->start + offset), RESCUE_REMEDY);
+    return with_remedy(medium_read(region->medium, data, size, region->start + offset), RESCUE_REMEDY);
 }
 
-struct fs_reader site_reader(const struct site *site)
+struct fs_reader region_reader(const struct region *region)
 {
-    return (struct fs_reader){read_site, (void *)site, site->size};
+    return (struct fs_reader){read_region, (void *)region, region->size};
 }
 
 void fs_map_free(struct fs_map *map)
@@ -109,22 +109,22 @@ void fs_map_free(struct fs_map *map)
     extents_free(&map->inode_tables);
 }
 
-int site_run(const struct site *site, bool writes, const struct strings *argv)
+int region_run(const struct region *region, bool writes, const struct strings *argv)
 {
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(strings_free) struct strings full = {0};
-    TRY(loop_open(site->medium, site->start, site->size, writes, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, writes, &loop));
     strings_add_all(&full, (const char *const *)argv->items);
     strings_add(&full, loop.node);
     TRY(run(&(struct run){.argv = (const char *const *)full.items}));
     return writes ? loop_flush(&loop) : 0;
 }
 
-int site_check(const struct site *site, const char *const *argv)
+int region_check(const struct region *region, const char *const *argv)
 {
     AUTO(strings_free) struct strings arguments = {0};
     strings_add_all(&arguments, argv);
-    if (site_run(site, false, &arguments) == 0)
+    if (region_run(region, false, &arguments) == 0)
         return 0;
     TRY(interrupt_check());
     return ERROR_FAULT;

@@ -48,7 +48,7 @@ static int make(const struct fs_make *request)
     if (*request->identity->uuid)
         STRINGS_ADD(&argv, "-U", request->identity->uuid);
     strings_format(&argv, "-p%" PRIu32, request->facts->unit);
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 const struct filesystem filesystem_swap = {

@@ -431,12 +431,12 @@ static int open_replayed(const struct medium *medium, const struct partition *pa
                          struct volume *volume)
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct site site = site_of(medium, partition);
+    struct region region = region_of(medium, partition);
     AUTO(users_free) struct users mounted = {0};
     AUTO(range_claim_release) struct range_claim claim = {0};
     if (!filesystem->has_logged_writes ||
         TRY(partition_mount_find_or_claim(medium, partition, &mounted, &claim)) ||
-        !TRY(filesystem->has_logged_writes(&site))) {
+        !TRY(filesystem->has_logged_writes(&region))) {
         range_claim_release(&claim);
         return open_volume(medium, partition, volume);
     }

@@ -27,13 +27,13 @@ static const struct {
 
 static int make(const struct fs_make *request)
 {
-    struct fs_reader reader = site_reader(&request->model);
+    struct fs_reader reader = region_reader(&request->model);
     AUTO(strings_free) struct strings argv = {0};
     uint8_t super[512];
     STRINGS_ADD(&argv, "mkfs.xfs", "-qfK", "-L", request->identity->label);
     strings_format(&argv, "-muuid=%s", request->identity->uuid);
     if (!request->model.medium)
-        return site_run(&request->site, true, &argv);
+        return region_run(&request->region, true, &argv);
     TRY(reader.read(reader.context, super, sizeof(super), 0));
     bool has_checksums = (get_be(super + 100, 2) & 15) == 5;
     /* An older mkfs.xfs rejects even the switching off of a feature that it does not know. */
@@ -41,14 +41,14 @@ static int make(const struct fs_make *request)
     TRY(run(&(struct run){.argv = ARGV("mkfs.xfs"), .errors = &usage, .highest_success = 1}));
     strings_format(&argv, "-mcrc=%d", has_checksums);
     strings_format(&argv, "-bsize=%" PRIu64,
-                   max_u64(get_be(super + 4, 4), request->site.medium->sector_size));
+                   max_u64(get_be(super + 4, 4), request->region.medium->sector_size));
     strings_format(&argv, "-isize=%" PRIu64, get_be(super + 104, 2));
     for (size_t i = 0; i < COUNT_OF(features); i++) {
         bool present = has_checksums && (get_be(super + features[i].field, 4) & features[i].bit);
         if (present || strstr(text_string(&usage), features[i].name))
             strings_format(&argv, "%s%s%d", features[i].section, features[i].name, present);
     }
-    return site_run(&request->site, true, &argv);
+    return region_run(&request->region, true, &argv);
 }
 
 static int describe(const struct fs_reader *reader, struct fs_facts *out)
@@ -60,10 +60,10 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
 }
 
 /* Files need bigtime for their dates and reflink to fit. They cannot tell whether the others are there. */
-static int match_features(const struct site *model, const struct site *site, bool writes)
+static int match_features(const struct region *model, const struct region *region, bool writes)
 {
     (void)writes;
-    struct fs_reader readers[] = {site_reader(model), site_reader(site)};
+    struct fs_reader readers[] = {region_reader(model), region_reader(region)};
     uint8_t supers[2][512];
     for (size_t i = 0; i < 2; i++)
         TRY(readers[i].read(readers[i].context, supers[i], sizeof(supers[i]), 0));
@@ -77,16 +77,16 @@ static int match_features(const struct site *model, const struct site *site, boo
     return 0;
 }
 
-static int check(const struct site *site)
+static int check(const struct region *region)
 {
-    return site_check(site, ARGV("xfs_repair", "-n"));
+    return region_check(region, ARGV("xfs_repair", "-n"));
 }
 
-static int needs_replay(const struct site *site)
+static int needs_replay(const struct region *region)
 {
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(text_free) struct text report = {0};
-    TRY(loop_open(site->medium, site->start, site->size, false, &loop));
+    TRY(loop_open(region->medium, region->start, region->size, false, &loop));
     TRY(run(&(struct run){.argv = ARGV("xfs_logprint", "-t", loop.node), .output = &report}));
     return strstr(text_string(&report), "<DIRTY>") != NULL;
 }

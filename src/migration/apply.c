@@ -59,7 +59,7 @@ static void note_instants(struct pair *pair, enum event event)
         return;
     if (running != SIDE_NEITHER && (running == SIDE_CARD || after->proven))
         record->disks[running].instant = time(NULL);
-    if (after->proven && !before->proven && !after->way.catches_up && !record->is_adoption &&
+    if (after->proven && !before->proven && !after->strategy.catches_up && !record->is_adoption &&
         running == SIDE_DRIVE)
         record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant - 1;
 }

@@ -9,11 +9,11 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/stranded.h"
-#include "bootshift/sync/level.h"
-#include "migration/level_plan.h"
+#include "bootshift/sync/file_sync.h"
 #include "migration/objection.h"
 #include "migration/pair_mapping.h"
 #include "migration/recheck.h"
+#include "migration/sync_plan.h"
 
 #define ATTEMPT_LIMIT 3
 
@@ -44,29 +44,29 @@ int catch_up_check(struct catch_up *catch_up)
     TRY(require_admitted(pair, admit_overwrite(&pair->facts.world, catch_up->target)));
     TRY(stranded_admit(pair, catch_up->target,
                        catch_up->target == SIDE_CARD ? SYNC_BRING_BACK : SYNC_CATCH_UP));
-    return level_plan_edits(pair, catch_up->target, &edits);
+    return sync_plan_edits(pair, catch_up->target, &edits);
 }
 
 int catch_up_measure(struct catch_up *catch_up, uint64_t *bytes)
 {
     struct pair *pair = catch_up->pair;
-    AUTO(level_free) struct level level = {0};
-    TRY(level_plan(pair, catch_up->target, &level));
+    AUTO(file_sync_free) struct file_sync file_sync = {0};
+    TRY(sync_plan(pair, catch_up->target, &file_sync));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(system_disk_unload(&pair->facts.disks[side]));
-    int status = level_measure(&level, bytes);
+    int status = file_sync_measure(&file_sync, bytes);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(system_disk_load(&pair->facts.disks[side], false));
     return status;
 }
 
-static void take_outcome(struct catch_up *catch_up, const struct level *level)
+static void take_outcome(struct catch_up *catch_up, const struct file_sync *file_sync)
 {
-    catch_up->target_is_whole &= !level->has_begun;
-    catch_up->bytes_read += level->totals.bytes_read;
-    catch_up->bytes_written += level->totals.bytes_written;
-    catch_up->freeze_seconds = level->freeze_seconds;
-    FOR_EACH (partition, &level->partitions)
+    catch_up->target_is_whole &= !file_sync->has_begun;
+    catch_up->bytes_read += file_sync->totals.bytes_read;
+    catch_up->bytes_written += file_sync->totals.bytes_written;
+    catch_up->freeze_seconds = file_sync->freeze_seconds;
+    FOR_EACH (partition, &file_sync->partitions)
         if (partition->to->number == catch_up->pair->facts.record.disks[catch_up->target].root) {
             catch_up->instant = partition->origin.instant / 1000000000;
             catch_up->followed = partition->followed;
@@ -80,14 +80,14 @@ static void set_news(struct pair *pair, const char *news)
     pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
 }
 
-static int copy_changes(struct catch_up *catch_up, struct level *level)
+static int copy_changes(struct catch_up *catch_up, struct file_sync *file_sync)
 {
     struct pair *pair = catch_up->pair;
-    TRY(level_plan(pair, catch_up->target, level));
+    TRY(sync_plan(pair, catch_up->target, file_sync));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(system_disk_unload(&pair->facts.disks[side]));
-    int status = level_run(level);
-    take_outcome(catch_up, level);
+    int status = file_sync_run(file_sync);
+    take_outcome(catch_up, file_sync);
     return status;
 }
 
@@ -99,14 +99,14 @@ static int check_chain(struct pair *pair, enum side side)
         disk->medium->path, disk->table, disk->volumes, {.root = disk->root}};
     struct attached_disk others[] = {
         {other->medium->path, other->table, other->volumes, {.root = other->root}},
-        {"the card", pair->facts.starter.table, NULL, {0}}};
-    TRY(chain_check(&checked, others, pair->facts.starter.medium ? 2 : 1, &findings));
+        {"the card", pair->facts.boot_disk.table, NULL, {0}}};
+    TRY(chain_check(&checked, others, pair->facts.boot_disk.medium ? 2 : 1, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
     return first ? fail("the %s would not boot: %s", side_name(side), first->text) : 0;
 }
 
 /* The source is read again: a kernel upgrade may have come since the plan. */
-static int plan_ending(const struct catch_up *catch_up, struct level_ending *out)
+static int plan_ending(const struct catch_up *catch_up, struct file_sync_ending *out)
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
@@ -123,19 +123,19 @@ static int plan_ending(const struct catch_up *catch_up, struct level_ending *out
                                       .is_move = true,
                                       .left_out = side == SIDE_DRIVE ? &pair->facts.record.excludes : NULL},
                     pair->facts.disks[side].table->id, &out->lineage);
-    return level_plan_edits(pair, side, &out->edits);
+    return sync_plan_edits(pair, side, &out->edits);
 }
 
-static int edit_target(struct catch_up *catch_up, struct level *level)
+static int edit_target(struct catch_up *catch_up, struct file_sync *file_sync)
 {
     struct pair *pair = catch_up->pair;
-    AUTO(level_ending_free) struct level_ending ending = {0};
+    AUTO(file_sync_ending_free) struct file_sync_ending ending = {0};
     TRY(plan_ending(catch_up, &ending));
-    int status = level_commit(level, &ending);
-    catch_up->target_is_whole &= !level->has_begun;
+    int status = file_sync_commit(file_sync, &ending);
+    catch_up->target_is_whole &= !file_sync->has_begun;
     TRY(status);
     TRY(system_disk_load(&pair->facts.disks[catch_up->target], true));
-    TRY(level_plan_finish(pair, catch_up->target));
+    TRY(sync_plan_finish(pair, catch_up->target));
     return check_chain(pair, catch_up->target);
 }
 
@@ -155,10 +155,11 @@ int catch_up_mend_card(struct pair *pair)
     if (!catch_up_can_mend_card(pair))
         return 0;
     TRY(system_disk_unload(card));
-    int was_cut_short = TRY(level_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant));
+    int was_cut_short =
+        TRY(file_sync_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant));
     TRY(system_disk_load(card, true));
     /* This follows the commit, so it may be due in either case. It changes nothing on yesterday's card. */
-    TRY(level_plan_finish(pair, SIDE_CARD));
+    TRY(sync_plan_finish(pair, SIDE_CARD));
     pair_observe(pair);
     if (was_cut_short)
         record->parted = record->disks[SIDE_CARD].instant = instant / 1000000000;
@@ -222,31 +223,31 @@ static int run_event(struct pair *pair, enum event event)
 }
 
 /* One copy, with its edits. Appends what shows that the source has not stood still since, where it has to. */
-static int level_once(struct catch_up *catch_up, struct strings *later_writes)
+static int sync_once(struct catch_up *catch_up, struct strings *later_writes)
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
-    AUTO(level_free) struct level level = {0};
-    progress_step("Bringing the %s level with the %s", side_name(side), side_name(other_side(side)));
+    AUTO(file_sync_free) struct file_sync file_sync = {0};
+    progress_step("Copying the %s's changes to the %s", side_name(other_side(side)), side_name(side));
     if (side == SIDE_DRIVE)
         TRY(stranded_set_aside(pair, !catch_up->target_is_whole, &catch_up->changed_on_target));
-    TRY(copy_changes(catch_up, &level));
+    TRY(copy_changes(catch_up, &file_sync));
     progress_step("Editing and checking the boot files");
-    TRY(edit_target(catch_up, &level));
+    TRY(edit_target(catch_up, &file_sync));
     catch_up->target_is_whole = true;
     /* Without systemd there is no later moment, and the plan says that what follows stays behind. */
     bool goes_on_running = pair->facts.world.running == other_side(side) && !running_under_systemd();
     if (!catch_up->is_last || goes_on_running)
         return 0;
-    return level_find_later_writes(&level, !catch_up->ends_writers, later_writes);
+    return file_sync_find_later_writes(&file_sync, !catch_up->ends_writers, later_writes);
 }
 
-static int level_until_still(struct catch_up *catch_up)
+static int sync_until_still(struct catch_up *catch_up)
 {
     const char *source = side_name(other_side(catch_up->target));
     for (int attempt = 1;; attempt++) {
         AUTO(strings_free) struct strings later_writes = {0};
-        TRY(level_once(catch_up, &later_writes));
+        TRY(sync_once(catch_up, &later_writes));
         if (!later_writes.count)
             return 0;
         AUTO_FREE char *evidence = strings_join(&later_writes, "; ");
@@ -260,7 +261,7 @@ static int level_until_still(struct catch_up *catch_up)
     }
 }
 
-static int level_and_switch(struct catch_up *catch_up, double started)
+static int sync_and_switch(struct catch_up *catch_up, double started)
 {
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
@@ -278,17 +279,17 @@ static int level_and_switch(struct catch_up *catch_up, double started)
     catch_up->target_is_whole = !was_torn;
     if (catch_up->is_last)
         recheck_plan(pair);
-    TRY(level_until_still(catch_up));
+    TRY(sync_until_still(catch_up));
     pair_observe(pair);
     note_success(catch_up, started);
     if (!catch_up->is_last)
         return run_event(pair, EVENT_CAUGHT_UP_FOR_NOW);
     progress_step(pair->facts.world.is_hindered ? "Putting the boot switch off" : "Switching the boot");
-    bool was_parked = pair->facts.world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+    bool was_hidden_for_now = pair->facts.world.effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT;
     int status = run_event(pair, EVENT_CAUGHT_UP);
     catch_up->has_switched = !pair->facts.record.state.behind;
     /* A hidden drive's loader files can be followed only now. */
-    if (status >= 0 && was_parked && side == SIDE_DRIVE && catch_up->has_switched)
+    if (status >= 0 && was_hidden_for_now && side == SIDE_DRIVE && catch_up->has_switched)
         status = check_chain(pair, side);
     return status;
 }
@@ -316,7 +317,7 @@ int catch_up_run(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     double started = monotonic_seconds();
-    int status = level_and_switch(catch_up, started);
+    int status = sync_and_switch(catch_up, started);
     catch_up->seconds = monotonic_seconds() - started;
     if (status < 0)
         return catch_up_record_failure(catch_up, status);

@@ -25,7 +25,7 @@ static const char *advice_for(const struct state *state)
     if (state->settled && state->reason == REASON_KERNEL_OUTDATED)
         return "bootshift mends that now: reboot once 'sudo bootshift status' says that the drive starts "
                "next.";
-    if (state->way.needs_manual_step)
+    if (state->strategy.needs_manual_step)
         return "This board starts the card whenever that is in: shut down, and take it out.";
     return "'sudo bootshift status' says which disk starts next, and 'sudo bootshift switch DRIVE' makes "
            "that "
@@ -53,14 +53,14 @@ static void explain_stranded(const struct record *record, struct text *out)
 static const char *explain_waiting(const struct record *record, struct text *out)
 {
     const struct state *state = &record->state;
-    if (state->reason == REASON_NOT_STARTED && way_is_lost_with_power(&state->way))
+    if (state->reason == REASON_NOT_STARTED && strategy_is_lost_with_power(&state->strategy))
         text_add_string(
             out, "The card has started again, with all of its data: a power-off forgets the trial boot, "
                  "so use 'sudo reboot'. ");
     else if (state->reason && state->reason != REASON_NOT_STARTED)
         text_format(out, "The card has started again, with all of its data: %s. ", reasons[state->reason]);
     text_format(out, "Still on the card. The next shutdown copies the latest changes to the drive%s",
-                state->way.needs_manual_step ? "; then take the card out." : ", which then takes over.");
+                state->strategy.needs_manual_step ? "; then take the card out." : ", which then takes over.");
     return "reboot-pending";
 }
 
@@ -99,7 +99,7 @@ static const char *explain_on_card(const struct record *record, struct text *out
             out,
             "Still on the card. %s to start from the drive, which holds the data of %s. What is written "
             "here since is not on the drive.",
-            state->way.needs_manual_step ? "Take the card out" : "Reboot",
+            state->strategy.needs_manual_step ? "Take the card out" : "Reboot",
             format_instant(record->disks[SIDE_DRIVE].instant).text);
         return "reboot-pending";
     default:
@@ -126,10 +126,10 @@ static const char *explain_on_card(const struct record *record, struct text *out
 
 static const char *card_advice(const struct record *record)
 {
-    const struct way *way = &record->state.way;
-    if (way->root_only)
+    const struct boot_strategy *strategy = &record->state.strategy;
+    if (strategy->root_only)
         return "The card holds the kernel and must stay in.";
-    if (way->card_starts_drive)
+    if (strategy->card_starts_drive)
         return "The card may come out. While it is in, the board starts its kernel, and upgrades are copied "
                "to it.";
     if (record->firmware_undo && !record->order_is_set)
@@ -142,7 +142,7 @@ static const char *explain_on_drive(const struct record *record, struct text *ou
 {
     const struct state *state = &record->state;
     struct phrase when = format_instant(record->snapshot_time);
-    if (state->way.is_appliance && state_destination(state) == SIDE_DRIVE) {
+    if (state->strategy.is_appliance && state_destination(state) == SIDE_DRIVE) {
         text_format(out,
                     "This appliance runs from the drive, copied at %s. 'sudo bootshift rollback' goes back "
                     "to the card.",
@@ -192,7 +192,7 @@ static const char *explain_on_drive(const struct record *record, struct text *ou
         return "stranded-files";
     }
     text_format(out, "The %s succeeded. This system runs from the drive, copied at %s. ",
-                state->way.trial == TRIAL_NONE ? "first boot" : "trial boot", when.text);
+                state->strategy.trial == TRIAL_NONE ? "first boot" : "trial boot", when.text);
     const struct catch_up_result *last = &record->last_catch_up;
     if (last->target == SIDE_DRIVE)
         text_format(out, "The last catch-up wrote %s, in %s. ", format_size(last->bytes_written).text,

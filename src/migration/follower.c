@@ -4,7 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 #include "migration/effects/program.h"
 
 #include <fcntl.h>

@@ -8,11 +8,11 @@
 #include "bootshift/disk/attached.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/migration/apply.h"
-#include "bootshift/migration/bystander.h"
 #include "bootshift/migration/observe.h"
+#include "bootshift/migration/other_commands.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/spare.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -37,7 +37,7 @@ static int choose_mode(struct migration *migration)
     const struct boot_target target = {&clone->target.drive, clone->target.sector_size,
                                        clone->plan.layout.table.kind};
     /* A root-only drive has no kernel of its own to give to the next. */
-    bool stays_root_only = clone->facts.chain.kernel_is_elsewhere && migration->succession.starter.id[0];
+    bool stays_root_only = clone->facts.chain.kernel_is_elsewhere && migration->succession.boot_disk.id[0];
     if (stays_root_only && migration->asked_mode == BOOT_MODE_FULL)
         return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
                            "For a drive that boots alone, make one with 'bootshift clone', and start it with "
@@ -134,7 +134,7 @@ static int check_not_the_card(const struct migration *migration)
     AUTO(system_disk_release) struct system_disk target = {0};
     if (succession->side != SIDE_DRIVE || system_disk_open(migration->clone->request.target, &target) < 0 ||
         (record_side_of(&succession->earlier, target.table) != SIDE_CARD &&
-         !table_is(target.table, &succession->starter)))
+         !table_is(target.table, &succession->boot_disk)))
         return 0;
     return with_remedy(refuse("%s is the card that this system was moved from", target.medium->path),
                        "To go back to it with your data, run: sudo bootshift rollback --with-data");
@@ -175,13 +175,13 @@ static int choose_fallback(struct migration *migration)
 
 static int check_catch_up_possible(struct clone *clone)
 {
-    AUTO(level_free)
-    struct level level = {.source = &clone->source, .source_table = &clone->facts.source_table};
+    AUTO(file_sync_free)
+    struct file_sync file_sync = {.source = &clone->source, .source_table = &clone->facts.source_table};
     FOR_EACH (transfer, &clone->plan.layout.mapping)
-        level_add(&level, table_find(&clone->facts.source_table, transfer->from.partition), NULL)->excludes =
-            transfer->role == VOLUME_ROOT ? &clone->request.excludes : NULL;
-    return level_check_possible(&level,
-                                "or migrate with --no-catch-up, and --stop for each service that writes");
+        file_sync_add(&file_sync, table_find(&clone->facts.source_table, transfer->from.partition), NULL)
+            ->excludes = transfer->role == VOLUME_ROOT ? &clone->request.excludes : NULL;
+    return file_sync_check_possible(&file_sync,
+                                    "or migrate with --no-catch-up, and --stop for each service that writes");
 }
 
 static int check_appliance(const struct migration *migration)
@@ -214,12 +214,12 @@ static int arrange(struct migration *migration)
     pair->facts.world.running = clone->facts.source_is_running ? SIDE_CARD : SIDE_NEITHER;
     mapping_copy(&clone->plan.layout.mapping, false, &pair->facts.record.mapping);
     strings_append(&pair->facts.record.excludes, &clone->request.excludes);
-    TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_level));
+    TRY(start_arrange(pair, &migration->succession, migration->choice.mode, clone->request.will_catch_up));
     migration->is_arranged = true;
     /* The card's loader may name the drive by the time that the card is read again. */
     system_disk_take_root(card, &pair->facts.record.disks[SIDE_CARD]);
     system_disk_take_root(drive, &pair->facts.record.disks[SIDE_CARD]);
-    TRY(system_disk_unload(&pair->facts.starter));
+    TRY(system_disk_unload(&pair->facts.boot_disk));
     return system_disk_unload(card);
 }
 
@@ -237,10 +237,10 @@ int migration_prepare(struct migration *migration)
     clone->request.is_move = true;
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
-    TRY(bystander_check_unneeded(settings, &clone->target, &clone->facts.target_table,
+    TRY(migration_check_unneeded(settings, &clone->target, &clone->facts.target_table,
                                  &clone->facts.source_table));
     if (!clone->facts.kinship)
-        TRY(bystander_check_files(settings, &clone->target, &clone->facts.target_table));
+        TRY(migration_check_files(settings, &clone->target, &clone->facts.target_table));
     spare_describe_partner(settings, clone);
     TRY(clone_admit(clone));
     if (!streq(settings->state_dir, DEFAULT_STATE_DIR))
@@ -252,13 +252,13 @@ int migration_prepare(struct migration *migration)
     if (migration->is_appliance)
         TRY(check_appliance(migration));
     migration->benchmarks &= !migration->is_appliance;
-    clone->request.will_level = clone->request.tolerate_outrun =
+    clone->request.will_catch_up = clone->request.tolerate_outrun =
         !migration->is_appliance && wants_catch_up(migration);
     TRY(clone_prepare_edits(clone));
-    if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_level)
+    if (migration->asked_catch_up == CATCH_UP_YES && !clone->request.will_catch_up)
         return with_remedy(refuse("the catch-up at shutdown needs systemd"),
                            "Drop --catch-up, and use --stop and --reboot.");
-    if (clone->request.will_level)
+    if (clone->request.will_catch_up)
         TRY(check_catch_up_possible(clone));
     TRY(arrange(migration));
     if (migration->reboots && (sysroot_forbids("reboot") < 0 || !start_takes_reboot(pair)))
@@ -271,7 +271,7 @@ void migration_describe(const struct migration *migration, struct strings *lines
     const struct state *state = &migration->pair->facts.record.state;
     FOR_EACH (line, &migration->succession.plan)
         strings_add(lines, *line);
-    if (state->way.catches_up)
+    if (state->strategy.catches_up)
         strings_add(lines, "Go on working: at shutdown, whatever has changed since the copy is copied too. "
                            "Only then is the boot switched.");
     else if (state->behind)
@@ -306,8 +306,8 @@ static int carry_benchmark(void *context, struct volumes *copy)
 
 static int load_disks(struct pair *pair)
 {
-    if (pair->facts.starter.medium)
-        TRY(system_disk_load(&pair->facts.starter, true));
+    if (pair->facts.boot_disk.medium)
+        TRY(system_disk_load(&pair->facts.boot_disk, true));
     TRY(system_disk_load(&pair->facts.disks[SIDE_CARD], true));
     return system_disk_load(&pair->facts.disks[SIDE_DRIVE], true);
 }
@@ -347,7 +347,7 @@ static int copy_and_switch(struct migration *migration)
     TRY(clone_blank(clone));
     if (migration->benchmarks)
         TRY(with_benchmark_request(migration, run_benchmark));
-    if (clone->request.will_level &&
+    if (clone->request.will_catch_up &&
         follower_launch(&clone->source, clone->facts.source_is_running, migration->mount_namespace) < 0)
         note_add(clone->notes, NOTE_WARNING, "no-follower",
                  "The catch-up will have to compare the disks, which is slower: %s.", error_last()->cause);
@@ -366,7 +366,7 @@ int migration_run(struct migration *migration)
     int status = copy_and_switch(migration);
     if (status >= 0)
         services_keep_stopped(&clone->services);
-    if (status < 0 || !clone->request.will_level) {
+    if (status < 0 || !clone->request.will_catch_up) {
         struct error cause = *error_last();
         follow_stop(&clone->source);
         *error_last() = cause;

@@ -8,15 +8,14 @@ static const struct {
 } wordings[OBJECTION_COUNT] = {
     [OBJECTION_APPLIANCE] = {NO_GUARD, "an appliance has no catch-up, in either direction",
                              "Copy the disk that has your latest data with 'bootshift clone'."},
-    [OBJECTION_SOURCE_IS_MIXTURE] = {NO_GUARD,
-                                     "the card is halfway through being brought level with its drive",
+    [OBJECTION_SOURCE_IS_MIXTURE] = {NO_GUARD, "the card is halfway through getting its drive's data",
                                      "Finish that with 'bootshift rollback --with-data'."},
-    [OBJECTION_CARD_IS_MIXTURE] =
-        {GUARD_HALF_COPIED,
-         "the card is halfway through being brought level with the drive, so its "
-         "files are a mixture of old and new",
-         "Finish that with 'bootshift rollback --with-data', which needs both disks. Unless that had --allow in-place, "
-"plain 'bootshift rollback' mends the card alone."},
+    [OBJECTION_CARD_IS_MIXTURE] = {GUARD_HALF_COPIED,
+                                   "the card is halfway through getting the drive's data, so its "
+                                   "files are a mixture of old and new",
+                                   "Finish that with 'bootshift rollback --with-data', which needs both "
+                                   "disks. Unless that had --allow in-place, "
+                                   "plain 'bootshift rollback' mends the card alone."},
     [OBJECTION_DRIVE_IS_MIXTURE] = {NO_GUARD, "a catch-up between these two disks was cut short",
                                     "Finish it with 'bootshift catch-up'."},
     [OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE] =
@@ -32,7 +31,7 @@ static const struct {
                            "To take the card's latest data along, run 'bootshift migrate'."},
     [OBJECTION_DRIVE_TOOK_OVER] =
         {NO_GUARD, "the drive has taken over, so there is nothing to catch up",
-         "To bring the card level with it and go back, run: sudo bootshift rollback --with-data"},
+         "To go back to the card with the drive's data, run: sudo bootshift rollback --with-data"},
     [OBJECTION_BACK_ON_CARD] = {NO_GUARD,
                                 "the board has gone back to the card, so there is nothing to catch up",
                                 "To move again, run 'bootshift migrate'."},

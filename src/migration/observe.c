@@ -161,7 +161,7 @@ static void complete_disks(struct pair *pair)
 static bool boot_disk_has_moved_on(const struct pair *pair)
 {
     AUTO(record_free) struct record record = {0};
-    return system_disk_read_record(&pair->facts.starter, &record) > 0 &&
+    return system_disk_read_record(&pair->facts.boot_disk, &record) > 0 &&
            record.state.replaces == pair->facts.record.state.id &&
            is_same_disk(&record.disks[SIDE_DRIVE], &pair->facts.record.disks[SIDE_DRIVE]);
 }
@@ -169,15 +169,15 @@ static bool boot_disk_has_moved_on(const struct pair *pair)
 void pair_observe(struct pair *pair)
 {
     struct world *world = &pair->facts.world;
-    world->has_boot_disk = pair->facts.record.starter.id[0];
+    world->has_boot_disk = pair->facts.record.boot_disk.id[0];
     world->boot_disk_has_moved_on = boot_disk_has_moved_on(pair);
     observe_records(pair);
     complete_disks(pair);
     pair_map(pair);
     world->had_good_boot = good_boot_is_declared(&pair->facts.disks[SIDE_DRIVE], &pair->facts.record);
     world->trial_is_spent = trial_is_spent(&pair->facts.disks[SIDE_DRIVE]);
-    bool lacks_starter = world->has_boot_disk && access_of(&pair->facts.starter) != ACCESS_WRITABLE;
-    if (lacks_starter && world->disks[SIDE_CARD].access == ACCESS_WRITABLE)
+    bool lacks_boot_disk = world->has_boot_disk && access_of(&pair->facts.boot_disk) != ACCESS_WRITABLE;
+    if (lacks_boot_disk && world->disks[SIDE_CARD].access == ACCESS_WRITABLE)
         world->disks[SIDE_CARD].access = ACCESS_READ_ONLY;
     effects_observe(pair);
 }
@@ -199,13 +199,13 @@ static int open_rest(struct pair *pair, enum side anchor)
     world->running = running_side(record);
     world->has_rebooted = !streq(boot_id, record->boot_id);
     world->fallback = reason_of_word(fallback);
-    pair->facts.runs_here |= world->running != SIDE_NEITHER || runs_from(&record->starter);
+    pair->facts.runs_here |= world->running != SIDE_NEITHER || runs_from(&record->boot_disk);
     TRY(board_of_record(pair->request.settings, record, &pair->facts.board));
     if (!pair->facts.runs_here)
         board_mark_not_this_machine(&pair->facts.board, NULL);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(find_disk(pair, side, &record->disks[side], &pair->facts.disks[side]));
-    TRY(find_disk(pair, SIDE_CARD, &record->starter, &pair->facts.starter));
+    TRY(find_disk(pair, SIDE_CARD, &record->boot_disk, &pair->facts.boot_disk));
     world->anchor = anchor                                ? anchor
                     : world->running                      ? world->running
                     : pair->facts.disks[SIDE_CARD].medium ? SIDE_CARD
@@ -272,5 +272,5 @@ void pair_make_writable(struct pair *pair, enum side side)
 {
     make_writable(pair, side, &pair->facts.disks[side]);
     if (side == SIDE_CARD)
-        make_writable(pair, side, &pair->facts.starter);
+        make_writable(pair, side, &pair->facts.boot_disk);
 }

@@ -15,7 +15,7 @@ struct pair *pair_new(const struct settings *settings, struct notes *notes)
 
 int pair_close(struct pair *pair)
 {
-    TRY(system_disk_close(&pair->facts.starter));
+    TRY(system_disk_close(&pair->facts.boot_disk));
     TRY(system_disk_close(&pair->facts.disks[SIDE_CARD]));
     return system_disk_close(&pair->facts.disks[SIDE_DRIVE]);
 }
@@ -25,7 +25,7 @@ void pair_free(struct pair **freed)
     struct pair *pair = *freed;
     if (!pair)
         return;
-    system_disk_release(&pair->facts.starter);
+    system_disk_release(&pair->facts.boot_disk);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         system_disk_release(&pair->facts.disks[side]);
     record_free(&pair->facts.record);
@@ -38,7 +38,7 @@ void pair_free(struct pair **freed)
 
 struct system_disk *pair_loader(struct pair *pair)
 {
-    return pair->facts.record.starter.id[0] ? &pair->facts.starter : &pair->facts.disks[SIDE_CARD];
+    return pair->facts.record.boot_disk.id[0] ? &pair->facts.boot_disk : &pair->facts.disks[SIDE_CARD];
 }
 
 /* A third disk's boot files name little but the root. */
@@ -73,7 +73,7 @@ int pair_mark_loader(struct pair *pair)
     struct system_disk *loader = pair_loader(pair);
     AUTO(text_free) struct text mark = {0};
     moved_to_add(project(pair, loader, SIDE_DRIVE), &mark);
-    if (loader == &pair->facts.starter)
+    if (loader == &pair->facts.boot_disk)
         moved_to_add(project(pair, loader, SIDE_CARD), &mark);
     TRY(system_disk_change(loader, EDIT_WRITE, MOVED_TO_PATH, mark.data));
     return system_disk_reload(loader);

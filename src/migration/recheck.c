@@ -33,7 +33,7 @@ void recheck_plan(struct pair *pair)
         !pair->facts.disks[SIDE_DRIVE].medium)
         return;
     board_check_target(&pair->facts.board, &pair->facts.disks[SIDE_DRIVE].medium->drive,
-                       state->way.root_only ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL,
+                       state->strategy.root_only ? BOOT_MODE_ROOT_ONLY : BOOT_MODE_FULL,
                        system_disk_boot(pair_loader(pair)), &findings);
     const struct loader_facts loader = loader_facts_of(&pair_loader(pair)->chain);
     const struct note *first = notes_first(&findings, NOTE_FAULT);
@@ -42,10 +42,10 @@ void recheck_plan(struct pair *pair)
                streq(first->code, "kernel-on-trial") ? "The move follows at the next reboot."
                : first->remedy                       ? first->remedy
                                                      : "");
-    else if (way_is_lost_with_power(&state->way) && firmware_has_staged_update(pair))
+    else if (strategy_is_lost_with_power(&state->strategy) && firmware_has_staged_update(pair))
         hinder(pair, "A bootloader update was waiting, and its reset would have spent the trial boot.",
                "The move follows at the next reboot.");
-    else if (state->behind && !trial_suits_loader(state->way.trial, &loader))
+    else if (state->behind && !trial_suits_loader(state->strategy.trial, &loader))
         hinder(pair,
                "The card's boot files have changed, and no longer allow the trial boot that was planned.",
                "Run 'sudo bootshift migrate' again, for a new plan.");

@@ -8,10 +8,10 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/start.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 #include "migration/effects/modules.h"
-#include "migration/level_plan.h"
 #include "migration/objection.h"
+#include "migration/sync_plan.h"
 
 #include <stdlib.h>
 
@@ -89,9 +89,10 @@ static int check_card_starts(struct pair *pair, bool with_data)
 
 static int check_catch_up_possible(struct pair *pair)
 {
-    AUTO(level_free) struct level level = {0};
-    TRY(level_plan(pair, SIDE_CARD, &level));
-    return level_check_possible(&level, "or roll back without --with-data, and copy what you need by hand");
+    AUTO(file_sync_free) struct file_sync file_sync = {0};
+    TRY(sync_plan(pair, SIDE_CARD, &file_sync));
+    return file_sync_check_possible(&file_sync,
+                                    "or roll back without --with-data, and copy what you need by hand");
 }
 
 int rollback_prepare(struct rollback *rollback, const char *card_name)
@@ -143,7 +144,7 @@ char *rollback_data_left(const struct rollback *rollback)
     if (record->state.goal == GOAL_ROLLED_BACK && !record->state.behind)
         return xformat("The board has been rolled back already. The card's data is that of %s or later.",
                        format_instant(record->disks[SIDE_CARD].instant).text);
-    if (record->state.way.is_appliance || (!record->state.proven && !rollback->runs_from_drive))
+    if (record->state.strategy.is_appliance || (!record->state.proven && !rollback->runs_from_drive))
         return xstrdup(
             "The drive keeps its copy. Anything that was written while running from it stays there.");
     return xformat(
@@ -156,12 +157,12 @@ char *rollback_data_left(const struct rollback *rollback)
 static void note_drive_left(const struct pair *pair)
 {
     const struct world *world = &pair->facts.world;
-    bool is_parked =
-        world->effects[EFFECT_PARKED] == PRESENCE_PRESENT || world->effects[EFFECT_PARKED] == PRESENCE_MOOT;
+    bool is_hidden_for_now = world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT ||
+                             world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_MOOT;
     if (pair->facts.disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
         note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
                  pair->outcome.failure.cause);
-    if (world->precedence != CARD_FIRST && !is_parked)
+    if (world->precedence != CARD_FIRST && !is_hidden_for_now)
         note_set_remedy(note_add(pair->request.notes, NOTE_WARNING, "drive-may-win",
                                  "The board may start the drive whenever that is attached."),
                         "Start the board without the drive, or run this again with it attached.");
@@ -209,7 +210,7 @@ int rollback_run(struct rollback *rollback)
     TRY(start_hand_over(pair));
     record_copy(&outcome, &pair->facts.record);
     progress_step("Recording the rollback");
-    TRY(system_disk_close(&pair->facts.starter));
+    TRY(system_disk_close(&pair->facts.boot_disk));
     TRY(system_disk_close(&pair->facts.disks[SIDE_CARD]));
     /* A broken drive is the usual reason to be here. */
     if (system_disk_close(&pair->facts.disks[SIDE_DRIVE]) < 0)

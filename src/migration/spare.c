@@ -5,7 +5,7 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
-#include "migration/level_plan.h"
+#include "migration/sync_plan.h"
 
 void spare_release(struct spare *spare)
 {
@@ -43,7 +43,7 @@ static void note_update(const struct pair *pair, enum side target, struct notes 
 {
     const struct state *state = &pair->facts.record.state;
     enum side next = state_destination(state);
-    if (target == SIDE_CARD && next == SIDE_DRIVE && state->way.needs_manual_step &&
+    if (target == SIDE_CARD && next == SIDE_DRIVE && state->strategy.needs_manual_step &&
         route_of(&pair->facts.world).side != SIDE_DRIVE)
         note_set_remedy(note_add(notes, NOTE_WARNING, "next-boot-changes",
                                  "The board starts this card, and not the drive, whenever it is in."),
@@ -61,7 +61,7 @@ static void describe_partner(struct pair *pair, struct clone *clone)
     clone->facts.partner.is_target = true;
     clone->facts.partner.dismissed = record->stranded.side == target ? record->stranded.dismissed : 0;
     /* Without this list, a file or two more are asked about. */
-    if (level_plan_list_own(pair, target, &clone->facts.partner.own_files) < 0)
+    if (sync_plan_list_own(pair, target, &clone->facts.partner.own_files) < 0)
         progress_detail("%s", error_last()->cause);
 }
 
@@ -103,7 +103,7 @@ int spare_prepare(struct spare *spare)
         note_update(pair, target, clone->notes);
     if (source != SIDE_DRIVE)
         return 0;
-    if (!spare->updates_own_pair && record->state.way.card_starts_drive &&
+    if (!spare->updates_own_pair && record->state.strategy.card_starts_drive &&
         state_destination(&record->state) == SIDE_DRIVE)
         note_set_remedy(note_add(clone->notes, NOTE_INFO, "card-names-source",
                                  "The card's boot files name %s, not this copy. If you swap the drives and "

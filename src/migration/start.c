@@ -32,7 +32,7 @@ static struct strategy_facts gather_facts(struct pair *pair, const struct succes
         .has_systemd = card->chain.has_system && system_has_systemd(&card->chain),
         .is_appliance = card->appliance_partition,
         .card_is_a_drive = record->card_is_a_drive,
-        .has_boot_disk = record->starter.id[0],
+        .has_boot_disk = record->boot_disk.id[0],
         .board_is_generic = pair->facts.board.is_generic,
         .changes_order = !firmware_change_is_empty(pair->plan.firmware),
         .order_reveals_drive = firmware_change_reveals_drive(pair->plan.firmware),
@@ -52,8 +52,8 @@ static struct strategy_facts gather_facts(struct pair *pair, const struct succes
 /* Working the card's edits out now brings their refusals before the first write. */
 static int foresee_card_edits(struct pair *pair)
 {
-    const struct way *way = &pair->facts.record.state.way;
-    const struct trial_kind *kind = trial_kind(way->trial);
+    const struct boot_strategy *strategy = &pair->facts.record.state.strategy;
+    const struct trial_kind *kind = trial_kind(strategy->trial);
     const struct boot_chain *loader = &pair_loader(pair)->chain;
     struct retarget to = pair_destination(pair, pair_loader(pair), SIDE_DRIVE);
     AUTO(edits_free) struct edits edits = {0};
@@ -61,8 +61,8 @@ static int foresee_card_edits(struct pair *pair)
         TRY(kind->arming_edits(pair, &edits));
     } else if (kind->card_edits) {
         TRY(kind->card_edits(pair, &edits));
-    } else if (way->card_starts_drive) {
-        if (way->trial != TRIAL_NONE)
+    } else if (strategy->card_starts_drive) {
+        if (strategy->trial != TRIAL_NONE)
             fallback_edits(pair, loader, true, &edits);
         TRY(chain_redirect(loader, &to, &edits, pair->request.notes));
     }
@@ -100,17 +100,17 @@ static int check_card_takes_writes(const struct pair *pair, const struct system_
                       RECORD_ROOM + (pair->facts.runs_here ? program_size(card) : 0));
 }
 
-static int open_starter(struct pair *pair, const struct recorded_disk *starter)
+static int open_boot_disk(struct pair *pair, const struct recorded_disk *boot_disk)
 {
-    pair->facts.record.starter = *starter;
-    if (!starter->id[0])
+    pair->facts.record.boot_disk = *boot_disk;
+    if (!boot_disk->id[0])
         return 0;
-    if (!TRY(system_disk_find(starter, &pair->facts.starter)))
+    if (!TRY(system_disk_find(boot_disk, &pair->facts.boot_disk)))
         return with_remedy(
-            refuse("the card that starts this system, with the disk ID %s, is not attached", starter->id),
+            refuse("the card that starts this system, with the disk ID %s, is not attached", boot_disk->id),
             "Put it in, and try again.");
-    TRY(system_disk_load(&pair->facts.starter, false));
-    return check_card_takes_writes(pair, &pair->facts.starter);
+    TRY(system_disk_load(&pair->facts.boot_disk, false));
+    return check_card_takes_writes(pair, &pair->facts.boot_disk);
 }
 
 static int make_record(struct pair *pair, const struct succession *succession)
@@ -135,7 +135,7 @@ static int make_record(struct pair *pair, const struct succession *succession)
         system_disk_describe(&pair->facts.disks[side], &record->disks[side]);
     if (pair->facts.world.running == SIDE_CARD && !record->services.count)
         services_record_running(record, pair->request.notes);
-    return open_starter(pair, &succession->starter);
+    return open_boot_disk(pair, &succession->boot_disk);
 }
 
 int start_arrange(struct pair *pair, const struct succession *succession, enum boot_mode mode,
@@ -143,7 +143,7 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
 {
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     const struct drive *drive = &pair->facts.disks[SIDE_DRIVE].medium->drive;
-    if (card->chain.kernel_is_elsewhere && !succession->starter.id[0])
+    if (card->chain.kernel_is_elsewhere && !succession->boot_disk.id[0])
         return with_remedy(
             refuse("%s boots through another disk, of which bootshift has no record", card->medium->path),
             "Use 'bootshift clone --keep-ids', and put the copy in its place.");
@@ -153,14 +153,14 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
     TRY(make_record(pair, succession));
     pair->facts.board.boot_bus = card->medium->drive.bus;
     TRY(firmware_prepare(&pair->facts.board, drive,
-                         pair->facts.record.starter.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
+                         pair->facts.record.boot_disk.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
                          system_disk_boot(card), &pair->plan.firmware));
     const struct strategy_facts facts = gather_facts(pair, succession, mode);
-    const struct way way = choose_way(&facts);
-    state_begin(&pair->facts.record.state, &way, catches_up, pair->facts.world.running);
-    if (way.trial == TRIAL_NONE)
+    const struct boot_strategy strategy = choose_strategy(&facts);
+    state_begin(&pair->facts.record.state, &strategy, catches_up, pair->facts.world.running);
+    if (strategy.trial == TRIAL_NONE)
         pair->plan.no_trial_because =
-            way.is_appliance ? "this is an appliance, which gets no catch-up or benchmark either"
+            strategy.is_appliance ? "this is an appliance, which gets no catch-up or benchmark either"
             : facts.has_systemd
                 ? "there is neither a one-shot boot to use nor an initramfs that bootshift can add to"
                 : "the system has no systemd to report a good boot";
@@ -192,5 +192,5 @@ int start_give_up(struct pair *pair)
 
 bool start_takes_reboot(const struct pair *pair)
 {
-    return pair->facts.runs_here && !pair->facts.record.state.way.needs_manual_step;
+    return pair->facts.runs_here && !pair->facts.record.state.strategy.needs_manual_step;
 }

@@ -6,7 +6,7 @@
 /* The state machine says what will be done, from a world in which nothing has been done yet. */
 static void describe_steps(struct pair *pair, struct strings *lines)
 {
-    const struct way *way = &pair->facts.record.state.way;
+    const struct boot_strategy *strategy = &pair->facts.record.state.strategy;
     AUTO(strings_free) struct strings later = {0};
     struct world world = {.anchor = SIDE_CARD, .running = SIDE_CARD, .boot_is_good = true};
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
@@ -22,21 +22,21 @@ static void describe_steps(struct pair *pair, struct strings *lines)
         world_advance(&world, &decision, step);
     world.running = SIDE_DRIVE;
     decision = decide(&world, EVENT_BOOT);
-    if (way_is_one_shot(way))
+    if (strategy_is_one_shot(strategy))
         pair_describe(pair, &decision, &later);
     FOR_EACH (line, &later)
         strings_format(lines, "After the first good boot, %s", *line);
-    if (way->needs_manual_step)
+    if (strategy->needs_manual_step)
         strings_add(lines,
                     "The card's boot files and the firmware stay as they are; the last step is yours.");
-    else if (!way->card_starts_drive && !way->sets_order)
+    else if (!strategy->card_starts_drive && !strategy->sets_order)
         strings_add(lines, "The firmware already tries the drive first.");
 }
 
 void start_describe(struct pair *pair, struct strings *lines)
 {
     const struct state *state = &pair->facts.record.state;
-    const char *promise = trial_kind(state->way.trial)->promise;
+    const char *promise = trial_kind(state->strategy.trial)->promise;
     describe_steps(pair, lines);
     if (state->proven)
         strings_add(lines, "The drive has had its good boot already, so there is no trial.");
@@ -45,7 +45,7 @@ void start_describe(struct pair *pair, struct strings *lines)
     else
         strings_format(lines, "No trial boot is possible: %s. If the board does not come up, %s.",
                        pair->plan.no_trial_because,
-                       state->way.card_starts_drive
+                       state->strategy.card_starts_drive
                            ? "put the card into another computer and run 'bootshift rollback --from CARD'"
                            : "unplug the drive and start it from the card");
     strings_add(lines,
@@ -56,7 +56,7 @@ void start_describe(struct pair *pair, struct strings *lines)
                       "its old data (--fallback normal).");
     FOR_EACH (step, firmware_change_by_hand(pair->plan.firmware))
         strings_add(lines, *step);
-    if (!state->way.needs_manual_step)
+    if (!state->strategy.needs_manual_step)
         strings_format(lines, "The next boot%s starts the drive.",
                        state->behind ? " after the catch-up" : "");
 }
@@ -64,14 +64,14 @@ void start_describe(struct pair *pair, struct strings *lines)
 void start_next_steps(const struct pair *pair, bool reboots, struct strings *lines)
 {
     const struct state *state = &pair->facts.record.state;
-    const struct way *way = &state->way;
+    const struct boot_strategy *strategy = &state->strategy;
     const struct strings *by_hand = firmware_change_by_hand(pair->plan.firmware);
-    if (state->behind && !way->catches_up)
+    if (state->behind && !strategy->catches_up)
         strings_add(
             lines,
             "Stop whatever writes to the card, and run 'sudo bootshift catch-up --from CARD'. That copies "
             "the latest changes and makes the switch.");
-    if (way->needs_manual_step && !by_hand->count)
+    if (strategy->needs_manual_step && !by_hand->count)
         strings_format(
             lines,
             "Shut the board down, take the %s out and start it with the new drive alone: while both are "
@@ -79,20 +79,20 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
             pair->facts.record.card_is_a_drive ? "old drive" : "card");
     else if (!pair->facts.runs_here)
         strings_add(lines, "Start the board with both the card and the drive attached.");
-    else if (!way->needs_manual_step && !reboots && pair->facts.world.running != SIDE_DRIVE)
+    else if (!strategy->needs_manual_step && !reboots && pair->facts.world.running != SIDE_DRIVE)
         strings_format(lines, "%s: sudo reboot%s",
-                       way->catches_up ? "Reboot whenever you like; nothing written until then is lost"
-                                       : "Reboot now",
-                       way_is_lost_with_power(way) && !state->proven
+                       strategy->catches_up ? "Reboot whenever you like; nothing written until then is lost"
+                                            : "Reboot now",
+                       strategy_is_lost_with_power(strategy) && !state->proven
                            ? " (a power-off would forget the trial, and start the card)"
                            : "");
     FOR_EACH (step, by_hand)
         strings_add(lines, *step);
     strings_add(lines,
                 "Then 'bootshift verify' confirms the new root; 'bootshift rollback' is the way back.");
-    if (way->root_only)
+    if (strategy->root_only)
         strings_add(lines, "The card must stay in: it holds the loader and the kernel.");
-    else if (way->card_starts_drive && !pair->facts.runs_here)
+    else if (strategy->card_starts_drive && !pair->facts.runs_here)
         strings_add(
             lines,
             "Once the drive has proved itself, take the card out, or install bootshift on the board: "

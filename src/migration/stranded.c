@@ -4,8 +4,8 @@
 #include "bootshift/migration/admit.h"
 #include "bootshift/sync/loss.h"
 #include "bootshift/sync/set_aside.h"
-#include "migration/level_plan.h"
 #include "migration/pair_mapping.h"
+#include "migration/sync_plan.h"
 
 #include <stdlib.h>
 
@@ -20,7 +20,7 @@ static int compare_sides(struct pair *pair, enum side side, struct disk_comparis
     comparison.other = system_disk_files(&pair->facts.disks[other_side(side)]);
     pair_mapping_to(pair, side, &mapping);
     TRY(lineage_read(&comparison.other, &lineage));
-    TRY(level_plan_list_own(pair, side, &exempt));
+    TRY(sync_plan_list_own(pair, side, &exempt));
     if (comparison.exempt)
         strings_append(&exempt, comparison.exempt);
     comparison.mapping = &mapping;
@@ -65,7 +65,7 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
         &(struct sync_facts){.kind = kind,
                              .source = pair->facts.disks[other_side(side)].medium->path,
                              .target = pair->facts.disks[side].medium->path,
-.role = side_name(side),
+                             .role = side_name(side),
                              .kinship = KINSHIP_SAME_SYSTEM,
                              .loss = loss,
                              .sole = &files,

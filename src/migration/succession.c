@@ -20,7 +20,7 @@ static int plan_retirement(struct pair *pair, struct succession *out)
 {
     const struct record *record = &pair->facts.record;
     struct decision decision = decide(&pair->facts.world, EVENT_RETIRE);
-    out->starter = record->starter;
+    out->boot_disk = record->boot_disk;
     out->retires = decision.count > 0;
     TRY(require_admitted(pair, admit_migrate(&record->state)));
     if (state_phase(&record->state) == PHASE_CARD)
@@ -51,8 +51,8 @@ int succession_find(const struct settings *settings, const char *source, struct 
     if (out->side == SIDE_CARD)
         return plan_retirement(pair, out);
     bool card_is_in = pair_loader(pair)->medium != NULL;
-    if (record->state.way.root_only || (record->state.way.card_starts_drive && card_is_in))
-        out->starter = record->starter.id[0] ? record->starter : record->disks[SIDE_CARD];
+    if (record->state.strategy.root_only || (record->state.strategy.card_starts_drive && card_is_in))
+        out->boot_disk = record->boot_disk.id[0] ? record->boot_disk : record->disks[SIDE_CARD];
     return 0;
 }
 
@@ -80,20 +80,20 @@ static int hide_old_drive(struct pair *pair)
     return edits_apply(&edits, old->volumes);
 }
 
-/* The starter's own list leads back to its original files, and this migration's edits came after those. */
-static void inherit_from_starter(struct pair *pair)
+/* The boot disk's own list leads back to its original files, and this migration's edits came after those. */
+static void inherit_from_boot_disk(struct pair *pair)
 {
     struct record *record = &pair->facts.record;
     AUTO(record_free) struct record earlier = {0};
-    record->state.way.drive_may_win = false;
-    if (system_disk_read_record(&pair->facts.starter, &earlier) <= 0)
+    record->state.strategy.drive_may_win = false;
+    if (system_disk_read_record(&pair->facts.boot_disk, &earlier) <= 0)
         return;
     for (size_t i = 0; earlier.state.replaces != record->state.id && i < json_length(record->card_undo); i++)
         json_object_array_add(earlier.card_undo,
                               json_object_get(json_object_array_get_idx(record->card_undo, i)));
     json_release(&record->card_undo);
     record->card_undo = json_object_get(earlier.card_undo);
-    record->state.way.drive_may_win = earlier.state.way.drive_may_win;
+    record->state.strategy.drive_may_win = earlier.state.strategy.drive_may_win;
 }
 
 int start_hand_over(struct pair *pair)
@@ -101,19 +101,19 @@ int start_hand_over(struct pair *pair)
     struct record *record = &pair->facts.record;
     struct state *state = &record->state;
     enum side winner = hand_over_winner(&pair->facts.world);
-    if (!pair->facts.starter.chain.has_system || winner == SIDE_NEITHER)
+    if (!pair->facts.boot_disk.chain.has_system || winner == SIDE_NEITHER)
         return 0;
     /* Or the firmware could choose the old drive once the card is out. */
-    if (winner == SIDE_DRIVE && !state->way.root_only)
+    if (winner == SIDE_DRIVE && !state->strategy.root_only)
         TRY(hide_old_drive(pair));
-    inherit_from_starter(pair);
+    inherit_from_boot_disk(pair);
     TRY(system_disk_close(&pair->facts.disks[other_side(winner)]));
     pair->facts.disks[SIDE_DRIVE] = pair->facts.disks[winner];
-    pair->facts.disks[SIDE_CARD] = pair->facts.starter;
-    pair->facts.starter = (struct system_disk){0};
+    pair->facts.disks[SIDE_CARD] = pair->facts.boot_disk;
+    pair->facts.boot_disk = (struct system_disk){0};
     record->disks[SIDE_DRIVE] = record->disks[winner];
-    record->disks[SIDE_CARD] = record->starter;
-    record->starter = (struct recorded_disk){0};
+    record->disks[SIDE_CARD] = record->boot_disk;
+    record->boot_disk = (struct recorded_disk){0};
     record->card_is_a_drive = false;
     mapping_free(&record->mapping);
     record->parted = record->disks[SIDE_CARD].instant;

@@ -9,7 +9,7 @@
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 #include "bootshift/system/fallback.h"
 #include "migration/objection.h"
 #include "migration/pair_mapping.h"
@@ -121,7 +121,7 @@ static int assign_sides(struct boot_switch *self, struct system_disk *source, st
     struct succession *succession = &self->succession;
     const struct record *earlier = &succession->earlier;
     enum side side = succession->side ? record_side_of(earlier, target->table) : SIDE_NEITHER;
-    if (side == SIDE_CARD || table_is(target->table, &earlier->starter)) {
+    if (side == SIDE_CARD || table_is(target->table, &earlier->boot_disk)) {
         self->rollback_card = xstrdup(target->medium->path);
         return 0;
     }
@@ -133,7 +133,7 @@ static int assign_sides(struct boot_switch *self, struct system_disk *source, st
                 refuse("the card, with the disk ID %s, is not attached", earlier->disks[SIDE_CARD].id),
                 "Put it in, and try again.");
         succession->side = SIDE_CARD;
-        succession->starter = earlier->starter;
+        succession->boot_disk = earlier->boot_disk;
     } else if (place_overlaps(&source->medium->place, source->medium->size, &target->medium->place,
                               target->medium->size)) {
         return with_remedy(refuse("%s is the disk that this system is on, and no other has been switched to",

@@ -174,11 +174,11 @@ bool system_disk_awaits_replay(const struct system_disk *disk)
     AUTO(users_free) struct users mounted = {0};
     if (!filesystem || disk->is_writable || partition_mount_find(disk->medium, root, &mounted) != 0)
         return false;
-    struct site site = site_of(disk->medium, root);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(disk->medium, root);
+    struct fs_reader reader = region_reader(&region);
     struct fs_facts facts;
     if (filesystem->needs_replay)
-        return filesystem->needs_replay(&site) > 0;
+        return filesystem->needs_replay(&region) > 0;
     return filesystem->survey && filesystem->survey(&reader, false, &facts) >= 0 && facts.unclean;
 }
 

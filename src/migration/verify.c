@@ -36,7 +36,7 @@ static bool is_card(const struct drive *drive)
 static bool boot_belongs_on_card(const struct running_system *system)
 {
     if (system->side == SIDE_DRIVE)
-        return system->record.state.way.root_only;
+        return system->record.state.strategy.root_only;
     struct board board;
     struct boot_choice choice;
     const struct boot_target target = {&system->root.drive, system->root.drive.sector_size, TABLE_MBR};
@@ -272,8 +272,8 @@ void verify_judge(const struct running_system *system, struct notes *notes)
         AUTO_FREE char *next = explain_route(system->route);
         note_set_remedy(note_add(notes, NOTE_FAULT, "next-boot-is-old",
                                  "The next boot starts %s. That holds older data.", next),
-                        state->way.needs_manual_step ? "Take the card out."
-                                                     : "Run: sudo bootshift switch /dev/%s",
+                        state->strategy.needs_manual_step ? "Take the card out."
+                                                          : "Run: sudo bootshift switch /dev/%s",
                         system->root.from.disk);
     }
 }

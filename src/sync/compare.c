@@ -150,8 +150,8 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
 static int hash_on_fat(const struct open_disk *disk, const struct partition *partition, const char *path,
                        uint64_t *hash)
 {
-    struct site site = site_of(disk->medium, partition);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(disk->medium, partition);
+    struct fs_reader reader = region_reader(&region);
     return fat_hash(&reader, path, hash);
 }
 
@@ -274,8 +274,8 @@ static int compare_partition(const struct disk_comparison *comparison, const str
         TRY(recall_shared(&search, since));
     if (filesystem->holds_tree)
         return search_tree(&search);
-    struct site site = site_of(comparison->holder.medium, own);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(comparison->holder.medium, own);
+    struct fs_reader reader = region_reader(&region);
     int status = fat_walk(&reader, visit_fat, &search);
     if (status == ERROR_FAULT && !comparison->ignores_unmountable)
         add_file(&search, (struct sole_file){own->number, "/", SOLE_UNREADABLE, 0}, 0);

@@ -12,7 +12,7 @@
 #include <string.h>
 
 static const char *const places[] = {
-    /* Logs, also those that log2ram and its kin keep. */
+    /* Logs, also those that log2ram and the like keep. */
     "/var/log", "/var/log.hdd", "/var/hdd.log", "/var/lib/logrotate", "/var/lib/wtmpdb", "/var/lib/lastlog",
     /* Caches, and what is gone after any boot. */
     "/var/cache", "/var/lib/apt/lists", "/var/lib/apt/periodic", "/tmp", "/run",

@@ -4,13 +4,13 @@
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/probe/writers.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 
 #define SECOND INT64_C(1000000000)
 #define EVIDENCE_LIMIT 3
 
 struct search {
-    const struct level_partition *partition;
+    const struct file_sync_partition *partition;
     const char *top;
     struct strings files;
     char *directory; /* the last that has changed: all that a deletion leaves */
@@ -42,7 +42,7 @@ static int note_if_later(void *context, const char *path, const struct stat *fou
 }
 
 /* The kernel also writes by itself: a trim, access times, the zeroing of inode tables. */
-static int find_changed_files(const struct level *level, const struct level_partition *partition,
+static int find_changed_files(const struct file_sync *file_sync, const struct file_sync_partition *partition,
                               const struct partition *from, struct strings *evidence)
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
@@ -51,7 +51,7 @@ static int find_changed_files(const struct level *level, const struct level_part
         strings_format(evidence, "partition %u has been written to", from->number);
         return 0;
     }
-    TRY(private_mount_open(level->source, from, false, NULL, &mount));
+    TRY(private_mount_open(file_sync->source, from, false, NULL, &mount));
     search.top = mount.path;
     TRY(stamp_walk_later(mount.path, partition->origin.instant - SECOND, note_if_later, &search));
     if (!search.files.count && search.directory)
@@ -61,11 +61,12 @@ static int find_changed_files(const struct level *level, const struct level_part
     return private_mount_close(&mount);
 }
 
-static int find_programs(const struct level *level, const struct partition *from, struct strings *evidence)
+static int find_programs(const struct file_sync *file_sync, const struct partition *from,
+                         struct strings *evidence)
 {
     AUTO(users_free) struct users mounted = {0};
     AUTO(strings_free) struct strings programs = {0};
-    if (!TRY(partition_mount_find(level->source, from, &mounted)) || !mounted.items[0].writable)
+    if (!TRY(partition_mount_find(file_sync->source, from, &mounted)) || !mounted.items[0].writable)
         return 0;
     TRY(writers_find_waiting(mounted.items[0].mount_point, &programs));
     for (size_t i = 0; i < programs.count && i < EVIDENCE_LIMIT; i++)
@@ -73,16 +74,17 @@ static int find_programs(const struct level *level, const struct partition *from
     return 0;
 }
 
-int level_find_later_writes(const struct level *level, bool minds_programs, struct strings *evidence)
+int file_sync_find_later_writes(const struct file_sync *file_sync, bool minds_programs,
+                                struct strings *evidence)
 {
-    FOR_EACH (partition, &level->partitions) {
+    FOR_EACH (partition, &file_sync->partitions) {
         const struct partition *from = partition->from;
         if (!partition->origin.instant)
             continue;
         if (minds_programs)
-            TRY(find_programs(level, from, evidence));
-        if (!TRY(source_is_as_marked(level->source, from, partition->write_mark)))
-            TRY(find_changed_files(level, partition, from, evidence));
+            TRY(find_programs(file_sync, from, evidence));
+        if (!TRY(source_is_as_marked(file_sync->source, from, partition->write_mark)))
+            TRY(find_changed_files(file_sync, partition, from, evidence));
     }
     return 0;
 }

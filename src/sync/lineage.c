@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* Past this, the ones in the middle go. The first disk stays, so that all remain kin. */
+/* Past this, the ones in the middle go. The first disk stays, so that all remain related. */
 #define ANCESTOR_LIMIT 32
 
 static void ancestor_free(struct ancestor *ancestor)

@@ -15,8 +15,8 @@ static bool has_code(const struct notes *notes, const char *code)
 static int has_cut_files(const struct medium *medium, const struct partition *partition)
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct site site = site_of(medium, partition);
-    return filesystem && filesystem->has_cut_files ? filesystem->has_cut_files(&site) : 0;
+    struct region region = region_of(medium, partition);
+    return filesystem && filesystem->has_cut_files ? filesystem->has_cut_files(&region) : 0;
 }
 
 static int find_in_filesystem(const struct loss_search *search, const struct partition *from, char **loss)

@@ -44,7 +44,7 @@ static void set_path(json_object *object, const char *path)
     json_set_bytes(object, "path", path, strlen(path));
 }
 
-static void print_partition(const struct level_partition *partition, json_object *object)
+static void print_partition(const struct file_sync_partition *partition, json_object *object)
 {
     AUTO_FREE char *origin = origin_print(&partition->origin);
     json_object *changes = json_set_array(object, "changes");
@@ -61,13 +61,13 @@ static void print_partition(const struct level_partition *partition, json_object
     }
 }
 
-int stage_save(const struct level *level, const struct level_ending *ending)
+int stage_save(const struct file_sync *file_sync, const struct file_sync_ending *ending)
 {
     AUTO(json_release) json_object *document = stored_new(FORMAT, VERSION);
     AUTO(text_free) struct text text = {0};
     json_object *partitions = json_set_array(document, "partitions"),
                 *edits = json_set_array(document, "edits");
-    FOR_EACH (partition, &level->partitions)
+    FOR_EACH (partition, &file_sync->partitions)
         print_partition(partition, json_set_object(partitions, NULL));
     FOR_EACH (edit, &ending->edits) {
         json_object *entry = json_set_object(edits, NULL);
@@ -84,17 +84,18 @@ int stage_save(const struct level *level, const struct level_ending *ending)
     AUTO(json_release) json_object *check = NULL;
     TRY(with_context(stored_parse(&text, FORMAT, VERSION, &check),
                      "too much has changed on a FAT to be staged"));
-    AUTO(volumes_release) struct volumes *volumes = volumes_open(level->target, level->target_table, true);
+    AUTO(volumes_release)
+    struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
     struct volume *volume;
-    TRY(open_stage(volumes, level->stage, &volume));
+    TRY(open_stage(volumes, file_sync->stage, &volume));
     TRY(volume_write(volume, PLAN_PATH, text.data, text.size, 0600));
     return volumes_close(&volumes);
 }
 
 void staged_free(struct staged *staged)
 {
-    level_free(&staged->level);
-    level_ending_free(&staged->ending);
+    file_sync_free(&staged->file_sync);
+    file_sync_ending_free(&staged->ending);
     free(staged->sources);
     strings_free(&staged->tags);
 }
@@ -107,17 +108,17 @@ static bool parse_path(json_object *object, char **path)
     return is_sound;
 }
 
-static bool parse_partition(json_object *object, struct partition *source, struct level *level)
+static bool parse_partition(json_object *object, struct partition *source, struct file_sync *file_sync)
 {
     json_object *changes = json_get(object, "changes", json_type_array);
     const struct partition *to = NULL;
-    FOR_EACH (each, level->target_table)
+    FOR_EACH (each, file_sync->target_table)
         to = streq(each->partuuid, json_get_string(object, "partuuid")) ? each : to;
     if (!to)
         return false;
     COPY_STRING(source->fs.type, to->fs.type);
     COPY_STRING(source->fs.uuid, json_get_string(object, "source_uuid"));
-    struct level_partition *partition = level_add(level, source, to);
+    struct file_sync_partition *partition = file_sync_add(file_sync, source, to);
     COPY_STRING(partition->compression, json_get_string(object, "compression"));
     for (size_t i = 0; i < json_length(changes); i++) {
         json_object *entry = json_object_array_get_idx(changes, i);
@@ -159,10 +160,11 @@ int stage_load(const struct medium *target, const struct table *table, unsigned 
     json_object *partitions = json_get(document, "partitions", json_type_array);
     json_object *edits = json_get(document, "edits", json_type_array);
     bool is_sound = json_length(partitions) <= PARTITION_LIMIT;
-    out->level = (struct level){.target = target, .target_table = table, .stage = stage};
+    out->file_sync = (struct file_sync){.target = target, .target_table = table, .stage = stage};
     out->sources = xalloc(PARTITION_LIMIT * sizeof(*out->sources));
     for (size_t i = 0; is_sound && i < json_length(partitions); i++)
-        is_sound = parse_partition(json_object_array_get_idx(partitions, i), &out->sources[i], &out->level);
+        is_sound =
+            parse_partition(json_object_array_get_idx(partitions, i), &out->sources[i], &out->file_sync);
     for (size_t i = 0; is_sound && i < json_length(edits); i++)
         is_sound = parse_edit(json_object_array_get_idx(edits, i), out);
     lineage_parse(json_get(document, "lineage", json_type_object), &out->ending.lineage);

@@ -1,7 +1,7 @@
-/* Where a levelling keeps what it needs in order to be finished without its source. */
+/* Where a file sync keeps what it needs in order to be finished without its source. */
 #pragma once
 
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 
 #define STAGE_NAME "stage"
 #define STAGE_DIRECTORY "/" COPY_STATE_NAME "/" STAGE_NAME
@@ -11,12 +11,12 @@ char *stage_fat_directory(const struct partition *fat);
 /* Leaves none, or with `anew` an empty one. */
 int stage_clear(const struct medium *target, const struct table *table, unsigned stage, bool anew);
 /* From here on the stage counts. */
-int stage_save(const struct level *level, const struct level_ending *ending);
+int stage_save(const struct file_sync *file_sync, const struct file_sync_ending *ending);
 
 /* A stage as it was saved. */
 struct staged {
-    struct level level;
-    struct level_ending ending;
+    struct file_sync file_sync;
+    struct file_sync_ending ending;
     struct partition *sources; /* with nothing but their filesystems' identities */
     struct strings tags;
 };

@@ -13,7 +13,7 @@ static int make(char **arguments)
     TRY(medium_open_node(arguments[0], &image));
     return filesystem_find(identity.type)
         ->make(&(struct fs_make){
-            .site = {&image, 0, image.size}, .identity = &identity, .facts = &(struct fs_facts){0}});
+            .region = {&image, 0, image.size}, .identity = &identity, .facts = &(struct fs_facts){0}});
 }
 
 int main(int argc, char **argv)

@@ -66,7 +66,7 @@ test_a_writer_that_outruns_the_card() {
     add_card "$card"
     add_usb_drive "$drive"
     mount_at "${card}p2" root
-    defer level stop "$card"
+    defer file_sync stop "$card"
     head -c 20M /dev/zero >root/hot
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --refill_buffers --time_based --runtime=300 \
         --thread >/dev/null &

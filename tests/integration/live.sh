@@ -176,7 +176,7 @@ test_a_faster_writer_is_held_if_a_catch_up_follows() {
     defer kill $!
     sim timing card 230 15 100 2000
     expect 0 level clone "$CARD" "$DRIVE"
-    (($(level_fact held-ms) > 1000)) || fail "the writer did not outrun the card"
+    (($(sync_fact held-ms) > 1000)) || fail "the writer did not outrun the card"
     assert_copy_of_busy_card
 }
 

@@ -34,8 +34,8 @@ test_a_catch_up_finds_a_small_directory_after_a_remount() {
     echo new >root/small/inner/new
     sync -f root
     mount -o remount root # drops the names from memory
-    expect 0 level run card.img drive.img
-    assert_equal "$(level_fact followed)" 2
+    expect 0 file_sync run card.img drive.img
+    assert_equal "$(sync_fact followed)" 2
     assert_equal "$(read_file drive.img 2 /small/inner/new)" new
 }
 

@@ -55,7 +55,7 @@ test_containers_come_and_go_during_the_first_boot() {
 test_the_drive_cannot_be_mounted_during_a_catch_up() {
     set_up rpi4 raspios_bookworm
     mount_at "${card}p2" root
-    defer level stop "$card"
+    defer file_sync stop "$card"
     expect 0 on_board migrate -y --no-bench --catch-up --from "$card" "$drive"
     echo late >root/late
     echo late | mcopy -i "$card@@$(partition_start "$card" 1)" - ::late

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Random histories of a live tree (tests/tools/churn.c), copied, updated and levelled, against their replays.
+# Random histories of a live tree (tests/tools/churn.c), copied, updated and caught up, against their replays.
 # SEED=N tries another history.
 
 churn() { "$BUILD/tests/tools/churn" "$1" "${SEED:-1}" "${@:2}"; }
@@ -73,24 +73,24 @@ check_history() {
     while_churning bootshift clone -y --update "$CARD" drive.img
     after_churning bootshift clone -y --update "$CARD" drive.img
     start_follower "$CARD"
-    while_churning level run "$CARD" drive.img
-    after_churning level run "$CARD" drive.img
+    while_churning file_sync run "$CARD" drive.img
+    after_churning file_sync run "$CARD" drive.img
 }
 
 test_ext4_onto_a_smaller_target() {
     churned_card 200M mkfs.ext4 -q
     check_history --root-size 150M
-    assert_equal "$(level_fact followed)" 2
+    assert_equal "$(sync_fact followed)" 2
 }
 
 test_ext4_after_a_block_copy() {
     churned_card 200M mkfs.ext4 -q -b 4096
     start_follower "$CARD"
     while_churning bootshift clone -y "$CARD" drive.img
-    while_churning level run "$CARD" drive.img
-    assert_equal "$(level_fact followed)" 2
-    after_churning level run "$CARD" drive.img
-    assert_equal "$(level_fact followed)" 2
+    while_churning file_sync run "$CARD" drive.img
+    assert_equal "$(sync_fact followed)" 2
+    after_churning file_sync run "$CARD" drive.img
+    assert_equal "$(sync_fact followed)" 2
     while_churning bootshift clone -y --update "$CARD" drive.img
 }
 

@@ -57,7 +57,7 @@ test_what_outruns_the_card_is_copied_in_short_freezes() {
     add_usb_drive "$drive"
     watchdog watchdog0 active 6
     mount_at "${card}p2" root
-    defer level stop "$card"
+    defer file_sync stop "$card"
     start_writer root/var/lib/busy
     head -c 20M /dev/zero >root/hot
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=4M --direct=1 --time_based --runtime=300 --thread >/dev/null &

@@ -40,9 +40,9 @@ campaign_prepare() {
     COMMAND=(migrate -y --no-bench --no-catch-up --from "$CARD" "$DRIVE")
     case $SCENARIO in
     catch-up-*)
-        defer level stop "$CARD"
+        defer file_sync stop "$CARD"
         expect 0 on_board migrate -y --no-bench --from "$CARD" "$DRIVE"
-        level stop "$CARD"
+        file_sync stop "$CARD"
         mount_partition card.img 2 root
         head -c 1M /dev/urandom | tee -a payload >>root/payload
         echo '# today' >>root/etc/fstab

@@ -41,23 +41,24 @@ struct model_boot model_power_on(const struct model_board *board, struct model *
 {
     bool is_one_shot = model->has[EFFECT_ONE_SHOT], has_card = is_readable(attached, SIDE_CARD);
     bool has_drive = model->drive_exists && is_readable(attached, SIDE_DRIVE);
-    bool drive_boots = has_drive && !model->has[EFFECT_PARKED];
+    bool drive_boots = has_drive && !model->has[EFFECT_HIDDEN_FOR_NOW];
     struct model_boot boot = {0};
-    model->has[EFFECT_ONE_SHOT] &= board->way.trial == TRIAL_EARLY_SWITCH;
+    model->has[EFFECT_ONE_SHOT] &= board->strategy.trial == TRIAL_EARLY_SWITCH;
     model->has_rebooted = true;
     if (board->firmware == FIRMWARE_BY_ORDER || model->has[EFFECT_ORDER])
         model->order_flashed = model->has[EFFECT_ORDER];
-    bool drive_first =
-        firmware_prefers_drive(board, model) || (is_one_shot && board->way.trial == TRIAL_ONE_SHOT_ORDER);
+    bool drive_first = firmware_prefers_drive(board, model) ||
+                       (is_one_shot && board->strategy.trial == TRIAL_ONE_SHOT_ORDER);
     enum side loader = drive_boots && (drive_first || !has_card) ? SIDE_DRIVE
                        : has_card                                ? SIDE_CARD
                                                                  : SIDE_NEITHER;
     /* A root-only drive has no loader in the firmware's reach, unless that is why it is hidden. */
-    if (loader == SIDE_DRIVE && board->way.root_only && (!has_card || !board->way.drive_may_win))
+    if (loader == SIDE_DRIVE && board->strategy.root_only && (!has_card || !board->strategy.drive_may_win))
         loader = has_card ? SIDE_CARD : SIDE_NEITHER;
     if (loader == SIDE_NEITHER)
         return boot;
-    bool is_tryboot = is_one_shot && board->way.trial == TRIAL_TRYBOOT && model->has[EFFECT_CARD_TRIAL_FILES];
+    bool is_tryboot =
+        is_one_shot && board->strategy.trial == TRIAL_TRYBOOT && model->has[EFFECT_CARD_TRIAL_FILES];
     boot.kernel = model->kernel[loader];
     boot.root = loader == SIDE_DRIVE || is_tryboot || model->has[EFFECT_REDIRECT] ? SIDE_DRIVE : SIDE_CARD;
     if (boot.root == SIDE_CARD && model->has[EFFECT_ONE_SHOT]) {
@@ -81,11 +82,11 @@ struct model_boot model_power_on(const struct model_board *board, struct model *
     return boot;
 }
 
-struct state record_state(const struct model_record *record, const struct way *way)
+struct state record_state(const struct model_record *record, const struct boot_strategy *strategy)
 {
     struct state state = {.id = record->id,
                           .replaces = record->replaces,
-                          .way = *way,
+                          .strategy = *strategy,
                           .goal = record->goal,
                           .reason = record->reason,
                           .sequence = record->sequence,
@@ -96,7 +97,7 @@ struct state record_state(const struct model_record *record, const struct way *w
                           .diverged = record->diverged,
                           .settled = record->settled,
                           .expects_drive = record->expects_drive};
-    state.way.catches_up = record->catches_up;
+    state.strategy.catches_up = record->catches_up;
     return state;
 }
 
@@ -116,13 +117,13 @@ static uint8_t modules_due(const struct model_board *board, const struct model *
 
 static void observe_effects(const struct model_board *board, const struct model *model, struct world *world)
 {
-    const struct way *way = &board->way;
+    const struct boot_strategy *strategy = &board->strategy;
     enum presence *effects = world->effects;
     bool sees_both = world->disks[SIDE_CARD].access >= ACCESS_READ_ONLY &&
                      world->disks[SIDE_DRIVE].access >= ACCESS_READ_ONLY;
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
         effects[effect] = presence_if(model->has[effect]);
-    effects[EFFECT_HIDDEN] = effects[EFFECT_PARKED];
+    effects[EFFECT_HIDDEN] = effects[EFFECT_HIDDEN_FOR_NOW];
     if (model->good_boot_id)
         effects[EFFECT_TRIAL_GATE] = PRESENCE_PARTIAL;
     effects[EFFECT_CARD_MODULES] =
@@ -132,12 +133,13 @@ static void observe_effects(const struct model_board *board, const struct model 
     effects[EFFECT_CARD_KERNEL] = sees_both && !board->shares_boot
                                       ? presence_if(model->kernel[SIDE_CARD] == model->kernel[SIDE_DRIVE])
                                       : PRESENCE_MOOT;
-    if (way->trial != TRIAL_TRYBOOT)
+    if (strategy->trial != TRIAL_TRYBOOT)
         effects[EFFECT_CARD_TRIAL_FILES] = PRESENCE_MOOT;
-    if (way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_EARLY_SWITCH || way->trial == TRIAL_NONE ||
-        (model->has[EFFECT_PARKED] && !model->has[EFFECT_DRIVE_TRIAL_FILES]))
+    if (strategy->trial == TRIAL_TRYBOOT || strategy->trial == TRIAL_EARLY_SWITCH ||
+        strategy->trial == TRIAL_NONE ||
+        (model->has[EFFECT_HIDDEN_FOR_NOW] && !model->has[EFFECT_DRIVE_TRIAL_FILES]))
         effects[EFFECT_DRIVE_TRIAL_FILES] = PRESENCE_MOOT;
-    if (!way->sets_order)
+    if (!strategy->sets_order)
         effects[EFFECT_ORDER] = PRESENCE_MOOT;
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
         if (effect_side(effect) && world->disks[effect_side(effect)].access < ACCESS_READ_ONLY)
@@ -157,7 +159,7 @@ void model_observe(const struct model_board *board, const struct model *model, s
             .is_failing = disk->is_failing};
         if (disk->access >= ACCESS_READ_ONLY) {
             disk->status = model->records[side].status;
-            disk->copy = record_state(&model->records[side], &board->way);
+            disk->copy = record_state(&model->records[side], &board->strategy);
         }
     }
     world->trial_is_spent = world->disks[SIDE_DRIVE].access >= ACCESS_READ_ONLY && model->trial_started &&
@@ -183,7 +185,7 @@ struct model_record record_of(const struct state *state)
                                  .diverged = state->diverged,
                                  .settled = state->settled,
                                  .expects_drive = state->expects_drive,
-                                 .catches_up = state->way.catches_up};
+                                 .catches_up = state->strategy.catches_up};
 }
 
 void model_take_step(const struct model_board *board, struct model *model, const struct decision *decision,
@@ -203,11 +205,11 @@ void model_take_step(const struct model_board *board, struct model *model, const
         model->has[EFFECT_REDIRECT] = true;
         model->has[EFFECT_CARD_FALLBACK] = false;
     } else if (step->effect == EFFECT_DRIVE_TRIAL_FILES) {
-        model->has[step->effect] = applies && !model->has[EFFECT_PARKED] &&
-                                   board->way.trial != TRIAL_TRYBOOT &&
-                                   board->way.trial != TRIAL_EARLY_SWITCH;
+        model->has[step->effect] = applies && !model->has[EFFECT_HIDDEN_FOR_NOW] &&
+                                   board->strategy.trial != TRIAL_TRYBOOT &&
+                                   board->strategy.trial != TRIAL_EARLY_SWITCH;
     } else {
-        model->has[step->effect == EFFECT_HIDDEN ? EFFECT_PARKED : step->effect] = applies;
+        model->has[step->effect == EFFECT_HIDDEN ? EFFECT_HIDDEN_FOR_NOW : step->effect] = applies;
     }
     if (step->action != ACTION_SAVE && step->effect == EFFECT_TRIAL_GATE)
         model->good_boot_id = 0;
@@ -237,7 +239,7 @@ void model_upgrade_kernel(const struct model_board *board, struct model *model, 
         model->has[EFFECT_REDIRECT] = side == SIDE_DRIVE;
         model->has[EFFECT_CARD_FALLBACK] = false;
     } else {
-        model->has[EFFECT_DRIVE_TRIAL_FILES] = model->has[EFFECT_PARKED] = false;
+        model->has[EFFECT_DRIVE_TRIAL_FILES] = model->has[EFFECT_HIDDEN_FOR_NOW] = false;
     }
 }
 
@@ -249,7 +251,7 @@ void model_copy(const struct model_board *board, struct model *model, enum side 
     if (to == SIDE_DRIVE) {
         model->kernel[to] = model->kernel[SIDE_CARD];
         model->has[EFFECT_DRIVE_TRIAL_FILES] = false;
-        model->has[EFFECT_SHARED_BOOT] = board->way.root_only;
+        model->has[EFFECT_SHARED_BOOT] = board->strategy.root_only;
     } else if (!spares_boot) {
         model->kernel[to] = board->shares_boot ? model->kernel[to] : model->kernel[SIDE_DRIVE];
         model->has[EFFECT_REDIRECT] = model->has[EFFECT_CARD_FALLBACK] = model->has[EFFECT_CARD_TRIAL_FILES] =

@@ -44,7 +44,7 @@ enum firmware_kind {
 };
 
 struct model_board {
-    struct way way;
+    struct boot_strategy strategy;
     enum firmware_kind firmware;
     bool shares_boot; /* root-only: the drive's upgrades write to the card's boot files */
     bool firmware_is_unknown;
@@ -80,6 +80,6 @@ void model_copy(const struct model_board *board, struct model *model, enum side 
 void model_normalise(struct model *model, bool follows_files);
 void model_print(const void *model);
 
-struct state record_state(const struct model_record *record, const struct way *way);
+struct state record_state(const struct model_record *record, const struct boot_strategy *strategy);
 struct model_record record_of(const struct state *state);
 void record_print_briefly(const struct model_record *record);

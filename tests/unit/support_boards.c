@@ -68,11 +68,14 @@ static bool may_be(const struct strategy_facts *facts, enum firmware_kind firmwa
 
 static bool is_same(const struct model_board *a, const struct model_board *b)
 {
-    return a->firmware == b->firmware && a->way.trial == b->way.trial &&
-           a->way.root_only == b->way.root_only && a->way.card_starts_drive == b->way.card_starts_drive &&
-           a->way.drive_may_win == b->way.drive_may_win && a->way.hides_drive == b->way.hides_drive &&
-           a->way.sets_order == b->way.sets_order && a->way.needs_manual_step == b->way.needs_manual_step &&
-           a->way.is_appliance == b->way.is_appliance && a->shares_boot == b->shares_boot &&
+    return a->firmware == b->firmware && a->strategy.trial == b->strategy.trial &&
+           a->strategy.root_only == b->strategy.root_only &&
+           a->strategy.card_starts_drive == b->strategy.card_starts_drive &&
+           a->strategy.drive_may_win == b->strategy.drive_may_win &&
+           a->strategy.hides_drive == b->strategy.hides_drive &&
+           a->strategy.sets_order == b->strategy.sets_order &&
+           a->strategy.needs_manual_step == b->strategy.needs_manual_step &&
+           a->strategy.is_appliance == b->strategy.is_appliance && a->shares_boot == b->shares_boot &&
            a->firmware_is_unknown == b->firmware_is_unknown && a->runs_units == b->runs_units;
 }
 
@@ -92,7 +95,7 @@ struct model_boards boards_list(void)
             struct strategy_facts facts = facts_numbered(preference, bits);
             if (!can_occur(&facts))
                 continue;
-            struct model_board board = {.way = choose_way(&facts),
+            struct model_board board = {.strategy = choose_strategy(&facts),
                                         .shares_boot = facts.root_only && !facts.loader.keeps_own_boot,
                                         .firmware_is_unknown =
                                             preference == PREFERS_UNKNOWN || facts.card_is_a_drive,
@@ -109,18 +112,18 @@ void board_print(const struct model_board *board)
     static const char *const trials[] = {"no trial", "initramfs", "tryboot", "one-shot order",
                                          "early switch"};
     static const char *const firmwares[] = {"card first", "drive first", "an order", "an order that sticks"};
-    const struct way *way = &board->way;
+    const struct boot_strategy *strategy = &board->strategy;
     const struct {
         bool holds;
         const char *words;
     } traits[] = {{board->firmware_is_unknown, "unknown to us"},
-                  {way->root_only, board->shares_boot ? "root-only" : "root-only with its own /boot"},
-                  {way->card_starts_drive, "the card starts the drive"},
-                  {way->drive_may_win, "the drive may win"},
-                  {way->hides_drive, "hides the drive"},
-                  {way->needs_manual_step, "a manual step"},
-                  {!board->runs_units, way->is_appliance ? "an appliance" : "no systemd"}};
-    printf("%s, %s", trials[way->trial], firmwares[board->firmware]);
+                  {strategy->root_only, board->shares_boot ? "root-only" : "root-only with its own /boot"},
+                  {strategy->card_starts_drive, "the card starts the drive"},
+                  {strategy->drive_may_win, "the drive may win"},
+                  {strategy->hides_drive, "hides the drive"},
+                  {strategy->needs_manual_step, "a manual step"},
+                  {!board->runs_units, strategy->is_appliance ? "an appliance" : "no systemd"}};
+    printf("%s, %s", trials[strategy->trial], firmwares[board->firmware]);
     for (size_t i = 0; i < COUNT_OF(traits); i++)
         if (traits[i].holds)
             printf(", %s", traits[i].words);

@@ -1,5 +1,5 @@
-/* Every kind of board that a migration can meet: each way that choose_way() gives, with each firmware that
- * fits. */
+/* Every kind of board that a migration can meet: each way that choose_strategy() gives, with each firmware
+ * that fits. */
 #pragma once
 
 #include "support_board_model.h"

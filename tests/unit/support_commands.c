@@ -12,8 +12,8 @@ bool card_has_modules(const struct search *search, const struct model *model, st
 {
     bool can_borrow = model->drive_exists && attached.access[SIDE_DRIVE] >= ACCESS_READ_ONLY &&
                       model->modules[SIDE_DRIVE] & model->kernel[SIDE_CARD];
-    return !search->board->way.card_starts_drive || model->modules[SIDE_CARD] & model->kernel[SIDE_CARD] ||
-           can_borrow;
+    return !search->board->strategy.card_starts_drive ||
+           model->modules[SIDE_CARD] & model->kernel[SIDE_CARD] || can_borrow;
 }
 
 static bool lacks_modules(const struct session *session)
@@ -49,7 +49,7 @@ static bool retire(struct search *search, struct model *model, struct attachment
 static struct state first_state(const struct search *search, const struct model *model, bool catches_up)
 {
     struct state state = {.id = NEW_ID, .replaces = model->records[SIDE_CARD].id};
-    state_begin(&state, &search->board->way, catches_up, model->running);
+    state_begin(&state, &search->board->strategy, catches_up, model->running);
     return state;
 }
 
@@ -147,7 +147,7 @@ static enum outcome catch_up(struct session *session, enum side target, bool is_
     crash(search, *model);
     if (!search->states.is_probing && search->steps_to_failure && !--search->steps_to_failure)
         return record_failure(session, false);
-    model_copy(search->board, model, target, search->board->way.card_starts_drive);
+    model_copy(search->board, model, target, search->board->strategy.card_starts_drive);
     model->is_unchecked = target == SIDE_DRIVE;
     crash(search, *model);
     return session_run(session, is_last ? EVENT_CAUGHT_UP : EVENT_CAUGHT_UP_FOR_NOW)
@@ -196,8 +196,8 @@ void model_update_other(struct search *search, struct model *model)
     struct model updated = *model;
     model_copy(search->board, &updated, target, false);
     if (target == SIDE_DRIVE)
-        updated.has[EFFECT_PARKED] = updated.has[EFFECT_TRIAL_GATE] = updated.has[EFFECT_BEHIND_GATE] =
-            updated.has[EFFECT_SHARED_BOOT] = false;
+        updated.has[EFFECT_HIDDEN_FOR_NOW] = updated.has[EFFECT_TRIAL_GATE] =
+            updated.has[EFFECT_BEHIND_GATE] = updated.has[EFFECT_SHARED_BOOT] = false;
     else if (search->board->shares_boot && !(updated.modules[SIDE_CARD] & updated.kernel[SIDE_CARD]))
         return;
     *model = updated;
@@ -219,7 +219,7 @@ void model_wipe_other(struct search *search, struct model *model)
 void model_shut_down(struct search *search, struct model *model, struct attachment attached,
                      enum shutdown kind)
 {
-    const struct way *way = &search->board->way;
+    const struct boot_strategy *strategy = &search->board->strategy;
     if (has_hooks(model) && search->board->runs_units) {
         struct session session = session_open(search, model, attached);
         enum side target = shutdown_target(&session.state, model->running);
@@ -234,7 +234,8 @@ void model_shut_down(struct search *search, struct model *model, struct attachme
         else
             record_failure(&session, false);
     }
-    if (way_is_lost_with_power(way) && (kind == SHUT_DOWN_TO_POWER_OFF || kind == SHUT_DOWN_TO_FLASH))
+    if (strategy_is_lost_with_power(strategy) &&
+        (kind == SHUT_DOWN_TO_POWER_OFF || kind == SHUT_DOWN_TO_FLASH))
         model->has[EFFECT_ONE_SHOT] = false;
     model->running = SIDE_NEITHER;
 }

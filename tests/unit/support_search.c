@@ -31,17 +31,17 @@ enum boot_kind {
 static void check_start(struct search *search, const struct model *before, struct attachment attached,
                         struct model_boot boot, bool root_is_broken)
 {
-    const struct way *way = &search->board->way;
+    const struct boot_strategy *strategy = &search->board->strategy;
     bool has_card = attached.access[SIDE_CARD] >= ACCESS_READ_ONLY,
          has_drive = before->drive_exists && attached.access[SIDE_DRIVE] >= ACCESS_READ_ONLY;
     bool is_cut_off = before->is_shaken && (!has_both(before, attached) || root_is_broken);
     /* Alone, a drive need not start if it has no loader, or was hidden because the card is the one to start.
      */
     bool drive_is_excused =
-        way->root_only || (before->has[EFFECT_PARKED] &&
-                           (before->wanted == SIDE_CARD || before->may_also_start || before->is_shaken));
+        strategy->root_only || (before->has[EFFECT_HIDDEN_FOR_NOW] &&
+                                (before->wanted == SIDE_CARD || before->may_also_start || before->is_shaken));
     bool card_is_excused =
-        is_cut_off || (way->trial == TRIAL_NONE && (root_is_broken || way->card_starts_drive));
+        is_cut_off || (strategy->trial == TRIAL_NONE && (root_is_broken || strategy->card_starts_drive));
     if (!boot.root)
         promise(search,
                 has_card ? (!has_drive || root_is_broken) && card_is_excused : !has_drive || drive_is_excused,
@@ -50,9 +50,9 @@ static void check_start(struct search *search, const struct model *before, struc
         promise(search, before->modules[boot.root] & boot.kernel, "the kernel that starts has its modules");
     bool wanted_can_start = before->wanted == SIDE_CARD
                                 ? has_card
-                                : has_drive && !root_is_broken && (has_card || !way->root_only);
+                                : has_drive && !root_is_broken && (has_card || !strategy->root_only);
     if (boot.root && boot.root != before->wanted && wanted_can_start && !before->may_also_start)
-        promise(search, before->is_shaken || way->needs_manual_step,
+        promise(search, before->is_shaken || strategy->needs_manual_step,
                 "the older disk starts only if the newer cannot, or the owner asked");
 }
 
@@ -86,10 +86,10 @@ static void check_after_boot(struct session *session, const struct model *before
                 "a good boot ends the trial, though its bookkeeping failed");
     else if (!session->world.boot_is_good)
         promise(search, state->proven == earlier->proven, "a bad boot proves nothing");
-    bool gives_way = model->running == SIDE_DRIVE && !state->proven &&
-                     state_destination(state) == SIDE_CARD && starts_next(search, *before) == SIDE_DRIVE &&
-                     starts_next(search, *model) == SIDE_CARD;
-    if (gives_way && !before->has[EFFECT_TRIAL_GATE] && model->has[EFFECT_PARKED])
+    bool gives_strategy =
+        model->running == SIDE_DRIVE && !state->proven && state_destination(state) == SIDE_CARD &&
+        starts_next(search, *before) == SIDE_DRIVE && starts_next(search, *model) == SIDE_CARD;
+    if (gives_strategy && !before->has[EFFECT_TRIAL_GATE] && model->has[EFFECT_HIDDEN_FOR_NOW])
         promise(search, session->decision.should_reboot, "a drive that was never in use gives way at once");
     if (session->decision.should_reboot)
         promise(search, starts_next(search, *model) == SIDE_CARD, "the unit reboots only to reach the card");
@@ -182,8 +182,8 @@ static void reboot_hindered(struct search *search, struct model *model, enum shu
 static void upgrade_kernel(struct search *search, struct model *model, struct attachment attached)
 {
     /* The upgrade itself needs the boot files that it writes to. */
-    if (search->board->way.is_appliance || (model->running == SIDE_DRIVE && search->board->shares_boot &&
-                                            attached.access[SIDE_CARD] != ACCESS_WRITABLE))
+    if (search->board->strategy.is_appliance || (model->running == SIDE_DRIVE && search->board->shares_boot &&
+                                                 attached.access[SIDE_CARD] != ACCESS_WRITABLE))
         return;
     model_upgrade_kernel(search->board, model, model->running);
     model->is_shaken |= has_hooks(model);
@@ -233,7 +233,7 @@ static void check_outcome(struct search *search, const struct model *model, enum
 {
     bool has_modules = (model->modules[SIDE_CARD] | model->modules[SIDE_DRIVE]) & model->kernel[SIDE_CARD];
     bool is_excused =
-        goal == SIDE_DRIVE ? search->board->way.needs_manual_step || !has_modules : model->is_shaken;
+        goal == SIDE_DRIVE ? search->board->strategy.needs_manual_step || !has_modules : model->is_shaken;
     if (outcome == OUTCOME_DONE && !is_excused)
         promise(search, starts_after_reboot(search, *model) == goal,
                 "a command that succeeds has done its job");
@@ -267,7 +267,8 @@ static void check_reach(struct search *search, struct model model)
     bool has_modules = (model.modules[SIDE_CARD] | model.modules[SIDE_DRIVE]) & model.kernel[SIDE_CARD];
     bool needs_new_copy =
         session.state.left_torn || (session.state.torn && model.records[SIDE_DRIVE].status == COPY_DAMAGED);
-    if (!board->way.needs_manual_step && has_modules && !admit_rollback(&session.state) && !needs_new_copy) {
+    if (!board->strategy.needs_manual_step && has_modules && !admit_rollback(&session.state) &&
+        !needs_new_copy) {
         enum outcome outcome = model_switch(search, &to_drive);
         if (outcome == OUTCOME_REFUSED)
             outcome = model_catch_up(search, &to_drive);
@@ -340,10 +341,10 @@ static void leave_by_command(struct search *search, const struct model *state)
 
 static void leave(struct search *search, const struct model *state)
 {
-    const struct way *way = &search->board->way;
+    const struct boot_strategy *strategy = &search->board->strategy;
     /* A firmware that has kept the order makes it another kind of board, which gets no one-shot trial. */
-    if (search->board->firmware == FIRMWARE_BY_STUCK_ORDER && state->order_flashed && way_is_one_shot(way) &&
-        state->records[SIDE_CARD].goal == GOAL_TRIAL)
+    if (search->board->firmware == FIRMWARE_BY_STUCK_ORDER && state->order_flashed &&
+        strategy_is_one_shot(strategy) && state->records[SIDE_CARD].goal == GOAL_TRIAL)
         return;
     for (size_t i = 0; i < COUNT_OF(attachments) && !search->states.broken_promise; i++) {
         search->states.from.circumstances = attachments[i].words;
@@ -362,10 +363,10 @@ static void leave(struct search *search, const struct model *state)
         return;
     }
     EVENT(0, "power cut", model.running = SIDE_NEITHER;
-          model.has[EFFECT_ONE_SHOT] &= !way_is_lost_with_power(way));
+          model.has[EFFECT_ONE_SHOT] &= !strategy_is_lost_with_power(strategy));
     EVENT(WITH_FILES, "a file is written", write_a_file(&model));
     EVENT(WITH_HINDRANCES, "kexec", reboot_hindered(search, &model, SHUT_DOWN_TO_KEXEC));
-    if (way_is_lost_with_power(way))
+    if (strategy_is_lost_with_power(strategy))
         EVENT(WITH_HINDRANCES, "reboot with a staged update",
               reboot_hindered(search, &model, SHUT_DOWN_TO_FLASH));
     leave_by_command(search, state);

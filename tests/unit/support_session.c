@@ -20,7 +20,7 @@ void crash(struct search *search, struct model model)
     if (!(search->mishaps & WITH_CRASHES) || search->states.is_probing)
         return;
     model.running = SIDE_NEITHER;
-    model.has[EFFECT_ONE_SHOT] &= search->board->way.trial == TRIAL_EARLY_SWITCH;
+    model.has[EFFECT_ONE_SHOT] &= search->board->strategy.trial == TRIAL_EARLY_SWITCH;
     model.is_shaken = true;
     reach(search, model);
 }
@@ -127,7 +127,7 @@ static void follow_use(struct session *session, const struct state *state, enum 
         model->wanted = SIDE_DRIVE;
         model->may_also_start = false;
     } else if (event == EVENT_BOOT && model->running == SIDE_CARD && model->may_also_start &&
-               card->id == state->id && (state->way.catches_up || state->goal == GOAL_GIVEN_UP)) {
+               card->id == state->id && (state->strategy.catches_up || state->goal == GOAL_GIVEN_UP)) {
         model->wanted = SIDE_CARD;
         model->may_also_start = false;
     }
@@ -195,8 +195,9 @@ bool session_run(struct session *session, enum event event)
                       decision->is_left_undone[SIDE_CARD] || decision->is_left_undone[SIDE_DRIVE]);
     model->upgrade_is_open &= !is_whole;
     /* Which disk the firmware prefers once an inherited order is taken back shows only afterwards. */
-    bool is_foreseen = !has_failed && !(decision->outcome.way.sets_order &&
-                                        decision->outcome.way.drive_may_win && !decision->outcome.settled);
+    bool is_foreseen =
+        !has_failed && !(decision->outcome.strategy.sets_order && decision->outcome.strategy.drive_may_win &&
+                         !decision->outcome.settled);
     if ((event == EVENT_REVIEW || event == EVENT_ROLL_BACK) && is_foreseen &&
         !session->search->states.is_probing)
         check_second_run(session, event);

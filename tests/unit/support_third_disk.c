@@ -39,7 +39,7 @@ struct trio {
 
 struct trio_search {
     struct states states;
-    const struct way *way;
+    const struct boot_strategy *way;
     enum disk absent;
 };
 
@@ -101,7 +101,7 @@ static void observe_effects(struct trio_session *session)
     effects[EFFECT_TRIAL_GATE] =
         presence_if(trio->gate[drive] == GATE_PENDING || trio->gate[drive] == GATE_STARTED);
     effects[EFFECT_BEHIND_GATE] = presence_if(trio->gate[drive] == GATE_BEHIND);
-    effects[EFFECT_PARKED] = presence_if(drive == NEW && trio->new_is_hidden);
+    effects[EFFECT_HIDDEN_FOR_NOW] = presence_if(drive == NEW && trio->new_is_hidden);
     effects[EFFECT_CARD_TRIAL_FILES] = presence_if(trio->has_tryboot_files);
     effects[EFFECT_ONE_SHOT] = presence_if(trio->is_armed);
     /* What an earlier migration left on the card is not the second move's to take back. */
@@ -173,7 +173,7 @@ static void change_effect(struct trio *trio, enum effect effect, bool applies, e
         trio->falls_to = (uint8_t)(applies ? card : NO_DISK);
     } else if (effect == EFFECT_REDIRECT) {
         trio->named = (uint8_t)(applies ? drive : card);
-    } else if (effect == EFFECT_PARKED) {
+    } else if (effect == EFFECT_HIDDEN_FOR_NOW) {
         trio->new_is_hidden = applies;
     } else if (effect == EFFECT_CARD_TRIAL_FILES) {
         trio->has_tryboot_files = applies;
@@ -395,7 +395,7 @@ static void print_trio(const void *state)
     printf("\n");
 }
 
-struct search_result search_third_disk(const struct way *way)
+struct search_result search_third_disk(const struct boot_strategy *way)
 {
     static const char *const words[DISK_COUNT] = {"all in", NULL, "old drive absent", "new drive absent"};
     const struct model_record arrived =

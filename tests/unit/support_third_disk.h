@@ -5,4 +5,4 @@
 #include "support_states.h"
 
 /* `way` is that of the move. Prints the events that lead to a broken promise. */
-struct search_result search_third_disk(const struct way *way);
+struct search_result search_third_disk(const struct boot_strategy *way);

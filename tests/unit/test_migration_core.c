@@ -51,9 +51,11 @@ struct flag {
 #member, offsetof(struct type, member)                                                               \
     }
 
-static const struct flag way_flags[] = {
-    FLAG(way, root_only),  FLAG(way, card_starts_drive), FLAG(way, drive_may_win), FLAG(way, hides_drive),
-    FLAG(way, sets_order), FLAG(way, needs_manual_step), FLAG(way, is_appliance),  {0}};
+static const struct flag strategy_flags[] = {
+    FLAG(boot_strategy, root_only),     FLAG(boot_strategy, card_starts_drive),
+    FLAG(boot_strategy, drive_may_win), FLAG(boot_strategy, hides_drive),
+    FLAG(boot_strategy, sets_order),    FLAG(boot_strategy, needs_manual_step),
+    FLAG(boot_strategy, is_appliance),  {0}};
 static const struct flag state_flags[] = {FLAG(state, proven),
                                           FLAG(state, behind),
                                           FLAG(state, torn),
@@ -61,7 +63,7 @@ static const struct flag state_flags[] = {FLAG(state, proven),
                                           FLAG(state, diverged),
                                           FLAG(state, settled),
                                           FLAG(state, expects_drive),
-                                          {"catches_up", offsetof(struct state, way.catches_up)},
+                                          {"catches_up", offsetof(struct state, strategy.catches_up)},
                                           {0}};
 static const struct flag disk_flags[] = {
     FLAG(observed_disk, is_failing), FLAG(observed_disk, is_outdated), {0}};
@@ -137,9 +139,9 @@ static bool take_disk_word(struct observed_disk *disk, const char *word)
         state->sequence = (unsigned)strtoul(word + 1, NULL, 10);
     else
         return TAKE(state->goal, goals, word) || TAKE(state->reason, reasons, word) ||
-               TAKE(state->way.trial, trials, word) || TAKE(disk->access, accesses, word) ||
+               TAKE(state->strategy.trial, trials, word) || TAKE(disk->access, accesses, word) ||
                TAKE(disk->status, statuses, word) || take_flag(state_flags, state, word) ||
-               take_flag(way_flags, &state->way, word) || take_flag(disk_flags, disk, word);
+               take_flag(strategy_flags, &state->strategy, word) || take_flag(disk_flags, disk, word);
     return true;
 }
 
@@ -182,7 +184,8 @@ static struct world read_world(char *words)
             fail_msg("unknown word: %s", word);
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) {
         enum access access = world.disks[effect_side(effect)].access;
-        if (effect_side(effect) && access < (effect == EFFECT_PARKED ? ACCESS_NO_SYSTEM : ACCESS_READ_ONLY))
+        if (effect_side(effect) &&
+            access < (effect == EFFECT_HIDDEN_FOR_NOW ? ACCESS_NO_SYSTEM : ACCESS_READ_ONLY))
             world.effects[effect] = PRESENCE_UNKNOWN;
     }
     return world;
@@ -286,15 +289,15 @@ static void say_merged(FILE *out, const struct world *world)
     say_if(out, merged.is_superseded, "superseded");
 }
 
-static void say_way(FILE *out, char *words)
+static void say_strategy(FILE *out, char *words)
 {
     struct strategy_facts facts = {.runs_from_card = true, .has_systemd = true};
     for (char *word; (word = strtok_r(words, " \n", &words));)
         if (!TAKE(facts.preference, preferences, word) && !take_flag(fact_flags, &facts, word))
             fail_msg("unknown word: %s", word);
-    const struct way way = choose_way(&facts);
-    fprintf(out, " %s", trials[way.trial]);
-    say_flags(out, way_flags, &way);
+    const struct boot_strategy strategy = choose_strategy(&facts);
+    fprintf(out, " %s", trials[strategy.trial]);
+    say_flags(out, strategy_flags, &strategy);
 }
 
 static void say_answer(FILE *out, char *question)
@@ -304,7 +307,7 @@ static void say_answer(FILE *out, char *question)
                                                                    say_merged};
     const char *verb = strtok_r(question, " ", &question);
     if (strcmp(verb, "choose") == 0) {
-        say_way(out, question);
+        say_strategy(out, question);
         return;
     }
     const struct world world = read_world(question);
@@ -345,17 +348,17 @@ static void each_case_gets_its_answer(void **state)
 
 static void a_migration_begins_on_trial_unless_the_drive_has_proved_itself(void **unused)
 {
-    const struct way way = {TRIAL_TRYBOOT, .sets_order = true};
+    const struct boot_strategy strategy = {TRIAL_TRYBOOT, .sets_order = true};
     struct state state = {.id = 2};
     (void)unused;
-    state_begin(&state, &way, true, SIDE_NEITHER);
-    assert_true(state.behind && !state.way.catches_up && state.way.sets_order);
-    state_begin(&state, &way, true, SIDE_CARD);
-    assert_true(state.behind && state.way.catches_up);
-    state_begin(&state, &way, false, SIDE_CARD);
+    state_begin(&state, &strategy, true, SIDE_NEITHER);
+    assert_true(state.behind && !state.strategy.catches_up && state.strategy.sets_order);
+    state_begin(&state, &strategy, true, SIDE_CARD);
+    assert_true(state.behind && state.strategy.catches_up);
+    state_begin(&state, &strategy, false, SIDE_CARD);
     state_adopt(&state, NULL, SIDE_CARD);
     state_adopt(&state, &(struct state){.goal = GOAL_ROLLED_BACK, .proven = true}, SIDE_CARD);
-    assert_true(state.goal == GOAL_TRIAL && !state.behind && !state.way.catches_up && !state.proven);
+    assert_true(state.goal == GOAL_TRIAL && !state.behind && !state.strategy.catches_up && !state.proven);
     struct state running = state, earlier = state, handed = state_handed_over(&state, 3);
     state_adopt(&running, NULL, SIDE_DRIVE);
     state_adopt(&earlier, &(struct state){.goal = GOAL_DRIVE}, SIDE_CARD);

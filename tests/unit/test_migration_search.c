@@ -65,7 +65,7 @@ static void they_hold_under_a_third_disks_kernel(void **state)
     size_t states = 0;
     (void)state;
     for (unsigned bits = 0; bits < 8; bits++) {
-        const struct way way = choose_way(&(struct strategy_facts){
+        const struct boot_strategy strategy = choose_strategy(&(struct strategy_facts){
             .preference = PREFERS_CARD,
             .runs_from_card = true,
             .has_systemd = true,
@@ -74,7 +74,7 @@ static void they_hold_under_a_third_disks_kernel(void **state)
             .root_only = bits & 1,
             .offers_tryboot = bits & 2,
             .loader = {.can_tryboot = true, .resets_by_arguments = true, .can_fall_back = bits & 4}});
-        struct search_result result = search_third_disk(&way);
+        struct search_result result = search_third_disk(&strategy);
         states += result.states;
         assert_null(result.broken_promise);
     }
@@ -132,7 +132,8 @@ static void a_broken_rule_breaks_a_promise(void **state)
          "a disk that is attached and sound starts"},
         {&root_only, WITH_UPGRADES, EFFECT_CARD_MODULES, forget_an_effect,
          "the kernel that starts has its modules"},
-        {&drive_first, 0, EFFECT_PARKED, forget_an_effect, "a command that succeeds has done its job"},
+        {&drive_first, 0, EFFECT_HIDDEN_FOR_NOW, forget_an_effect,
+         "a command that succeeds has done its job"},
         {&tryboot, 0, EFFECT_ORDER, forget_an_effect, "one command reaches the drive"},
         {&drive_first, WITH_ABSENT_DISKS, 0, trust_own_record,
          "the goal only rises, and a good boot is never forgotten"},

@@ -17,7 +17,7 @@ struct clone_request {
     struct plan_options options;
     bool update, resume, rescue;
     bool is_move;         /* the copy is to take over from the source */
-    bool will_level;      /* level_run() will follow */
+    bool will_catch_up;   /* file_sync_run() will follow */
     bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;
     struct strings stop_units;

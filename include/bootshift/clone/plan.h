@@ -53,7 +53,7 @@ struct plan {
     struct mapping mapping;
     struct table projected; /* `table`, as mapping_project() gives it */
     struct extents loader;  /* what is copied outside the partitions, to the same offsets */
-    unsigned elastic;       /* the source's partition that takes up the slack; may be 0 */
+    unsigned resizable;     /* the source's partition that takes up the slack; may be 0 */
     bool exact;             /* no byte of a filesystem changes, except to grow it */
     bool verbatim;          /* the table's own sectors are the source's too */
     uint64_t bytes;
@@ -68,7 +68,7 @@ const struct partition *plan_source_of(const struct plan_input *input, const str
                                        const struct partition *to);
 
 /* The number of the partition that takes up the slack; 0 if none can. */
-unsigned plan_choose_elastic(const struct plan_input *input);
+unsigned plan_choose_resizable(const struct plan_input *input);
 /* The size of that partition in a shrunk image: its files, and room to boot in. */
 uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition *from);
 

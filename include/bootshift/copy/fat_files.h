@@ -21,14 +21,14 @@ struct fat_changes {
 void fat_changes_free(struct fat_changes *changes);
 /* `spared`, which may be NULL, stay on the target. Without `for_copying` it reads no large file, and sets no
  * hash. */
-int fat_find_changes(const struct site *source, const struct site *target, const struct strings *spared,
+int fat_find_changes(const struct region *source, const struct region *target, const struct strings *spared,
                      bool for_copying, struct fat_changes *out);
 
 struct fat_copy {
     struct volume *source;
     const char *staged_in; /* a directory of `source` that has each change under its index; NULL for a FAT */
     struct volume *target;
-    struct site site; /* the target's */
+    struct region region; /* the target's */
     struct copy_totals *totals;
 };
 

@@ -95,7 +95,7 @@ struct source_access {
     const struct user *mount; /* NULL if it is not */
     struct range_claim claim; /* then it stays so */
     struct medium device;
-    struct site site;
+    struct region region;
 };
 
 int source_access_open(const struct medium *source, const struct partition *partition,
@@ -115,11 +115,11 @@ int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, 
              struct fs_map *out);
 int copy_open_pump(struct partition_copy *copy, struct pump **out);
 /* Reads `ranges`, and the small gaps between them, which it adds. */
-int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                 struct fs_map *map, struct extents *ranges);
 /* The same for the first round, which also zeroes what must not hold old data. It leaves the idle blocks of
  * large files out of `ranges`, and notes those files for find_idle(). */
-int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                       struct fs_map *map, struct extents *ranges, struct extents *idle_files);
 
 int copy_live_blocks(struct partition_copy *copy, const struct source_access *access);

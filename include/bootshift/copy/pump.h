@@ -27,10 +27,10 @@ int pump_open(const struct pump_options *options, struct pump **out);
 void pump_close(struct pump **pump);
 
 /* `ranges` count from the start of `from`, and from `to` on the target. Returns once they are read. */
-int pump_copy(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges);
+int pump_copy(struct pump *pump, const struct region *from, uint64_t to, struct extents *ranges);
 /* As pump_copy(), and shows each piece to `watch` on its way, in any order. */
 typedef void pump_watcher(void *context, const char *data, size_t size, uint64_t offset);
-int pump_copy_watched(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges,
+int pump_copy_watched(struct pump *pump, const struct region *from, uint64_t to, struct extents *ranges,
                       pump_watcher *watch, void *context);
 int pump_put(struct pump *pump, const void *data, size_t size, uint64_t to);
 /* These are written whenever the target would otherwise idle. */

@@ -16,13 +16,13 @@ bool swap_fills_file(const char *header, uint64_t size);
 #define RESCUE_REMEDY "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
 
 /* A partition's bytes, on whichever medium reaches them. */
-struct site {
+struct region {
     const struct medium *medium;
     uint64_t start;
     uint64_t size;
 };
 
-struct site site_of(const struct medium *medium, const struct partition *partition);
+struct region region_of(const struct medium *medium, const struct partition *partition);
 
 struct fs_reader {
     int (*read)(void *context, void *data, size_t size, uint64_t offset);
@@ -30,8 +30,8 @@ struct fs_reader {
     uint64_t size;
 };
 
-/* Reads straight from the site, which must outlive the reader. */
-struct fs_reader site_reader(const struct site *site);
+/* Reads straight from the region, which must outlive the reader. */
+struct fs_reader region_reader(const struct region *region);
 
 struct fs_map {
     struct extents needed;
@@ -61,7 +61,7 @@ struct fs_facts {
 
 /* The finishing of a block copy, on a target that has no table yet. */
 struct fs_finish {
-    struct site site;
+    struct region region;
     const struct fs_identity *was, *wanted;
     uint64_t grow_to; /* 0 to keep its size */
     bool copied_whole;
@@ -71,8 +71,8 @@ struct fs_finish {
 };
 
 struct fs_make {
-    struct site model; /* one of the same kind, whose features the new one gets; {0} for the usual ones */
-    struct site site;
+    struct region model; /* one of the same kind, whose features the new one gets; {0} for the usual ones */
+    struct region region;
     const struct fs_identity *identity;
     const struct fs_facts *facts;
 };
@@ -128,9 +128,9 @@ struct filesystem {
     /* Its size, by its superblock; and for a kind without survey(), what else that tells. */
     int (*describe)(const struct fs_reader *reader, struct fs_facts *out);
     /* For a kind without survey(): whether it is inconsistent until its log has been replayed. */
-    int (*needs_replay)(const struct site *site);
+    int (*needs_replay)(const struct region *region);
     /* Whether a mount may find writes that are only in its journal or log. */
-    int (*has_logged_writes)(const struct site *site);
+    int (*has_logged_writes)(const struct region *region);
     /* For free_space_add(), but counting from the start of the partition. */
     free_finder *find_free;
     /* `settled`: nothing is writing to it, so that what is on the disk must add up. */
@@ -141,27 +141,27 @@ struct filesystem {
     /* Adds the blocks of those files that nothing will ever read, and drops the files that have none. */
     void (*find_idle)(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
     /* Refuses one with a feature that the installed programs do not know. Writes nothing. */
-    int (*check_tools)(const struct site *site);
+    int (*check_tools)(const struct region *region);
     /* Sets file_count and unshared from its mounted top, where statfs() cannot tell them. */
     int (*measure)(const char *top, struct fs_facts *out);
     /* Gives an earlier copy the features that files may need and only the model has, or refuses one by name.
      * Without `writes` it returns whether there are any to give. */
-    int (*match_features)(const struct site *model, const struct site *site, bool writes);
+    int (*match_features)(const struct region *model, const struct region *region, bool writes);
     int (*finish)(const struct fs_finish *request);
     int (*make)(const struct fs_make *request);
     /* Writes nothing. Faults where the filesystem's own checker objects. */
-    int (*check)(const struct site *site);
+    int (*check)(const struct region *region);
     /* Whether files have lost data without any read failing. */
-    int (*has_cut_files)(const struct site *site);
+    int (*has_cut_files)(const struct region *region);
     /* Appends the paths of the files that have bytes in `ranges`. */
-    int (*find_files)(const struct site *site, struct extents *ranges, struct strings *paths);
+    int (*find_files)(const struct region *region, struct extents *ranges, struct strings *paths);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
     /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what
      * is to be asked about again. */
     int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
     /* Whether one began as a block copy of the other. */
-    int (*are_twins)(const struct site *a, const struct site *b);
+    int (*are_twins)(const struct region *a, const struct region *b);
 };
 
 /* Only src/fs names these. Other layers ask what a kind can do. */
@@ -183,6 +183,6 @@ int filesystem_grow(const struct medium *medium, const struct partition *partiti
 /* For match_features(). */
 int refuse_feature(const char *name);
 
-/* Runs `argv` with the node of a loop device over the site as its last argument. */
-int site_run(const struct site *site, bool writes, const struct strings *argv);
-int site_check(const struct site *site, const char *const *argv);
+/* Runs `argv` with the node of a loop device over the region as its last argument. */
+int region_run(const struct region *region, bool writes, const struct strings *argv);
+int region_check(const struct region *region, const char *const *argv);

@@ -1,4 +1,4 @@
-/* Bringing the disk that is to take over level with the one that is in use. */
+/* Bringing the disk that is to take over up to date with the one that is in use. */
 #pragma once
 
 #include "bootshift/migration/pair.h"

@@ -19,7 +19,7 @@ struct pair_facts {
     struct record record;                 /* merged; its state is the last one decided */
     bool is_new;                          /* `record` is a new migration's, and is not read from the disks */
     struct system_disk disks[SIDE_COUNT]; /* closed where absent */
-    struct system_disk starter;           /* see struct record */
+    struct system_disk boot_disk;         /* see struct record */
     bool runs_here;                       /* this machine runs from one of them */
     struct world world;
     char hindrance[400]; /* why the world is hindered, as sentences */

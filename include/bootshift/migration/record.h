@@ -44,7 +44,7 @@ struct record {
     char board[32];
     struct recorded_disk disks[SIDE_COUNT];
     /* In a move from one drive to another: the card whose boot files choose between them. */
-    struct recorded_disk starter;
+    struct recorded_disk boot_disk;
     struct mapping mapping; /* from the card to the drive; empty in a record of release 0.1 */
     bool card_is_a_drive;
     bool is_adoption; /* nothing was copied, so the drive may hold the newer data */

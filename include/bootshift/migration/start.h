@@ -6,9 +6,9 @@
 /* What a new migration has to know of the one that its source is part of. {0} is none. */
 struct succession {
     struct record earlier;
-    enum side side;               /* the source's, in that one; SIDE_NEITHER without one */
-    struct recorded_disk starter; /* the card that starts the source, where the source is a drive */
-    bool retires;                 /* the source's switch to another drive is to be undone first */
+    enum side side;                 /* the source's, in that one; SIDE_NEITHER without one */
+    struct recorded_disk boot_disk; /* the card that starts the source, where the source is a drive */
+    bool retires;                   /* the source's switch to another drive is to be undone first */
     struct strings plan;
 };
 

@@ -34,7 +34,7 @@ enum precedence {
 };
 
 /* How this board gets to the drive. It never changes. */
-struct way {
+struct boot_strategy {
     enum trial trial;
     bool root_only;
     bool card_starts_drive; /* the card's boot files name the drive's root */
@@ -47,8 +47,9 @@ struct way {
 };
 
 /* The drive is started once, and the lasting switch waits for the good boot. */
-bool way_is_one_shot(const struct way *way);
-bool way_is_lost_with_power(const struct way *way); /* only the firmware remembers that one boot */
+bool strategy_is_one_shot(const struct boot_strategy *strategy);
+bool strategy_is_lost_with_power(
+    const struct boot_strategy *strategy); /* only the firmware remembers that one boot */
 
 /* Within one migration the goal only rises, so of two copies the greater is the true one. */
 enum goal {
@@ -76,7 +77,7 @@ enum reason {
 
 struct state {
     uint64_t id, replaces; /* 0 is none */
-    struct way way;
+    struct boot_strategy strategy;
     enum goal goal;
     enum reason reason;
     unsigned sequence;  /* rises with each change of the goal, `behind`, `torn` or `left_torn` */
@@ -90,7 +91,8 @@ struct state {
 };
 
 /* Completes the state of a new migration, which has only its IDs so far. */
-void state_begin(struct state *state, const struct way *way, bool catches_up, enum side running);
+void state_begin(struct state *state, const struct boot_strategy *strategy, bool catches_up,
+                 enum side running);
 /* For `switch`, after state_begin(). `earlier` is that of the same two disks, or NULL. */
 void state_adopt(struct state *state, const struct state *earlier, enum side running);
 /* The migration between the boot disk and the winner of a move between two drives. */
@@ -116,16 +118,16 @@ enum effect {
     EFFECT_CARD_MODULES, /* the card's root has the modules of the kernels that it may be started with */
     EFFECT_DRIVE_UNITS,
     EFFECT_CARD_UNITS,
-    EFFECT_SHARED_BOOT, /* root-only: the drive's upgrades reach the card's boot files */
-    EFFECT_TRIAL_GATE,  /* the drive gets one try */
-    EFFECT_BEHIND_GATE, /* the drive gets none */
-    EFFECT_PARKED,      /* the drive's boot files are hidden while the board should start the card */
+    EFFECT_SHARED_BOOT,    /* root-only: the drive's upgrades reach the card's boot files */
+    EFFECT_TRIAL_GATE,     /* the drive gets one try */
+    EFFECT_BEHIND_GATE,    /* the drive gets none */
+    EFFECT_HIDDEN_FOR_NOW, /* the drive's boot files are hidden while the board should start the card */
     EFFECT_DRIVE_TRIAL_FILES,
     EFFECT_CARD_KERNEL, /* the card's kernel is the drive's */
     EFFECT_DRIVE_MODULES,
     EFFECT_CARD_FALLBACK,
     EFFECT_REDIRECT, /* the card's boot files name the drive's root */
-    EFFECT_HIDDEN,   /* see way.hides_drive */
+    EFFECT_HIDDEN,   /* see strategy.hides_drive */
     EFFECT_ORDER,
     EFFECT_CARD_TRIAL_FILES,
     EFFECT_ONE_SHOT,
@@ -134,7 +136,7 @@ enum effect {
 
 /* The disk that it writes to; SIDE_NEITHER for the firmware. */
 enum side effect_side(enum effect effect);
-bool way_has_effect(const struct way *way, enum effect effect);
+bool strategy_has_effect(const struct boot_strategy *strategy, enum effect effect);
 
 enum presence {
     PRESENCE_UNKNOWN, /* its disk cannot be read */

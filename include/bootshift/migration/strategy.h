@@ -36,4 +36,4 @@ struct strategy_facts {
 /* Whether a single boot of the drive would be a trial. If not, the firmware need not be asked for one. */
 bool one_shot_would_serve(const struct strategy_facts *facts);
 bool trial_suits_loader(enum trial trial, const struct loader_facts *loader);
-struct way choose_way(const struct strategy_facts *facts);
+struct boot_strategy choose_strategy(const struct strategy_facts *facts);

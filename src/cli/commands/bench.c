@@ -2,7 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/other_commands.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 
@@ -70,8 +70,8 @@ static int check_unneeded(struct invocation *call, const struct medium *disk)
 {
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     TRY(table_read(disk, table));
-    bystander_note_erasure(&call->settings, disk, table, &call->notes);
-    return bystander_check_unneeded(&call->settings, disk, table, NULL);
+    migration_note_erasure(&call->settings, disk, table, &call->notes);
+    return migration_check_unneeded(&call->settings, disk, table, NULL);
 }
 
 static void show_erasure(const struct medium *disk)

@@ -1,6 +1,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/commands/boot_files.h"
-#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/other_commands.h"
 #include "cli/firmware.h"
 #include "cli/output.h"
 
@@ -43,7 +43,7 @@ static int run_boot(struct invocation *call)
         TRY(firmware_prepare_order(&board, order, update, boot, &change));
         json_set_bool(call->result, "staged", false);
         if (order && !starts_with(order, "0x"))
-            bystander_note_order(&call->settings, order, &call->notes);
+            migration_note_order(&call->settings, order, &call->notes);
         plan_begin(call);
     }
     show_board_and_firmware(&board, boot, call->result);

@@ -5,7 +5,7 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/start.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 #include "cli/migration_view.h"
 #include "cli/output.h"
 

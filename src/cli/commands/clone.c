@@ -2,7 +2,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/other_commands.h"
 #include "bootshift/migration/spare.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
@@ -13,11 +13,11 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     TRY(board_detect(&call->settings, &board, NULL));
     clone->plan.input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     TRY(clone_prepare(clone, false));
-    TRY(bystander_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
+    TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
     if (!clone->facts.kinship)
-        TRY(bystander_check_files(&call->settings, &clone->target, &clone->facts.target_table));
+        TRY(migration_check_files(&call->settings, &clone->target, &clone->facts.target_table));
     if (!clone->request.update)
-        bystander_note_erasure(&call->settings, &clone->target, &clone->facts.target_table, &call->notes);
+        migration_note_erasure(&call->settings, &clone->target, &clone->facts.target_table, &call->notes);
     TRY(spare_prepare(spare));
     TRY(clone_admit(clone));
     struct volume *boot = NULL;

@@ -1,9 +1,9 @@
 #include "bootshift/migration/verify.h"
 #include "bootshift/base/units.h"
 #include "bootshift/commands/verify_disk.h"
-#include "bootshift/migration/bystander.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/migrate.h"
+#include "bootshift/migration/other_commands.h"
 #include "bootshift/system/chain.h"
 #include "cli/output.h"
 
@@ -100,7 +100,7 @@ static int verify_named_disk(struct invocation *call, const char *name, unsigned
     struct disk_role role;
     int64_t instant;
     json_set_string(call->result, "disk", name);
-    TRY(bystander_check_disk(&call->settings, name, &role, &call->notes));
+    TRY(migration_check_disk(&call->settings, name, &role, &call->notes));
     json_set_bool(call->result, "has_system",
                   TRY(verify_disk(name, root ? root : role.root, &instant, &call->notes)));
     FOR_EACH (note, &call->notes)

@@ -1,6 +1,6 @@
 #include "bootshift/commands/wipe.h"
 #include "bootshift/base/error.h"
-#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/other_commands.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
@@ -59,9 +59,9 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
         return bad_usage("give only one of --backup, --restore and --discard; no backup can undo a discard");
     TRY(wipe_prepare(wipe));
     if (!wipe->restores) {
-        TRY(bystander_check_unneeded(&call->settings, &wipe->disk, &wipe->table, NULL));
-        TRY(bystander_check_files(&call->settings, &wipe->disk, &wipe->table));
-        bystander_note_erasure(&call->settings, &wipe->disk, &wipe->table, &call->notes);
+        TRY(migration_check_unneeded(&call->settings, &wipe->disk, &wipe->table, NULL));
+        TRY(migration_check_files(&call->settings, &wipe->disk, &wipe->table));
+        migration_note_erasure(&call->settings, &wipe->disk, &wipe->table, &call->notes);
     }
     show_plan(call, wipe);
     show_notes(call);
@@ -82,7 +82,7 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     TRY(confirm(question));
     TRY(wipe_run(wipe));
     show_outcome(wipe);
-    if (!wipe->restores && bystander_forget_erased(&call->settings, &wipe->table, &call->notes) < 0)
+    if (!wipe->restores && migration_forget_erased(&call->settings, &wipe->table, &call->notes) < 0)
         note_add(&call->notes, NOTE_WARNING, "bad-record", "The login message still speaks of its files: %s.",
                  error_last()->cause);
     return 0;

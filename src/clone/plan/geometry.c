@@ -19,7 +19,7 @@ struct layout {
     const struct plan_input *input;
     struct table *table;
     uint64_t limit;
-    struct slot *elastic;
+    struct slot *resizable;
     size_t count;
     struct slot items[PARTITION_LIMIT]; /* in disk order, without an extended partition that has contents */
 };
@@ -71,9 +71,9 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
     bool is_boot = from->number == input->boot && input->boot != input->root;
     bool rebuildable = filesystem && !filesystem->holds_swap && !input->options.raw;
-    uint64_t asked = from->number == plan->elastic ? input->options.root_size
-                     : is_boot                     ? input->options.boot_size
-                                                   : 0;
+    uint64_t asked = from->number == plan->resizable ? input->options.root_size
+                     : is_boot                       ? input->options.boot_size
+                                                     : 0;
     uint64_t room = rebuildable ? filesystem_room_for(filesystem, facts) : 0;
     bool forced = rebuildable && plan_forces_files(input, plan, from);
 
@@ -131,18 +131,18 @@ static int shrink_all(struct layout *layout)
 static int fit(struct layout *layout)
 {
     const struct plan_options *options = &layout->input->options;
-    struct slot *elastic = options->root_size ? NULL : layout->elastic;
+    struct slot *resizable = options->root_size ? NULL : layout->resizable;
     bool fits = place(layout, NULL) <= layout->limit;
-    uint64_t room = elastic ? room_for(layout, elastic) : 0;
+    uint64_t room = resizable ? room_for(layout, resizable) : 0;
     /* Root alone gives way if that leaves it a tenth to breathe in. */
-    if (!fits && elastic && room >= elastic->smallest + elastic->smallest / 10)
-        elastic->to->size = min_u64(room, elastic->to->size);
+    if (!fits && resizable && room >= resizable->smallest + resizable->smallest / 10)
+        resizable->to->size = min_u64(room, resizable->to->size);
     if (place(layout, NULL) > layout->limit)
         TRY(shrink_all(layout));
-    if (elastic && !options->no_grow) {
-        uint64_t largest = facts_of(layout->input, elastic->from->number)->fs.largest_size;
-        room = min_u64(room_for(layout, elastic), largest ? round_down(largest, MIB) : UINT64_MAX);
-        elastic->to->size = max_u64(elastic->to->size, room);
+    if (resizable && !options->no_grow) {
+        uint64_t largest = facts_of(layout->input, resizable->from->number)->fs.largest_size;
+        room = min_u64(room_for(layout, resizable), largest ? round_down(largest, MIB) : UINT64_MAX);
+        resizable->to->size = max_u64(resizable->to->size, room);
     }
     place(layout, NULL);
     return 0;
@@ -185,10 +185,11 @@ static bool wants_more_than_mbr(const struct plan_input *input, const struct pla
     uint64_t end = 0;
     FOR_EACH (partition, input->source)
         end = max_u64(end, partition->start + partition->size);
-    if (plan->elastic && options->root_size)
-        end = end - table_find(input->source, plan->elastic)->size + options->root_size + options->boot_size;
+    if (plan->resizable && options->root_size)
+        end =
+            end - table_find(input->source, plan->resizable)->size + options->root_size + options->boot_size;
     return input->target_size > mbr_limit &&
-           (end > mbr_limit || (plan->elastic && !options->no_grow && !options->root_size));
+           (end > mbr_limit || (plan->resizable && !options->no_grow && !options->root_size));
 }
 
 static int choose_table_kind(const struct plan_input *input, struct plan *plan, struct notes *notes)
@@ -245,8 +246,8 @@ int plan_geometry(const struct plan_input *input, struct plan *plan, struct note
     qsort(layout->items, layout->count, sizeof(*layout->items), compare_slots);
     FOR_EACH (slot, layout) {
         TRY(size_slot(input, plan, slot));
-        if (slot->to->number == plan->elastic)
-            layout->elastic = slot;
+        if (slot->to->number == plan->resizable)
+            layout->resizable = slot;
     }
     TRY(fit(layout));
     FOR_EACH (partition, table)

@@ -24,7 +24,7 @@ const char *plan_forces_files(const struct plan_input *input, const struct plan 
         (facts->fs.unit < input->target_sector_size ||
          (filesystem->needs_own_sector && sector_changes && facts->fs.unit != input->target_sector_size)))
         return "the target's sectors are of another size";
-    if (input->options.excludes && from->number == plan->elastic)
+    if (input->options.excludes && from->number == plan->resizable)
         return "--exclude picks files";
     if (facts->live && filesystem->holds_tree && !facts->traceable)
         return "this kernel cannot trace writes";

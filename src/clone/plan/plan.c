@@ -34,7 +34,7 @@ static int check_content(const struct plan_input *input, const struct plan *plan
 }
 
 /* The data partition or root; on a disk without a system the largest filesystem that can change size. */
-unsigned plan_choose_elastic(const struct plan_input *input)
+unsigned plan_choose_resizable(const struct plan_input *input)
 {
     const struct partition *chosen = NULL;
     unsigned wanted = input->data && !(input->root && input->options.excludes) ? input->data : input->root;
@@ -107,7 +107,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
     step->method = input->options.raw || step->reason ? METHOD_WHOLE : METHOD_BLOCKS;
     step->bytes = step->method == METHOD_WHOLE ? min_u64(from->size, to->size) : facts->needed;
 
-    bool may_grow = to->size > from->size || (from->number == plan->elastic && !input->options.no_grow);
+    bool may_grow = to->size > from->size || (from->number == plan->resizable && !input->options.no_grow);
     if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && to->size >= facts->size + MIB)
         step->grow_to = round_down(min_u64(to->size, facts->largest_size), 4096);
     return 0;
@@ -198,11 +198,11 @@ uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition
 static int shrink_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes)
 {
     AUTO_FREE struct plan_input *small = xalloc(sizeof(*small));
-    const struct partition *elastic = table_find(input->source, plan->elastic);
+    const struct partition *resizable = table_find(input->source, plan->resizable);
     *small = *input;
     small->options.no_grow = true;
-    if (!input->options.root_size && plan_shrunk_size(input, elastic) < elastic->size)
-        small->options.root_size = plan_shrunk_size(input, elastic);
+    if (!input->options.root_size && plan_shrunk_size(input, resizable) < resizable->size)
+        small->options.root_size = plan_shrunk_size(input, resizable);
     small->target_size += small->options.root_size + small->options.boot_size + GIB;
     TRY(plan_geometry(small, plan, notes));
     uint64_t end = 0;
@@ -216,7 +216,7 @@ static int shrink_geometry(const struct plan_input *input, struct plan *plan, st
 static int relabel(const struct plan_input *input, struct plan *plan)
 {
     const char *label = input->options.label;
-    const struct partition *from = table_find(input->source, input->root ? input->root : plan->elastic);
+    const struct partition *from = table_find(input->source, input->root ? input->root : plan->resizable);
     const struct filesystem *filesystem = from ? filesystem_find(from->fs.type) : NULL;
     if (!filesystem)
         return refuse("the source has no root filesystem for --label to act on");
@@ -263,10 +263,10 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
 {
     const struct plan_options *options = &input->options;
     out->exact = options->raw && options->keep_ids;
-    out->elastic = plan_choose_elastic(input);
+    out->resizable = plan_choose_resizable(input);
     FOR_EACH (from, input->source)
         TRY(check_content(input, out, from));
-    if ((options->root_size || options->excludes || options->shrink) && !out->elastic)
+    if ((options->root_size || options->excludes || options->shrink) && !out->resizable)
         return refuse("the source has no root filesystem for --%s to act on", options->root_size ? "root-size"
                                                                               : options->shrink  ? "shrink"
                                                                                                  : "exclude");

@@ -25,7 +25,7 @@ static int find_block(struct block_cache *cache, uint64_t offset, const char **d
 {
     size_t at = position_of(cache, offset);
     if (at == cache->count || cache->items[at].offset != offset) {
-        struct fs_reader disk = site_reader(cache->site);
+        struct fs_reader disk = region_reader(cache->region);
         AUTO_FREE char *block = xalloc(BLOCK);
         TRY(disk.read(disk.context, block, (size_t)min_u64(BLOCK, disk.size - offset), offset));
         (void)LIST_APPEND(cache);
@@ -51,7 +51,7 @@ static int read_cached(void *context, void *data, size_t size, uint64_t offset)
 
 struct fs_reader block_cache_reader(struct block_cache *cache)
 {
-    return (struct fs_reader){read_cached, cache, cache->site->size};
+    return (struct fs_reader){read_cached, cache, cache->region->size};
 }
 
 void block_cache_forget(struct block_cache *cache, struct extents *changed)

@@ -9,7 +9,7 @@ struct cached_block {
 };
 
 struct block_cache {
-    const struct site *site;
+    const struct region *region;
     struct cached_block *items; /* by offset */
     size_t count;
 };

@@ -4,7 +4,7 @@
 
 static int copy_still_blocks(struct partition_copy *copy, const struct source_access *access)
 {
-    struct fs_reader reader = site_reader(&access->site);
+    struct fs_reader reader = region_reader(&access->region);
     AUTO(fs_map_free) struct fs_map map = {0};
     AUTO(extents_free) struct extents idle_files = {0};
     AUTO(pump_close) struct pump *pump = NULL;
@@ -16,7 +16,7 @@ static int copy_still_blocks(struct partition_copy *copy, const struct source_ac
     }
     TRY(status);
     TRY(copy_open_pump(copy, &pump));
-    return copy_first_ranges(copy, pump, &access->site, &map, &map.needed, &idle_files);
+    return copy_first_ranges(copy, pump, &access->region, &map, &map.needed, &idle_files);
 }
 
 int copy_blocks(struct partition_copy *copy)

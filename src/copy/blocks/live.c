@@ -104,7 +104,7 @@ static int read_last_blocks(void *context)
     TRY(find_todo(live, true));
     if (!fits_a_freeze(live))
         return 0;
-    struct fs_reader reader = site_reader(&live->access->site);
+    struct fs_reader reader = region_reader(&live->access->region);
     char *next = live->held = xalloc_aligned((size_t)extents_size(&live->todo));
     FOR_EACH (range, &live->todo) {
         TRY(reader.read(reader.context, next, (size_t)(range->end - range->start), range->start));
@@ -137,7 +137,7 @@ static int copy_round(struct live *live, bool first)
     double started = monotonic_seconds();
     progress_detail("copying %s in %zu pieces", format_size(extents_size(&live->todo)).text,
                     live->todo.count);
-    const struct site *from = &live->access->site;
+    const struct region *from = &live->access->region;
     TRY(first ? copy_first_ranges(live->copy, live->pump, from, &live->map, &live->todo, &live->idle_files)
               : copy_ranges(live->copy, live->pump, from, &live->map, &live->todo));
     extents_unite(&live->current, &live->todo);
@@ -246,7 +246,7 @@ int copy_live_blocks(struct partition_copy *copy, const struct source_access *ac
     struct live live = {.copy = copy,
                         .access = access,
                         .mount = PRIVATE_MOUNT_CLOSED,
-                        .cache = {.site = &access->site},
+                        .cache = {.region = &access->region},
                         .bytes_per_second = 5e6};
     TRY(private_mount_open(copy->source, copy->from, false, NULL, &live.mount));
     TRY(freezer_start(live.mount.path, &live.freezer));

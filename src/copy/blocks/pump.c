@@ -296,7 +296,7 @@ static void hand_over(struct pump *pump, struct buffer *buffer)
     pump->last_filled = buffer;
 }
 
-static int complete_read(struct pump *pump, const struct site *from, struct buffer *buffer, bool succeeded)
+static int complete_read(struct pump *pump, const struct region *from, struct buffer *buffer, bool succeeded)
 {
     struct copy_totals *totals = pump->options.totals;
     if (!succeeded)
@@ -310,7 +310,7 @@ static int complete_read(struct pump *pump, const struct site *from, struct buff
     return 0;
 }
 
-static int await_read(struct pump *pump, const struct site *from)
+static int await_read(struct pump *pump, const struct region *from)
 {
     struct io_event event;
     int count = io_getevents(pump->reads, 1, 1, &event, NULL);
@@ -325,7 +325,7 @@ static int await_read(struct pump *pump, const struct site *from)
     return complete_read(pump, from, buffer, event.res == buffer->size);
 }
 
-static int start_read(struct pump *pump, const struct site *from, uint64_t offset, size_t size, uint64_t to)
+static int start_read(struct pump *pump, const struct region *from, uint64_t offset, size_t size, uint64_t to)
 {
     while (pump->reads_in_flight == READS_IN_FLIGHT || pump->bytes_in_flight + size > BYTES_IN_FLIGHT)
         TRY(await_read(pump, from));
@@ -342,12 +342,12 @@ static int start_read(struct pump *pump, const struct site *from, uint64_t offse
     return 0;
 }
 
-int pump_copy(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges)
+int pump_copy(struct pump *pump, const struct region *from, uint64_t to, struct extents *ranges)
 {
     return pump_copy_watched(pump, from, to, ranges, NULL, NULL);
 }
 
-int pump_copy_watched(struct pump *pump, const struct site *from, uint64_t to, struct extents *ranges,
+int pump_copy_watched(struct pump *pump, const struct region *from, uint64_t to, struct extents *ranges,
                       pump_watcher *watch, void *context)
 {
     pump->watch = watch;

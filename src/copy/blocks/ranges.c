@@ -20,7 +20,7 @@ int copy_open_pump(struct partition_copy *copy, struct pump **out)
                      out);
 }
 
-static void fit_ranges(const struct partition_copy *copy, const struct site *from, struct fs_map *map,
+static void fit_ranges(const struct partition_copy *copy, const struct region *from, struct fs_map *map,
                        struct extents *ranges)
 {
     extents_bridge(ranges, copy->rescue ? 0 : CHEAP_GAP);
@@ -28,7 +28,7 @@ static void fit_ranges(const struct partition_copy *copy, const struct site *fro
     extents_clip(ranges, 0, min_u64(from->size, copy->to->size));
 }
 
-int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                 struct fs_map *map, struct extents *ranges)
 {
     fit_ranges(copy, from, map, ranges);
@@ -49,12 +49,12 @@ static void look_for_large_files(void *context, const char *data, size_t size, u
 }
 
 /* The inode tables go first, and are looked through on their way, so that the card reads them only once. */
-static int copy_inode_tables(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+static int copy_inode_tables(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                              struct fs_map *map, struct extents *ranges, struct extents *idle_files)
 {
     AUTO(extents_free) struct extents idle = {0};
     struct lookout lookout = {filesystem_find(copy->from->fs.type), map, idle_files};
-    struct fs_reader reader = site_reader(from);
+    struct fs_reader reader = region_reader(from);
     extents_clip(&map->inode_tables, 0, min_u64(from->size, copy->to->size));
     extents_unite(ranges, &map->inode_tables);
     TRY(pump_copy_watched(pump, from, copy->to->start, &map->inode_tables, look_for_large_files, &lookout));
@@ -65,7 +65,7 @@ static int copy_inode_tables(const struct partition_copy *copy, struct pump *pum
     return 0;
 }
 
-int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, const struct site *from,
+int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                       struct fs_map *map, struct extents *ranges, struct extents *idle_files)
 {
     AUTO(extents_free) struct extents stale = {0};

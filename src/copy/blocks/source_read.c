@@ -8,7 +8,7 @@
 
 #define TRIES_A_SECTOR 3
 
-static int narrow_down(const struct site *from, char *data, size_t size, uint64_t offset,
+static int narrow_down(const struct region *from, char *data, size_t size, uint64_t offset,
                        struct extents *unreadable, uint64_t reported_at)
 {
     size_t sector = from->medium->sector_size;
@@ -26,10 +26,10 @@ static int narrow_down(const struct site *from, char *data, size_t size, uint64_
     return narrow_down(from, data + half, size - half, offset + half, unreadable, reported_at + half);
 }
 
-int source_reread(const struct site *from, void *data, size_t size, uint64_t offset,
+int source_reread(const struct region *from, void *data, size_t size, uint64_t offset,
                   struct extents *unreadable, uint64_t reported_at)
 {
-    struct fs_reader reader = site_reader(from);
+    struct fs_reader reader = region_reader(from);
     if (!unreadable)
         return reader.read(reader.context, data, size, offset);
     /* Going on without the card would fill the copy with zeros. */

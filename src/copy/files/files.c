@@ -56,7 +56,7 @@ static int open_target(struct job *job, bool writable)
                            &job->target));
     TRY(target_open(job->target.path, copy->target->path, &job->sync.target));
     if (job->sync.target.tree.kind->has_disk_addresses)
-        job->sync.target.read_back.disk = site_of(copy->target, copy->to);
+        job->sync.target.read_back.disk = region_of(copy->target, copy->to);
     return origin_read(job->target.path, &job->sync.origin);
 }
 
@@ -76,7 +76,7 @@ static int open_source(struct job *job, const struct source_access *access)
     TRY(tree_open(job->source.path, copy->source->path, &sync->source));
     TRY(tree_free_room(&sync->source, &room));
     sync->source_node = job->source.node;
-    sync->disk = sync->source.kind->is_read_from_disk && !copy->rescue ? &access->site : NULL;
+    sync->disk = sync->source.kind->is_read_from_disk && !copy->rescue ? &access->region : NULL;
     sync->is_live = access->mount && access->mount->writable;
     sync->selection = (struct selection){.excludes = copy->excludes, .spared = copy->spared};
     /* Whatever the size of the data, its hashes take up a few MiB. */
@@ -105,7 +105,7 @@ static int recognise_target(struct job *job)
     const struct partition_copy *copy = sync->copy;
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
     AUTO_FREE char *path = state_file(job, MANIFEST);
-    struct site source = site_of(copy->source, copy->from), target = site_of(copy->target, copy->to);
+    struct region source = region_of(copy->source, copy->from), target = region_of(copy->target, copy->to);
     sync->has_manifest = TRY(manifest_load(path, manifest_id(copy, &sync->origin), &sync->manifest));
     sync->is_block_copy = filesystem->are_twins && TRY(filesystem->are_twins(&source, &target));
     if (sync->is_block_copy && copy->follow)
@@ -250,25 +250,26 @@ static int discard_stage(struct job *job)
 static int make_filesystem(const struct partition_copy *copy, const struct source_access *access)
 {
     const struct filesystem *filesystem = filesystem_find(copy->to->fs.type);
-    struct site model = filesystem == filesystem_find(copy->from->fs.type) ? access->site : (struct site){0};
+    struct region model =
+        filesystem == filesystem_find(copy->from->fs.type) ? access->region : (struct region){0};
     return filesystem->make(
-        &(struct fs_make){model, site_of(copy->target, copy->to), &copy->to->fs, copy->facts});
+        &(struct fs_make){model, region_of(copy->target, copy->to), &copy->to->fs, copy->facts});
 }
 
 static int match_features(const struct partition_copy *copy, const struct source_access *access, bool writes)
 {
     const struct filesystem *filesystem = filesystem_kind(copy->to->fs.type);
-    struct site site = site_of(copy->target, copy->to);
+    struct region region = region_of(copy->target, copy->to);
     AUTO(users_free) struct users mounted = {0};
     if (!filesystem->match_features || filesystem != filesystem_kind(copy->from->fs.type) ||
-        !TRY(with_context(filesystem->match_features(&access->site, &site, false), "partition %u",
+        !TRY(with_context(filesystem->match_features(&access->region, &region, false), "partition %u",
                           copy->to->number)))
         return 0;
     if (TRY(partition_mount_find(copy->target, copy->to, &mounted)))
         return with_remedy(refuse("partition %u of %s needs a feature of the source's, and is mounted",
                                   copy->to->number, copy->target->path),
                            "Unmount it.");
-    return writes ? filesystem->match_features(&access->site, &site, true) : 0;
+    return writes ? filesystem->match_features(&access->region, &region, true) : 0;
 }
 
 /* The copy must compress as the source does, or it may not fit. */
@@ -349,7 +350,7 @@ static int count_marks(const struct partition_copy *copy, const struct source_ac
     AUTO(extents_free) struct extents unneeded = {0};
     AUTO(fs_map_free) struct fs_map map = {0};
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
-    struct fs_reader reader = site_reader(&access->site);
+    struct fs_reader reader = region_reader(&access->region);
     if (!copy->follow || !access->mount || origin->unfinished ||
         !TRY(follower_ask(copy->source, access->mount, origin, &marks)))
         return 0;
@@ -421,9 +422,9 @@ static int rebuild_fat(struct partition_copy *copy, const struct source_access *
     AUTO(volumes_release) struct volumes *source = NULL;
     AUTO(volumes_release) struct volumes *target = NULL;
     AUTO(fat_changes_free) struct fat_changes changes = {0};
-    struct fat_copy files = {.site = site_of(copy->target, copy->to), .totals = copy->totals};
+    struct fat_copy files = {.region = region_of(copy->target, copy->to), .totals = copy->totals};
     TRY(make_filesystem(copy, access));
-    TRY(fat_find_changes(&access->site, &files.site, NULL, true, &changes));
+    TRY(fat_find_changes(&access->region, &files.region, NULL, true, &changes));
     TRY(open_alone(copy->source, copy->from, false, &tables[0], &source, &files.source));
     TRY(open_alone(copy->target, copy->to, true, &tables[1], &target, &files.target));
     TRY(fat_make_changes(&changes, &files));

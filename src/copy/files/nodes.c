@@ -110,7 +110,7 @@ static int fill(struct sync *sync, const struct queued_file *file, const char *w
 /* Small files that lie close together, read from the disk at one go. */
 struct window {
     struct task task;
-    const struct site *disk;
+    const struct region *disk;
     char *data;
     uint64_t start, size;
     size_t end; /* the first file in the queue after it */
@@ -119,7 +119,7 @@ struct window {
 static int read_window(void *context)
 {
     const struct window *window = context;
-    struct fs_reader reader = site_reader(window->disk);
+    struct fs_reader reader = region_reader(window->disk);
     return reader.read(reader.context, window->data, (size_t)window->size, window->start);
 }
 

@@ -56,7 +56,7 @@ static uint64_t address_of(const struct read_back *check, int fd, const struct w
 static int check_run(const struct read_back *check, const struct written_piece *pieces, size_t most,
                      char *data)
 {
-    struct fs_reader reader = site_reader(&check->disk);
+    struct fs_reader reader = region_reader(&check->disk);
     uint64_t start = round_down(pieces->address, PAGE), end = start;
     int count = 0;
     for (const struct written_piece *piece = pieces;

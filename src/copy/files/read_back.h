@@ -19,7 +19,7 @@ struct written_pieces {
 
 struct read_back {
     const struct tree *tree;
-    struct site disk;   /* under the tree; without a medium, everything is read through its file */
+    struct region disk; /* under the tree; without a medium, everything is read through its file */
     bool must_not_wait; /* the source is frozen */
     struct written_pieces waiting, being_read;
     struct task task;

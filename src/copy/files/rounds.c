@@ -85,7 +85,7 @@ static void warm_source(const struct rounds *rounds)
 static int copy_changes(struct rounds *rounds)
 {
     struct sync *sync = rounds->sync;
-    struct fs_reader reader = site_reader(&rounds->access->site);
+    struct fs_reader reader = region_reader(&rounds->access->region);
     uint64_t read_before = sync->copy->totals->bytes_read;
     extents_free(&sync->dirty);
     sync->dirty = sync->again;

@@ -24,7 +24,7 @@ struct sync {
     struct partition_copy *copy;
     struct tree source;
     const char *source_node;
-    const struct site *disk; /* under the source; NULL where files may not be read from it */
+    const struct region *disk; /* under the source; NULL where files may not be read from it */
     struct target target;
     struct selection selection;
     struct manifest manifest;

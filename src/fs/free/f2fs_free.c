@@ -31,12 +31,13 @@ static int add_empty_segments(const char *node, const struct geometry *geometry,
 }
 
 /* A mount looks for synced files where the checkpoint stopped writing, though no valid block is there. */
-static int remove_open_segments(const struct site *site, const struct geometry *geometry, struct extents *out)
+static int remove_open_segments(const struct region *region, const struct geometry *geometry,
+                                struct extents *out)
 {
     for (uint64_t pack = 0; pack < 2; pack++) {
         uint8_t checkpoint[128];
-        TRY(medium_read(site->medium, checkpoint, sizeof(checkpoint),
-                        site->start + geometry->checkpoints + pack * geometry->segment_size));
+        TRY(medium_read(region->medium, checkpoint, sizeof(checkpoint),
+                        region->start + geometry->checkpoints + pack * geometry->segment_size));
         for (size_t log = 0; log < 6; log++) {
             size_t field = (log < 3 ? OPEN_NODE_SEGMENTS : OPEN_DATA_SEGMENTS) + log % 3 * 4;
             extents_remove(out, geometry->main_area + get_le(checkpoint + field, 4) * geometry->segment_size,
@@ -49,7 +50,7 @@ static int remove_open_segments(const struct site *site, const struct geometry *
 int f2fs_find_free(const struct medium *medium, const struct partition *partition, struct free_space *out)
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
-    struct site site = site_of(medium, partition);
+    struct region region = region_of(medium, partition);
     uint8_t super[96];
     TRY(medium_read(medium, super, sizeof(super), partition->start + 1024));
     uint64_t block = UINT64_C(1) << (get_le(super + 16, 4) & 31);
@@ -59,6 +60,6 @@ int f2fs_find_free(const struct medium *medium, const struct partition *partitio
                                       .main_area = get_le(super + 92, 4) * block};
     TRY(private_mount_open(medium, partition, false, NULL, &mount));
     TRY(add_empty_segments(mount.node, &geometry, &out->unused));
-    TRY(remove_open_segments(&site, &geometry, &out->unused));
+    TRY(remove_open_segments(&region, &geometry, &out->unused));
     return private_mount_close(&mount);
 }

@@ -31,8 +31,8 @@ int free_space_add(const struct medium *medium, const struct partition *partitio
 int find_free_by_map(const struct medium *medium, const struct partition *partition, struct free_space *out)
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct site site = site_of(medium, partition);
-    struct fs_reader reader = site_reader(&site);
+    struct region region = region_of(medium, partition);
+    struct fs_reader reader = region_reader(&region);
     AUTO(fs_map_free) struct fs_map map = {0};
     struct fs_facts facts;
     TRY(filesystem->survey(&reader, false, &facts));

@@ -7,7 +7,7 @@ static const struct effect_kind *const kinds[EFFECT_COUNT] = {
     [EFFECT_SHARED_BOOT] = &effect_shared_boot,
     [EFFECT_TRIAL_GATE] = &effect_trial_gate,
     [EFFECT_BEHIND_GATE] = &effect_behind_gate,
-    [EFFECT_PARKED] = &effect_parked,
+    [EFFECT_HIDDEN_FOR_NOW] = &effect_hidden_for_now,
     [EFFECT_DRIVE_TRIAL_FILES] = &effect_drive_trial_files,
     [EFFECT_CARD_KERNEL] = &effect_card_kernel,
     [EFFECT_DRIVE_MODULES] = &effect_drive_modules,
@@ -30,13 +30,14 @@ static bool can_check(struct pair *pair, enum effect effect)
     enum access access = pair->facts.world.disks[side].access;
     if (side == SIDE_CARD)
         return access >= ACCESS_READ_ONLY && pair_loader(pair)->chain.has_system;
-    return side == SIDE_NEITHER || access >= (effect == EFFECT_PARKED ? ACCESS_NO_SYSTEM : ACCESS_READ_ONLY);
+    return side == SIDE_NEITHER ||
+           access >= (effect == EFFECT_HIDDEN_FOR_NOW ? ACCESS_NO_SYSTEM : ACCESS_READ_ONLY);
 }
 
 void effects_observe(struct pair *pair)
 {
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
-        pair->facts.world.effects[effect] = !way_has_effect(&pair->facts.record.state.way, effect)
+        pair->facts.world.effects[effect] = !strategy_has_effect(&pair->facts.record.state.strategy, effect)
                                                 ? PRESENCE_MOOT
                                             : can_check(pair, effect) ? kinds[effect]->check(pair)
                                                                       : PRESENCE_UNKNOWN;

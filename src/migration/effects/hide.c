@@ -32,7 +32,7 @@ static int reveal(struct pair *pair)
     return edits_apply(&edits, drive->volumes);
 }
 
-static void describe_parked(struct pair *pair, bool applies, struct strings *lines)
+static void describe_hidden_for_now(struct pair *pair, bool applies, struct strings *lines)
 {
     (void)pair;
     strings_add(lines, applies ? "Rename the drive's boot files, since the firmware may prefer the drive."
@@ -46,7 +46,7 @@ static void describe_hidden(struct pair *pair, bool applies, struct strings *lin
                 "The drive's own boot files get other names, so that the firmware starts the card's kernel.");
 }
 
-const struct effect_kind effect_parked = {"the drive's boot files", true, check, hide, reveal,
-                                          describe_parked};
+const struct effect_kind effect_hidden_for_now = {"the drive's boot files", true, check, hide, reveal,
+                                                  describe_hidden_for_now};
 const struct effect_kind effect_hidden = {
     "the drive's unused boot files", true, check, hide, NULL, describe_hidden};

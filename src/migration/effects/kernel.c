@@ -5,7 +5,7 @@
 
 static enum presence check_shared_boot(struct pair *pair)
 {
-    if (!pair->facts.record.state.way.root_only || !pair_loader(pair)->chain.has_system)
+    if (!pair->facts.record.state.strategy.root_only || !pair_loader(pair)->chain.has_system)
         return PRESENCE_MOOT;
     return system_has(&pair->facts.disks[SIDE_DRIVE].chain, ROOT_ONLY_PATH) ? PRESENCE_PRESENT
                                                                             : PRESENCE_ABSENT;
@@ -32,7 +32,8 @@ const struct effect_kind effect_shared_boot = {
 static enum presence check_kernel(struct pair *pair)
 {
     const struct boot_chain *drive = &pair->facts.disks[SIDE_DRIVE].chain;
-    if (!pair->facts.record.state.way.card_starts_drive || !drive->has_system || !chain_keeps_own_boot(drive))
+    if (!pair->facts.record.state.strategy.card_starts_drive || !drive->has_system ||
+        !chain_keeps_own_boot(drive))
         return PRESENCE_MOOT;
     return boot_files_match(drive, &pair_loader(pair)->chain) ? PRESENCE_PRESENT : PRESENCE_ABSENT;
 }

@@ -15,7 +15,7 @@ struct effect_kind {
 };
 
 extern const struct effect_kind effect_card_modules, effect_drive_modules, effect_card_units,
-    effect_drive_units, effect_shared_boot, effect_trial_gate, effect_behind_gate, effect_parked,
+    effect_drive_units, effect_shared_boot, effect_trial_gate, effect_behind_gate, effect_hidden_for_now,
     effect_hidden, effect_card_kernel, effect_card_fallback, effect_redirect, effect_order,
     effect_card_trial_files, effect_drive_trial_files, effect_one_shot;
 

@@ -144,9 +144,9 @@ static int copy_modules(struct pair *pair, enum side side)
 static enum presence check(struct pair *pair, enum side side)
 {
     AUTO(shortage_free) struct shortage shortage = {0};
-    const struct way *way = &pair->facts.record.state.way;
-    bool is_on_trial = pair->facts.record.state.goal == GOAL_TRIAL && way->trial != TRIAL_NONE;
-    if ((!way->card_starts_drive && !is_on_trial) || !pair_loader(pair)->chain.has_system)
+    const struct boot_strategy *strategy = &pair->facts.record.state.strategy;
+    bool is_on_trial = pair->facts.record.state.goal == GOAL_TRIAL && strategy->trial != TRIAL_NONE;
+    if ((!strategy->card_starts_drive && !is_on_trial) || !pair_loader(pair)->chain.has_system)
         return PRESENCE_MOOT;
     if (find_shortage(pair, side, &shortage) < 0)
         return PRESENCE_UNKNOWN;

@@ -30,10 +30,10 @@ static enum presence check(struct pair *pair)
 {
     struct record *record = &pair->facts.record;
     struct world *world = &pair->facts.world;
-    const struct way *way = &record->state.way;
+    const struct boot_strategy *strategy = &record->state.strategy;
     const struct drive drive = drive_of(pair);
     if (!pair->facts.board.is_this_machine) {
-        world->precedence = way->drive_may_win || record->firmware_undo ? EITHER_FIRST : CARD_FIRST;
+        world->precedence = strategy->drive_may_win || record->firmware_undo ? EITHER_FIRST : CARD_FIRST;
         return record->firmware_undo ? PRESENCE_PRESENT : PRESENCE_MOOT;
     }
     struct firmware_state firmware;
@@ -57,7 +57,7 @@ static enum presence check(struct pair *pair)
         record->order_is_set = world->disks[SIDE_DRIVE].is_outdated = true;
     if (record->firmware_undo)
         return leads || record->order_is_set ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
-    return way->sets_order && !record->order_is_set ? PRESENCE_ABSENT : PRESENCE_MOOT;
+    return strategy->sets_order && !record->order_is_set ? PRESENCE_ABSENT : PRESENCE_MOOT;
 }
 
 static int set_order(struct pair *pair)

@@ -5,9 +5,9 @@
 #include "migration/effects/undo.h"
 #include "migration/trial/trial.h"
 
-static bool has_starter(const struct pair *pair)
+static bool has_boot_disk(const struct pair *pair)
 {
-    return pair->facts.record.starter.id[0];
+    return pair->facts.record.boot_disk.id[0];
 }
 
 static struct named_roots roots_named(struct pair *pair)
@@ -27,7 +27,7 @@ static enum presence check_redirect(struct pair *pair)
         return PRESENCE_PRESENT;
     if (named.other && !named.own && is_marked)
         return PRESENCE_PRESENT;
-    bool has_own_mark = is_marked && !has_starter(pair) && !undo_has(pair, SIDE_CARD, PART_TRYBOOT);
+    bool has_own_mark = is_marked && !has_boot_disk(pair) && !undo_has(pair, SIDE_CARD, PART_TRYBOOT);
     return named.other || has_own_mark || undo_has(pair, SIDE_CARD, PART_REDIRECTION) ? PRESENCE_PARTIAL
                                                                                       : PRESENCE_ABSENT;
 }
@@ -51,16 +51,16 @@ static int point_home(struct pair *pair)
 {
     struct system_disk *loader = pair_loader(pair);
     AUTO(edits_free) struct edits edits = {0};
-    TRY(undo_revert(pair, SIDE_CARD, PART_REDIRECTION | (has_starter(pair) ? 0 : PART_DRIVERS)));
+    TRY(undo_revert(pair, SIDE_CARD, PART_REDIRECTION | (has_boot_disk(pair) ? 0 : PART_DRIVERS)));
     TRY(system_disk_reload(loader));
     /* In files rewritten since the switch, only the root changes back. */
     if (roots_named(pair).other && !system_has(&loader->chain, MOVED_TO_PATH) &&
         pair->facts.disks[SIDE_DRIVE].medium)
         TRY(pair_mark_loader(pair));
-    TRY(has_starter(pair) ? point_at(pair, SIDE_CARD, &edits)
-                          : chain_point_root_at_card(&loader->chain, &edits));
+    TRY(has_boot_disk(pair) ? point_at(pair, SIDE_CARD, &edits)
+                            : chain_point_root_at_card(&loader->chain, &edits));
     TRY(edits_apply(&edits, loader->volumes));
-    return has_starter(pair) ? 0 : system_disk_change(loader, EDIT_REMOVE, MOVED_TO_PATH, NULL);
+    return has_boot_disk(pair) ? 0 : system_disk_change(loader, EDIT_REMOVE, MOVED_TO_PATH, NULL);
 }
 
 static void describe_redirect(struct pair *pair, bool applies, struct strings *lines)
@@ -69,7 +69,8 @@ static void describe_redirect(struct pair *pair, bool applies, struct strings *l
     size_t known = lines->count;
     if (applies) {
         strings_format(lines, "bootshift will point the card's %s at the drive.",
-                       *files && !way_is_one_shot(&pair->facts.record.state.way) ? files : "boot files");
+                       *files && !strategy_is_one_shot(&pair->facts.record.state.strategy) ? files
+                                                                                           : "boot files");
         return;
     }
     undo_describe(pair, SIDE_CARD, PART_REDIRECTION | PART_DRIVERS, lines);
@@ -95,14 +96,14 @@ static enum presence check_fallback(struct pair *pair)
     AUTO(edits_free) struct edits additions = {0};
     AUTO(edits_free) struct edits removals = {0};
     bool is_remembered = undo_has(pair, SIDE_CARD, PART_FALLBACK);
-    if (!pair->facts.record.state.way.card_starts_drive)
+    if (!pair->facts.record.state.strategy.card_starts_drive)
         return is_remembered ? PRESENCE_PARTIAL : PRESENCE_ABSENT;
     fallback_edits(pair, &loader->chain, true, &additions);
     find_removals(pair, &removals);
     if (additions.count && edits_are_made(&additions, loader->volumes))
         return PRESENCE_PRESENT;
-    /* A starter's own fallback belongs to the earlier migration, until this one replaces it. */
-    if (is_remembered || (!has_starter(pair) && !edits_are_made(&removals, loader->volumes)))
+    /* A boot disk's own fallback belongs to the earlier migration, until this one replaces it. */
+    if (is_remembered || (!has_boot_disk(pair) && !edits_are_made(&removals, loader->volumes)))
         return PRESENCE_PARTIAL;
     return additions.count ? PRESENCE_ABSENT : PRESENCE_MOOT;
 }

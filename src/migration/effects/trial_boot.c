@@ -8,7 +8,7 @@
 
 static const struct trial_kind *kind_of(const struct pair *pair)
 {
-    return trial_kind(pair->facts.record.state.way.trial);
+    return trial_kind(pair->facts.record.state.strategy.trial);
 }
 
 static enum presence check_files(struct pair *pair, enum side side, enum part parts, trial_edits *find_edits)
@@ -44,7 +44,7 @@ static int remove_card_files(struct pair *pair)
 {
     TRY(undo_revert(pair, SIDE_CARD, PART_TRYBOOT));
     /* While the card names the drive, its drivers and its mark are the redirection's to take away. */
-    if (pair->facts.world.effects[EFFECT_REDIRECT] != PRESENCE_ABSENT || pair->facts.record.starter.id[0])
+    if (pair->facts.world.effects[EFFECT_REDIRECT] != PRESENCE_ABSENT || pair->facts.record.boot_disk.id[0])
         return 0;
     TRY(undo_revert(pair, SIDE_CARD, PART_DRIVERS));
     return system_disk_change(pair_loader(pair), EDIT_REMOVE, MOVED_TO_PATH, NULL);

@@ -47,13 +47,13 @@ static const struct {
     {"diverged", offsetof(struct record, state.diverged)},
     {"settled", offsetof(struct record, state.settled)},
     {"expects_drive", offsetof(struct record, state.expects_drive)},
-    {"card_starts_drive", offsetof(struct record, state.way.card_starts_drive)},
-    {"drive_may_win", offsetof(struct record, state.way.drive_may_win)},
-    {"hides_drive", offsetof(struct record, state.way.hides_drive)},
-    {"sets_order", offsetof(struct record, state.way.sets_order)},
-    {"needs_hand", offsetof(struct record, state.way.needs_manual_step)},
-    {"catches_up", offsetof(struct record, state.way.catches_up)},
-    {"is_appliance", offsetof(struct record, state.way.is_appliance)},
+    {"card_starts_drive", offsetof(struct record, state.strategy.card_starts_drive)},
+    {"drive_may_win", offsetof(struct record, state.strategy.drive_may_win)},
+    {"hides_drive", offsetof(struct record, state.strategy.hides_drive)},
+    {"sets_order", offsetof(struct record, state.strategy.sets_order)},
+    {"needs_hand", offsetof(struct record, state.strategy.needs_manual_step)},
+    {"catches_up", offsetof(struct record, state.strategy.catches_up)},
+    {"is_appliance", offsetof(struct record, state.strategy.is_appliance)},
     {"card_is_a_drive", offsetof(struct record, card_is_a_drive)},
     {"is_adoption", offsetof(struct record, is_adoption)},
     {"may_update_firmware", offsetof(struct record, may_update_firmware)},
@@ -195,11 +195,11 @@ static int convert_first_format(json_object *document, struct record *record)
     state->reason = is_stuck ? REASON_NONE : reason_of_word(failure);
     state->proven = state->goal == GOAL_DRIVE;
     state->settled = stage != STAGE_PREPARED && !is_stuck;
-    state->expects_drive = stage == STAGE_SWITCHED && !is_stuck && !state->way.needs_manual_step;
-    state->way.sets_order = record->firmware_undo != NULL;
+    state->expects_drive = stage == STAGE_SWITCHED && !is_stuck && !state->strategy.needs_manual_step;
+    state->strategy.sets_order = record->firmware_undo != NULL;
     record->order_is_set = state->goal == GOAL_DRIVE && state->settled;
     record->disks[SIDE_CARD].instant = record->disks[SIDE_DRIVE].instant = record->snapshot_time;
-    if (way_is_one_shot(&state->way) && state->goal == GOAL_TRIAL)
+    if (strategy_is_one_shot(&state->strategy) && state->goal == GOAL_TRIAL)
         COPY_STRING(record->armed_boot, record->boot_id);
     /* A finished undo was not struck off then. */
     if (state_phase(state) == PHASE_CARD)
@@ -216,15 +216,15 @@ int record_parse(const struct text *text, struct record *out)
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         *(bool *)((char *)&record + flags[i].offset) = json_get_bool(document, flags[i].key);
     record.kept_on = (enum side)TRY(choice(document, "kept_on", sides));
-    record.state.way.trial = (enum trial)TRY(choice(document, "trial", trials));
-    record.state.way.root_only = TRY(choice(document, "mode", ARGV("full", "root-only")));
+    record.state.strategy.trial = (enum trial)TRY(choice(document, "trial", trials));
+    record.state.strategy.root_only = TRY(choice(document, "mode", ARGV("full", "root-only")));
     record.snapshot_time = (int64_t)json_get_number(document, "snapshot_epoch");
     COPY_STRING(record.board, json_get_string(document, "board"));
     COPY_STRING(record.boot_id, json_get_string(document, "boot_id"));
     COPY_STRING(record.armed_boot, json_get_string(document, "armed_boot"));
     COPY_STRING(record.catch_up_news, json_get_string(document, "catch_up_news"));
     parse_history(document, &record);
-    parse_disk(document, "starter", &record.starter);
+    parse_disk(document, "starter", &record.boot_disk);
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         parse_disk(document, sides[side], &record.disks[side]);
         if (!record.disks[side].id[0])
@@ -329,14 +329,14 @@ void record_summary(const struct record *record, enum side side, json_object *ob
         state->goal == GOAL_DRIVE && !state->settled ? "not-permanent" : reasons[state->reason];
     json_set_string(object, "state", record_stage(record, side));
     json_set_string(object, "failure", *failure ? failure : NULL);
-    json_set_string(object, "mode", state->way.root_only ? "root-only" : "full");
-    json_set_string(object, "trial", trial_name(state->way.trial));
+    json_set_string(object, "mode", state->strategy.root_only ? "root-only" : "full");
+    json_set_string(object, "trial", trial_name(state->strategy.trial));
     json_set_string(object, "board", record->board);
     set_instant(object, "snapshot", record->snapshot_time);
     json_set_string(object, "fallback", record->falls_back_to_ssh ? "ssh-only" : "normal");
     print_history(record, object);
-    json_set_bool(object, "needs_hand", state->way.needs_manual_step);
-    json_set_bool(object, "card_starts_drive", state->way.card_starts_drive);
+    json_set_bool(object, "needs_hand", state->strategy.needs_manual_step);
+    json_set_bool(object, "card_starts_drive", state->strategy.card_starts_drive);
     set_id(object, "id", state->id);
     json_set_number(object, "sequence", state->sequence);
     json_set_string(object, "goal", goals[state->goal]);
@@ -364,8 +364,8 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_string(document, "boot_id", record->boot_id);
     json_set_string(document, "armed_boot", record->armed_boot);
     json_set_string(document, "catch_up_news", record->catch_up_news);
-    if (record->starter.id[0])
-        print_disk(&record->starter, json_set_object(document, "starter"));
+    if (record->boot_disk.id[0])
+        print_disk(&record->boot_disk, json_set_object(document, "starter"));
     mapping_print(&record->mapping, document, "mapping");
     json_set_byte_strings(document, "excludes", "pattern", &record->excludes);
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));

@@ -37,14 +37,14 @@ objection_set admit_rollback(const struct state *state)
 
 objection_set admit_rollback_with_data(const struct state *state)
 {
-    return objection_if(state->way.is_appliance, OBJECTION_APPLIANCE) |
+    return objection_if(state->strategy.is_appliance, OBJECTION_APPLIANCE) |
            objection_if(state->goal == GOAL_RETIRED, OBJECTION_RETIRED) |
            objection_if(!state->proven, OBJECTION_DRIVE_UNUSED);
 }
 
 objection_set admit_catch_up(const struct state *state, bool is_adoption)
 {
-    if (state->way.is_appliance)
+    if (state->strategy.is_appliance)
         return objection_bit(OBJECTION_APPLIANCE);
     if (state->behind)
         return 0;
@@ -65,7 +65,7 @@ objection_set admit_overwrite(const struct world *world, enum side target)
 /* Otherwise the card starts its own root already, and a refusal would protect nothing. */
 bool return_needs_modules(const struct state *state)
 {
-    return state->way.card_starts_drive && state_phase(state) != PHASE_CARD;
+    return state->strategy.card_starts_drive && state_phase(state) != PHASE_CARD;
 }
 
 bool switch_is_in_effect(const struct world *world)
@@ -101,7 +101,7 @@ enum side hand_over_winner(const struct world *world)
     if (!world->has_boot_disk || state->behind || world->disks[winner].access < ACCESS_READ_ONLY)
         return SIDE_NEITHER;
     /* The owner's word holds though the new drive is out of reach, wherever the boot disk alone decides. */
-    if (state->goal == GOAL_ROLLED_BACK && !state->way.drive_may_win)
+    if (state->goal == GOAL_ROLLED_BACK && !state->strategy.drive_may_win)
         return world->effects[EFFECT_REDIRECT] == PRESENCE_ABSENT ? winner : SIDE_NEITHER;
     bool has_ended = state->goal != GOAL_TRIAL && state->goal != GOAL_RETIRED;
     return has_ended && state->settled && !merged.is_superseded ? winner : SIDE_NEITHER;
@@ -120,7 +120,7 @@ bool disk_is_needed(const struct world *world, enum side side)
         return state.goal != GOAL_RETIRED;
     /* Where the card is elsewhere, only root-only mode shows that a board is waiting for this drive. */
     if (side == SIDE_CARD || world->disks[SIDE_CARD].access == ACCESS_ABSENT)
-        return is_in_force && state.way.root_only;
+        return is_in_force && state.strategy.root_only;
     return is_in_force || world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT;
 }
 

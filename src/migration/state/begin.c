@@ -1,11 +1,12 @@
 /* The first state of a migration, and the copies that the world starts from. */
 #include "bootshift/migration/state.h"
 
-void state_begin(struct state *state, const struct way *way, bool catches_up, enum side running)
+void state_begin(struct state *state, const struct boot_strategy *strategy, bool catches_up,
+                 enum side running)
 {
-    state->way = *way;
+    state->strategy = *strategy;
     state->behind = catches_up;
-    state->way.catches_up = catches_up && running == SIDE_CARD;
+    state->strategy.catches_up = catches_up && running == SIDE_CARD;
 }
 
 /* A drive that has the newer data is not put on a trial that could send the board back for good. */
@@ -20,7 +21,7 @@ void state_adopt(struct state *state, const struct state *earlier, enum side run
 struct state state_handed_over(const struct state *ended, uint64_t id)
 {
     return (struct state){
-        .id = id, .replaces = ended->id, .way = ended->way, .goal = GOAL_DRIVE, .proven = true};
+        .id = id, .replaces = ended->id, .strategy = ended->strategy, .goal = GOAL_DRIVE, .proven = true};
 }
 
 void world_take_confirmation(struct world *world)

@@ -37,7 +37,7 @@ static void boot_of_card(const struct world *world, struct state *state)
     } else if (state->expects_drive || world->trial_is_spent ||
                (world->fallback && world->fallback != REASON_CATCH_UP_MISSED)) {
         set_goal(state, GOAL_GIVEN_UP, reason);
-    } else if (state->way.catches_up) {
+    } else if (state->strategy.catches_up) {
         /* The drive was not tried, and the card is being written to again. */
         state->behind = true;
         state->reason = state->settled ? REASON_NOT_STARTED : REASON_INTERRUPTED;
@@ -52,7 +52,7 @@ static void confirm_drive(struct state *state)
         return;
     set_goal(state, GOAL_DRIVE, REASON_NONE);
     state->proven = true;
-    state->settled &= !way_is_one_shot(&state->way);
+    state->settled &= !strategy_is_one_shot(&state->strategy);
 }
 
 static struct state transition(const struct world *world, enum event event, const struct state *before)
@@ -83,7 +83,7 @@ static struct state transition(const struct world *world, enum event event, cons
         state.torn = event == EVENT_CATCH_UP_BEGUN;
         state.reason = is_postponed && state.goal == GOAL_TRIAL ? REASON_POSTPONED : REASON_NONE;
         /* A card that goes on running needs another at its shutdown. */
-        state.way.catches_up |= event == EVENT_CAUGHT_UP_FOR_NOW && world->running == SIDE_CARD;
+        state.strategy.catches_up |= event == EVENT_CAUGHT_UP_FOR_NOW && world->running == SIDE_CARD;
     }
     state.sequence += state.goal != before->goal || state.behind != before->behind ||
                       state.torn != before->torn || state.left_torn != before->left_torn;
@@ -110,17 +110,17 @@ static enum want on_or_either(bool on)
 
 static enum want wanted(const struct world *world, const struct state *state, enum effect effect)
 {
-    const struct way *way = &state->way;
+    const struct boot_strategy *strategy = &state->strategy;
     enum phase phase = state_phase(state);
-    bool is_leaving = phase >= PHASE_TRIAL, has_trial = way->trial != TRIAL_NONE;
-    bool is_lasting = phase == PHASE_DRIVE || (phase == PHASE_TRIAL && !way_is_one_shot(way));
-    bool is_one_shot = phase == PHASE_TRIAL && way_is_one_shot(way);
-    if (!way_has_effect(way, effect))
+    bool is_leaving = phase >= PHASE_TRIAL, has_trial = strategy->trial != TRIAL_NONE;
+    bool is_lasting = phase == PHASE_DRIVE || (phase == PHASE_TRIAL && !strategy_is_one_shot(strategy));
+    bool is_one_shot = phase == PHASE_TRIAL && strategy_is_one_shot(strategy);
+    if (!strategy_has_effect(strategy, effect))
         return WANT_EITHER;
     switch (effect) {
     case EFFECT_CARD_MODULES:
         /* On trial, the drive's own kernel may fall back to the card's root too. */
-        return on_or_either(way->card_starts_drive || (phase == PHASE_TRIAL && has_trial));
+        return on_or_either(strategy->card_starts_drive || (phase == PHASE_TRIAL && has_trial));
     case EFFECT_DRIVE_UNITS:
         return WANT_ON;
     case EFFECT_CARD_UNITS:
@@ -129,30 +129,31 @@ static enum want wanted(const struct world *world, const struct state *state, en
                    ? WANT_EITHER
                    : on_or_off(state->goal != GOAL_ROLLED_BACK || state->behind || world->has_boot_disk);
     case EFFECT_SHARED_BOOT:
-        return on_or_either(way->root_only && is_leaving);
+        return on_or_either(strategy->root_only && is_leaving);
     case EFFECT_TRIAL_GATE:
         return on_or_off(phase == PHASE_TRIAL && has_trial);
     case EFFECT_BEHIND_GATE:
         return on_or_off(phase == PHASE_WAITING);
-    case EFFECT_PARKED:
+    case EFFECT_HIDDEN_FOR_NOW:
         if (is_leaving)
-            return way->hides_drive ? WANT_EITHER : WANT_OFF;
+            return strategy->hides_drive ? WANT_EITHER : WANT_OFF;
         return on_or_either(world->precedence != CARD_FIRST);
     case EFFECT_DRIVE_TRIAL_FILES:
-        return on_or_off(state->goal == GOAL_TRIAL && has_trial && (!way->root_only || way->drive_may_win));
+        return on_or_off(state->goal == GOAL_TRIAL && has_trial &&
+                         (!strategy->root_only || strategy->drive_may_win));
     case EFFECT_CARD_KERNEL:
-        return on_or_either(phase == PHASE_DRIVE && way->card_starts_drive);
+        return on_or_either(phase == PHASE_DRIVE && strategy->card_starts_drive);
     case EFFECT_DRIVE_MODULES:
-        return on_or_either(is_leaving &&
-                            (way->card_starts_drive || (is_one_shot && way->trial != TRIAL_ONE_SHOT_ORDER)));
+        return on_or_either(is_leaving && (strategy->card_starts_drive ||
+                                           (is_one_shot && strategy->trial != TRIAL_ONE_SHOT_ORDER)));
     case EFFECT_CARD_FALLBACK:
-        return on_or_off(is_lasting && way->card_starts_drive && has_trial);
+        return on_or_off(is_lasting && strategy->card_starts_drive && has_trial);
     case EFFECT_REDIRECT:
-        return on_or_off(is_lasting && way->card_starts_drive);
+        return on_or_off(is_lasting && strategy->card_starts_drive);
     case EFFECT_HIDDEN:
-        return on_or_either(is_leaving && way->hides_drive);
+        return on_or_either(is_leaving && strategy->hides_drive);
     case EFFECT_ORDER:
-        return on_or_off(is_lasting && way->sets_order);
+        return on_or_off(is_lasting && strategy->sets_order);
     case EFFECT_CARD_TRIAL_FILES:
         return on_or_off(is_one_shot);
     case EFFECT_ONE_SHOT:
@@ -168,7 +169,7 @@ static enum want wanted(const struct world *world, const struct state *state, en
 /* These decide which disk starts. The others make that safe, so these wait for them. */
 static bool steers(enum effect effect)
 {
-    return effect == EFFECT_PARKED || effect == EFFECT_CARD_KERNEL || effect >= EFFECT_REDIRECT;
+    return effect == EFFECT_HIDDEN_FOR_NOW || effect == EFFECT_CARD_KERNEL || effect >= EFFECT_REDIRECT;
 }
 
 struct planner {
@@ -209,7 +210,7 @@ static bool is_within_reach(const struct planner *planner, enum effect effect, e
     if (steers(effect) && planner->is_stalled)
         return false;
     /* A drive is hidden only beside a card that can start instead. */
-    if ((effect == EFFECT_PARKED || effect == EFFECT_HIDDEN) && want == WANT_ON)
+    if ((effect == EFFECT_HIDDEN_FOR_NOW || effect == EFFECT_HIDDEN) && want == WANT_ON)
         return card->access >= ACCESS_READ_ONLY && !card->is_failing &&
                (may_write(planner, SIDE_DRIVE) ||
                 (drive->access == ACCESS_NO_SYSTEM && !drive->is_failing && !is_leaving));
@@ -242,7 +243,7 @@ static void leave_undone(struct planner *planner, enum effect effect, enum want 
     planner->decision->is_left_undone[side] |= want == WANT_ON || !is_unknown;
     /* Nothing on a drive that is out of reach may keep the board from its card. */
     planner->is_stalled |= !is_absent && (is_leaving || (side == SIDE_CARD && steers(effect)));
-    if (steers(effect) && (want == WANT_ON || !is_leaving || effect == EFFECT_PARKED))
+    if (steers(effect) && (want == WANT_ON || !is_leaving || effect == EFFECT_HIDDEN_FOR_NOW))
         planner->route_is_short |= !is_unknown || (!state->settled && (want == WANT_ON || side == SIDE_CARD));
 }
 
@@ -301,7 +302,7 @@ static void conclude(struct planner *planner)
     const struct world *world = &planner->world;
     struct decision *decision = planner->decision;
     struct state *outcome = &decision->outcome;
-    const struct way *way = &outcome->way;
+    const struct boot_strategy *strategy = &outcome->strategy;
     bool drive_is_seen =
         world->disks[SIDE_DRIVE].access >= ACCESS_READ_ONLY && !planner->merged.is_superseded;
     *outcome = decision->intention;
@@ -311,8 +312,8 @@ static void conclude(struct planner *planner)
     if (state_phase(outcome) != PHASE_TRIAL || !outcome->settled || world->is_hindered)
         outcome->expects_drive = false;
     else if (drive_is_seen && world->running != SIDE_DRIVE)
-        outcome->expects_drive =
-            !way->needs_manual_step && (!way_is_one_shot(way) || route_of(world).why == ROUTE_ONE_SHOT);
+        outcome->expects_drive = !strategy->needs_manual_step &&
+                                 (!strategy_is_one_shot(strategy) || route_of(world).why == ROUTE_ONE_SHOT);
     decision->card_stands_in = world->running == SIDE_CARD && state_phase(outcome) == PHASE_DRIVE;
     decision->should_reboot = planner->event == EVENT_BOOT && world->running == SIDE_DRIVE &&
                               !outcome->proven && decision->next == SIDE_CARD && moves_route(decision);
@@ -332,8 +333,8 @@ struct decision decide(const struct world *world, enum event event)
     add_effects(&planner);
     /* The table alone must not make the firmware start it. */
     if (event == EVENT_EQUIP && world->precedence != CARD_FIRST &&
-        world->effects[EFFECT_PARKED] == PRESENCE_ABSENT && may_write(&planner, SIDE_DRIVE))
-        add_step(&planner, (struct action_step){ACTION_APPLY, EFFECT_PARKED, 0, false});
+        world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_ABSENT && may_write(&planner, SIDE_DRIVE))
+        add_step(&planner, (struct action_step){ACTION_APPLY, EFFECT_HIDDEN_FOR_NOW, 0, false});
     conclude(&planner);
     add_saves(&planner, true);
     return decision;

@@ -23,11 +23,11 @@ struct route route_of(const struct world *world)
         return (struct route){SIDE_DRIVE, ROUTE_ONLY_DISK};
     if (world->disks[SIDE_DRIVE].access < ACCESS_READ_ONLY)
         return (struct route){SIDE_NEITHER, ROUTE_UNKNOWN};
-    const struct way way = merge(world).state.way;
-    if (has(world, EFFECT_ONE_SHOT) && !(world->will_power_off && way_is_lost_with_power(&way)))
+    const struct boot_strategy strategy = merge(world).state.strategy;
+    if (has(world, EFFECT_ONE_SHOT) && !(world->will_power_off && strategy_is_lost_with_power(&strategy)))
         return (struct route){SIDE_DRIVE, ROUTE_ONE_SHOT};
     struct route by_card = card_files_route(world);
-    if (world->precedence == CARD_FIRST || has(world, EFFECT_PARKED))
+    if (world->precedence == CARD_FIRST || has(world, EFFECT_HIDDEN_FOR_NOW))
         return by_card;
     struct route by_drive = has(world, EFFECT_BEHIND_GATE) && has(world, EFFECT_DRIVE_TRIAL_FILES)
                                 ? (struct route){SIDE_CARD, ROUTE_GATE}

@@ -5,15 +5,15 @@ enum side other_side(enum side side)
     return side == SIDE_CARD ? SIDE_DRIVE : side == SIDE_DRIVE ? SIDE_CARD : SIDE_NEITHER;
 }
 
-bool way_is_one_shot(const struct way *way)
+bool strategy_is_one_shot(const struct boot_strategy *strategy)
 {
-    return way->trial == TRIAL_TRYBOOT || way->trial == TRIAL_ONE_SHOT_ORDER ||
-           way->trial == TRIAL_EARLY_SWITCH;
+    return strategy->trial == TRIAL_TRYBOOT || strategy->trial == TRIAL_ONE_SHOT_ORDER ||
+           strategy->trial == TRIAL_EARLY_SWITCH;
 }
 
-bool way_is_lost_with_power(const struct way *way)
+bool strategy_is_lost_with_power(const struct boot_strategy *strategy)
 {
-    return way_is_one_shot(way) && way->trial != TRIAL_EARLY_SWITCH;
+    return strategy_is_one_shot(strategy) && strategy->trial != TRIAL_EARLY_SWITCH;
 }
 
 bool state_equal(const struct state *a, const struct state *b)
@@ -64,7 +64,7 @@ enum side effect_side(enum effect effect)
     }
 }
 
-bool way_has_effect(const struct way *way, enum effect effect)
+bool strategy_has_effect(const struct boot_strategy *strategy, enum effect effect)
 {
-    return !way->is_appliance || effect == EFFECT_PARKED || effect == EFFECT_ORDER;
+    return !strategy->is_appliance || effect == EFFECT_HIDDEN_FOR_NOW || effect == EFFECT_ORDER;
 }

@@ -23,17 +23,17 @@ void world_advance(struct world *world, const struct decision *decision, const s
         effects[EFFECT_DRIVE_MODULES] =
             effects[EFFECT_CARD_KERNEL] == PRESENCE_ABSENT ? PRESENCE_PRESENT : PRESENCE_PARTIAL;
     effects[step->effect] = applies ? PRESENCE_PRESENT : PRESENCE_ABSENT;
-    if (step->effect == EFFECT_PARKED || step->effect == EFFECT_HIDDEN)
-        effects[EFFECT_PARKED] = effects[EFFECT_HIDDEN] = effects[step->effect];
+    if (step->effect == EFFECT_HIDDEN_FOR_NOW || step->effect == EFFECT_HIDDEN)
+        effects[EFFECT_HIDDEN_FOR_NOW] = effects[EFFECT_HIDDEN] = effects[step->effect];
     /* The boot files of a hidden drive cannot be looked into. */
-    if (step->effect == EFFECT_PARKED && !applies)
+    if (step->effect == EFFECT_HIDDEN_FOR_NOW && !applies)
         effects[EFFECT_DRIVE_TRIAL_FILES] = effects[EFFECT_CARD_KERNEL] = PRESENCE_PARTIAL;
     if (step->effect == EFFECT_CARD_KERNEL)
         effects[EFFECT_CARD_FALLBACK] = effects[EFFECT_REDIRECT] = PRESENCE_PARTIAL;
     if (step->effect == EFFECT_ORDER && applies)
         world->precedence = DRIVE_FIRST;
     if (step->effect == EFFECT_ORDER && !applies && !world->order_is_stuck)
-        world->precedence = decision->intention.way.drive_may_win ? EITHER_FIRST : CARD_FIRST;
+        world->precedence = decision->intention.strategy.drive_may_win ? EITHER_FIRST : CARD_FIRST;
 }
 
 void world_fail(struct world *world, const struct action_step *step)

@@ -42,9 +42,9 @@ static enum trial choose_trial(const struct strategy_facts *facts)
     return TRIAL_NONE;
 }
 
-struct way choose_way(const struct strategy_facts *facts)
+struct boot_strategy choose_strategy(const struct strategy_facts *facts)
 {
-    struct way way = {
+    struct boot_strategy strategy = {
         .trial = choose_trial(facts), .root_only = facts->root_only, .is_appliance = facts->is_appliance};
     /* Between two drives the firmware's choice is not known, whatever it thinks of cards. */
     enum preference preference =
@@ -52,18 +52,18 @@ struct way choose_way(const struct strategy_facts *facts)
     bool card_may_win = preference == PREFERS_CARD || preference == PREFERS_UNKNOWN;
     bool order_is_left = preference == PREFERS_BY_ORDER && !facts->changes_order && facts->order_needs_owner;
     bool card_has_kernel = facts->root_only || facts->has_boot_disk;
-    way.drive_may_win = preference == PREFERS_DRIVE || preference == PREFERS_UNKNOWN;
-    way.sets_order = facts->changes_order || facts->inherits_order ||
-                     (facts->retires_order && !card_has_kernel && !facts->order_needs_owner);
+    strategy.drive_may_win = preference == PREFERS_DRIVE || preference == PREFERS_UNKNOWN;
+    strategy.sets_order = facts->changes_order || facts->inherits_order ||
+                          (facts->retires_order && !card_has_kernel && !facts->order_needs_owner);
     /* In full mode the card must still boot alone, so it may name the drive only with the fallback. */
-    way.card_starts_drive =
-        card_has_kernel || (card_may_win && way.trial == TRIAL_INITRAMFS && facts->loader.names_root);
-    way.needs_manual_step = !way.card_starts_drive && (card_may_win || order_is_left);
+    strategy.card_starts_drive =
+        card_has_kernel || (card_may_win && strategy.trial == TRIAL_INITRAMFS && facts->loader.names_root);
+    strategy.needs_manual_step = !strategy.card_starts_drive && (card_may_win || order_is_left);
     /* A drive that starts by itself has a frozen kernel, unless u-boot-menu keeps that current, and goes
      * around a one-shot trial. */
-    bool is_unfit_to_start = !facts->loader.keeps_own_boot || way_is_one_shot(&way);
-    way.hides_drive = facts->root_only &&
-                      (facts->preference == PREFERS_DRIVE ||
-                       (preference == PREFERS_UNKNOWN && !facts->board_is_generic && is_unfit_to_start));
-    return way;
+    bool is_unfit_to_start = !facts->loader.keeps_own_boot || strategy_is_one_shot(&strategy);
+    strategy.hides_drive = facts->root_only &&
+                           (facts->preference == PREFERS_DRIVE ||
+                            (preference == PREFERS_UNKNOWN && !facts->board_is_generic && is_unfit_to_start));
+    return strategy;
 }

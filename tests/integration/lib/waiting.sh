@@ -5,7 +5,7 @@
 # The card is mounted at root/, as $card.
 mount_card() {
     mount_at "${card}p$ROOT_NUMBER" root
-    defer level stop "$card"
+    defer file_sync stop "$card"
     head -c 3M /dev/urandom >root/unchanged
     # Short of copying that file again. Each disk has its own copy of the program, which counts as a change.
     LITTLE=$(($(stat -c %s "$BOOTSHIFT") + 2000000))
@@ -70,7 +70,7 @@ assert_pi_keeps_to_the_card() {
 }
 
 reboot_to_the_card() {
-    level stop "$card" 2>/dev/null || wait_until 10 has_no_follower # a shutdown has stopped it already
+    file_sync stop "$card" 2>/dev/null || wait_until 10 has_no_follower # a shutdown has stopped it already
     run_from "$card"
     expect 4 on_board verify --first-boot
     flush_disks

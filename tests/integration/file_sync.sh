@@ -30,11 +30,11 @@ check_followed_level() {
     followed_clone "$@"
     for _ in 1 2; do
         work_on_the_card
-        expect 0 level measure card.img drive.img
-        (($(level_fact due) > 60000)) || fail "only $(level_fact due) bytes are due"
-        expect 0 level run card.img drive.img
-        assert_equal "$(level_fact followed) $(level_fact changed)" '2 '
-        (($(level_fact read) < 2000000)) || fail "it read $(level_fact read) bytes"
+        expect 0 file_sync measure card.img drive.img
+        (($(sync_fact due) > 60000)) || fail "only $(sync_fact due) bytes are due"
+        expect 0 file_sync run card.img drive.img
+        assert_equal "$(sync_fact followed) $(sync_fact changed)" '2 '
+        (($(sync_fact read) < 2000000)) || fail "it read $(sync_fact read) bytes"
         assert_level
     done
 }
@@ -48,16 +48,16 @@ test_without_complete_marks_it_compares() {
     work_on_the_card
     sync -f root
     echo 1 >"$(trace_instance "$FOLLOWER")/tracing_on"
-    expect 0 level run card.img drive.img
-    assert_equal "$(level_fact followed)" ''
-    (($(level_fact written) < 1000000)) || fail "it wrote $(level_fact written) bytes"
+    expect 0 file_sync run card.img drive.img
+    assert_equal "$(sync_fact followed)" ''
+    (($(sync_fact written) < 1000000)) || fail "it wrote $(sync_fact written) bytes"
     assert_level
 
-    level stop card.img
+    file_sync stop card.img
     work_on_the_card
     start_follower card.img
-    expect 0 level run card.img drive.img
-    assert_equal "$(level_fact followed)" ''
+    expect 0 file_sync run card.img drive.img
+    assert_equal "$(sync_fact followed)" ''
     assert_level
 }
 
@@ -66,8 +66,8 @@ assert_compares_once() {
     local followed
     for followed in '' 2; do
         work_on_the_card
-        expect 0 level run "$card" drive.img
-        assert_equal "$(level_fact followed)" "$followed" "the followed partitions"
+        expect 0 file_sync run "$card" drive.img
+        assert_equal "$(sync_fact followed)" "$followed" "the followed partitions"
         assert_level
     done
 }
@@ -107,11 +107,11 @@ test_it_compares_after_the_filesystem_has_grown() {
     fallocate -l 160M root/filler
     head -c 20M /dev/urandom >root/late
     rm root/filler
-    expect 0 level run "$card" drive.img
-    assert_equal "$(level_fact followed)" ''
+    expect 0 file_sync run "$card" drive.img
+    assert_equal "$(sync_fact followed)" ''
     head -c 20M /dev/urandom | dd of=root/late conv=notrunc status=none
-    expect 0 level run "$card" drive.img
-    assert_equal "$(level_fact followed)" 2
+    expect 0 file_sync run "$card" drive.img
+    assert_equal "$(sync_fact followed)" 2
     assert_level
 }
 
@@ -139,14 +139,14 @@ test_the_owners_edits_are_set_aside() {
     umount copy
     echo overclock | mcopy -oi drive.img@@4M - ::/config.txt
     work_on_the_card
-    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record
-    assert_equal "$(level_fact changed)" 1:/config.txt,2:/etc/os-release,2:/home/pi/notes
+    expect 0 file_sync run card.img drive.img --aside /aside --spare /var/lib/record
+    assert_equal "$(sync_fact changed)" 1:/config.txt,2:/etc/os-release,2:/home/pi/notes
     assert_level --exclude /aside --exclude /var/lib/record
     assert_equal "$(read_file drive.img 2 /aside/etc/os-release | tail -n 1) $(read_file drive.img 2 /aside/home/pi/notes)" 'edited added'
     assert_equal "$(read_file drive.img 1 /aside/config.txt) $(read_file drive.img 2 /var/lib/record)" 'overclock record'
     assert_equal "$(read_file drive.img 1 /config.txt)" "$(cat tree/boot/config.txt)"
-    expect 0 level run card.img drive.img --aside /aside --spare /var/lib/record
-    assert_equal "$(level_fact changed)" ''
+    expect 0 file_sync run card.img drive.img --aside /aside --spare /var/lib/record
+    assert_equal "$(sync_fact changed)" ''
 }
 
 test_what_is_set_aside_stays_private_and_follows_no_link() {
@@ -158,17 +158,17 @@ test_what_is_set_aside_stays_private_and_follows_no_link() {
     ln -s /etc copy/home/pi/link
     umount copy
     chmod 700 root/home/pi
-    expect 0 level run card.img drive.img --aside /aside
+    expect 0 file_sync run card.img drive.img --aside /aside
     mount_partition drive.img 2 copy
     cmp <(tail -c 7 copy/aside/home/pi/photos.bin) <<<edited
     (cd copy && expect 1 setpriv --reuid 4242 --regid 4242 --clear-groups test -r aside/home/pi/photos.bin)
     umount copy
     mkdir root/home/pi/link
-    expect 0 level run card.img drive.img --aside /aside
+    expect 0 file_sync run card.img drive.img --aside /aside
     mount_partition drive.img 2 copy
     echo planted >copy/home/pi/link/ld.so.preload
     umount copy
-    expect 0 level run card.img drive.img --aside /aside --spare /etc
+    expect 0 file_sync run card.img drive.img --aside /aside --spare /etc
     assert_no_file drive.img 2 /etc/ld.so.preload
     assert_equal "$(read_file drive.img 2 /aside/home/pi/link.2/ld.so.preload)" planted
 }
@@ -181,8 +181,8 @@ test_files_on_fat_keep_their_names_and_times() {
     touch -d '2020-02-02 10:00 UTC' 'new/d[1]/ä [b].txt' new/empty
     TZ=UTC LC_ALL=C.UTF-8 mcopy -smi card.img@@4M new ::/
     echo 'of a run that was cut short' | mcopy -i drive.img@@4M - ::/bootshft.new
-    expect 0 level run card.img drive.img --aside /aside
-    assert_equal "$(level_fact changed)" ''
+    expect 0 file_sync run card.img drive.img --aside /aside
+    assert_equal "$(sync_fact changed)" ''
     mkdir back
     TZ=UTC LC_ALL=C.UTF-8 mcopy -smi drive.img@@4M ::/new back
     diff -r new back/new
@@ -196,9 +196,9 @@ test_back_to_a_card_that_is_mounted() {
     mount_partition drive.img 2 drive
     "$BUILD/tests/tools/pager" drive/var/lib/database 10000 20 >/dev/null
     mv drive/home/pi/photos.bin drive/home
-    expect 0 level run drive.img card.img
-    assert_contains "$(level_fact changed)" 2:/home/pi/late
-    (($(level_fact written) < 1000000)) || fail "it wrote $(level_fact written) bytes"
+    expect 0 file_sync run drive.img card.img
+    assert_contains "$(sync_fact changed)" 2:/home/pi/late
+    (($(sync_fact written) < 1000000)) || fail "it wrote $(sync_fact written) bytes"
     assert_same_tree drive root
 }
 
@@ -207,7 +207,7 @@ test_no_room_is_refused_first() {
     head -c 60M /dev/urandom >root/bulk
     local before
     before=$(digest drive.img)
-    expect 3 level run card.img drive.img
+    expect 3 file_sync run card.img drive.img
     assert_said 'too small'
     assert_equal "$(digest drive.img)" "$before"
 }
@@ -225,12 +225,12 @@ test_a_power_cut_at_any_point() {
         rm -r "root/home$point"
         (
             sim after-requests "$point" cut "$BASHPID" "$point"
-            exec "$BUILD/tests/drivers/level" run card.img "$drive"
+            exec "$BUILD/tests/drivers/file_sync" run card.img "$drive"
         ) >/dev/null 2>&1 || true
         wait_until 60 has_no_loop_on "$drive"
         sim heal
-        expect 0 level run card.img "$drive" --aside /aside
-        assert_equal "$(level_fact changed)" '' "after a cut at $point"
+        expect 0 file_sync run card.img "$drive" --aside /aside
+        assert_equal "$(sync_fact changed)" '' "after a cut at $point"
         assert_level
     done
 }
@@ -244,9 +244,9 @@ test_only_writes_after_the_snapshot_are_marked() {
     work_on_the_card
     # A SMART query, as the tracer shows one.
     echo 'block_rq_complete: 7,0 N () 18446744073709551615 + 1 [0]' >"$(trace_instance "$FOLLOWER")/trace_marker"
-    expect 0 level run card.img drive.img --aside /aside
-    assert_equal "$(level_fact followed) $(level_fact changed)" '2 '
-    (($(level_fact read) < 2000000)) || fail "it read $(level_fact read) bytes"
+    expect 0 file_sync run card.img drive.img --aside /aside
+    assert_equal "$(sync_fact followed) $(sync_fact changed)" '2 '
+    (($(sync_fact read) < 2000000)) || fail "it read $(sync_fact read) bytes"
     assert_level
 }
 
@@ -254,6 +254,6 @@ test_a_card_that_lost_power_is_refused() {
     followed_clone
     sync -f root
     cp --sparse=always card.img pulled.img
-    expect 3 level run pulled.img drive.img
+    expect 3 file_sync run pulled.img drive.img
     assert_said 'not cleanly unmounted'
 }

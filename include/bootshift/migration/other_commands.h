@@ -7,18 +7,18 @@
  * Before a disk is erased: refuses, giving the safe order, if a board still needs it to start.
  * `card_in_hand`, which may be NULL, is a card whose switch the caller undoes.
  */
-int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
+int migration_check_unneeded(const struct settings *settings, const struct medium *disk,
                              const struct table *table, const struct table *card_in_hand);
 /* Refuses the disk that a board has left, if that holds files which the other lacks. */
-int bystander_check_files(const struct settings *settings, const struct medium *disk,
+int migration_check_files(const struct settings *settings, const struct medium *disk,
                           const struct table *table);
 /* For the plan of the same: says which disk starts from then on, if that changes. */
-void bystander_note_erasure(const struct settings *settings, const struct medium *disk,
+void migration_note_erasure(const struct settings *settings, const struct medium *disk,
                             const struct table *table, struct notes *notes);
 /* After it: the running system stops warning of the files that it held. `table` is the one that it had. */
-int bystander_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes);
+int migration_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes);
 /* For `boot --order`: says which of the running migration's disks that order starts. */
-void bystander_note_order(const struct settings *settings, const char *order, struct notes *notes);
+void migration_note_order(const struct settings *settings, const char *order, struct notes *notes);
 
 struct disk_role {
     unsigned root;   /* 0 unless on record */
@@ -27,5 +27,5 @@ struct disk_role {
 };
 
 /* For `verify DISK`: what the record says of it. Faults a root-only drive that its card does not start. */
-int bystander_check_disk(const struct settings *settings, const char *name, struct disk_role *out,
+int migration_check_disk(const struct settings *settings, const char *name, struct disk_role *out,
                          struct notes *notes);

@@ -1,4 +1,4 @@
-#include "bootshift/migration/bystander.h"
+#include "bootshift/migration/other_commands.h"
 
 #include "bootshift/migration/admit.h"
 #include "bootshift/migration/observe.h"
@@ -38,7 +38,7 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
         return 0;
     if (!disk_is_needed(&pair->facts.world, side))
         return 0;
-    if (side == SIDE_CARD && pair->facts.record.starter.id[0])
+    if (side == SIDE_CARD && pair->facts.record.boot_disk.id[0])
         return refuse("%s is what the board starts or falls back to, until the new drive has had a good boot",
                       disk->path);
     if (side == SIDE_CARD)
@@ -48,8 +48,8 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
     if (!card->medium)
         return refuse("%s is the root that a card, which is not attached here, starts", disk->path);
     return refuse("%s still leads to %s, to which %s was migrated",
-                  pair->facts.record.state.way.card_starts_drive ? "the card's boot configuration"
-                                                                 : "the boot order",
+                  pair->facts.record.state.strategy.card_starts_drive ? "the card's boot configuration"
+                                                                      : "the boot order",
                   disk->path, card->medium->path);
 }
 
@@ -72,7 +72,7 @@ static int check_nothing_is_stranded(struct pair *pair, enum side side, const st
                         : "Attach the drive too, so that the two can be compared."));
 }
 
-int bystander_check_unneeded(const struct settings *settings, const struct medium *disk,
+int migration_check_unneeded(const struct settings *settings, const struct medium *disk,
                              const struct table *table, const struct table *card_in_hand)
 {
     AUTO(notes_free) struct notes unused = {0};
@@ -82,7 +82,7 @@ int bystander_check_unneeded(const struct settings *settings, const struct mediu
     return guard(settings->allowed, GUARD_STILL_NEEDED, with_remedy(status, SAFE_ORDER));
 }
 
-int bystander_check_files(const struct settings *settings, const struct medium *disk,
+int migration_check_files(const struct settings *settings, const struct medium *disk,
                           const struct table *table)
 {
     AUTO(notes_free) struct notes unused = {0};
@@ -91,7 +91,7 @@ int bystander_check_files(const struct settings *settings, const struct medium *
     return side > 0 ? check_nothing_is_stranded(pair, (enum side)side, disk) : 0;
 }
 
-int bystander_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes)
+int migration_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes)
 {
     AUTO(running_system_free) struct running_system system = {.settings = settings};
     AUTO(notes_free) struct notes unused = {0};
@@ -102,7 +102,7 @@ int bystander_forget_erased(const struct settings *settings, const struct table 
     return verify_dismiss(&system, notes);
 }
 
-void bystander_note_erasure(const struct settings *settings, const struct medium *disk,
+void migration_note_erasure(const struct settings *settings, const struct medium *disk,
                             const struct table *table, struct notes *notes)
 {
     AUTO(notes_free) struct notes unused = {0};
@@ -118,11 +118,11 @@ void bystander_note_erasure(const struct settings *settings, const struct medium
              is_stranded ? "does not start" : "starts the card, with its older data");
 }
 
-void bystander_note_order(const struct settings *settings, const char *order, struct notes *notes)
+void migration_note_order(const struct settings *settings, const char *order, struct notes *notes)
 {
     AUTO(record_free) struct record record = {0};
     if (running_record(settings, &record) <= 0 || !running_side(&record) ||
-        record.state.way.card_starts_drive)
+        record.state.strategy.card_starts_drive)
         return;
     const char *drive = strstr(order, bus_name(record.disks[SIDE_DRIVE].bus)), *card = strstr(order, "sd");
     enum side first = drive && (!card || drive < card) ? SIDE_DRIVE : SIDE_CARD;
@@ -138,7 +138,7 @@ static void check_card(struct pair *pair, struct notes *notes)
     const struct system_disk *card = pair_loader(pair);
     const struct state *state = &pair->facts.record.state;
     bool is_to_come = state_phase(state) == PHASE_WAITING ||
-                      (state_phase(state) == PHASE_TRIAL && way_is_one_shot(&state->way));
+                      (state_phase(state) == PHASE_TRIAL && strategy_is_one_shot(&state->strategy));
     if (!card->chain.has_system)
         note_add(notes, NOTE_WARNING, "card-unchecked", "%s boots through a card that is not attached.",
                  drive);
@@ -152,7 +152,7 @@ static void check_card(struct pair *pair, struct notes *notes)
                         "Run: sudo bootshift switch %s", drive);
 }
 
-int bystander_check_disk(const struct settings *settings, const char *name, struct disk_role *out,
+int migration_check_disk(const struct settings *settings, const char *name, struct disk_role *out,
                          struct notes *notes)
 {
     AUTO(notes_free) struct notes unused = {0};
@@ -170,7 +170,7 @@ int bystander_check_disk(const struct settings *settings, const char *name, stru
         note_set_remedy(
             note_add(notes, NOTE_FAULT, "unfinished", "%s holds a catch-up that was cut short.", name),
             "Run 'bootshift catch-up', or shut the board down.");
-    if (side == SIDE_DRIVE && state->way.root_only)
+    if (side == SIDE_DRIVE && state->strategy.root_only)
         check_card(pair, notes);
     return 0;
 }

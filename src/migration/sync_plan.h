@@ -2,15 +2,15 @@
 #pragma once
 
 #include "bootshift/migration/pair.h"
-#include "bootshift/sync/level.h"
+#include "bootshift/sync/file_sync.h"
 
 #define ASIDE_DIRECTORY "/bootshift-set-aside"
 
 /* With both disks loaded. */
-int level_plan(struct pair *pair, enum side target, struct level *out);
+int sync_plan(struct pair *pair, enum side target, struct file_sync *out);
 /* Appends the places on that side that are the migration's own doing, as places_add() does. */
-int level_plan_list_own(const struct pair *pair, enum side side, struct strings *places);
+int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *places);
 /* From the source's files alone: the edits that make their copies name the target, with its numbers. */
-int level_plan_edits(struct pair *pair, enum side target, struct edits *out);
+int sync_plan_edits(struct pair *pair, enum side target, struct edits *out);
 /* After those, with the target loaded again: a card that got a root-only drive's files stands alone again. */
-int level_plan_finish(struct pair *pair, enum side target);
+int sync_plan_finish(struct pair *pair, enum side target);

@@ -1,4 +1,4 @@
-#include "migration/level_plan.h"
+#include "migration/sync_plan.h"
 
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
@@ -15,14 +15,14 @@
 /* While the card's boot files start the board, they are not overwritten. The drive's upgrades are in them. */
 static bool spares_boot(const struct pair *pair, enum side target)
 {
-    return target == SIDE_CARD && pair->facts.record.state.way.card_starts_drive &&
-           !pair->facts.record.starter.id[0];
+    return target == SIDE_CARD && pair->facts.record.state.strategy.card_starts_drive &&
+           !pair->facts.record.boot_disk.id[0];
 }
 
 /* A drive that the firmware may prefer stays hidden while it is a mixture of old and new. */
 static bool stays_hidden(const struct pair *pair, enum side target)
 {
-    return target == SIDE_DRIVE && pair->facts.world.effects[EFFECT_PARKED] == PRESENCE_PRESENT;
+    return target == SIDE_DRIVE && pair->facts.world.effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT;
 }
 
 /* The path of a file itself, whether or not it is a link. */
@@ -50,7 +50,7 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
     return 0;
 }
 
-int level_plan_list_own(const struct pair *pair, enum side side, struct strings *places)
+int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *places)
 {
     AUTO(mapping_free) struct mapping mapping = {0};
     pair_mapping_to(pair, side, &mapping);
@@ -62,7 +62,7 @@ int level_plan_list_own(const struct pair *pair, enum side side, struct strings 
         places_add(places, edit->partition, edit->path);
     FOR_EACH (transfer, &mapping) {
         AUTO(strings_free) struct strings paths = {0};
-        if (!pair->facts.record.starter.id[0] || side == SIDE_DRIVE)
+        if (!pair->facts.record.boot_disk.id[0] || side == SIDE_DRIVE)
             undo_list_paths(pair, side, transfer->to.partition, &paths);
         TRY(list_spared(pair, side, transfer->from.partition, &paths));
         FOR_EACH (path, &paths)
@@ -130,7 +130,7 @@ static int check_mounts_go_along(const struct pair *pair, enum side target, cons
     return 0;
 }
 
-int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
+int sync_plan_edits(struct pair *pair, enum side target, struct edits *out)
 {
     const struct system_disk *source = &pair->facts.disks[other_side(target)];
     AUTO(edits_free) struct edits all = {0};
@@ -139,8 +139,8 @@ int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
     AUTO(mapping_free) struct mapping mapping = {0};
     struct retarget to = pair_destination(pair, source, target);
     pair_mapping_to(pair, target, &mapping);
-    to.root_only =
-        pair->facts.record.state.way.root_only && (target == SIDE_DRIVE || pair->facts.record.starter.id[0]);
+    to.root_only = pair->facts.record.state.strategy.root_only &&
+                   (target == SIDE_DRIVE || pair->facts.record.boot_disk.id[0]);
     to.has_card = true;
     TRY(check_mounts_go_along(pair, target, &mapping));
     TRY(chain_retarget(&source->chain, &to, &all, &told_before));
@@ -160,7 +160,7 @@ int level_plan_edits(struct pair *pair, enum side target, struct edits *out)
 }
 
 static int add_partition(struct pair *pair, enum side target, const struct partition *from,
-                         const struct partition *to, const struct edits *renames, struct level *level)
+                         const struct partition *to, const struct edits *renames, struct file_sync *file_sync)
 {
     AUTO(strings_free) struct strings spared = {0};
     TRY(list_spared(pair, target, from->number, &spared));
@@ -169,7 +169,7 @@ static int add_partition(struct pair *pair, enum side target, const struct parti
     FOR_EACH (rename, renames)
         if (rename->kind == EDIT_RENAME && rename->partition == from->number)
             STRINGS_ADD(&spared, rename->path, rename->content.data);
-    struct level_partition *partition = level_add(level, from, to);
+    struct file_sync_partition *partition = file_sync_add(file_sync, from, to);
     strings_append(&partition->spared, &spared);
     if (target == SIDE_DRIVE)
         strings_add(&partition->spared, ASIDE_DIRECTORY);
@@ -184,22 +184,22 @@ static bool are_alike(const struct transfer *transfer)
            streq(transfer->from.subvolume, transfer->to.subvolume);
 }
 
-int level_plan(struct pair *pair, enum side target, struct level *out)
+int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
 {
     const struct system_disk *from = &pair->facts.disks[other_side(target)], *to = &pair->facts.disks[target];
     AUTO(edits_free) struct edits renames = {0};
     AUTO(mapping_free) struct mapping mapping = {0};
     pair_mapping_to(pair, target, &mapping);
-    /* The drive is not started until it is level. The card may be all that is left of a bad day. */
+    /* The drive is not started until it is up to date. The card may be all that is left of a bad day. */
     bool stages = target == SIDE_CARD && !pair->facts.record.may_copy_in_place &&
                   !(pair->request.settings->allowed & GUARD_BIT(GUARD_IN_PLACE));
-    *out = (struct level){.source = from->medium,
-                          .target = to->medium,
-                          .source_table = from->table,
-                          .target_table = to->table,
-                          .stage = stages ? to->chain.root : 0,
-                          .tolerate_outrun = true,
-                          .notes = pair->request.notes};
+    *out = (struct file_sync){.source = from->medium,
+                              .target = to->medium,
+                              .source_table = from->table,
+                              .target_table = to->table,
+                              .stage = stages ? to->chain.root : 0,
+                              .tolerate_outrun = true,
+                              .notes = pair->request.notes};
     if (stays_hidden(pair, target))
         TRY(chain_hide(&from->chain, &renames));
     FOR_EACH (partition, from->table) {
@@ -218,14 +218,14 @@ int level_plan(struct pair *pair, enum side target, struct level *out)
     return 0;
 }
 
-int level_plan_finish(struct pair *pair, enum side target)
+int sync_plan_finish(struct pair *pair, enum side target)
 {
     struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     AUTO(edits_free) struct edits edits = {0};
     if (!spares_boot(pair, target))
         return 0;
     /* The card follows the drive's kernel by itself, but not an overlay that was added alone. */
-    if (pair->facts.record.state.way.root_only)
+    if (pair->facts.record.state.strategy.root_only)
         TRY(chain_leave_root_only(&card->chain, card->table, &edits));
     else if (pair->facts.disks[SIDE_DRIVE].chain.has_system)
         TRY(boot_files_mirror(&pair->facts.disks[SIDE_DRIVE].chain, &card->chain, &edits));

@@ -1,0 +1,89 @@
+/* The end of a file sync, which needs nothing but the target. */
+#include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
+#include "bootshift/sync/file_sync.h"
+#include "sync/stage.h"
+
+static const struct filesystem *kind_of(const struct file_sync_partition *partition)
+{
+    return filesystem_kind(partition->to->fs.type);
+}
+
+static int put_tree_in_place(const struct file_sync *file_sync, const struct file_sync_partition *partition)
+{
+    struct partition_copy copy = {.target = file_sync->target,
+                                  .from = partition->from,
+                                  .to = partition->to,
+                                  .origin = partition->origin};
+    COPY_STRING(copy.compression, partition->compression);
+    return copy_files_commit(&copy);
+}
+
+static int put_fat_in_place(const struct file_sync *file_sync, const struct file_sync_partition *partition,
+                            struct volumes *volumes)
+{
+    AUTO_FREE char *directory = stage_fat_directory(partition->to);
+    struct fat_copy files = {.staged_in = directory,
+                             .region = region_of(file_sync->target, partition->to),
+                             .totals = &(struct copy_totals){0}};
+    TRY(volumes_get(volumes, file_sync->stage, &files.source));
+    TRY(volumes_get(volumes, partition->to->number, &files.target));
+    return fat_make_changes(&partition->changes, &files);
+}
+
+/* Until it is edited, a FAT is as its source. */
+static int list_fat(const struct open_disk *target, const struct file_sync_partition *partition)
+{
+    AUTO(versions_free) struct versions versions = {0};
+    TRY(baseline_read_versions(target, partition->to, &versions));
+    return baseline_save_shared(target, partition->to, partition->from->fs.uuid, &versions);
+}
+
+static int finish(const struct file_sync *file_sync, const struct file_sync_ending *ending)
+{
+    FOR_EACH (partition, &file_sync->partitions)
+        if (file_sync->stage && kind_of(partition)->holds_tree)
+            TRY(put_tree_in_place(file_sync, partition));
+    AUTO(volumes_release)
+    struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
+    const struct open_disk target = {file_sync->target, file_sync->target_table, volumes};
+    FOR_EACH (partition, &file_sync->partitions) {
+        if (file_sync->stage && kind_of(partition)->holds_plain_files)
+            TRY(put_fat_in_place(file_sync, partition, volumes));
+        if (kind_of(partition)->holds_plain_files)
+            TRY(list_fat(&target, partition));
+    }
+    TRY(edits_apply(&ending->edits, volumes));
+    TRY(lineage_write(&target, &ending->lineage));
+    TRY(baseline_note_edits(&target));
+    FOR_EACH (partition, &file_sync->partitions) {
+        struct volume *volume;
+        if (kind_of(partition)->holds_tree && TRY(volumes_get(volumes, partition->to->number, &volume)))
+            TRY(stamp_set(volume));
+    }
+    TRY(volumes_close(&volumes));
+    return file_sync->stage ? stage_clear(file_sync->target, file_sync->target_table, file_sync->stage, false)
+                            : 0;
+}
+
+int file_sync_commit(struct file_sync *file_sync, const struct file_sync_ending *ending)
+{
+    if (file_sync->stage) {
+        TRY(interrupt_check());
+        file_sync->has_begun = true;
+        TRY(stage_save(file_sync, ending));
+        progress_step("Putting the new files in place");
+    }
+    return finish(file_sync, ending);
+}
+
+int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant)
+{
+    AUTO(staged_free) struct staged staged = {0};
+    if (!TRY(stage_load(target, table, stage, &staged)))
+        return 0;
+    progress_step("Finishing the copy to %s that was cut short", target->path);
+    TRY(finish(&staged.file_sync, &staged.ending));
+    *instant = staged.ending.lineage.items[0].instant * 1000000000;
+    return 1;
+}
