@@ -27,7 +27,7 @@ after_the_copy() {
     mkdir -p hooks
     echo "$1" >hooks/once
     printf '%s\n' '#!/bin/sh' "cd '$WORK'" \
-        "case \"\$*\" in *bootshft.new*) [ ! -e hooks/once ] || { nsenter -t $$ -m -w sh hooks/once; rm hooks/once; } ;; esac" \
+        "case \"\$*\" in *\" - \"*bootshft.new*) [ ! -e hooks/once ] || { nsenter -t $$ -m -w sh hooks/once; rm hooks/once; } ;; esac" \
         "exec $(command -v mcopy) \"\$@\"" >hooks/mcopy
     chmod +x hooks/mcopy
     PATH=$WORK/hooks:$PATH

@@ -148,7 +148,7 @@ test_a_card_with_later_work_of_its_own_is_not_updated() {
     migrate
     write_diary "$card" 'after the copy'
     arrive_on "$drive"
-    expect 3 on_board clone -y --update "$drive" "$card"
+    expect 3 on_board clone -y --update --allow still-needed "$drive" "$card"
     assert_said newer-target
 }
 
