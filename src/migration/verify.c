@@ -155,7 +155,10 @@ int verify_observe(struct running_system *system, bool measures)
     if (system->side == SIDE_NEITHER || geteuid() != 0)
         return 0;
     TRY(pair_open_record(pair, &system->record));
-    refresh_stranded(pair, &unused);
+    /* What the owner has given up is looked at again by each boot, and by whatever would overwrite it. */
+    const struct stranded *stranded = &pair->facts.record.stranded;
+    if (!stranded->count || stranded->dismissed != stranded->digest)
+        refresh_stranded(pair, &unused);
     take_view(system, pair);
     AUTO(catch_up_release) struct catch_up catch_up = {.pair = pair};
     system->knows_bytes_due = measures && pair->facts.record.state.behind &&

@@ -173,7 +173,6 @@ static int count_inode(void *context, const struct visit *visit)
     counting->due_bytes += is_current ? 0 : room_of(found);
     counting->new_bytes += is_there || sync->adopts ? 0 : room_of(found);
     counting->due_inodes += !is_there;
-    counting->new_bytes += is_there ? 0 : room_of(found);
     return 0;
 }
 
