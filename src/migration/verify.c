@@ -227,6 +227,7 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
     pair_run(pair, event);
     take_view(system, pair);
     system->should_reboot = pair->outcome.decision.should_reboot;
+    bool had_work = pair->facts.disks[SIDE_DRIVE].is_writable;
     TRY(judge_run(pair, system->side, notes));
     if (event == EVENT_BOOT && refresh_stranded(pair, notes)) {
         take_view(system, pair);
@@ -240,7 +241,7 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
     if (has_arrived)
         TRY(retire_message(pair));
     if (has_arrived && pair->facts.record.order_is_set && pair->facts.disks[SIDE_CARD].chain.has_system &&
-        pair->facts.disks[SIDE_DRIVE].is_writable) {
+        had_work) {
         pair_make_writable(pair, SIDE_CARD);
         if (pair->facts.disks[SIDE_CARD].is_writable &&
             firmware_tidy(&pair->facts.board, system_disk_boot(&pair->facts.disks[SIDE_CARD])) < 0)

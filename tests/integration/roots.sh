@@ -95,7 +95,7 @@ test_rollback_sees_damage_that_only_the_cards_journal_holds() {
     remember_root "$card"
     remove_from "$card" 2 usr
     cut_power "$card"
-    expect 1 on_board rollback -y --from "$card"
+    expect 3 on_board rollback -y --from "$card"
     assert_said '--allow missing-init'
     assert_names_root "$(loader_root "$card")" "$drive"
 }

@@ -164,7 +164,7 @@ test_rollback_sees_an_upgrade_that_only_the_journals_hold() {
     cut_power "$card"
     cut_power "$drive"
     expect 0 on_board rollback -n --from "$card"
-    assert_lacks "$(cat out err)" 6.2.0
+    assert_said 'modules of kernel 6.2.0'
     assert_rollback_brings_the_modules
 }
 
