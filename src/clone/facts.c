@@ -61,6 +61,13 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
         facts->size = partition->size;
     if (filesystem->needs_replay && !access->mount)
         facts->unclean = TRY(filesystem->needs_replay(&access->region));
+    /* Such a kind is whole without its log, and a dying card may no longer take the writes of a replay. */
+    if (facts->unclean && filesystem->never_overwrites && clone->request.rescue) {
+        note_add(clone->notes, NOTE_WARNING, "source-damaged",
+                 "Partition %u was not cleanly unmounted; the copy lacks its last writes.",
+                 partition->number);
+        facts->unclean = false;
+    }
     return live || !filesystem->survey ? measure_mounted(clone, partition, facts) : 0;
 }
 

@@ -157,6 +157,7 @@ const struct filesystem filesystem_btrfs = {
     .flags_need_empty_file = true,
     .overhead = 128 * MIB,
     .describe = describe,
+    .needs_replay = has_logged_writes,
     .has_logged_writes = has_logged_writes,
     .measure = measure,
     .find_free = btrfs_find_free,

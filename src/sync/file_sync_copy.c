@@ -120,7 +120,7 @@ static int check_source_is_clean(const struct file_sync *file_sync, const struct
         (!access.mount && filesystem->needs_replay && TRY(filesystem->needs_replay(&access.region))))
         return with_remedy(
             refuse("partition %u of %s was not cleanly unmounted", from->number, file_sync->source->path),
-            "Run fsck on it, or mount and unmount it once.");
+            "Mount and unmount it once. Run fsck on it if that does not help.");
     return 0;
 }
 

@@ -34,6 +34,25 @@ test_xfs_with_a_dirty_log_is_refused() {
     refused 'not cleanly unmounted' drive.img clone -y "$CARD" drive.img
 }
 
+test_btrfs_with_a_file_only_in_its_log_is_refused() {
+    other_root_card btrfs mkfs.btrfs -q
+    cp -a tree/root/. top
+    # No commit may empty the log, or run beside the copy.
+    mount -o remount,commit=3600 top
+    sync -f top
+    echo late | dd of=top/late conv=fsync status=none
+    cp --sparse=always card.img pulled.img
+    umount top
+    refused 'Mount and unmount it once' drive.img clone -y pulled.img drive.img
+    expect 0 bootshift clone -n --rescue pulled.img drive.img
+    assert_said 'lacks its last writes'
+    mount_partition pulled.img 2 top
+    umount top
+    expect 0 bootshift clone -y pulled.img drive.img
+    mount_partition drive.img 2 copy
+    assert_equal "$(cat copy/late)" late
+}
+
 btrfs_card() {
     other_root_card btrfs mkfs.btrfs -q -O ^no-holes --csum xxhash
     local subvolume

@@ -127,7 +127,7 @@ struct filesystem {
     int (*survey)(const struct fs_reader *reader, bool live, struct fs_facts *out);
     /* Its size, by its superblock; and for a kind without survey(), what else that tells. */
     int (*describe)(const struct fs_reader *reader, struct fs_facts *out);
-    /* For a kind without survey(): whether it is inconsistent until its log has been replayed. */
+    /* For a kind without survey(): whether it is inconsistent or out of date until its log is replayed. */
     int (*needs_replay)(const struct region *region);
     /* Whether a mount may find writes that are only in its journal or log. */
     int (*has_logged_writes)(const struct region *region);

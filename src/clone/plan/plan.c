@@ -73,7 +73,7 @@ static int choose_files(const struct plan_input *input, const struct partition *
         return with_remedy(
             refuse("partition %u was not cleanly unmounted, so its files cannot be read as they are",
                    from->number),
-            "Run fsck on it, or mount and unmount it once.");
+            "Mount and unmount it once. Run fsck on it if that does not help.");
     if (facts->fs.data > to->size)
         return with_remedy(refuse("partition %u of the target is too small by %s", from->number,
                                   format_size(facts->fs.data - to->size).text),
