@@ -23,6 +23,15 @@ test_small_directories_inside_their_inodes() {
     assert_updates
 }
 
+test_files_that_outgrow_their_inodes() {
+    make_pi_card card.img
+    make_ext4 card.img 2 tree/root -O inline_data
+    on_card sh -c 'echo short | tee grown hollow'
+    expect 0 bootshift clone -y card.img drive.img
+    on_card sh -c 'seq 1000 >>grown && rm hollow && truncate -s 1M hollow'
+    assert_updates
+}
+
 test_a_catch_up_finds_a_small_directory_after_a_remount() {
     make_pi_card card.img
     make_ext4 card.img 2 tree/root -O inline_data

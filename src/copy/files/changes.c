@@ -102,11 +102,30 @@ static int punch(int fd, uint64_t offset, uint64_t length)
     return -1;
 }
 
+/*
+ * When ftruncate() or fallocate() moves an ext4 file's data out of its inode, the new block goes through the
+ * journal, whose checkpoint later undoes what was written to it meanwhile. A write moves the data safely.
+ */
+static int move_data_out_of_inode(int fd, const struct change *change)
+{
+    const off_t past_any_inode = 4095;
+    struct stat found;
+    if (change->kind == CHANGE_WRITE || !(flags_of(fd) & FS_INLINE_DATA_FL))
+        return 0;
+    if (fstat(fd, &found) < 0)
+        return -1;
+    if (change->kind == CHANGE_RESIZE && change->length <= (uint64_t)found.st_size)
+        return 0;
+    return pwrite(fd, "", 1, past_any_inode) != 1 || fdatasync(fd) < 0 ? -1 : ftruncate(fd, found.st_size);
+}
+
 static int change_content(struct target *target, struct handle file, const struct change *change,
                           const char *data)
 {
     struct stat found;
     AUTO_CLOSE int fd = TRY(target_unlock(target, file, true, &found));
+    if (move_data_out_of_inode(fd, change) < 0)
+        return target_failure(target, "write", file);
     int result = 0;
     if (change->kind == CHANGE_RESIZE)
         result = ftruncate(fd, (off_t)change->length);
