@@ -186,10 +186,13 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
 bool baseline_has_room(const char *top, uint64_t bytes)
 {
     struct statvfs usage;
-    /* ext4 keeps up to 2% back, which counts as free. */
-    return statvfs(top, &usage) == 0 && (!usage.f_files || usage.f_ffree > 16) &&
-           (uint64_t)usage.f_bfree * usage.f_frsize >
-               bytes + 256 * KIB + min_u64((uint64_t)usage.f_blocks * usage.f_frsize / 50, 16 * MIB);
+    if (statvfs(top, &usage) < 0 || (usage.f_files && usage.f_ffree <= 16))
+        return false;
+    /* Root may use more than is available to all, but ext4 keeps up to 2% back, which counts as free. */
+    uint64_t needed = bytes + 256 * KIB;
+    uint64_t kept_back = min_u64((uint64_t)usage.f_blocks * usage.f_frsize / 50, 16 * MIB);
+    return (uint64_t)usage.f_bavail * usage.f_frsize > needed ||
+           (uint64_t)usage.f_bfree * usage.f_frsize > needed + kept_back;
 }
 
 int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,

@@ -34,6 +34,18 @@ test_xfs_with_a_dirty_log_is_refused() {
     refused 'not cleanly unmounted' drive.img clone -y "$CARD" drive.img
 }
 
+test_a_nearly_full_xfs_spare_takes_the_next_update() {
+    other_root_card xfs mkfs.xfs -q
+    cp -a tree/root/. top
+    umount top
+    expect 0 bootshift clone -y --no-grow "$CARD" drive.img
+    mount_at "${CARD}p2" top
+    fallocate -l "$(($(df -m --output=avail top | tail -n 1) - 8))M" top/large
+    umount top
+    expect 0 bootshift clone -y --update "$CARD" drive.img
+    expect 0 bootshift clone -y --update "$CARD" drive.img
+}
+
 test_btrfs_with_a_file_only_in_its_log_is_refused() {
     other_root_card btrfs mkfs.btrfs -q
     cp -a tree/root/. top
