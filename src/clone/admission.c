@@ -6,6 +6,7 @@
 #include "bootshift/sync/loss.h"
 #include "bootshift/system/system.h"
 #include "clone/steps.h"
+#include "bootshift/disk/packed.h"
 
 static struct open_disk source_of(const struct clone *clone)
 {
@@ -17,7 +18,8 @@ static struct sync_facts facts_so_far(const struct clone *clone)
     return (struct sync_facts){.kind = clone->request.update ? SYNC_UPDATE : SYNC_REPLACE,
                                .source = clone->source.path,
                                .target = clone->target.path,
-                               .kinship = clone->facts.kinship,
+                               .is_image = clone->target.is_image,
+.kinship = clone->facts.kinship,
                                .dismissed = clone->facts.partner.dismissed,
                                .allowed = clone->request.options.allowed};
 }
@@ -25,10 +27,11 @@ static struct sync_facts facts_so_far(const struct clone *clone)
 static int find_loss(const struct clone *clone, const struct open_disk *target, char **loss)
 {
     bool replaces_image = clone->image.is_made_aside && clone->target.fd >= 0;
-    if (!clone->request.update && !replaces_image)
+    bool replaces_copy = clone->request.update || clone->facts.kinship == KINSHIP_SAME_SYSTEM;
+    if (!replaces_copy && !replaces_image)
         return 0;
     return loss_find(&(struct loss_search){source_of(clone), &clone->facts.chain,
-                                           clone->request.update ? target : NULL, &clone->facts.pairing,
+                                           replaces_copy ? target : NULL, &clone->facts.pairing,
                                            clone->request.rescue},
                      loss);
 }
@@ -103,6 +106,39 @@ static int compare(const struct clone *clone, struct sole_files *out)
         out);
 }
 
+/* Its IDs show that. Nobody can write into such an image, so it has nothing that the source has not had. */
+static bool is_packed_from_source(const struct clone *clone)
+{
+    AUTO(medium_close) struct medium head = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO(lineage_free) struct lineage image = {0};
+    AUTO(lineage_free) struct lineage source = {0};
+    if (packed_open_head(clone->target.path, &head) < 0 || table_read(&head, table) < 0)
+        return false;
+    lineage_of_original(table, &image);
+    lineage_of_original(&clone->facts.source_table, &source);
+    return !table->count || lineage_is_made_from(&image, &source);
+}
+
+/* An image of another disk of the same system may be all that is left of that disk. */
+static int compare_packed(const struct clone *clone, struct sole_files *out)
+{
+    AUTO(medium_close) struct medium image = MEDIUM_CLOSED;
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO(chain_free) struct boot_chain chain = {0};
+    if (is_packed_from_source(clone))
+        return 0;
+    int status = packed_open(clone->target.path, &image);
+    if (status < 0)
+        return guard(clone->request.options.allowed, GUARD_NEWER_TARGET,
+                     with_context(status, "%s is of another disk, and may hold files that this one lacks", clone->target.path));
+    TRY(table_read(&image, table));
+    AUTO(volumes_release) struct volumes *files = volumes_open_replayed(&image, table);
+    bool has_chain = chain_load(files, table, &(struct root_hints){0}, &chain) >= 0;
+    return compare_copies(&(struct disk_comparison){.holder = {&image, table, files}, .other = source_of(clone),
+         .chain = has_chain ? &chain : NULL, .ignores_unmountable = true}, out);
+}
+
 int clone_admit(struct clone *clone)
 {
     AUTO(sole_files_free) struct sole_files sole = {0};
@@ -111,12 +147,16 @@ int clone_admit(struct clone *clone)
     struct sync_facts facts = facts_so_far(clone);
     facts.source_is_retired = source_is_retired(clone);
     TRY(sync_admit(&facts));
+    facts.sole = &sole;
+    if (clone->image.is_packed && clone->target.fd >= 0 && !(facts.allowed & GUARD_BIT(GUARD_NEWER_TARGET))) {
+        TRY(compare_packed(clone, &sole));
+        return sync_admit(&facts);
+    }
     /* An exact copy keeps no lists, and one that was cut short was admitted when it began. */
     bool is_exact_twin =
         !clone->request.update && streq(clone->facts.target_table.id, clone->facts.source_table.id);
     if (!clone->facts.kinship || clone->facts.found_mark || is_exact_twin || (facts.allowed & both) == both)
         return 0;
     TRY(compare(clone, &sole));
-    facts.sole = &sole;
     return sync_admit(&facts);
 }

@@ -58,7 +58,8 @@ static bool needs_listing(const struct clone *clone, const struct partition *par
     enum copy_method method = clone->plan.layout.steps[index].method;
     return copied_tree(clone, index)
                ? method != METHOD_FILES
-               : method != METHOD_NONE && filesystem_kind(partition->fs.type)->holds_plain_files;
+               : method != METHOD_NONE && (filesystem_kind(partition->fs.type)->holds_plain_files ||
+                                           baseline_is_opaque(partition));
 }
 
 static int list_unedited(const struct clone *clone, const struct open_disk *copy, struct unedited *out)
@@ -87,16 +88,16 @@ static int save_lineage(const struct clone *clone, const struct open_disk *copy)
     if (!clone->facts.lineage.count)
         return 0;
     lineage_descend(&(struct descent){&clone->facts.lineage, &clone->plan.layout.mapping,
-                                      clone->outcome.instant / 1000000000, request->is_move,
+                                      clone->outcome.instant, clone->source.is_image,
                                       request->hostname != NULL, &request->excludes},
                     clone->plan.layout.table.id, &lineage);
     TRY(lineage_write(copy, &lineage));
+    if (clone->facts.lineage.count == 1 || request->hostname)
+        return 0;
     AUTO(volumes_release)
     struct volumes *files = volumes_open(&clone->source, &clone->facts.source_table, false);
     const struct open_disk source = {&clone->source, &clone->facts.source_table, files};
-    return request->is_move
-               ? lineage_inherit_baselines(&clone->facts.lineage, &source, copy, &clone->plan.layout.mapping)
-               : 0;
+    return lineage_inherit_baselines(&clone->facts.lineage, &source, copy, &clone->plan.layout.mapping);
 }
 
 static int edit_copy(struct clone *clone, int (*equip)(void *, struct volumes *), void *context)

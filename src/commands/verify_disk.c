@@ -8,6 +8,7 @@
 #include "bootshift/disk/unfinished.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/stamp.h"
+#include "bootshift/sync/lineage.h"
 #include "bootshift/system/chain.h"
 #include "bootshift/system/system.h"
 
@@ -88,7 +89,7 @@ static int64_t instant_of(const struct medium *medium, const struct table *table
             stamp_read_instant(volume, &instant) > 0 && (!oldest || instant < oldest))
             oldest = instant;
     }
-    return oldest / 1000000000;
+    return lineage_age(&(struct open_disk){medium, table, volumes}, oldest / 1000000000);
 }
 
 int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes *notes)

@@ -3,6 +3,7 @@
 #include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/progress.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
@@ -171,10 +172,32 @@ static int gather_fat(const struct open_disk *disk, const struct partition *part
     return status == ERROR_FAULT || status == ERROR_REFUSED ? 0 : status;
 }
 
+bool baseline_is_opaque(const struct partition *partition)
+{
+    return *partition->fs.uuid && !partition->extended && !filesystem_find(partition->fs.type);
+}
+
+static int hash_partition(const struct medium *medium, const struct partition *partition,
+                          struct versions *out)
+{
+    AUTO_FREE char *piece = xalloc_aligned((size_t)MIB);
+    uint64_t hash = 0;
+    for (uint64_t at = 0; at < partition->size; at += MIB) {
+        size_t size = (size_t)min_u64(MIB, partition->size - at);
+        TRY(interrupt_check());
+        TRY(medium_read(medium, piece, size, partition->start + at));
+        hash = XXH3_64bits_withSeed(piece, size, hash);
+    }
+    *LIST_APPEND(out) = hash;
+    return 0;
+}
+
 int baseline_read_versions(const struct open_disk *disk, const struct partition *partition,
                            struct versions *out)
 {
     struct volume *volume;
+    if (baseline_is_opaque(partition))
+        return hash_partition(disk->medium, partition, out);
     if (filesystem_kind(partition->fs.type)->holds_plain_files)
         return gather_fat(disk, partition, (struct gathering){out, NULL});
     if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))

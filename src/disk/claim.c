@@ -113,7 +113,8 @@ int claim_check(const struct medium *medium)
         return refuse_errno("cannot examine %s", medium->path);
     if (read_only)
         return refuse("%s is read-only", medium->path);
-    if (access(medium->path, W_OK) < 0)
+    AUTO_FREE char *held = xformat("/proc/self/fd/%d", medium->fd);
+    if (access(held, W_OK) < 0)
         return refuse_errno("cannot write to %s", medium->path);
     for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
         if (!wait_a_little(since))

@@ -16,6 +16,7 @@
 
 #define CHUNK ((size_t)MIB)
 #define HOLE ((size_t)(64 * KIB))
+#define HEAD_SIZE (40 * MIB) /* past the start of any usual first partition */
 #define UNPACKED_LIMIT (4 * TIB)
 #define RESERVE (256 * MIB) /* of the scratch filesystem, for the programs that are running on it */
 
@@ -29,6 +30,7 @@ struct passage {
     int out_fd;
     uint64_t out_size, out_data, room;
     uint64_t plain_hash;
+    bool wants_head_only;
 };
 
 static enum codec_format format_of(const char *path)
@@ -92,6 +94,8 @@ static int pass(struct passage *passage)
             return hand_over(passage, &buffers);
         if (buffers.out_position == CHUNK)
             TRY(hand_over(passage, &buffers));
+        if (passage->wants_head_only && passage->out_size >= HEAD_SIZE)
+            return 0;
     }
 }
 
@@ -115,7 +119,7 @@ static int write_plainly(struct passage *passage, const uint8_t *data, size_t si
     return write_exactly(passage->out_fd, data, size, passage->out_size, passage->path);
 }
 
-static int unpack(const char *path, const char *directory, int scratch)
+static int unpack(const char *path, const char *directory, int scratch, bool only_head)
 {
     AUTO_CLOSE int fd = TRY(path_open(path, O_RDONLY | O_NONBLOCK));
     struct stat found;
@@ -132,18 +136,21 @@ static int unpack(const char *path, const char *directory, int scratch)
                               .size = (uint64_t)found.st_size,
                               .take = write_sparsely,
                               .out_fd = scratch,
-                              .room = room - min_u64(RESERVE, room / 10)};
-    progress_step("Unpacking %s in %s", path, directory);
-    TRY(pass(&passage));
+                              .room = room - min_u64(RESERVE, room / 10), .wants_head_only = only_head};
+    if (!only_head)
+        progress_step("Unpacking %s in %s", path, directory);
+    int status = pass(&passage);
+    /* A damaged head shows as far as it goes. */
+    TRY(only_head && status == ERROR_REFUSED ? interrupt_check() : status);
     if (passage.out_data > passage.room)
         return refuse("%s has no room to unpack %s: that takes %s, and %s can be spared", directory, path,
                       format_size(passage.out_data).text, format_size(passage.room).text);
-    if (ftruncate(scratch, (off_t)passage.out_size) < 0 || fsync(scratch) < 0)
+    if (ftruncate(scratch, (off_t)(only_head ? TIB : passage.out_size)) < 0 || fsync(scratch) < 0)
         return refuse_errno("cannot unpack %s in %s", path, directory);
     return 0;
 }
 
-int packed_open(const char *path, struct medium *out)
+static int open_unpacked(const char *path, bool only_head, struct medium *out)
 {
     static const char advice[] = "TMPDIR chooses where it is unpacked.";
     const char *chosen = getenv("TMPDIR"), *directory = chosen && *chosen ? chosen : "/var/tmp";
@@ -151,7 +158,7 @@ int packed_open(const char *path, struct medium *out)
     AUTO_FREE char *name = xformat("/proc/self/fd/%d/bootshift-XXXXXX", held);
     AUTO_CLOSE int scratch = mkostemp(name, O_CLOEXEC);
     int status = scratch < 0 || unlink(name) < 0 ? refuse_errno("cannot unpack %s in %s", path, directory)
-                                                 : unpack(path, directory, scratch);
+                                                 : unpack(path, directory, scratch, only_head);
     if (status < 0)
         return *error_last()->remedy ? status : with_remedy(status, "%s", advice);
     AUTO_FREE char *link = xformat("/proc/self/fd/%d", scratch);
@@ -159,6 +166,16 @@ int packed_open(const char *path, struct medium *out)
     free(out->path);
     out->path = xstrdup(path);
     return 0;
+}
+
+int packed_open(const char *path, struct medium *out)
+{
+    return open_unpacked(path, false, out);
+}
+
+int packed_open_head(const char *path, struct medium *out)
+{
+    return open_unpacked(path, true, out);
 }
 
 int packed_write(const struct medium *image, int fd, const char *path)

@@ -14,6 +14,7 @@
 #include "migration/pair_mapping.h"
 #include "migration/recheck.h"
 #include "migration/sync_plan.h"
+#include "bootshift/sync/set_aside.h"
 
 #define ATTEMPT_LIMIT 3
 
@@ -68,6 +69,7 @@ static void take_outcome(struct catch_up *catch_up, const struct file_sync *file
     catch_up->freeze_seconds = file_sync->freeze_seconds;
     FOR_EACH (partition, &file_sync->partitions)
         if (partition->to->number == catch_up->pair->facts.record.disks[catch_up->target].root) {
+            catch_up->instant_ns = partition->origin.instant;
             catch_up->instant = partition->origin.instant / 1000000000;
             catch_up->followed = partition->followed;
         }
@@ -119,8 +121,7 @@ static int plan_ending(const struct catch_up *catch_up, struct file_sync_ending 
     pair_mapping_to(pair, side, &mapping);
     lineage_descend(&(struct descent){.source = &of_source,
                                       .mapping = &mapping,
-                                      .instant = catch_up->instant,
-                                      .is_move = true,
+                                      .instant = catch_up->instant_ns,
                                       .left_out = side == SIDE_DRIVE ? &pair->facts.record.excludes : NULL},
                     pair->facts.disks[side].table->id, &out->lineage);
     return sync_plan_edits(pair, side, &out->edits);
@@ -151,12 +152,15 @@ int catch_up_mend_card(struct pair *pair)
 {
     struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     struct record *record = &pair->facts.record;
+    AUTO(strings_free) struct strings kept = {0};
     int64_t instant;
     if (!catch_up_can_mend_card(pair))
         return 0;
     TRY(system_disk_unload(card));
     int was_cut_short =
-        TRY(file_sync_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant));
+        TRY(file_sync_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant, &kept));
+    if (kept.count)
+        note_add(pair->request.notes, NOTE_WARNING, "set-aside", "Files had been written on the card since its copy was cut short, such as %s. They are kept in " ASIDE_DIRECTORY " on the same partition.", kept.items[0]);
     TRY(system_disk_load(card, true));
     /* This follows the commit, so it may be due in either case. It changes nothing on yesterday's card. */
     TRY(sync_plan_finish(pair, SIDE_CARD));

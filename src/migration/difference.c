@@ -1,6 +1,7 @@
 #include "bootshift/migration/difference.h"
 
 #include "bootshift/base/sysroot.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/migration/observe.h"
 #include "migration/pair_mapping.h"
 
@@ -16,7 +17,7 @@ static int open_other(const char *name, struct system_disk *out)
 {
     struct mounted_from root;
     if (name)
-        return system_disk_open(name, out);
+        return system_disk_open_any(name, out);
     if (!TRY(drive_of_mount("/", &root)))
         return with_remedy(refuse("the running system's disk cannot be found"),
                            "Name the disk to compare with, with --from.");
@@ -46,7 +47,7 @@ static int compare_as_pair(const struct settings *settings, const struct system_
         !pair->facts.disks[other_side(side)].chain.has_system)
         return 0;
     note_unreplayed(&pair->facts.disks[side], notes);
-    TRY(stranded_list(pair, side, &out->files));
+    TRY(stranded_list(pair, side, out->with_deleted, &out->files));
     return 1;
 }
 
@@ -56,7 +57,7 @@ int difference_find(const struct settings *settings, const char *name, const cha
     AUTO(system_disk_release) struct system_disk disk = {0};
     AUTO(system_disk_release) struct system_disk other = {0};
     TRY(require_root("compare two disks"));
-    TRY(system_disk_open(name, &disk));
+    TRY(system_disk_open_any(name, &disk));
     TRY(open_other(other_name, &other));
     out->other = xstrdup(other.medium->path);
     if (place_overlaps(&disk.medium->place, disk.medium->size, &other.medium->place, other.medium->size))
@@ -64,24 +65,18 @@ int difference_find(const struct settings *settings, const char *name, const cha
                            "Name the disk to compare with, with --from.");
     if (!disk.table->count)
         return refuse("%s has no partition table", name);
-    if (TRY(compare_as_pair(settings, &disk, &other, out, notes)))
+    if (!is_packed_name(name) && TRY(compare_as_pair(settings, &disk, &other, out, notes)))
         return 0;
     TRY(system_disk_load(&disk, false));
     other.volumes = volumes_open(other.medium, other.table, false);
-    const struct open_disk files = system_disk_files(&disk), of_other = system_disk_files(&other);
-    AUTO(lineage_free) struct lineage own = {0};
-    AUTO(lineage_free) struct lineage lineage = {0};
-    AUTO(mapping_free) struct mapping mapping = {0};
-    TRY(lineage_read(&files, &own));
-    TRY(lineage_read(&of_other, &lineage));
-    if (lineage_pair(&lineage, &own, &mapping) == KINSHIP_NONE)
+    note_unreplayed(&disk, notes);
+    const struct disk_comparison comparison = {.holder = system_disk_files(&disk),
+                                               .other = system_disk_files(&other),
+                                               .chain = &disk.chain,
+                                               .counts_deletions = true,
+                                               .lists_deletions = out->with_deleted};
+    if (!TRY(compare_copies(&comparison, &out->files)))
         return with_remedy(refuse("%s and %s are not copies of one system", name, other.medium->path),
                            "Name the disk that it was copied from, or another copy of that, with --from.");
-    note_unreplayed(&disk, notes);
-    return compare_disks(&(struct disk_comparison){.holder = files,
-                                                   .other = of_other,
-                                                   .mapping = &mapping,
-                                                   .lineage = &lineage,
-                                                   .chain = &disk.chain},
-                         &out->files);
+    return 0;
 }

@@ -35,11 +35,12 @@ static const char *advice_for(const struct state *state)
 static void explain_stranded(const struct record *record, struct text *out)
 {
     const struct stranded *stranded = &record->stranded;
-    const char *holder = side_name(stranded->side);
+    const char *holder =
+        *stranded->earlier_disk ? "disk that it ran from earlier" : side_name(stranded->side);
     text_format(out, "The %s HOLDS WRITES THAT THE %s LACKS: %" PRIu64 " %s, such as %s. ", holder,
                 stranded->side == SIDE_CARD ? "DRIVE" : "CARD", stranded->count,
                 stranded->count == 1 ? "file" : "files", stranded->examples);
-    if (stranded->side == SIDE_CARD)
+    if (stranded->side == SIDE_CARD && !*stranded->earlier_disk)
         text_format(out, "The two parted at %s. ", format_instant(record->parted).text);
     if (stranded->side == SIDE_CARD && record->card_restarted)
         text_add_string(out, "The card has started in the drive's place since. ");
@@ -47,7 +48,7 @@ static void explain_stranded(const struct record *record, struct text *out)
         out,
         "'sudo bootshift diff %s' lists them. Copy what you need, and then run 'sudo bootshift verify "
         "--dismiss'.",
-        record->disks[stranded->side].path);
+        *stranded->earlier_disk ? stranded->earlier_disk : record->disks[stranded->side].path);
 }
 
 static const char *explain_waiting(const struct record *record, struct text *out)

@@ -234,7 +234,6 @@ int migration_prepare(struct migration *migration)
     TRY(check_not_the_card(migration));
     if (!clone->request.root && succession->side)
         clone->request.root = succession->earlier.disks[succession->side].root;
-    clone->request.is_move = true;
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
     TRY(migration_check_unneeded(settings, &clone->target, &clone->facts.target_table,

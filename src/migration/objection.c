@@ -13,9 +13,7 @@ static const struct {
     [OBJECTION_CARD_IS_MIXTURE] = {GUARD_HALF_COPIED,
                                    "the card is halfway through getting the drive's data, so its "
                                    "files are a mixture of old and new",
-                                   "Finish that with 'bootshift rollback --with-data', which needs both "
-                                   "disks. Unless that had --allow in-place, "
-                                   "plain 'bootshift rollback' mends the card alone."},
+                                   "Finish that with 'bootshift rollback --with-data', which needs both disks."},
     [OBJECTION_DRIVE_IS_MIXTURE] = {NO_GUARD, "a catch-up between these two disks was cut short",
                                     "Finish it with 'bootshift catch-up'."},
     [OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE] =

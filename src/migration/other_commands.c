@@ -8,7 +8,9 @@
 
 #include <string.h>
 
-#define SAFE_ORDER "The safe order is: bootshift rollback, reboot, bootshift wipe, bootshift bench."
+#define SAFE_ORDER                                                                                           \
+    "The safe order is: bootshift rollback, with --with-data to keep what was written on the drive; "        \
+    "reboot; and then this."
 
 /* By the disk's own record or, where it has lost that, by the running system's. Returns the disk's side. */
 static int open_pair_of(struct pair *pair, const struct medium *disk, const struct table *table)
@@ -68,8 +70,10 @@ static int check_nothing_is_stranded(struct pair *pair, enum side side, const st
         pair->request.settings->allowed, GUARD_NEWER_TARGET,
         with_remedy(
             refuse("%s has been used since the move, and may hold files that the drive lacks", disk->path),
-            can_compare ? "Mount and unmount it once, so that the two can be compared."
-                        : "Attach the drive too, so that the two can be compared."));
+            can_compare
+                ? "Mount and unmount %s once, so that the two can be compared."
+                : "Run 'sudo bootshift diff %s' on the board, or attach the drive that it was moved to.",
+            disk->path));
 }
 
 int migration_check_unneeded(const struct settings *settings, const struct medium *disk,

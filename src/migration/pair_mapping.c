@@ -76,20 +76,3 @@ void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *ou
 {
     mapping_copy(&pair->facts.record.mapping, side == SIDE_CARD, out);
 }
-
-int pair_note_move(struct pair *pair)
-{
-    const struct open_disk card = system_disk_files(&pair->facts.disks[SIDE_CARD]),
-                           drive = system_disk_files(&pair->facts.disks[SIDE_DRIVE]);
-    AUTO(lineage_free) struct lineage of_card = {0};
-    AUTO(lineage_free) struct lineage of_drive = {0};
-    TRY(lineage_read(&card, &of_card));
-    TRY(lineage_read(&drive, &of_drive));
-    /* Only a copy of the card itself is known to have had its files. */
-    if (of_drive.count < 2 || !streq(of_drive.items[1].disk, card.table->id) ||
-        of_drive.items[1].was_moved_from)
-        return 0;
-    of_drive.items[1].was_moved_from = true;
-    TRY(lineage_write(&drive, &of_drive));
-    return lineage_inherit_baselines(&of_card, &card, &drive, &pair->facts.record.mapping);
-}

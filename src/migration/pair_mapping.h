@@ -11,6 +11,4 @@ void pair_map(struct pair *pair);
 void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *out);
 /* What the two disks' lineages say of each other. */
 int pair_kinship(const struct pair *pair, enum kinship *out);
-/* For `switch`: the drive, open for writing, learns that it takes over from the card. */
-int pair_note_move(struct pair *pair);
 struct open_disk system_disk_files(const struct system_disk *disk);

@@ -149,9 +149,10 @@ char *rollback_data_left(const struct rollback *rollback)
             "The drive keeps its copy. Anything that was written while running from it stays there.");
     return xformat(
         "Everything written since the board moved to the drive stays on the drive. The card has its own "
-        "data, of %s%s. To take yours along, add --with-data.",
+        "data, of %s%s. To take yours along, %s 'sudo bootshift rollback --with-data' instead.",
         format_instant(record->parted).text,
-        record->card_restarted ? ", and what was written while it ran in the drive's place" : "");
+        record->card_restarted ? ", and what was written while it ran in the drive's place" : "",
+        rollback->runs_from_drive ? "run" : "start the board from the drive, and run");
 }
 
 static void note_drive_left(const struct pair *pair)

@@ -32,10 +32,20 @@ static int compare_sides(struct pair *pair, enum side side, struct disk_comparis
     return compare_disks(&comparison, out);
 }
 
-int stranded_list(struct pair *pair, enum side side, struct sole_files *out)
+/* Once the card has been started, any of its files may be the owner's work. */
+static bool may_be_half_copied(const struct record *record, enum side side)
 {
-    return compare_sides(pair, side,
-                         (struct disk_comparison){.is_half_copied = pair->facts.record.state.torn}, out);
+    return record->state.torn && !(side == SIDE_CARD && record->card_restarted);
+}
+
+int stranded_list(struct pair *pair, enum side side, bool with_deleted, struct sole_files *out)
+{
+    return compare_sides(
+        pair, side,
+        (struct disk_comparison){.is_half_copied = may_be_half_copied(&pair->facts.record, side),
+                                 .counts_deletions = with_deleted,
+                                 .lists_deletions = with_deleted},
+        out);
 }
 
 static int find_loss(struct pair *pair, enum side side, char **loss)
@@ -58,7 +68,7 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
         TRY(find_loss(pair, side, &loss));
     if (kind != SYNC_CATCH_UP && !(allowed & GUARD_BIT(GUARD_NEWER_TARGET)))
         TRY(compare_sides(pair, side,
-                          (struct disk_comparison){.is_half_copied = record->state.torn,
+                          (struct disk_comparison){.is_half_copied = may_be_half_copied(record, side),
                                                    .keeps_unpaired = kind != SYNC_REPLACE},
                           &files));
     return sync_admit(
@@ -117,26 +127,84 @@ static bool may_have_been_used(const struct record *record, enum side running)
                                  is_unchecked || record->card_restarted || record->stranded.count);
 }
 
-int stranded_refresh(struct pair *pair)
+/* Returns 1 if the account has changed. `is_earlier` is for a disk from before this migration. */
+static int take_account(struct pair *pair, const struct system_disk *holder, bool is_earlier,
+                        const struct sole_files *files)
 {
-    AUTO(sole_files_free) struct sole_files files = {0};
     struct record *record = &pair->facts.record;
-    enum side running = pair->facts.world.running, side = other_side(running);
-    if (!running || !may_have_been_used(record, running) || !pair->facts.disks[side].chain.has_system ||
-        merge(&pair->facts.world).is_superseded)
-        return 0;
-    progress_step("Looking for files that only the %s holds", side_name(side));
-    TRY(stranded_list(pair, side, &files));
-    AUTO_FREE char *examples = strings_join(&files.public_examples, ", ");
-    AUTO_FREE char *path = realpath(pair->facts.disks[side].medium->path, NULL);
     struct stranded *stranded = &record->stranded;
-    bool has_moved = path && files.total && !streq(path, record->disks[side].path);
-    if (stranded->side == side && stranded->digest == files.digest && !has_moved)
+    enum side running = pair->facts.world.running, side = other_side(running);
+    AUTO_FREE char *examples = strings_join(&files->public_examples, ", ");
+    AUTO_FREE char *path = realpath(holder->medium->path, NULL);
+    const char *known_path = is_earlier ? stranded->earlier_disk : record->disks[side].path;
+    bool has_moved = path && files->total && !streq(path, known_path);
+    if (stranded->side == side && stranded->digest == files->digest && !has_moved)
         return 0;
-    *stranded = (struct stranded){side, files.total, "", files.digest, stranded->dismissed};
+    *stranded =
+        (struct stranded){side, files->total, .digest = files->digest, .dismissed = stranded->dismissed};
     COPY_STRING(stranded->examples, examples);
-    if (has_moved)
+    if (path && files->total && is_earlier)
+        COPY_STRING(stranded->earlier_disk, path);
+    else if (has_moved)
         COPY_STRING(record->disks[side].path, path);
     pair->outcome.has_unsaved[running] = true;
     return 1;
+}
+
+/* Returns 1 if that disk is attached, and has been started since the board left it. */
+static int compare_earlier(const struct open_disk *running, const struct ancestor *ancestor,
+                           struct system_disk *disk, struct sole_files *out)
+{
+    AUTO(record_free) struct record record = {0};
+    struct recorded_disk wanted = {0};
+    COPY_STRING(wanted.id, ancestor->disk);
+    if (system_disk_find(&wanted, disk) <= 0 || system_disk_load(disk, false) < 0 ||
+        system_disk_read_record(disk, &record) <= 0 || !record.card_restarted)
+        return 0;
+    progress_step("Looking for files that only %s holds", disk->medium->path);
+    return compare_copies(&(struct disk_comparison){.holder = system_disk_files(disk),
+                                                    .other = *running,
+                                                    .chain = &disk->chain,
+                                                    .exempt = &record.card_edited},
+                          out);
+}
+
+/* After a second move, the first card may still be in, and start in an outage. */
+static int refresh_from_earlier_disks(struct pair *pair)
+{
+    const struct open_disk running = system_disk_files(&pair->facts.disks[SIDE_DRIVE]);
+    AUTO(lineage_free) struct lineage lineage = {0};
+    TRY(lineage_read(&running, &lineage));
+    FOR_EACH (ancestor, &lineage) {
+        AUTO(system_disk_release) struct system_disk disk = {0};
+        AUTO(sole_files_free) struct sole_files files = {0};
+        const struct recorded_disk *recorded = pair->facts.record.disks;
+        if (!streq(ancestor->disk, recorded[SIDE_CARD].id) &&
+            !streq(ancestor->disk, recorded[SIDE_DRIVE].id) &&
+            TRY(compare_earlier(&running, ancestor, &disk, &files)) &&
+            (files.total || *pair->facts.record.stranded.earlier_disk))
+            return take_account(pair, &disk, true, &files);
+    }
+    return 0;
+}
+
+int stranded_refresh(struct pair *pair)
+{
+    AUTO(sole_files_free) struct sole_files files = {0};
+    const struct record *record = &pair->facts.record;
+    enum side running = pair->facts.world.running, side = other_side(running);
+    int has_changed = 0;
+    if (!running || merge(&pair->facts.world).is_superseded)
+        return 0;
+    if (may_have_been_used(record, running) && pair->facts.disks[side].chain.has_system) {
+        progress_step("Looking for files that only the %s holds", side_name(side));
+        TRY(stranded_list(pair, side, false, &files));
+        if (files.total || !*record->stranded.earlier_disk)
+            has_changed = take_account(pair, &pair->facts.disks[side], false, &files);
+    }
+    if (running != SIDE_DRIVE || record->state.goal != GOAL_DRIVE ||
+        !pair->facts.disks[running].chain.has_system ||
+        (record_has_stranded(record, running) && !*record->stranded.earlier_disk))
+        return has_changed;
+    return has_changed | TRY(refresh_from_earlier_disks(pair));
 }

@@ -198,13 +198,14 @@ static int read_instants(struct boot_switch *self)
     const struct record *earlier = &self->succession.earlier;
     const struct system_disk *drive = &self->pair->facts.disks[SIDE_DRIVE];
     struct volume *root;
+    const struct open_disk files = system_disk_files(drive);
     int64_t stamped = 0;
     record->disks[SIDE_CARD].instant =
         self->succession.side ? earlier->disks[self->succession.side].instant : 0;
     if (TRY(volumes_get(drive->volumes, drive->chain.root, &root)))
         TRY(stamp_read_instant(root, &stamped));
     record->disks[SIDE_DRIVE].instant =
-        (int64_t)max_u64((uint64_t)stamped / 1000000000,
+        (int64_t)max_u64((uint64_t)lineage_age(&files, stamped / 1000000000),
                          self->is_same_pair ? (uint64_t)earlier->disks[SIDE_DRIVE].instant : 0);
     if (!self->is_same_pair)
         record->parted = record->snapshot_time = record->disks[SIDE_DRIVE].instant;
@@ -232,6 +233,9 @@ int switch_prepare(struct boot_switch *self)
     TRY(require_root("switch the boot"));
     TRY(system_disk_open(self->target, &target));
     TRY(open_source(self, &source));
+    if (target.medium->is_image && !source.medium->is_image)
+        return with_remedy(refuse("%s is a file, which no board can start", self->target),
+                           "Write it to a disk with 'bootshift clone' first.");
     /* The card's kernel is to start a drive, which may well have the modules that the card lacks. */
     lenient.allowed |= GUARD_BIT(GUARD_MISSING_MODULES);
     TRY(succession_find(&lenient, source.medium->path, &self->succession));
@@ -298,8 +302,6 @@ int switch_run(struct boot_switch *self)
         TRY(system_disk_load(&pair->facts.disks[side], false));
     progress_step("Switching the boot");
     TRY(start_run(pair));
-    if (!self->is_same_pair && pair->facts.disks[SIDE_DRIVE].is_writable)
-        TRY(pair_note_move(pair));
     TRY(follow_stop(pair->facts.disks[SIDE_CARD].medium));
     return pair_close(pair);
 }

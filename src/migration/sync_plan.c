@@ -5,6 +5,7 @@
 #include "bootshift/bootfiles/initramfs.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/sync/compare.h"
+#include "bootshift/sync/set_aside.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/effects/undo.h"

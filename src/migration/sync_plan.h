@@ -4,7 +4,6 @@
 #include "bootshift/migration/pair.h"
 #include "bootshift/sync/file_sync.h"
 
-#define ASIDE_DIRECTORY "/bootshift-set-aside"
 
 /* With both disks loaded. */
 int sync_plan(struct pair *pair, enum side target, struct file_sync *out);

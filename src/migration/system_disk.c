@@ -7,6 +7,7 @@
 #include "bootshift/copy/baseline.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
 
@@ -14,14 +15,24 @@
 #include <string.h>
 #include <sys/stat.h>
 
-int system_disk_open(const char *name, struct system_disk *out)
+static int open_with(int (*opener)(const char *, struct medium *), const char *name, struct system_disk *out)
 {
     out->own_medium = xalloc(sizeof(*out->own_medium));
     *out->own_medium = MEDIUM_CLOSED;
     out->table = out->own_table = xalloc(sizeof(*out->own_table));
-    TRY(medium_open(name, out->own_medium));
+    TRY(opener(name, out->own_medium));
     out->medium = out->own_medium;
     return table_read(out->medium, out->own_table);
+}
+
+int system_disk_open(const char *name, struct system_disk *out)
+{
+    return open_with(medium_open, name, out);
+}
+
+int system_disk_open_any(const char *name, struct system_disk *out)
+{
+    return open_with(is_packed_name(name) ? packed_open : medium_open, name, out);
 }
 
 int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out)

@@ -47,9 +47,10 @@ static int check_sole_files(const struct sync_facts *facts)
         facts->allowed, GUARD_NEWER_TARGET,
         with_remedy(refuse("only %s%s has %s", facts->role ? "the " : "",
                            facts->role ? facts->role : facts->target, named),
-                    "Going on would lose that. 'sudo bootshift diff %s --from %s' lists all such files: copy "
-                    "what you need first, or start that disk as it is with 'bootshift switch %s'.",
-                    facts->target, facts->source, facts->target));
+                    "Going on would lose that. 'sudo bootshift diff %s --from %s' lists all such files. Copy "
+                    "what you need first.%s",
+                    facts->target, facts->source,
+                    facts->is_image ? "" : " To start that disk as it is, there is 'bootshift switch'."));
 }
 
 static int check_deletions(const struct sync_facts *facts)
@@ -66,7 +67,9 @@ static int check_deletions(const struct sync_facts *facts)
                            "such as %s",
                            gone->files, all->files, facts->target, format_size(gone->bytes).text,
                            format_size(all->bytes).text, facts->sole->deleted_example),
-                    "If %s lost them by mistake, copy them back first.", facts->source));
+                    "'sudo bootshift diff --deleted %s --from %s' lists them. If they went by mistake, copy "
+                    "them back first.",
+                    facts->target, facts->source));
 }
 
 int sync_admit(const struct sync_facts *facts)

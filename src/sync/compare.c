@@ -1,12 +1,14 @@
 #include "bootshift/sync/compare.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/fat_walk.h"
 #include "bootshift/fs/stamp.h"
 #include "sync/housekeeping.h"
+#include "sync/recall.h"
 #include "sync/same_file.h"
 
 #include <string.h>
@@ -19,26 +21,19 @@ struct search {
     const struct partition *own, *other; /* the second may be NULL */
     struct volume *own_files, *other_files;
     bool is_root;
-    struct strings exempt, left_out;
+    struct strings exempt;
     struct housekeeping housekeeping;
-    /* With the other disk itself, and with the disks that it has taken over from. */
-    struct versions shared, inherited;
-    struct versions taken; /* the other's files that were copied, where the holder is half copied */
+    struct recollection known;
     struct versions
         names; /* of the other's files, and their sizes and times, by which a moved one is known */
-    bool has_lists;
-    int64_t since; /* without lists: what is older than this was copied */
     struct sole_list *list;
 };
 
 static void search_free(struct search *search)
 {
     strings_free(&search->exempt);
-    strings_free(&search->left_out);
     housekeeping_free(&search->housekeeping);
-    versions_free(&search->shared);
-    versions_free(&search->inherited);
-    versions_free(&search->taken);
+    recollection_free(&search->known);
     versions_free(&search->names);
 }
 
@@ -67,11 +62,45 @@ static bool matches(const struct search *search, const struct strings *patterns,
 
 static bool was_shared(const struct search *search, const char *path, uint64_t version, int64_t changed)
 {
-    if (versions_contain(&search->shared, version))
-        return true;
-    bool came_earlier =
-        search->has_lists ? versions_contain(&search->inherited, version) : changed <= search->since;
-    return came_earlier && !matches(search, &search->left_out, path, false);
+    const struct recollection *known = &search->known;
+    return (versions_contain(&known->shared, version) || (!known->has_lists && changed <= known->since)) &&
+           !matches(search, &known->left_out, path, false);
+}
+
+static bool examine_other(const struct search *search, const char *path, struct stat *found)
+{
+    AUTO(name_close) struct held_name name = {0};
+    if (!search->other)
+        return false;
+    const char *top = volume_directory(search->other_files);
+    return streq(path, "/") ? stat(top, found) == 0
+                            : name_find_beneath(top, path, &name) > 0 && name_examine(&name, found) == 0;
+}
+
+/* Without lists: a file that the other disk has deleted since has left its mark on a directory there. */
+static bool was_never_there(const struct search *search, const char *path)
+{
+    AUTO_FREE char *nearest = xstrdup(path);
+    struct stat found;
+    if (search->known.has_lists || !search->other || examine_other(search, path, &found))
+        return false;
+    do {
+        AUTO_FREE char *inner = nearest;
+        nearest = path_parent(inner);
+    } while (!examine_other(search, nearest, &found) && !streq(nearest, "/"));
+    if (streq(nearest, "/"))
+        found.st_ctim = found.st_mtim; /* its stamps have changed the other */
+    return change_time(&found) <= search->known.since;
+}
+
+/* What is excluded stays as it is, but only for as long as its directory does. */
+static bool is_kept(const struct search *search, const char *path, bool is_directory)
+{
+    if (!search->is_root || !matches(search, search->comparison->kept, path, is_directory))
+        return false;
+    AUTO_FREE char *parent = path_parent(path);
+    struct stat found;
+    return examine_other(search, parent, &found) && S_ISDIR(found.st_mode);
 }
 
 static uint64_t name_of(const char *path)
@@ -94,7 +123,8 @@ static int note_name(void *names, const char *path, const struct stat *found)
     return TREE_GO_ON;
 }
 
-static void count_file(const struct search *search, const char *path, const struct stat *found)
+/* Returns whether the other disk has it nowhere. */
+static bool count_file(const struct search *search, const char *path, const struct stat *found)
 {
     struct sole_files *files = search->list->files;
     uint64_t bytes =
@@ -103,11 +133,12 @@ static void count_file(const struct search *search, const char *path, const stru
     files->all.bytes += bytes;
     if (versions_contain(&search->names, name_of(path)) ||
         versions_contain(&search->names, likeness_of(found)))
-        return;
+        return false;
     files->deleted.files++;
     files->deleted.bytes += bytes;
     if (!*files->deleted_example)
         COPY_STRING(files->deleted_example, path);
+    return true;
 }
 
 static void add_file(const struct search *search, struct sole_file file, uint64_t version)
@@ -115,7 +146,7 @@ static void add_file(const struct search *search, struct sole_file file, uint64_
     const struct disk_comparison *comparison = search->comparison;
     if (comparison->take)
         comparison->take(comparison->context, &file);
-    sole_list_add(search->list, file, version, volume_directory(search->own_files),
+    sole_list_add(search->list, file, version, search->own_files ? volume_directory(search->own_files) : NULL,
                   search->housekeeping.root);
 }
 
@@ -126,7 +157,7 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
     if (paths_cover(&search->exempt, path) || housekeeping_covers(&search->housekeeping, path) ||
-        (search->is_root && matches(search, comparison->kept, path, found && S_ISDIR(found->st_mode))))
+        is_kept(search, path, found && S_ISDIR(found->st_mode)))
         return TREE_SKIP;
     if (!found) {
         add_file(search, file, 0);
@@ -134,15 +165,19 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     }
     if (S_ISDIR(found->st_mode) || S_ISSOCK(found->st_mode) || S_ISFIFO(found->st_mode))
         return TREE_GO_ON;
-    if (comparison->counts_deletions)
-        count_file(search, path, found);
-    if (was_shared(search, path, file_version(found), change_time(found)) ||
-        other_has_file(search->own_files, search->other_files, found, &file, &twin))
-        return TREE_GO_ON;
+    bool is_deleted = comparison->counts_deletions && count_file(search, path, found);
     file.size = (uint64_t)found->st_size;
+    if (was_shared(search, path, file_version(found), change_time(found)) && !was_never_there(search, path)) {
+        file.kind = SOLE_DELETED;
+        if (is_deleted && comparison->lists_deletions)
+            add_file(search, file, file_version(found));
+        return TREE_GO_ON;
+    }
+    if (other_has_file(search->own_files, search->other_files, found, &file, &twin))
+        return TREE_GO_ON;
     /* The copy that was cut short had reason to touch only what had changed on its source. */
     if (!comparison->is_half_copied || file.kind != SOLE_CHANGED ||
-        versions_contain(&search->taken, file_version(&twin)))
+        versions_contain(&search->known.taken, file_version(&twin)))
         add_file(search, file, file_version(found));
     return TREE_GO_ON;
 }
@@ -173,61 +208,6 @@ static int visit_fat(void *context, const struct fat_entry *entry)
     return interrupt_check();
 }
 
-/* Copies by release 0.1 have times only: when the holder was made from the other, or the other from it. */
-static int find_instant(const struct search *search, const struct strings *predecessors, int64_t *since)
-{
-    const char *own_top = volume_directory(search->own_files),
-               *other_top = volume_directory(search->other_files);
-    struct origin origin;
-    int64_t stamped;
-    TRY(origin_read(other_top, &origin));
-    TRY(stamp_read_time(other_top, &stamped));
-    /* The first of those releases kept no origin. */
-    int64_t taken = streq(origin.source, search->own->fs.uuid) ? origin.instant
-                    : *origin.source                           ? 0
-                                                               : stamped;
-    TRY(origin_read(own_top, &origin));
-    TRY(stamp_read_time(own_top, &stamped));
-    bool was_left_by_other = !*origin.source || streq(origin.source, search->other->fs.uuid) ||
-                             strings_contain(predecessors, origin.source);
-    *since = (int64_t)max_u64((uint64_t)*since,
-                              max_u64((uint64_t)taken, was_left_by_other ? (uint64_t)stamped : 0));
-    return 0;
-}
-
-/* Either disk may have the list. */
-static int load_lists(const struct search *search, const char *of, const char *peer, struct versions *out)
-{
-    int found = TRY(baseline_load(&search->comparison->holder, search->own, of, peer, out));
-    found |= TRY(baseline_load(&search->comparison->other, search->other, of, peer, out));
-    versions_sort(out);
-    return found;
-}
-
-static int recall_shared(struct search *search, int64_t *since)
-{
-    const struct disk_comparison *comparison = search->comparison;
-    AUTO(strings_free) struct strings predecessors = {0};
-    const char *own = search->own->fs.uuid, *other = search->other->fs.uuid;
-    lineage_list_predecessors(comparison->lineage, search->other->number, &predecessors, &search->left_out);
-    if (search->is_root && comparison->left_out)
-        strings_append(&search->left_out, comparison->left_out);
-    search->has_lists = TRY(load_lists(search, own, other, &search->shared));
-    FOR_EACH (predecessor, &predecessors)
-        if (!streq(*predecessor, own))
-            search->has_lists |= TRY(load_lists(search, own, *predecessor, &search->inherited));
-    if (comparison->is_half_copied)
-        TRY(load_lists(search, other, own, &search->taken));
-    /* A FAT has no stamp, and goes by those of the others. */
-    search->since = comparison->parted;
-    if (filesystem_find(search->own->fs.type)->holds_tree)
-        TRY(find_instant(search, &predecessors, &search->since));
-    else
-        search->since = (int64_t)max_u64((uint64_t)search->since, (uint64_t)*since);
-    *since = (int64_t)max_u64((uint64_t)*since, (uint64_t)search->since);
-    return 0;
-}
-
 static int search_tree(struct search *search)
 {
     const struct disk_comparison *comparison = search->comparison;
@@ -243,8 +223,31 @@ static int search_tree(struct search *search)
     return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
 }
 
+/* A filesystem that bootshift cannot look into counts as one file. Release 0.1 kept nothing to judge it by.
+ */
+static int search_opaque(struct search *search)
+{
+    const struct disk_comparison *comparison = search->comparison;
+    AUTO(versions_free) struct versions own = {0};
+    AUTO(versions_free) struct versions other = {0};
+    if (search->other) {
+        TRY(recall(comparison, search->own, search->other, &(struct earlier_partitions){0}, &search->known));
+        if (!search->known.has_lists)
+            return 0;
+        TRY(baseline_read_versions(&comparison->holder, search->own, &own));
+        if (versions_contain(&search->known.shared, own.items[0]))
+            return 0;
+        TRY(baseline_read_versions(&comparison->other, search->other, &other));
+        if (versions_contain(&other, own.items[0]))
+            return 0;
+    }
+    add_file(search, (struct sole_file){search->own->number, "/", SOLE_CHANGED, search->own->size},
+             own.count ? own.items[0] : 0);
+    return 0;
+}
+
 static int compare_partition(const struct disk_comparison *comparison, const struct partition *own,
-                             int64_t *since, struct sole_list *list)
+                             struct earlier_partitions *earlier, struct sole_list *list)
 {
     const struct transfer *transfer = mapping_to(comparison->mapping, own->number);
     const struct filesystem *filesystem = filesystem_find(own->fs.type);
@@ -258,6 +261,8 @@ static int compare_partition(const struct disk_comparison *comparison, const str
     places_on(comparison->exempt, own->number, &search.exempt);
     if (strings_contain(&search.exempt, "/") || (!search.other && comparison->keeps_unpaired))
         return 0;
+    if (!filesystem)
+        return search_opaque(&search);
     int is_open = volumes_get(comparison->holder.volumes, own->number, &search.own_files);
     if (is_open == ERROR_FAILED && comparison->ignores_unmountable)
         return interrupt_check();
@@ -271,7 +276,7 @@ static int compare_partition(const struct disk_comparison *comparison, const str
         !TRY(volumes_get(comparison->other.volumes, search.other->number, &search.other_files)))
         search.other = NULL;
     if (search.other)
-        TRY(recall_shared(&search, since));
+        TRY(recall(comparison, own, search.other, earlier, &search.known));
     if (filesystem->holds_tree)
         return search_tree(&search);
     struct region region = region_of(comparison->holder.medium, own);
@@ -285,14 +290,30 @@ static int compare_partition(const struct disk_comparison *comparison, const str
 int compare_disks(const struct disk_comparison *comparison, struct sole_files *out)
 {
     AUTO(sole_list_finish) struct sole_list list = {.files = out};
-    int64_t since = 0;
+    struct earlier_partitions earlier = {0};
     for (int holds_tree = 1; holds_tree >= 0; holds_tree--)
         FOR_EACH (own, comparison->holder.table) {
-            const struct filesystem *filesystem = filesystem_find(own->fs.type);
-            if (filesystem && filesystem->holds_tree == holds_tree &&
+            if ((filesystem_find(own->fs.type) || baseline_is_opaque(own)) &&
+                filesystem_kind(own->fs.type)->holds_tree == holds_tree &&
                 (!comparison->only || comparison->only == own->number))
-                TRY(with_context(compare_partition(comparison, own, &since, &list), "partition %u of %s",
+                TRY(with_context(compare_partition(comparison, own, &earlier, &list), "partition %u of %s",
                                  own->number, comparison->holder.medium->path));
         }
     return 0;
+}
+
+int compare_copies(const struct disk_comparison *comparison, struct sole_files *out)
+{
+    AUTO(lineage_free) struct lineage own = {0};
+    AUTO(lineage_free) struct lineage lineage = {0};
+    AUTO(mapping_free) struct mapping mapping = {0};
+    struct disk_comparison paired = *comparison;
+    TRY(lineage_read(&comparison->holder, &own));
+    TRY(lineage_read(&comparison->other, &lineage));
+    if (lineage_pair(&lineage, &own, &mapping) == KINSHIP_NONE)
+        return 0;
+    paired.mapping = &mapping;
+    paired.lineage = &lineage;
+    TRY(compare_disks(&paired, out));
+    return 1;
 }

@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/sync/file_sync.h"
 #include "sync/stage.h"
+#include "bootshift/sync/set_aside.h"
 
 static const struct filesystem *kind_of(const struct file_sync_partition *partition)
 {
@@ -77,13 +78,31 @@ int file_sync_commit(struct file_sync *file_sync, const struct file_sync_ending 
     return finish(file_sync, ending);
 }
 
-int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant)
+/* Somebody may have mounted the disk since, and found yesterday's files. */
+static int save_later_work(const struct staged *staged, struct strings *set_aside)
+{
+    const struct file_sync *file_sync = &staged->file_sync;
+    AUTO(volumes_release) struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
+    FOR_EACH (partition, &file_sync->partitions) {
+        struct volume *volume;
+        struct origin origin;
+        if (!kind_of(partition)->holds_tree || !TRY(volumes_get(volumes, partition->to->number, &volume)))
+            continue;
+        TRY(origin_read(volume_directory(volume), &origin));
+        if (origin.manifest != partition->origin.manifest || origin.unfinished)
+            TRY(set_aside_copies_of_later(volume, staged->saved, set_aside));
+    }
+    return volumes_close(&volumes);
+}
+
+int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant, struct strings *set_aside)
 {
     AUTO(staged_free) struct staged staged = {0};
     if (!TRY(stage_load(target, table, stage, &staged)))
         return 0;
     progress_step("Finishing the copy to %s that was cut short", target->path);
+    TRY(save_later_work(&staged, set_aside));
     TRY(finish(&staged.file_sync, &staged.ending));
-    *instant = staged.ending.lineage.items[0].instant * 1000000000;
+    *instant = staged.ending.lineage.items[0].instant;
     return 1;
 }

@@ -9,6 +9,7 @@
 #include "bootshift/fs/stamp.h"
 #include "bootshift/system/system.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 static const char *const places[] = {
@@ -34,7 +35,9 @@ static int add_located(const struct boot_chain *chain, unsigned partition, const
     AUTO_FREE char *there = NULL;
     unsigned number;
     TRY(system_locate(chain, path, &number, &there));
-    if (number == partition)
+    /* A link may lead to a place that holds more than logs. */
+    bool is_its_own = streq(path_name(there), path_name(path)) || system_is_mounted_apart(chain, path);
+    if (number == partition && is_its_own)
         strings_add(out, streq(there, "/") ? "" : there);
     return 0;
 }
@@ -63,10 +66,24 @@ static bool is_named_after_us(const char *name)
            (starts_with(name, "bootshift-") && (ends_with(name, ".service") || ends_with(name, ".timer")));
 }
 
+/* A login leaves these in a home, and Debian's timers those in /var/backups. */
+static bool is_left_by_any_use(const char *path)
+{
+    for (const char *const *pattern =
+             ARGV("*/.cache", "*/.bash_history", "*/.lesshst", "*/.viminfo", "*/.sudo_as_admin_successful",
+                  "*/var/backups/dpkg.*", "*/var/backups/apt.extended_states.*",
+                  "*/var/backups/alternatives.tar.*");
+         *pattern; pattern++)
+        if (fnmatch(*pattern, path, 0) == 0)
+            return true;
+    return false;
+}
+
 bool housekeeping_covers(const struct housekeeping *housekeeping, const char *path)
 {
     const char *name = path_name(path);
-    return paths_cover(&housekeeping->places, path) || streq(name, ".cache") ||
+    return paths_cover(&housekeeping->places, path) ||
+           ((*name == '.' || strstr(path, "/var/backups/")) && is_left_by_any_use(path)) ||
            (is_named_after_us(name) && paths_cover(&housekeeping->own_dirs, path));
 }
 

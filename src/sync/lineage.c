@@ -83,6 +83,11 @@ static bool has_derived_ids(const struct ancestor *copy, const struct ancestor *
     return false;
 }
 
+bool lineage_is_made_from(const struct lineage *copy, const struct lineage *source)
+{
+    return streq(copy->items[0].disk, source->items[0].disk) || has_derived_ids(&copy->items[0], &source->items[0]);
+}
+
 /* Where the two lists meet. */
 struct link {
     const struct ancestor *of_source, *of_target;
@@ -134,15 +139,16 @@ enum kinship lineage_pair(const struct lineage *source, const struct lineage *ta
     return begins_anew ? KINSHIP_OTHER_BOARD : KINSHIP_SAME_SYSTEM;
 }
 
-void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct strings *uuids,
-                               struct strings *left_out)
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
+                               struct strings *uuids, struct strings *left_out)
 {
     const struct named_volume *own = lineage->count ? in_partition(&lineage->items[0], partition) : NULL;
-    for (size_t i = 1; own && i < lineage->count && lineage->items[i].was_moved_from; i++) {
+    for (size_t i = 1; own && i < lineage->count && lineage->items[i].is_linked; i++) {
         const struct named_volume *earlier = with_id(&lineage->items[i], own->id);
         if (!earlier)
             return;
-        strings_add(uuids, earlier->name.uuid);
+        if (lineage->items[i - 1].instant >= since)
+            strings_add(uuids, earlier->name.uuid);
         if (own->role == VOLUME_ROOT)
             strings_append(left_out, &lineage->items[i].left_out);
     }
@@ -153,7 +159,8 @@ static struct ancestor *add_copy_of(const struct ancestor *ancestor, struct line
     struct ancestor *copy = LIST_APPEND(out);
     COPY_STRING(copy->disk, ancestor->disk);
     copy->instant = ancestor->instant;
-    copy->was_moved_from = ancestor->was_moved_from;
+    copy->age = ancestor->age;
+    copy->is_linked = ancestor->is_linked;
     strings_append(&copy->left_out, &ancestor->left_out);
     FOR_EACH (volume, ancestor)
         *LIST_APPEND(copy) = *volume;
@@ -166,6 +173,7 @@ void lineage_descend(const struct descent *descent, const char *disk, struct lin
     struct ancestor *self = LIST_APPEND(out);
     COPY_STRING(self->disk, disk);
     self->instant = descent->instant;
+    self->age = descent->is_from_image && source->items[0].age ? source->items[0].age : descent->instant;
     FOR_EACH (transfer, descent->mapping) {
         const struct named_volume *from = in_partition(&source->items[0], transfer->from.partition);
         if (!from)
@@ -181,7 +189,7 @@ void lineage_descend(const struct descent *descent, const char *disk, struct lin
         if (out->count >= ANCESTOR_LIMIT - 1 && !is_last)
             continue;
         struct ancestor *ancestor = add_copy_of(&source->items[i], out);
-        ancestor->was_moved_from = i ? ancestor->was_moved_from && out->count == i + 2 : descent->is_move;
+        ancestor->is_linked = !i || (ancestor->is_linked && out->count == i + 2);
         if (i == 0 && descent->left_out)
             strings_append(&ancestor->left_out, descent->left_out);
     }
@@ -194,8 +202,9 @@ void lineage_print(const struct lineage *lineage, json_object *object)
     FOR_EACH (ancestor, lineage) {
         json_object *disk = json_set_object(disks, NULL), *volumes = json_set_array(disk, "volumes");
         json_set_string(disk, "id", ancestor->disk);
-        json_set_number(disk, "epoch", (uint64_t)ancestor->instant);
-        json_set_bool(disk, "moved_from", ancestor->was_moved_from);
+        json_set_number(disk, "copied_ns", (uint64_t)ancestor->instant);
+        json_set_number(disk, "data_ns", (uint64_t)ancestor->age);
+        json_set_bool(disk, "linked", ancestor->is_linked);
         json_set_byte_strings(disk, "left_out", "pattern", &ancestor->left_out);
         FOR_EACH (volume, ancestor) {
             json_object *entry = json_set_object(volumes, NULL);
@@ -215,10 +224,11 @@ void lineage_parse(json_object *object, struct lineage *out)
                     *volumes = json_get(disk, "volumes", json_type_array);
         struct ancestor *ancestor = LIST_APPEND(out);
         COPY_STRING(ancestor->disk, json_get_string(disk, "id"));
-        ancestor->instant = (int64_t)json_get_number(disk, "epoch");
+        ancestor->instant = (int64_t)json_get_number(disk, "copied_ns");
+        ancestor->age = (int64_t)json_get_number(disk, "data_ns");
         /* What it left out must be known, or its files count for nothing. */
-        ancestor->was_moved_from = json_get_byte_strings(disk, "left_out", "pattern", &ancestor->left_out) &&
-                                   json_get_bool(disk, "moved_from");
+        ancestor->is_linked = json_get_byte_strings(disk, "left_out", "pattern", &ancestor->left_out) &&
+                              json_get_bool(disk, "linked");
         for (size_t j = 0; j < json_length(volumes) && j < PARTITION_LIMIT; j++) {
             json_object *entry = json_object_array_get_idx(volumes, j);
             struct named_volume *volume = LIST_APPEND(ancestor);

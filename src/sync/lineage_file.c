@@ -70,6 +70,13 @@ int lineage_read(const struct open_disk *disk, struct lineage *out)
     return 0;
 }
 
+int64_t lineage_age(const struct open_disk *disk, int64_t stamped)
+{
+    AUTO(lineage_free) struct lineage lineage = {0};
+    bool is_older = lineage_read(disk, &lineage) == 0 && lineage.items[0].age < lineage.items[0].instant;
+    return is_older ? lineage.items[0].age / 1000000000 : stamped;
+}
+
 int lineage_write(const struct open_disk *disk, const struct lineage *lineage)
 {
     AUTO(json_release) json_object *document = stored_new(FORMAT, VERSION);
@@ -124,7 +131,7 @@ int lineage_inherit_baselines(const struct lineage *of_source, const struct open
         AUTO(strings_free) struct strings uuids = {0};
         AUTO(strings_free) struct strings unused = {0};
         const struct partition *from = table_find(source->table, transfer->from.partition);
-        lineage_list_predecessors(of_source, from->number, &uuids, &unused);
+        lineage_list_predecessors(of_source, from->number, 0, &uuids, &unused);
         strings_add(&uuids, from->fs.uuid);
         FOR_EACH (to, target->table)
             if (uuids.count > 1 && filesystem_find(from->fs.type) &&

@@ -3,10 +3,14 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
+#include "bootshift/fs/stamp.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <fcntl.h>
+
+#define SECOND INT64_C(1000000000)
 
 /* Whether `path` can be used as it is. A link that was set aside earlier must not be followed. */
 static int is_free(struct volume *volume, const char *path, bool for_directory)
@@ -37,7 +41,7 @@ static int find_place(struct volume *volume, const char *directory, const char *
     return volume_make_directory(volume, parent);
 }
 
-int set_aside(struct volume *volume, const char *directory, const char *path)
+static int put_aside(struct volume *volume, const char *directory, const char *path, bool may_move)
 {
     AUTO_FREE char *aside = NULL;
     const char *top = volume_directory(volume);
@@ -49,7 +53,48 @@ int set_aside(struct volume *volume, const char *directory, const char *path)
     struct stat found;
     /* A file with further names would be overwritten through them, and a locked one or another subvolume's
      * cannot move. */
-    if (lstat(from, &found) == 0 && found.st_nlink == 1 && rename(from, to) == 0)
+    if (may_move && lstat(from, &found) == 0 && found.st_nlink == 1 && rename(from, to) == 0)
         return 0;
     return with_context(RUN("cp", "-aT", "--reflink=auto", from, to), "cannot set %s aside", path);
+}
+
+int set_aside(struct volume *volume, const char *directory, const char *path)
+{
+    return put_aside(volume, directory, path, true);
+}
+
+struct later_files {
+    const char *top;
+    int64_t since;
+    struct strings paths;
+};
+
+static void later_files_free(struct later_files *later)
+{
+    strings_free(&later->paths);
+}
+
+static int note_if_written(void *context, const char *path, const struct stat *found)
+{
+    struct later_files *later = context;
+    AUTO_FREE char *real = xformat("%s%s", later->top, path);
+    struct statx born;
+    if (streq(path, ASIDE_DIRECTORY) || ends_with(path, "/etc/bootshift"))
+        return TREE_SKIP;
+    bool is_new = statx(AT_FDCWD, real, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &born) == 0 && born.stx_mask & STATX_BTIME &&
+                  born.stx_btime.tv_sec * SECOND + born.stx_btime.tv_nsec > later->since;
+    int64_t written = found->st_mtim.tv_sec * SECOND + found->st_mtim.tv_nsec;
+    if (S_ISREG(found->st_mode) && (is_new || (written > later->since && written <= change_time(found))))
+        strings_add(&later->paths, path);
+    return TREE_GO_ON;
+}
+
+int set_aside_copies_of_later(struct volume *volume, int64_t since, struct strings *paths)
+{
+    AUTO(later_files_free) struct later_files later = {.top = volume_directory(volume), .since = since};
+    TRY(stamp_walk_later(later.top, since, note_if_written, &later));
+    FOR_EACH (path, &later.paths)
+        TRY(put_aside(volume, ASIDE_DIRECTORY, *path, false));
+    strings_append(paths, &later.paths);
+    return 0;
 }

@@ -21,7 +21,8 @@ void sole_files_free(struct sole_files *files)
 
 const char *sole_kind_name(enum sole_kind kind)
 {
-    return kind == SOLE_NEW ? "new" : kind == SOLE_CHANGED ? "changed" : "unreadable";
+    static const char *const names[] = {"new", "changed", "unreadable", "deleted"};
+    return names[kind];
 }
 
 char *sole_files_describe(const struct sole_files *files, bool is_public)

@@ -78,6 +78,7 @@ int stage_save(const struct file_sync *file_sync, const struct file_sync_ending 
         set_path(entry, edit->path);
         json_set_bytes(entry, "content", text_string(&edit->content), edit->content.size);
     }
+    json_set_number(document, "saved_ns", (uint64_t)epoch_nanoseconds());
     lineage_print(&ending->lineage, json_set_object(document, "lineage"));
     json_print(document, &text);
     /* It must open again. */
@@ -157,6 +158,7 @@ int stage_load(const struct medium *target, const struct table *table, unsigned 
     if (!TRY(volume_read(volume, PLAN_PATH, PLAN_LIMIT, &text)))
         return volumes_close(&volumes);
     TRY(with_context(stored_parse(&text, FORMAT, VERSION, &document), PLAN_PATH " on %s", target->path));
+    out->saved = (int64_t)json_get_number(document, "saved_ns");
     json_object *partitions = json_get(document, "partitions", json_type_array);
     json_object *edits = json_get(document, "edits", json_type_array);
     bool is_sound = json_length(partitions) <= PARTITION_LIMIT;

@@ -15,6 +15,7 @@ int stage_save(const struct file_sync *file_sync, const struct file_sync_ending 
 
 /* A stage as it was saved. */
 struct staged {
+    int64_t saved; /* when, in nanoseconds since 1970 */
     struct file_sync file_sync;
     struct file_sync_ending ending;
     struct partition *sources; /* with nothing but their filesystems' identities */

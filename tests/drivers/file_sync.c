@@ -1,6 +1,6 @@
 /*
- * level follow|stop SOURCE
- * level clone SOURCE TARGET: the copy that a migration makes when a catch-up is to follow
+ * file_sync follow|stop SOURCE
+ * file_sync clone SOURCE TARGET: the copy that a migration makes when a catch-up is to follow
  * file_sync measure|run SOURCE TARGET [--aside DIRECTORY] [--spare PATH] [--stage NUMBER]...
  * Acts on every partition, and prints the outcome a fact a line.
  */

@@ -82,7 +82,7 @@ followed_device() {
     mount_at "${card}p2" root
     head -c 40M /dev/urandom >root/var/lib/database
     start_follower "$card"
-    expect 0 level clone "$card" drive.img
+    expect 0 file_sync clone "$card" drive.img
 }
 
 grow_partition() {
@@ -240,7 +240,7 @@ test_only_writes_after_the_snapshot_are_marked() {
     mount_partition card.img 2 root
     start_follower card.img
     head -c 40M /dev/urandom >root/var/lib/database
-    expect 0 level clone card.img drive.img
+    expect 0 file_sync clone card.img drive.img
     work_on_the_card
     # A SMART query, as the tracer shows one.
     echo 'block_rq_complete: 7,0 N () 18446744073709551615 + 1 [0]' >"$(trace_instance "$FOLLOWER")/trace_marker"

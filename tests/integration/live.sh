@@ -175,7 +175,7 @@ test_a_faster_writer_is_held_if_a_catch_up_follows() {
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --time_based --runtime=120 --thread >/dev/null &
     defer kill $!
     sim timing card 230 15 100 2000
-    expect 0 level clone "$CARD" "$DRIVE"
+    expect 0 file_sync clone "$CARD" "$DRIVE"
     (($(sync_fact held-ms) > 1000)) || fail "the writer did not outrun the card"
     assert_copy_of_busy_card
 }

@@ -114,6 +114,10 @@ test_a_mass_deletion_does_not_reach_the_spare() {
     in_root card.img rm -r home/pi/post
     refused 'would delete 374 of' spare.img clone -qy --update card.img spare.img
     assert_said '--allow mass-deletion'
+    expect 0 bootshift diff --from card.img spare.img
+    assert_said 'deleted 374 of them'
+    expect 4 bootshift diff -J --deleted --from card.img spare.img
+    assert_json '.count == 374 and all(.files[]; .kind == "deleted")'
     expect 0 bootshift clone -qy --update --allow mass-deletion card.img spare.img
     assert_same_files card.img spare.img 2
 }
@@ -193,9 +197,135 @@ test_a_return_with_the_data_that_is_cut_short_needs_no_drive() {
         on_board rollback -y --with-data --from "$card" >out 2>err && fail 'the card was pulled, yet all went well'
         sim heal
         blockdev --flushbufs "$card"
+        on_root "$card" sh -c 'echo owner >note'
         without "$drive" expect 0 on_board rollback -y --from "$card"
+        assert_equal "$(on_root "$card" find . -name note -exec cat {} + | sort -u)" owner "the note of meanwhile"
         outcomes+=" $(on_root "$card" sh -c 'ls day | tr -d "\n" && sort -u day/*')"
         assert_boots_alone "$card"
     done
     assert_equal "$(xargs -n 1 <<<"$outcomes" | sort -u | xargs)" '123456yesterday 234567today'
+}
+
+test_what_is_excluded_is_guarded_when_its_directory_goes() {
+    make_pi_card card.img
+    in_root card.img sh -c 'mkdir home/pi/trip && echo only >home/pi/trip/a.mp4'
+    expect 0 bootshift clone -y --exclude '*.mp4' card.img drive.img
+    in_root drive.img mv home/pi/trip home/pi/trip2024
+    refused /home/pi/trip/a.mp4 card.img clone -qy --update --exclude '*.mp4' drive.img card.img
+}
+
+test_a_file_that_was_moved_out_of_the_backup_is_guarded() {
+    make_card_and_spare sh -c 'mkdir archive home/pi/2024 && echo only >home/pi/2024/a.jpg'
+    in_root card.img mv home/pi/2024 archive
+    expect 0 bootshift clone -qy --update --exclude /archive card.img spare.img
+    refused /archive/2024/a.jpg card.img clone -qy --update spare.img card.img
+}
+
+test_copies_of_one_disk_know_which_is_the_later() {
+    make_card_and_spare sh -c 'echo first >diary && echo first >gone'
+    expect 0 bootshift clone -y card.img drive.img
+    expect 0 bootshift clone -y drive.img grandchild.img
+    expect 0 bootshift clone -n --update grandchild.img card.img
+    in_root drive.img sh -c 'echo second >diary && rm gone'
+    in_root card.img tee only <<<'on the old card'
+    expect 0 bootshift clone -y card.img later.img
+    expect 0 bootshift clone -qy --update drive.img spare.img
+    refused /only later.img clone -qy --update drive.img later.img
+}
+
+test_a_compressed_image_is_not_replaced_by_an_older_disk() {
+    make_card_and_spare
+    in_root card.img tee new <<<only
+    expect 0 bootshift clone -y --shrink card.img backup.img.zst
+    refused 'only backup.img.zst has /new' backup.img.zst clone -qy --shrink spare.img backup.img.zst
+    assert_lacks "$(cat err)" switch
+    expect 4 bootshift diff --from spare.img backup.img.zst
+    expect 0 bootshift clone -y --shrink card.img backup.img.zst
+    assert_lacks "$(cat err)" Unpacking
+}
+
+test_a_restored_image_is_as_old_as_its_data() {
+    make_card_and_spare
+    expect 0 bootshift verify -J spare.img
+    local age
+    age=$(result .data)
+    assert_differ "$age" null
+    sleep 1.1
+    expect 0 bootshift clone -y spare.img restored.img
+    expect 0 bootshift verify -J restored.img
+    assert_json ".data == \"$age\""
+}
+
+test_a_plain_clone_of_a_broken_card_spares_its_copy() {
+    make_card_and_spare
+    in_root card.img rm -r usr
+    refused '--allow broken-source' spare.img clone -qy card.img spare.img
+}
+
+# With a third partition, in which COMMAND makes a filesystem, given the disk and its offset.
+make_card_with_data() {
+    make_pi_card card.img
+    truncate -s +20M card.img
+    sfdisk -q --append card.img <<<"$((($(partition_start card.img 2) + $(partition_size card.img 2)) / 512)),16MiB,c"
+    "$@" card.img "$(partition_start card.img 3)"
+    expect 0 bootshift clone -y card.img spare.img
+}
+
+format_fat() { mkfs.vfat --offset $(($2 / 512)) "$1" 16384 >/dev/null 2>&1; }
+
+test_old_dates_on_a_fat_that_was_made_anew_hide_nothing() {
+    make_card_with_data format_fat
+    format_fat spare.img "$(partition_start spare.img 3)"
+    echo only >photo.jpg
+    touch -d 2020-05-01 photo.jpg
+    mcopy -m -i "spare.img@@$(partition_start spare.img 3)" photo.jpg ::
+    refused /photo.jpg spare.img clone -qy --update card.img spare.img
+}
+
+format_unknown() {
+    truncate -s 16M data
+    mkfs.exfat data >/dev/null
+    dd if=data of="$1" bs=1M oflag=seek_bytes seek="$2" conv=notrunc status=none
+}
+
+scribble() { printf '%s' "$2" | dd of="$1" bs=1 seek=$(($(partition_start "$1" 3) + 9000000)) conv=notrunc status=none; }
+
+test_a_filesystem_that_cannot_be_looked_into_is_guarded_whole() {
+    make_card_with_data format_unknown
+    scribble card.img monday
+    refused 'partition 3' card.img clone -qy --update spare.img card.img
+    expect 0 bootshift clone -qy --update card.img spare.img
+    scribble card.img tuesday
+    expect 0 bootshift clone -qy --update card.img spare.img
+    scribble spare.img only
+    refused 'partition 3' spare.img clone -qy --update card.img spare.img
+}
+
+test_a_link_from_the_logs_exempts_no_data() {
+    make_card_and_spare sh -c 'mkdir -p data var && rm -rf var/log && ln -s /data var/log'
+    in_root spare.img sh -c 'mkdir -p var/backups && echo x | tee var/backups/dpkg.status.0 >home/pi/.bash_history'
+    expect 0 bootshift clone -qy --update card.img spare.img
+    in_root spare.img tee data/a.jpg <<<only
+    refused /data/a.jpg spare.img clone -qy --update card.img spare.img
+}
+
+test_an_outage_after_a_second_move_is_told() {
+    local larger
+    set_up_rock 'nvme usb mmc1 mmc0'
+    migrate
+    arrive_on "$drive"
+    larger=$(add_another larger)
+    expect 0 on_board migrate -y --no-bench --from "$drive" "$larger"
+    arrive_on "$larger"
+    expect 3 on_board switch -y --from "$larger" "$(losetup -nO BACK-FILE "$drive")"
+    assert_said 'is a file'
+    wipefs -qaf "$drive"
+    start_from "$card"
+    without "$larger" expect 4 on_board verify --first-boot
+    write_diary "$card" 'in the outage'
+    start_from "$larger"
+    expect 4 on_board verify --first-boot
+    assert_contains "$(flat_message_on "$larger")" "such as /diary. 'sudo bootshift diff $card'"
+    expect 0 on_board verify --dismiss
+    arrive_on "$larger"
 }

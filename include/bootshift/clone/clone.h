@@ -16,7 +16,6 @@ struct clone_request {
     const char *hostname; /* of a second board; NULL for the same one */
     struct plan_options options;
     bool update, resume, rescue;
-    bool is_move;         /* the copy is to take over from the source */
     bool will_catch_up;   /* file_sync_run() will follow */
     bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;

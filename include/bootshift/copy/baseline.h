@@ -42,6 +42,8 @@ int baseline_note_edits(const struct open_disk *disk);
 int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
                   const char *peer, struct versions *out);
 
+/* A filesystem that bootshift cannot look into. Its one version is the hash of all its bytes. */
+bool baseline_is_opaque(const struct partition *partition);
 /* Gives the target the source's lists between any two of those filesystems. */
 int baseline_inherit(const struct open_disk *source, const struct partition *from,
                      const struct open_disk *target, const struct partition *to, const struct strings *uuids);

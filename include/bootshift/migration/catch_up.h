@@ -12,7 +12,7 @@ struct catch_up {
     /* The outcome. */
     bool target_is_whole; /* though the record says that a run has begun: it has copied nothing, or all */
     bool has_switched;
-    int64_t instant; /* of the root, in seconds since 1970 */
+    int64_t instant, instant_ns; /* of the root, in seconds and in nanoseconds since 1970 */
     uint64_t bytes_read, bytes_written;
     double seconds, freeze_seconds;
     bool followed;

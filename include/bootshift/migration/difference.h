@@ -4,6 +4,7 @@
 #include "bootshift/migration/stranded.h"
 
 struct difference {
+    bool with_deleted; /* asks also for the files that the other disk has had, and deleted */
     struct sole_files files;
     char *other; /* the path of the disk that it was compared with */
 };

@@ -33,6 +33,7 @@ struct stranded {
     enum side side; /* SIDE_NEITHER until the two have been compared */
     uint64_t count;
     char examples[400];         /* paths that every user may see */
+    char earlier_disk[256];     /* its path, if they are on a disk from before this migration */
     uint64_t digest, dismissed; /* of that list, and of the one that the owner has given up */
 };
 

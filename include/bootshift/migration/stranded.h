@@ -7,7 +7,7 @@
 #include "bootshift/sync/compare.h"
 
 /* With both disks loaded. What the migration itself has put on that side does not count. */
-int stranded_list(struct pair *pair, enum side side, struct sole_files *out);
+int stranded_list(struct pair *pair, enum side side, bool with_deleted, struct sole_files *out);
 /* Whether that side may be given the other's files, or for SYNC_REPLACE be erased. */
 int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind);
 /* Before a catch-up, on a drive that is open for writing. Appends "partition 2: /etc/motd" for each file. */

@@ -16,6 +16,7 @@ struct sync_facts {
     enum sync_kind kind;
     const char *source, *target; /* their paths */
     const char *role;            /* of the target in a migration, "card" or "drive"; otherwise NULL */
+    bool is_image;               /* the target */
     enum kinship kinship;
     bool source_is_retired; /* its system has moved on to a disk other than the target */
     const char *loss;       /* a sentence on what the source has lost, and the target still has; or NULL */

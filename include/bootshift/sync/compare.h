@@ -22,7 +22,7 @@ struct disk_comparison {
     bool keeps_unpaired;            /* so will partitions without a counterpart */
     bool ignores_unmountable;
     bool is_half_copied; /* a copy from the other was cut short, and may have changed what was due */
-    bool counts_deletions;
+    bool counts_deletions, lists_deletions;
     unsigned only; /* the holder's partition to look at; 0 for all */
 
     /* For a copy by release 0.1, which kept no lists. */
@@ -37,3 +37,5 @@ struct disk_comparison {
 /* Writes nothing. A file is listed unless its version has been shared, or the other disk has the same bytes.
  */
 int compare_disks(const struct disk_comparison *comparison, struct sole_files *out);
+/* The same, with the mapping and the lineage from the disks themselves. Returns 1, or 0 for strangers. */
+int compare_copies(const struct disk_comparison *comparison, struct sole_files *out);

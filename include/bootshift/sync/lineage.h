@@ -17,8 +17,9 @@ struct named_volume {
 
 struct ancestor {
     char disk[40];           /* its table's ID */
-    int64_t instant;         /* of the data that it was given, in seconds; 0 for an original */
-    bool was_moved_from;     /* the disk before it in the list took over from it */
+    int64_t instant;         /* at which it was copied, in nanoseconds since 1970; 0 for an original */
+    int64_t age;             /* the instant of its data: an earlier one, if that came from an image */
+    bool is_linked;          /* the disk before it in the list was copied from it */
     struct strings left_out; /* the patterns of what that one did not get */
     struct named_volume *items;
     size_t count;
@@ -46,19 +47,26 @@ enum kinship {
 
 /* Pure. Unless they are strangers, `out`, which may be NULL, pairs their volumes. */
 enum kinship lineage_pair(const struct lineage *source, const struct lineage *target, struct mapping *out);
-/* The same, and it minds the two systems' machine IDs, where both have one. */
+/* Pure, and by their IDs alone. */
+bool lineage_is_made_from(const struct lineage *copy, const struct lineage *source);
+/* As lineage_pair(), and it minds the two systems' machine IDs, where both have one. */
 enum kinship lineage_pair_disks(const struct lineage *source, const struct open_disk *source_disk,
                                 const struct lineage *target, const struct open_disk *target_disk,
                                 struct mapping *out);
-/* Appends the UUIDs that this partition's volume had on the disks that the system has moved from. */
-void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct strings *uuids,
-                               struct strings *left_out);
+/*
+ * Appends the UUIDs that this partition's volume had on the disks that it came from, and the patterns that
+ * were left out on the way. Only disks that were copied at `since` or later count.
+ */
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
+                               struct strings *uuids, struct strings *left_out);
+/* In seconds. `stamped`, unless the disk's data is known to be older. */
+int64_t lineage_age(const struct open_disk *disk, int64_t stamped);
 
 struct descent {
     const struct lineage *source;
     const struct mapping *mapping;
-    int64_t instant; /* in seconds */
-    bool is_move, is_second_board;
+    int64_t instant;
+    bool is_from_image, is_second_board;
     const struct strings *left_out; /* may be NULL */
 };
 
@@ -68,6 +76,6 @@ void lineage_print(const struct lineage *lineage, json_object *object);
 void lineage_parse(json_object *object, struct lineage *out);
 /* On the root, or else the first filesystem that was copied. A disk with neither, or no room, keeps none. */
 int lineage_write(const struct open_disk *disk, const struct lineage *lineage);
-/* For a move: the new disk must know what the earlier ones were relieved of. */
+/* A copy must know which files its source has had from other disks. */
 int lineage_inherit_baselines(const struct lineage *of_source, const struct open_disk *source,
                               const struct open_disk *target, const struct mapping *mapping);

@@ -10,6 +10,7 @@ enum sole_kind {
     SOLE_NEW,     /* the other disk has nothing by that name */
     SOLE_CHANGED, /* it has something else */
     SOLE_UNREADABLE,
+    SOLE_DELETED, /* the other disk has had it; only on request */
 };
 
 struct sole_file {

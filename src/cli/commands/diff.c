@@ -9,6 +9,7 @@ static void show_files(const struct sole_files *files, json_object *result)
     json_object *list = json_set_array(result, "files");
     json_set_number(result, "count", files->total);
     json_set_number(result, "bytes", files->bytes);
+    json_set_number(result, "deleted", files->deleted.files);
     FOR_EACH (file, files) {
         json_object *entry = json_set_object(list, NULL);
         json_set_number(entry, "partition", file->partition);
@@ -25,7 +26,7 @@ static void show_files(const struct sole_files *files, json_object *result)
 
 static int run_diff(struct invocation *call)
 {
-    AUTO(difference_free) struct difference difference = {0};
+    AUTO(difference_free) struct difference difference = {.with_deleted = option_given(call, "deleted")};
     const struct sole_files *files = &difference.files;
     const char *name = call->operands.items[0];
     TRY(difference_find(&call->settings, name, option_value(call, "from"), &difference, &call->notes));
@@ -39,8 +40,10 @@ static int run_diff(struct invocation *call)
                            "To copy from it, mount that partition with 'mount -o ro'.");
     if (notes_first(&call->notes, NOTE_FAULT))
         return fault("not all of %s could be compared", name);
-    say_folded("", "Nothing would be lost with %s: apart from logs and caches, %s has had every file on it.",
-               name, difference.other);
+    say_folded("", "Apart from logs and caches, %s has had every file on %s.", difference.other, name);
+    if (files->deleted.files)
+        say_folded("", "It has deleted %" PRIu64 " of them since, such as %s. --deleted lists those.",
+                   files->deleted.files, files->deleted_example);
     return 0;
 }
 
@@ -53,6 +56,7 @@ const struct command command_diff = {
     .options =
         (const struct option_spec[]){
             {"from", "SOURCE", "compare with this disk, not the one that holds /", 0},
+            {"deleted", NULL, "also list the files that the other disk has had, and deleted", 0},
             {0},
         },
     .run = run_diff,

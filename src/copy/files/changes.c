@@ -127,6 +127,8 @@ static int change_content(struct target *target, struct handle file, const struc
     if (move_data_out_of_inode(fd, change) < 0)
         return target_failure(target, "write", file);
     int result = 0;
+    if (target->is_replaying && fstat(fd, &found) < 0)
+        return target_failure(target, "examine", file);
     if (change->kind == CHANGE_RESIZE)
         result = ftruncate(fd, (off_t)change->length);
     else if (change->kind == CHANGE_PUNCH)
@@ -135,7 +137,8 @@ static int change_content(struct target *target, struct handle file, const struc
         result = -!!(errno = posix_fallocate(fd, (off_t)change->offset, (off_t)change->length));
     else
         result = write_exactly(fd, data, change->size, change->offset, "a file");
-    if (result < 0)
+    /* Should this be cut short, a newer time means that somebody else has written since. */
+    if (result < 0 || (target->is_replaying && futimens(fd, (struct timespec[]){found.st_atim, found.st_mtim}) < 0))
         return target_failure(target, "write", file);
     return change->size ? read_back_add(&target->read_back, file, change->offset, data, change->size) : 0;
 }
@@ -166,6 +169,7 @@ int target_change(struct target *target, bool later, enum change_kind kind, stru
 
 int target_replay(struct target *target, const char *journal)
 {
+    target->is_replaying = true;
     TRY(journal_replay(journal, make_change, target));
     return read_back_finish(&target->read_back);
 }

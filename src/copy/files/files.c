@@ -168,6 +168,7 @@ static int note_files(struct job *job, const char *manifest_path)
     manifest_into_versions(&sync->manifest, &taken);
     AUTO_FREE char *directory = state_file(job, BASELINE_NAME);
     TRY(directory_make(directory, 0700));
+    TRY(label_apply(top, directory + strlen(top), false));
     TRY(baseline_save_copied(top, source, own, &taken));
     versions_free(&taken);
     if (!starts_anew)
@@ -400,7 +401,8 @@ int copy_files_check_room(const struct partition_copy *copy, const struct files_
     if (room->missing_bytes)
         return with_remedy(refuse("partition %u of the target is too small by %s", copy->to->number,
                                   format_size(room->missing_bytes).text),
-                           "Delete files, or leave some out with --exclude.");
+                           "Delete files, or leave some out with --exclude. What the target already has of "
+                           "those must be deleted there by hand.");
     if (room->missing_inodes)
         return with_remedy(refuse("partition %u of the target has %llu inodes too few", copy->to->number,
                                   (unsigned long long)room->missing_inodes),

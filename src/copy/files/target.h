@@ -32,6 +32,7 @@ struct pool {
 };
 
 struct target {
+    bool is_replaying;
     struct tree tree;
     struct journal journal; /* open while yesterday's files must stay as they are */
     struct read_back read_back;

@@ -174,6 +174,7 @@ static void parse_history(json_object *document, struct record *record)
                                          .count = json_get_number(stranded, "files"),
                                          .digest = parse_id(stranded, "digest"),
                                          .dismissed = parse_id(stranded, "dismissed_digest")};
+    COPY_STRING(record->stranded.earlier_disk, json_get_string(stranded, "earlier_disk"));
     COPY_STRING(record->stranded.examples, json_get_string(stranded, "examples"));
     json_get_strings(document, "services", &record->services);
     json_get_strings(document, "card_edited", &record->card_edited);
@@ -316,6 +317,7 @@ static void print_history(const struct record *record, json_object *object)
         json_set_string(files, "on", side_name(stranded->side));
         json_set_number(files, "files", stranded->count);
         json_set_string(files, "examples", stranded->examples);
+        json_set_string(files, "earlier_disk", *stranded->earlier_disk ? stranded->earlier_disk : NULL);
         json_set_bool(files, "dismissed", stranded->count && stranded->digest == stranded->dismissed);
         set_id(files, "digest", stranded->digest);
         set_id(files, "dismissed_digest", stranded->dismissed);

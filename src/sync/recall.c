@@ -1,0 +1,110 @@
+#include "sync/recall.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/fs/stamp.h"
+#include "bootshift/fs/filesystem.h"
+
+struct side_by_side {
+    const struct disk_comparison *comparison;
+    const struct partition *own, *other;
+};
+
+void recollection_free(struct recollection *recollection)
+{
+    versions_free(&recollection->shared);
+    versions_free(&recollection->taken);
+    strings_free(&recollection->left_out);
+}
+
+static int read_stamps(const struct open_disk *disk, const struct partition *partition, struct origin *origin,
+                       int64_t *stamped)
+{
+    struct volume *volume;
+    *origin = (struct origin){0};
+    *stamped = 0;
+    if (!filesystem_kind(partition->fs.type)->holds_tree ||
+        !TRY(volumes_get(disk->volumes, partition->number, &volume)))
+        return 0;
+    TRY(origin_read(volume_directory(volume), origin));
+    return stamp_read_time(volume_directory(volume), stamped);
+}
+
+/* Copies by release 0.1 have times only: when the holder was made from the other, or the other from it. */
+static int find_instant(struct side_by_side pair, int64_t *since)
+{
+    AUTO(strings_free) struct strings predecessors = {0};
+    AUTO(strings_free) struct strings unused = {0};
+    struct origin origin;
+    int64_t stamped;
+    TRY(read_stamps(&pair.comparison->other, pair.other, &origin, &stamped));
+    /* The first of those releases kept no origin. */
+    int64_t taken = streq(origin.source, pair.own->fs.uuid) ? origin.instant : *origin.source ? 0 : stamped;
+    TRY(read_stamps(&pair.comparison->holder, pair.own, &origin, &stamped));
+    lineage_list_predecessors(pair.comparison->lineage, pair.other->number, origin.instant, &predecessors,
+                              &unused);
+    bool was_left_by_other = !*origin.source || streq(origin.source, pair.other->fs.uuid) ||
+                             strings_contain(&predecessors, origin.source);
+    *since = (int64_t)max_u64((uint64_t)*since,
+                              max_u64((uint64_t)taken, was_left_by_other ? (uint64_t)stamped : 0));
+    return 0;
+}
+
+/* Either disk may have the list. */
+static int load_lists(struct side_by_side pair, const char *of, const char *peer, struct versions *out)
+{
+    int found = TRY(baseline_load(&pair.comparison->holder, pair.own, of, peer, out));
+    return found | TRY(baseline_load(&pair.comparison->other, pair.other, of, peer, out));
+}
+
+/*
+ * The lists with the disks that the other came from. Those that it carries were true when it was copied. The
+ * holder's count only if they are no later: otherwise they may name files that never reached the other.
+ */
+static int load_inherited(struct side_by_side pair, struct recollection *out)
+{
+    const struct disk_comparison *comparison = pair.comparison;
+    AUTO(lineage_free) struct lineage of_holder = {0};
+    AUTO(strings_free) struct strings all = {0};
+    AUTO(strings_free) struct strings left_later = {0};
+    AUTO(strings_free) struct strings unused = {0};
+    const char *own = pair.own->fs.uuid;
+    int found = 0;
+    lineage_list_predecessors(comparison->lineage, pair.other->number, 0, &all, &out->left_out);
+    if (all.count && lineage_read(&comparison->holder, &of_holder) == 0 && of_holder.items[0].instant)
+        lineage_list_predecessors(comparison->lineage, pair.other->number, of_holder.items[0].instant,
+                                  &left_later, &unused);
+    FOR_EACH (peer, &all) {
+        if (streq(*peer, own))
+            continue;
+        found |= TRY(baseline_load(&comparison->other, pair.other, own, *peer, &out->shared));
+        if (strings_contain(&left_later, *peer))
+            found |= TRY(baseline_load(&comparison->holder, pair.own, own, *peer, &out->shared));
+    }
+    return found;
+}
+
+int recall(const struct disk_comparison *comparison, const struct partition *own,
+           const struct partition *other, struct earlier_partitions *earlier, struct recollection *out)
+{
+    const struct side_by_side pair = {comparison, own, other};
+    out->has_lists = TRY(load_lists(pair, own->fs.uuid, other->fs.uuid, &out->shared));
+    out->has_lists |= TRY(load_inherited(pair, out));
+    if (comparison->is_half_copied)
+        TRY(load_lists(pair, other->fs.uuid, own->fs.uuid, &out->taken));
+    versions_sort(&out->shared);
+    versions_sort(&out->taken);
+    if (comparison->left_out && comparison->chain && comparison->chain->root == own->number)
+        strings_append(&out->left_out, comparison->left_out);
+    out->since = comparison->parted;
+    if (!filesystem_kind(own->fs.type)->holds_tree) {
+        /* On a disk with lists, one that has none has been made anew. */
+        out->has_lists |= earlier->had_lists;
+        out->since = (int64_t)max_u64((uint64_t)out->since, (uint64_t)earlier->since);
+        return 0;
+    }
+    TRY(find_instant(pair, &out->since));
+    earlier->had_lists |= out->has_lists;
+    earlier->since = (int64_t)max_u64((uint64_t)earlier->since, (uint64_t)out->since);
+    return 0;
+}

@@ -1,0 +1,24 @@
+/* Which of the files on one partition the other disk is known to have had. */
+#pragma once
+
+#include "bootshift/sync/compare.h"
+
+/* What the partitions that came before have shown. {0} at first. */
+struct earlier_partitions {
+    bool had_lists;
+    int64_t since;
+};
+
+/* {0} knows of no file. */
+struct recollection {
+    struct versions shared;
+    struct versions taken;   /* the other's files that were copied, where the holder is half copied */
+    struct strings left_out; /* patterns of what the other was not given */
+    bool has_lists;
+    int64_t since; /* without lists: what is older than this was copied */
+};
+
+/* Call it for the filesystems with directories first: the others have no stamps. */
+int recall(const struct disk_comparison *comparison, const struct partition *own,
+           const struct partition *other, struct earlier_partitions *earlier, struct recollection *out);
+void recollection_free(struct recollection *recollection);
