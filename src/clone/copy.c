@@ -13,7 +13,11 @@
 int clone_claim(struct clone *clone)
 {
     clone->outcome.started = monotonic_seconds();
-    TRY(volumes_close(&clone->source_files));
+    /* An update has read every inode of the source, and is about to again. */
+    if (clone->request.update && clone->source_files)
+        volumes_lend(clone->source_files);
+    else
+        TRY(volumes_close(&clone->source_files));
     AUTO_FREE struct table *now = xalloc(sizeof(*now));
     TRY(clone_parse_source_table(clone, now));
     AUTO_FREE char *difference = table_difference(now, &clone->facts.source_table);

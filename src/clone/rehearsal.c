@@ -217,7 +217,7 @@ int clone_write(struct clone *clone)
     }
     if (clone->request.update && clone->target.is_image)
         give_back_free_space(clone);
-    return 0;
+    return volumes_close(&clone->source_files);
 }
 
 int clone_prepare_interrupted(struct clone *clone)

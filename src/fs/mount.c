@@ -24,6 +24,14 @@
 
 /* The running system's mounts that we have a private mount of, each under our own path. */
 static struct users shared_mounts;
+static struct {
+    struct lent_mount {
+        const struct medium *medium;
+        uint64_t start;
+        const struct private_mount *mount;
+    } * items;
+    size_t count;
+} lent_mounts;
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 
 int scratch_directory(char **path)
@@ -92,6 +100,11 @@ static void forget_shared_mount(const char *path)
             free(shared->mount_point);
             free(shared->options);
             *shared = shared_mounts.items[--shared_mounts.count];
+            break;
+        }
+    FOR_EACH (lent, &lent_mounts)
+        if (streq(lent->mount->path, path)) {
+            *lent = lent_mounts.items[--lent_mounts.count];
             break;
         }
     pthread_mutex_unlock(&shared_lock);
@@ -259,6 +272,31 @@ static int mount_afresh(const char *type, const char *options, bool replays, con
     return result < 0 ? -1 : 1;
 }
 
+void private_mount_lend(const struct medium *medium, const struct partition *partition,
+                        const struct private_mount *own)
+{
+    if (own->writable || own->loop.fd < 0)
+        return;
+    pthread_mutex_lock(&shared_lock);
+    *LIST_APPEND(&lent_mounts) = (struct lent_mount){medium, partition->start, own};
+    pthread_mutex_unlock(&shared_lock);
+}
+
+/* Returns as share_mount() does. */
+static int borrow_mount(const struct medium *medium, const struct partition *partition,
+                        struct private_mount *own)
+{
+    int result = 0;
+    pthread_mutex_lock(&shared_lock);
+    FOR_EACH (lent, &lent_mounts)
+        if (!result && lent->medium == medium && lent->start == partition->start) {
+            COPY_STRING(own->node, lent->mount->node);
+            result = bind_alone(lent->mount->path, own->path) < 0 ? -1 : 1;
+        }
+    pthread_mutex_unlock(&shared_lock);
+    return result;
+}
+
 int private_mount_open(const struct medium *medium, const struct partition *partition, bool writable,
                        const char *options, struct private_mount *out)
 {
@@ -266,7 +304,7 @@ int private_mount_open(const struct medium *medium, const struct partition *part
     AUTO(range_claim_release) struct range_claim claim = {0};
     const char *type = partition->fs.type;
     TRY(scratch_directory(&own.path));
-    int result = 0;
+    int result = writable ? 0 : borrow_mount(medium, partition, &own);
     for (int attempt = 0; result == 0; attempt++) {
         AUTO(users_free) struct users mounted = {0};
         if (attempt == OPEN_ATTEMPTS)

@@ -465,6 +465,12 @@ int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
     return 1;
 }
 
+void volumes_lend(const struct volumes *volumes)
+{
+    for (size_t i = 0; i < volumes->table->count; i++)
+        private_mount_lend(volumes->medium, &volumes->table->items[i], &volumes->items[i].mount);
+}
+
 void volumes_take_changes(struct volumes *volumes, unsigned number, struct strings *out)
 {
     struct volume *volume = &volumes->items[table_find(volumes->table, number) - volumes->table->items];

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/fat_walk.h"
@@ -208,18 +209,26 @@ static int visit_fat(void *context, const struct fat_entry *entry)
     return interrupt_check();
 }
 
+static int list_other_names(void *context)
+{
+    struct search *search = context;
+    volume_warm(search->other_files, search->other);
+    TRY(tree_walk(volume_directory(search->other_files), true, note_name, &search->names));
+    versions_sort(&search->names);
+    return 0;
+}
+
 static int search_tree(struct search *search)
 {
     const struct disk_comparison *comparison = search->comparison;
     TRY(housekeeping_find(comparison->chain, search->own->number, &search->housekeeping));
     if (paths_cover(&search->housekeeping.places, "/"))
         return 0;
-    if (comparison->counts_deletions && search->other) {
-        volume_warm(search->other_files, search->other);
-        TRY(tree_walk(volume_directory(search->other_files), true, note_name, &search->names));
-        versions_sort(&search->names);
-    }
+    AUTO(task_release) struct task listing = {0};
+    if (comparison->counts_deletions && search->other)
+        task_start(&listing, list_other_names, search);
     volume_warm(search->own_files, search->own);
+    TRY(task_finish(&listing));
     return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
 }
 

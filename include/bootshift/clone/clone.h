@@ -106,7 +106,7 @@ struct clone {
 
     /* What it holds open. */
     struct medium source, target;
-    struct volumes *source_files; /* only until the question is answered */
+    struct volumes *source_files; /* open until the question is answered, or an update is done */
     struct image image;
     struct services services;
     struct commit interrupted; /* an earlier update that is to be finished */

@@ -31,6 +31,10 @@ struct private_mount {
  * `options` may be NULL. */
 int private_mount_open(const struct medium *medium, const struct partition *partition, bool writable,
                        const char *options, struct private_mount *out);
+/* Until it is closed, readers of that partition get this mount, and so what it has read. Close theirs first.
+ */
+void private_mount_lend(const struct medium *medium, const struct partition *partition,
+                        const struct private_mount *own);
 int private_mount_flush(const struct private_mount *mount);
 int private_mount_close(struct private_mount *mount);
 void private_mount_release(struct private_mount *mount); /* for AUTO() */

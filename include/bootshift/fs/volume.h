@@ -58,6 +58,9 @@ struct volumes *volumes_over_directories(const struct table *table, const char *
 /* Returns 1, or 0 where the partition holds no filesystem that bootshift knows. */
 int volumes_get(struct volumes *volumes, unsigned number, struct volume **out);
 
+/* As private_mount_lend(), for those that are open. */
+void volumes_lend(const struct volumes *volumes);
+
 struct volume_watcher {
     int (*before_write)(void *context, unsigned number, struct volume *volume, const char *path);
     void *context;
