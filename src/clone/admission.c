@@ -1,12 +1,12 @@
 /* What a copy would cost a target that holds an earlier one: the facts for sync_admit(). */
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/sync/admit.h"
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/loss.h"
 #include "bootshift/system/system.h"
 #include "clone/steps.h"
-#include "bootshift/disk/packed.h"
 
 static struct open_disk source_of(const struct clone *clone)
 {
@@ -19,7 +19,7 @@ static struct sync_facts facts_so_far(const struct clone *clone)
                                .source = clone->source.path,
                                .target = clone->target.path,
                                .is_image = clone->target.is_image,
-.kinship = clone->facts.kinship,
+                               .kinship = clone->facts.kinship,
                                .dismissed = clone->facts.partner.dismissed,
                                .allowed = clone->request.options.allowed};
 }
@@ -131,12 +131,16 @@ static int compare_packed(const struct clone *clone, struct sole_files *out)
     int status = packed_open(clone->target.path, &image);
     if (status < 0)
         return guard(clone->request.options.allowed, GUARD_NEWER_TARGET,
-                     with_context(status, "%s is of another disk, and may hold files that this one lacks", clone->target.path));
+                     with_context(status, "%s is of another disk, and may hold files that this one lacks",
+                                  clone->target.path));
     TRY(table_read(&image, table));
     AUTO(volumes_release) struct volumes *files = volumes_open_replayed(&image, table);
     bool has_chain = chain_load(files, table, &(struct root_hints){0}, &chain) >= 0;
-    return compare_copies(&(struct disk_comparison){.holder = {&image, table, files}, .other = source_of(clone),
-         .chain = has_chain ? &chain : NULL, .ignores_unmountable = true}, out);
+    return compare_copies(&(struct disk_comparison){.holder = {&image, table, files},
+                                                    .other = source_of(clone),
+                                                    .chain = has_chain ? &chain : NULL,
+                                                    .ignores_unmountable = true},
+                          out);
 }
 
 int clone_admit(struct clone *clone)

@@ -154,6 +154,11 @@ static int gather_from_fat(void *context, const struct fat_entry *file)
     return 0;
 }
 
+static void take_version(void *out, uint64_t version)
+{
+    *LIST_APPEND((struct versions *)out) = version;
+}
+
 static int gather_from_tree(void *out, const char *path, const struct stat *found)
 {
     if (streq(path, "/" COPY_STATE_NAME))
@@ -200,6 +205,11 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
         return hash_partition(disk->medium, partition, out);
     if (filesystem_kind(partition->fs.type)->holds_plain_files)
         return gather_fat(disk, partition, (struct gathering){out, NULL});
+    const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
+    struct region region = region_of(disk->medium, partition);
+    struct fs_reader reader = region_reader(&region);
+    if (filesystem->list_versions && TRY(filesystem->list_versions(&reader, take_version, out)))
+        return 0;
     if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
         return 0;
     volume_warm(volume, partition);

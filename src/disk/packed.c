@@ -136,7 +136,8 @@ static int unpack(const char *path, const char *directory, int scratch, bool onl
                               .size = (uint64_t)found.st_size,
                               .take = write_sparsely,
                               .out_fd = scratch,
-                              .room = room - min_u64(RESERVE, room / 10), .wants_head_only = only_head};
+                              .room = room - min_u64(RESERVE, room / 10),
+                              .wants_head_only = only_head};
     if (!only_head)
         progress_step("Unpacking %s in %s", path, directory);
     int status = pass(&passage);

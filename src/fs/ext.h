@@ -18,6 +18,8 @@ uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 void ext_list_features(struct ext2_super_block *super, struct strings *names);
 int ext_match_features(const struct region *model, const struct region *region, bool writes);
 int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths);
+int ext_list_versions(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),
+                      void *context);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);

@@ -10,11 +10,11 @@
 #include "bootshift/migration/shutdown.h"
 #include "bootshift/migration/stranded.h"
 #include "bootshift/sync/file_sync.h"
+#include "bootshift/sync/set_aside.h"
 #include "migration/objection.h"
 #include "migration/pair_mapping.h"
 #include "migration/recheck.h"
 #include "migration/sync_plan.h"
-#include "bootshift/sync/set_aside.h"
 
 #define ATTEMPT_LIMIT 3
 
@@ -160,7 +160,10 @@ int catch_up_mend_card(struct pair *pair)
     int was_cut_short =
         TRY(file_sync_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant, &kept));
     if (kept.count)
-        note_add(pair->request.notes, NOTE_WARNING, "set-aside", "Files had been written on the card since its copy was cut short, such as %s. They are kept in " ASIDE_DIRECTORY " on the same partition.", kept.items[0]);
+        note_add(pair->request.notes, NOTE_WARNING, "set-aside",
+                 "Files had been written on the card since its copy was cut short, such as %s. They are kept "
+                 "in " ASIDE_DIRECTORY " on the same partition.",
+                 kept.items[0]);
     TRY(system_disk_load(card, true));
     /* This follows the commit, so it may be due in either case. It changes nothing on yesterday's card. */
     TRY(sync_plan_finish(pair, SIDE_CARD));

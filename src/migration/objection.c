@@ -10,10 +10,11 @@ static const struct {
                              "Copy the disk that has your latest data with 'bootshift clone'."},
     [OBJECTION_SOURCE_IS_MIXTURE] = {NO_GUARD, "the card is halfway through getting its drive's data",
                                      "Finish that with 'bootshift rollback --with-data'."},
-    [OBJECTION_CARD_IS_MIXTURE] = {GUARD_HALF_COPIED,
-                                   "the card is halfway through getting the drive's data, so its "
-                                   "files are a mixture of old and new",
-                                   "Finish that with 'bootshift rollback --with-data', which needs both disks."},
+    [OBJECTION_CARD_IS_MIXTURE] =
+        {GUARD_HALF_COPIED,
+         "the card is halfway through getting the drive's data, so its "
+         "files are a mixture of old and new",
+         "Finish that with 'bootshift rollback --with-data', which needs both disks."},
     [OBJECTION_DRIVE_IS_MIXTURE] = {NO_GUARD, "a catch-up between these two disks was cut short",
                                     "Finish it with 'bootshift catch-up'."},
     [OBJECTION_DRIVE_WAS_LEFT_A_MIXTURE] =

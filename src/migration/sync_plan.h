@@ -4,7 +4,6 @@
 #include "bootshift/migration/pair.h"
 #include "bootshift/sync/file_sync.h"
 
-
 /* With both disks loaded. */
 int sync_plan(struct pair *pair, enum side target, struct file_sync *out);
 /* Appends the places on that side that are the migration's own doing, as places_add() does. */

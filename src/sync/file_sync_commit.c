@@ -2,8 +2,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/sync/file_sync.h"
-#include "sync/stage.h"
 #include "bootshift/sync/set_aside.h"
+#include "sync/stage.h"
 
 static const struct filesystem *kind_of(const struct file_sync_partition *partition)
 {
@@ -82,7 +82,8 @@ int file_sync_commit(struct file_sync *file_sync, const struct file_sync_ending 
 static int save_later_work(const struct staged *staged, struct strings *set_aside)
 {
     const struct file_sync *file_sync = &staged->file_sync;
-    AUTO(volumes_release) struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
+    AUTO(volumes_release)
+    struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
     FOR_EACH (partition, &file_sync->partitions) {
         struct volume *volume;
         struct origin origin;
@@ -95,7 +96,8 @@ static int save_later_work(const struct staged *staged, struct strings *set_asid
     return volumes_close(&volumes);
 }
 
-int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant, struct strings *set_aside)
+int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant,
+                     struct strings *set_aside)
 {
     AUTO(staged_free) struct staged staged = {0};
     if (!TRY(stage_load(target, table, stage, &staged)))

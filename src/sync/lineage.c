@@ -85,7 +85,8 @@ static bool has_derived_ids(const struct ancestor *copy, const struct ancestor *
 
 bool lineage_is_made_from(const struct lineage *copy, const struct lineage *source)
 {
-    return streq(copy->items[0].disk, source->items[0].disk) || has_derived_ids(&copy->items[0], &source->items[0]);
+    return streq(copy->items[0].disk, source->items[0].disk) ||
+           has_derived_ids(&copy->items[0], &source->items[0]);
 }
 
 /* Where the two lists meet. */

@@ -2,8 +2,8 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/stamp.h"
 #include "bootshift/fs/filesystem.h"
+#include "bootshift/fs/stamp.h"
 
 struct side_by_side {
     const struct disk_comparison *comparison;

@@ -5,10 +5,10 @@
 #include "bootshift/base/run.h"
 #include "bootshift/fs/stamp.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <fcntl.h>
 
 #define SECOND INT64_C(1000000000)
 
@@ -81,7 +81,8 @@ static int note_if_written(void *context, const char *path, const struct stat *f
     struct statx born;
     if (streq(path, ASIDE_DIRECTORY) || ends_with(path, "/etc/bootshift"))
         return TREE_SKIP;
-    bool is_new = statx(AT_FDCWD, real, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &born) == 0 && born.stx_mask & STATX_BTIME &&
+    bool is_new = statx(AT_FDCWD, real, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &born) == 0 &&
+                  born.stx_mask & STATX_BTIME &&
                   born.stx_btime.tv_sec * SECOND + born.stx_btime.tv_nsec > later->since;
     int64_t written = found->st_mtim.tv_sec * SECOND + found->st_mtim.tv_nsec;
     if (S_ISREG(found->st_mode) && (is_new || (written > later->since && written <= change_time(found))))

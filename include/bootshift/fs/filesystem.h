@@ -157,6 +157,9 @@ struct filesystem {
     int (*find_files)(const struct region *region, struct extents *ranges, struct strings *paths);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
+    /* Gives each inode's file_version(), as it is on the disk. Returns 1, or 0 where a walk is quicker. */
+    int (*list_versions)(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),
+                         void *context);
     /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what
      * is to be asked about again. */
     int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);

@@ -78,10 +78,11 @@ void file_sync_ending_free(struct file_sync_ending *ending);
 int file_sync_commit(struct file_sync *file_sync, const struct file_sync_ending *ending);
 /*
  * Finishes a file_sync_commit() from a stage that was cut short. It needs no source. Returns 1 and the
- * instant of the data in nanoseconds, or 0 where the changes never began to be put in place. Appends the files that were written meanwhile, of which it keeps copies.
+ * instant of the data in nanoseconds, or 0 where the changes never began to be put in place. Appends the
+ * files that were written meanwhile, of which it keeps copies.
  */
-int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage,
-                     int64_t *instant, struct strings *set_aside);
+int file_sync_resume(const struct medium *target, const struct table *table, unsigned stage, int64_t *instant,
+                     struct strings *set_aside);
 
 struct follow {
     const struct medium *source;

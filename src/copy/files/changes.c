@@ -138,7 +138,8 @@ static int change_content(struct target *target, struct handle file, const struc
     else
         result = write_exactly(fd, data, change->size, change->offset, "a file");
     /* Should this be cut short, a newer time means that somebody else has written since. */
-    if (result < 0 || (target->is_replaying && futimens(fd, (struct timespec[]){found.st_atim, found.st_mtim}) < 0))
+    if (result < 0 ||
+        (target->is_replaying && futimens(fd, (struct timespec[]){found.st_atim, found.st_mtim}) < 0))
         return target_failure(target, "write", file);
     return change->size ? read_back_add(&target->read_back, file, change->offset, data, change->size) : 0;
 }
