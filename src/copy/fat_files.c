@@ -76,6 +76,21 @@ static void add_copies(const struct fat_tree *wanted, const struct fat_tree *pre
     out->peak_bytes += largest_replaced;
 }
 
+/* FAT's times are two seconds coarse, and can be set. A file that differs all the same gets another version.
+ */
+static int compare_unread(const struct fs_reader *from, const struct fs_reader *to, struct fat_tree *wanted,
+                          const struct fat_tree *present)
+{
+    FOR_EACH (entry, wanted) {
+        const struct fat_entry *there = find_alike(present, entry);
+        uint64_t new, old;
+        if (entry->is_unread && there && there->version == entry->version &&
+            (!TRY(fat_hash(from, entry->path, &new)) || !TRY(fat_hash(to, entry->path, &old)) || new != old))
+            entry->version++;
+    }
+    return 0;
+}
+
 int fat_find_changes(const struct region *source, const struct region *target, const struct strings *spared,
                      bool for_copying, struct fat_changes *out)
 {
@@ -84,6 +99,8 @@ int fat_find_changes(const struct region *source, const struct region *target, c
     struct fs_reader from = region_reader(source), to = region_reader(target);
     TRY(with_context(fat_list(&from, &wanted), "%s", source->medium->path));
     TRY(with_context(fat_list(&to, &present), "%s", target->medium->path));
+    if (for_copying)
+        TRY(compare_unread(&from, &to, &wanted, &present));
     add_removals(&wanted, &present, spared, out);
     add_copies(&wanted, &present, spared, out);
     FOR_EACH (change, out)

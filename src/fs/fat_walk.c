@@ -161,13 +161,14 @@ static int64_t time_of(const uint8_t *entry)
 
 static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster, const char *path)
 {
-    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0, false};
+    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0, false, false};
     AUTO(text_free) struct text facts = {0};
     if (file.size <= READ_UP_TO && !ends_with(path, ".dtbo") && !ends_with(path, ".dtb")) {
         TRY(read_chain(walk, &cluster, file.size, &facts));
         facts.size = (size_t)min_u64(facts.size, file.size);
     } else {
         text_add(&facts, entry + 22, 4);
+        file.is_unread = true;
     }
     text_add(&facts, entry + 28, 4);
     for (const char *letter = path; *letter; letter++)

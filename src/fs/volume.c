@@ -2,14 +2,11 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/guards.h"
 #include "bootshift/base/metadata.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/locks.h"
-#include "bootshift/fs/mount.h"
-#include "bootshift/fs/mtools.h"
-#include "bootshift/fs/view.h"
+#include "fs/volume.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,26 +18,6 @@
 #include <unistd.h>
 
 #define LINK_LIMIT 40
-
-struct volume {
-    bool is_open;
-    bool writable;
-    const char *directory; /* NULL for FAT through mtools */
-    struct private_mount mount;
-    struct fat_files fat;
-    struct view view;         /* in which its journal is replayed */
-    struct range_claim claim; /* of what lies under that view */
-    struct volume_watcher watcher;
-    unsigned number;
-    struct strings changes;
-};
-
-struct volumes {
-    const struct medium *medium;
-    const struct table *table;
-    bool writable, replays;
-    struct volume items[PARTITION_LIMIT];
-};
 
 /* Follows links by hand: the kernel would take an absolute one to the running system's files. */
 static int follow(const struct volume *volume, const char *path, bool follow_last, struct text *done,
@@ -370,135 +347,4 @@ int volume_remove(struct volume *volume, const char *path)
         return fail_errno("cannot remove %s", path);
     TRY(lock_directory(&file));
     return flush(volume);
-}
-
-struct volumes *volumes_open(const struct medium *medium, const struct table *table, bool writable)
-{
-    struct volumes *volumes = xalloc(sizeof(*volumes));
-    *volumes = (struct volumes){.medium = medium, .table = table, .writable = writable};
-    for (size_t i = 0; i < PARTITION_LIMIT; i++)
-        volumes->items[i] = (struct volume){.writable = writable,
-                                            .mount = PRIVATE_MOUNT_CLOSED,
-                                            .fat.loop = LOOP_CLOSED,
-                                            .view = VIEW_CLOSED};
-    return volumes;
-}
-
-struct volumes *volumes_open_replayed(const struct medium *medium, const struct table *table)
-{
-    struct volumes *volumes = volumes_open(medium, table, false);
-    volumes->replays = true;
-    return volumes;
-}
-
-struct volumes *volumes_over_directories(const struct table *table, const char *const *directories)
-{
-    struct volumes *volumes = volumes_open(NULL, table, true);
-    for (size_t i = 0; i < table->count; i++) {
-        volumes->items[i].directory = directories[i];
-        volumes->items[i].is_open = directories[i] != NULL;
-    }
-    return volumes;
-}
-
-void volumes_watch(struct volumes *volumes, struct volume_watcher watcher)
-{
-    for (size_t i = 0; i < volumes->table->count; i++) {
-        volumes->items[i].watcher = watcher;
-        volumes->items[i].number = volumes->table->items[i].number;
-    }
-}
-
-static bool holds_files(const char *type)
-{
-    return filesystem_kind(type)->holds_tree || filesystem_kind(type)->holds_plain_files;
-}
-
-static int open_volume(const struct medium *medium, const struct partition *partition, struct volume *volume)
-{
-    AUTO(users_free) struct users mounted = {0};
-    if (streq(partition->fs.type, "vfat") && !TRY(partition_mount_find(medium, partition, &mounted))) {
-        TRY(require_root("look into a disk's filesystems"));
-        TRY(program_require("mdir", "mtools"));
-        return loop_open(medium, partition->start, partition->size, volume->writable, &volume->fat.loop);
-    }
-    TRY(private_mount_open(medium, partition, volume->writable, NULL, &volume->mount));
-    volume->directory = volume->mount.path;
-    return 0;
-}
-
-static int open_replayed(const struct medium *medium, const struct partition *partition,
-                         struct volume *volume)
-{
-    const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-    struct region region = region_of(medium, partition);
-    AUTO(users_free) struct users mounted = {0};
-    AUTO(range_claim_release) struct range_claim claim = {0};
-    if (!filesystem->has_logged_writes ||
-        TRY(partition_mount_find_or_claim(medium, partition, &mounted, &claim)) ||
-        !TRY(filesystem->has_logged_writes(&region))) {
-        range_claim_release(&claim);
-        return open_volume(medium, partition, volume);
-    }
-    int status = view_open_throwaway(medium, &volume->view);
-    if (status == 0 && (status = open_volume(&volume->view.medium, partition, volume)) < 0) {
-        view_check(&volume->view); /* for its better cause */
-        view_close(&volume->view);
-    }
-    TRY(with_context(status, "cannot read the journal of partition %u of %s", partition->number,
-                     medium->path));
-    volume->claim = claim;
-    claim = (struct range_claim){0};
-    return 0;
-}
-
-int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
-{
-    const struct partition *partition = table_find(volumes->table, number);
-    struct volume *volume = partition ? &volumes->items[partition - volumes->table->items] : NULL;
-    if (!volume || (!volume->is_open && (!volumes->medium || !holds_files(partition->fs.type))))
-        return 0;
-    if (!volume->is_open)
-        TRY((volumes->replays ? open_replayed : open_volume)(volumes->medium, partition, volume));
-    volume->is_open = true;
-    *out = volume;
-    return 1;
-}
-
-void volumes_lend(const struct volumes *volumes)
-{
-    for (size_t i = 0; i < volumes->table->count; i++)
-        private_mount_lend(volumes->medium, &volumes->table->items[i], &volumes->items[i].mount);
-}
-
-void volumes_take_changes(struct volumes *volumes, unsigned number, struct strings *out)
-{
-    struct volume *volume = &volumes->items[table_find(volumes->table, number) - volumes->table->items];
-    *out = volume->changes;
-    volume->changes = (struct strings){0};
-}
-
-int volumes_close(struct volumes **volumes)
-{
-    int status = 0;
-    for (size_t i = 0; *volumes && i < PARTITION_LIMIT; i++) {
-        struct volume *volume = &(*volumes)->items[i];
-        if (status < 0)
-            private_mount_release(&volume->mount);
-        else
-            status = private_mount_close(&volume->mount);
-        fat_files_close(&volume->fat);
-        view_close(&volume->view);
-        range_claim_release(&volume->claim);
-        strings_free(&volume->changes);
-    }
-    free_pointer(volumes);
-    return status;
-}
-
-void volumes_release(struct volumes **volumes)
-{
-    struct error earlier = *error_last();
-    volumes_close(volumes);
-    *error_last() = earlier;
 }

@@ -1,7 +1,7 @@
 /* Which of the files on one partition the other disk is known to have had. */
 #pragma once
 
-#include "bootshift/sync/compare.h"
+#include "bootshift/sync/disk_comparison.h"
 
 /* What the partitions that came before have shown. {0} at first. */
 struct earlier_partitions {

@@ -190,6 +190,19 @@ test_files_on_fat_keep_their_names_and_times() {
     assert_no_file drive.img 1 /bootshft.new
 }
 
+test_a_large_file_on_fat_that_keeps_its_size_and_time_follows() {
+    followed_clone
+    local turn
+    for turn in first second; do
+        echo "$turn" >settings
+        truncate -s 128K settings
+        touch -d '2020-02-02 10:00 UTC' settings
+        mcopy -moi card.img@@4M settings ::/
+        expect 0 file_sync run card.img drive.img
+    done
+    read_file drive.img 1 /settings | cmp - settings
+}
+
 test_back_to_a_card_that_is_mounted() {
     followed_clone
     echo late >root/home/pi/late

@@ -11,6 +11,7 @@ struct fat_entry {
      * same. */
     uint64_t version;
     bool is_directory;
+    bool is_unread; /* its version goes by its time */
 };
 
 typedef int fat_visitor(void *context, const struct fat_entry *file);
