@@ -183,7 +183,8 @@ test_filesystem_larger_than_its_partition() {
 test_each_kind_is_made_without_a_model() {
     local type uuid
     for type in ext4 xfs btrfs vfat; do
-        uuid=$([ "$type" = vfat ] && echo 1234-ABCD || cat /proc/sys/kernel/random/uuid)
+        uuid=$(</proc/sys/kernel/random/uuid)
+        [ "$type" != vfat ] || uuid=1234-ABCD
         truncate -s 320M "$type.img"
         expect 0 "$BUILD/tests/drivers/make_filesystem" "$type.img" "$type" "$uuid"
         assert_equal "$(blkid -p -o export "$type.img" | grep -E '^(LABEL|UUID|TYPE)=' | sort | paste -sd' ')" \

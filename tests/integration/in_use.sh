@@ -155,7 +155,7 @@ test_a_card_that_is_full_is_moved() {
     local held
     set_up_larger_drive
     # As on a card of some gigabytes, and with room for a program that was built with sanitizers.
-    echo $((($(stat -c %s "$BOOTSHIFT") / 1000000 * 2 + 16) * 1024 * 1024 / $(stat -fc %S root))) >"/sys/fs/ext4/$(basename "$(findmnt -no SOURCE root)")/reserved_clusters"
+    echo $((($(stat -c %s "$BOOTSHIFT") / 500000 + 16) * 1024 * 1024 / $(stat -fc %S root))) >"/sys/fs/ext4/$(basename "$(findmnt -no SOURCE root)")/reserved_clusters"
     held=$(held_back)
     fill_card first
     migrate_running

@@ -176,13 +176,14 @@ test_a_return_with_the_data_that_is_cut_short_needs_no_drive() {
     make_distro hardkernel card.img
     truncate -s 160M drive.img
     sim_pair
+    # shellcheck disable=SC2153 # sim_pair sets them
     card=$CARD drive=$DRIVE
     add_card "$card"
     add_usb_drive "$drive"
-    on_root "$card" sh -c 'mkdir day && for n in 1 2 3 4 5 6; do echo yesterday >day/$n; done'
+    on_root "$card" sh -c 'mkdir day && cd day && echo yesterday | tee 1 2 3 4 5 6'
     migrate
     first_boot_with "$card" /media/boot 0
-    on_root "$drive" sh -c 'rm day/1 && for n in 2 3 4 5 6 7; do echo today >day/$n; done'
+    on_root "$drive" sh -c 'cd day && rm 1 && echo today | tee 2 3 4 5 6 7'
     power_down
     cp --sparse=always card.img card.before
     cp --sparse=always drive.img drive.before

@@ -19,7 +19,7 @@ test_a_name_in_the_login_message_stays_text() {
     expect 0 on_board migrate -y --no-bench --no-catch-up --from "$card" "$drive"
     local disk record=var/lib/bootshift/migration.json
     for disk in "$card" "$drive"; do
-        read_file "$disk" "$ROOT_NUMBER" "/$record" | jq --arg name "$CODES" '.catch_up_news = $name' >record
+        read_file "$disk" "$ROOT_NUMBER" "/$record" | jq --arg name "$CODES" '.catch_up_news = $name' >edited
         on_root "$disk" cp "$WORK/record" "$record"
     done
     arrive_on "$drive"

@@ -9,6 +9,7 @@ mount_card() {
     head -c 3M /dev/urandom >root/unchanged
     # Short of copying that file again. Each disk has its own copy of the program, which counts as a change.
     LITTLE=$(($(stat -c %s "$BOOTSHIFT") + 2000000))
+    export LITTLE
 }
 
 flush_disks() {
