@@ -20,7 +20,7 @@ test_a_name_in_the_login_message_stays_text() {
     local disk record=var/lib/bootshift/migration.json
     for disk in "$card" "$drive"; do
         read_file "$disk" "$ROOT_NUMBER" "/$record" | jq --arg name "$CODES" '.catch_up_news = $name' >edited
-        on_root "$disk" cp "$WORK/record" "$record"
+        on_root "$disk" cp "$WORK/edited" "$record"
     done
     arrive_on "$drive"
     assert_contains "$(message_on "$drive")" "$CODES_SHOWN"
