@@ -4,5 +4,6 @@
 . "$ROOT/tests/boot/lib/lived_in.sh"
 
 test_busy_server_loses_no_write_in_full_mode() {
-    there_and_back_and_there full
+    start_home_server
+    move_to_drive full
 }

@@ -95,16 +95,15 @@ test_update_keeps_what_a_broken_source_has_lost() {
     expect 0 bootshift clone -qy --update card.img drive.img
 }
 
-test_update_says_that_it_takes_a_second_boards_name() {
+test_update_takes_a_second_boards_name_only_on_request() {
     make_pi_card card.img
     mount_partition card.img 2 top
     echo first >top/etc/hostname
     expect 0 bootshift clone -y --hostname twin card.img drive.img
     refused "another board's system" drive.img clone -y --update card.img drive.img
     expect 0 bootshift clone -y --update --allow other-board card.img drive.img
-    assert_said 'drive.img is called twin'
-    expect 0 bootshift clone -Jy --update card.img drive.img
-    assert_json 'all(.notes[]; .code != "name-replaced")'
+    assert_equal "$(read_file drive.img 2 /etc/hostname)" first
+    expect 0 bootshift clone -y --update card.img drive.img
 }
 
 test_update_from_the_drive_back_to_the_card() {

@@ -32,13 +32,13 @@ struct sync {
     /* What the target was found to be. */
     struct origin origin;
     bool has_manifest;
+    bool can_follow;        /* all that was changed on the target is known, so a follower's marks will do */
+    bool adopts;            /* nothing says which file is which, so their names must */
     bool is_block_copy;     /* an inode with the same handle on both sides is the same file: a twin */
     struct versions twins;  /* their versions, as they were copied */
-    bool can_follow;        /* all that was changed on the target is known, so a follower's marks will do */
     struct extents inodes;  /* of a block copy, less what is left alone */
     struct extents edited;  /* those of them that were changed after the copying */
     struct strings revisit; /* directories in which something was */
-    bool adopts;            /* nothing says which file is which, so their names must */
     uint64_t reclaimable_bytes, reclaimable_inodes;
 
     /* What has changed on the source. */
