@@ -1,5 +1,6 @@
 /* The pure parts of the sync job: the mapping, the lineage and the admission. */
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
 #include "bootshift/sync/admit.h"
 
@@ -98,6 +99,24 @@ static void a_long_lineage_keeps_its_first_disk(void **state)
     assert_paired(last, card);
 }
 
+static void the_first_format_of_a_lineage_opens(void **state)
+{
+    (void)state;
+    AUTO(text_free) struct text sample = {0};
+    AUTO(json_release) json_object *document = NULL;
+    AUTO(lineage_free) struct lineage lineage = {0};
+    AUTO(strings_free) struct strings uuids = {0};
+    AUTO(strings_free) struct strings left_out = {0};
+    assert_int_equal(file_read("tests/formats/lineage-1.json", 1 << 20, &sample), 1);
+    assert_int_equal(stored_parse(&sample, "bootshift-lineage", 1, &document), 0);
+    lineage_parse(document, &lineage);
+    lineage_list_predecessors(&lineage, 2, 0, &uuids, &left_out);
+    assert_int_equal(uuids.count, 2);
+    assert_int_equal(left_out.count, 1);
+    assert_string_equal(left_out.items[0], "/tmp/x");
+    assert_true(lineage.items[0].age < lineage.items[0].instant);
+}
+
 static void a_stored_mapping_follows_a_new_table(void **state)
 {
     (void)state;
@@ -180,6 +199,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_two_copies_are_paired_whatever_their_numbers),
         cmocka_unit_test(a_long_lineage_keeps_its_first_disk),
+        cmocka_unit_test(the_first_format_of_a_lineage_opens),
         cmocka_unit_test(a_stored_mapping_follows_a_new_table),
         cmocka_unit_test(each_objection_has_its_own_guard),
         cmocka_unit_test(a_mass_deletion_is_a_large_share_and_a_large_amount),
