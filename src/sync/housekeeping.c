@@ -23,9 +23,10 @@ static const char *const places[] = {
     "/var/lib/dhcpcd5", "/var/lib/NetworkManager", "/etc/resolv.conf", "/var/lib/alsa", "/var/lib/plymouth",
     "/var/spool/anacron",
     /* A migration gives each root the modules of the other's kernels. */
-    "/lib/modules", "/usr/lib/modules", DEFAULT_STATE_DIR "/migration.json", DEFAULT_STATE_DIR "/message",
-    DEFAULT_STATE_DIR "/copied-modules", DEFAULT_STATE_DIR "/bench-before.json",
-    DEFAULT_STATE_DIR "/bench-after.json"};
+    "/lib/modules", "/usr/lib/modules"};
+
+static const char *const own_state[] = {"migration.json", "message", "copied-modules", "bench-before.json",
+                                        "bench-after.json"};
 
 static const char *const own_directories[] = {"/etc", "/usr/local/lib", "/usr/lib/bootshift-helpers"};
 
@@ -50,6 +51,8 @@ int housekeeping_find(const struct boot_chain *chain, unsigned partition, struct
         return 0;
     out->root = partition == chain->root ? chain_subvolume(chain) : NULL;
     system_list_records(&records);
+    for (size_t i = 0; i < COUNT_OF(own_state); i++)
+        strings_format(&records, DEFAULT_STATE_DIR "/%s", own_state[i]);
     FOR_EACH (path, &records)
         TRY(add_located(chain, partition, *path, &out->places));
     for (size_t i = 0; i < COUNT_OF(places); i++)

@@ -65,7 +65,7 @@ static bool can_run(const struct boot_chain *chain, const char *path)
         volume_scan(volume, there, take_head, &head);
     size_t size = head.size < PROGRAM_HEAD ? head.size : PROGRAM_HEAD;
     const char *loader =
-        starts_with(text_string(&head), "\177ELF") ? memmem(head.data, size, "/lib", 4) : NULL;
+        head.data && starts_with(head.data, "\177ELF") ? memmem(head.data, size, "/lib", 4) : NULL;
     return !loader || !strstr(loader, "/ld-") ||
            (loader > head.data && loader[-1] > ' ' && loader[-1] <= '~') || system_has(chain, loader);
 }
