@@ -133,9 +133,10 @@ static int check_tools(const struct region *region)
     static const char complaint[] = "has unsupported feature(s):";
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(text_free) struct text report = {0};
+    AUTO(text_free) struct text chatter = {0};
     TRY(loop_open_unseen(region->medium, region->start, region->size, false, &loop));
     TRY(run(&(struct run){.argv = ARGV("e2fsck", "-n", "-E", "journal_only", loop.node),
-                          .output = &report,
+                          .output = &chatter,
                           .errors = &report,
                           .highest_success = 255}));
     const char *features = strstr(text_string(&report), complaint);

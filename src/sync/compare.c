@@ -64,8 +64,11 @@ static bool matches(const struct search *search, const struct strings *patterns,
 static bool was_shared(const struct search *search, const char *path, uint64_t version, int64_t changed)
 {
     const struct recollection *known = &search->known;
-    return (versions_contain(&known->shared, version) || (!known->has_lists && changed <= known->since)) &&
-           !matches(search, &known->left_out, path, false);
+    bool came_earlier = versions_contain(&known->inherited.versions, version) ||
+                        (!known->has_lists && changed <= known->since);
+    return (versions_contain(&known->shared.versions, version) &&
+            !matches(search, &known->shared.left_out, path, false)) ||
+           (came_earlier && !matches(search, &known->inherited.left_out, path, false));
 }
 
 static bool examine_other(const struct search *search, const char *path, struct stat *found)
@@ -244,7 +247,7 @@ static int search_opaque(struct search *search)
         if (!search->known.has_lists)
             return 0;
         TRY(baseline_read_versions(&comparison->holder, search->own, &own));
-        if (versions_contain(&search->known.shared, own.items[0]))
+        if (was_shared(search, "/", own.items[0], INT64_MAX))
             return 0;
         TRY(baseline_read_versions(&comparison->other, search->other, &other));
         if (versions_contain(&other, own.items[0]))

@@ -12,9 +12,11 @@ struct side_by_side {
 
 void recollection_free(struct recollection *recollection)
 {
-    versions_free(&recollection->shared);
+    versions_free(&recollection->shared.versions);
+    strings_free(&recollection->shared.left_out);
+    versions_free(&recollection->inherited.versions);
+    strings_free(&recollection->inherited.left_out);
     versions_free(&recollection->taken);
-    strings_free(&recollection->left_out);
 }
 
 static int read_stamps(const struct open_disk *disk, const struct partition *partition, struct origin *origin,
@@ -57,6 +59,15 @@ static int load_lists(struct side_by_side pair, const char *of, const char *peer
     return found | TRY(baseline_load(&pair.comparison->other, pair.other, of, peer, out));
 }
 
+/* On the last `steps` copies that led to the other disk. */
+static void list_left_out(struct side_by_side pair, size_t steps, struct strings *patterns)
+{
+    AUTO(strings_free) struct strings unused = {0};
+    struct lineage recent = *pair.comparison->lineage;
+    recent.count = (size_t)min_u64(recent.count, steps + 1);
+    lineage_list_predecessors(&recent, pair.other->number, 0, &unused, patterns);
+}
+
 /*
  * The lists with the disks that the other came from. Those that it carries were true when it was copied. The
  * holder's count only if they are no later: otherwise they may name files that never reached the other.
@@ -70,17 +81,29 @@ static int load_inherited(struct side_by_side pair, struct recollection *out)
     AUTO(strings_free) struct strings unused = {0};
     const char *own = pair.own->fs.uuid;
     int found = 0;
-    lineage_list_predecessors(comparison->lineage, pair.other->number, 0, &all, &out->left_out);
+    lineage_list_predecessors(comparison->lineage, pair.other->number, 0, &all, &unused);
     if (all.count && lineage_read(&comparison->holder, &of_holder) == 0 && of_holder.items[0].instant)
         lineage_list_predecessors(comparison->lineage, pair.other->number, of_holder.items[0].instant,
                                   &left_later, &unused);
+    size_t steps = 0;
+    bool has_met_holder = false;
     FOR_EACH (peer, &all) {
-        if (streq(*peer, own))
-            continue;
-        found |= TRY(baseline_load(&comparison->other, pair.other, own, *peer, &out->shared));
-        if (strings_contain(&left_later, *peer))
-            found |= TRY(baseline_load(&comparison->holder, pair.own, own, *peer, &out->shared));
+        bool is_holder = streq(*peer, own);
+        int has_list =
+            is_holder
+                ? 0
+                : TRY(baseline_load(&comparison->other, pair.other, own, *peer, &out->inherited.versions));
+        if (!is_holder && strings_contain(&left_later, *peer))
+            has_list |=
+                TRY(baseline_load(&comparison->holder, pair.own, own, *peer, &out->inherited.versions));
+        if (has_list || (is_holder && !has_met_holder))
+            steps = (size_t)(peer - all.items) + 1;
+        has_met_holder |= is_holder;
+        found |= has_list;
     }
+    list_left_out(pair, out->has_lists || found ? steps : all.count, &out->inherited.left_out);
+    if (all.count && streq(all.items[0], own))
+        list_left_out(pair, 1, &out->shared.left_out);
     return found;
 }
 
@@ -88,14 +111,16 @@ int recall(const struct disk_comparison *comparison, const struct partition *own
            const struct partition *other, struct earlier_partitions *earlier, struct recollection *out)
 {
     const struct side_by_side pair = {comparison, own, other};
-    out->has_lists = TRY(load_lists(pair, own->fs.uuid, other->fs.uuid, &out->shared));
-    out->has_lists |= TRY(load_inherited(pair, out));
+    out->has_lists = TRY(load_lists(pair, own->fs.uuid, other->fs.uuid, &out->shared.versions));
+    int inherits = TRY(load_inherited(pair, out));
+    out->has_lists |= inherits;
     if (comparison->is_half_copied)
         TRY(load_lists(pair, other->fs.uuid, own->fs.uuid, &out->taken));
-    versions_sort(&out->shared);
+    versions_sort(&out->shared.versions);
+    versions_sort(&out->inherited.versions);
     versions_sort(&out->taken);
     if (comparison->left_out && comparison->chain && comparison->chain->root == own->number)
-        strings_append(&out->left_out, comparison->left_out);
+        strings_append(&out->inherited.left_out, comparison->left_out);
     out->since = comparison->parted;
     if (!filesystem_kind(own->fs.type)->holds_tree) {
         /* On a disk with lists, one that has none has been made anew. */

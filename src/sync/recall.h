@@ -9,11 +9,16 @@ struct earlier_partitions {
     int64_t since;
 };
 
+struct known_files {
+    struct versions versions;
+    struct strings left_out; /* patterns of what the other was not given, whatever its version */
+};
+
 /* {0} knows of no file. */
 struct recollection {
-    struct versions shared;
-    struct versions taken;   /* the other's files that were copied, where the holder is half copied */
-    struct strings left_out; /* patterns of what the other was not given */
+    struct known_files shared;    /* with the other disk itself */
+    struct known_files inherited; /* with the disks that it came from */
+    struct versions taken;        /* the other's files that were copied, where the holder is half copied */
     bool has_lists;
     int64_t since; /* without lists: what is older than this was copied */
 };

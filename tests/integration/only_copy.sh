@@ -222,6 +222,15 @@ test_a_file_that_was_moved_out_of_the_backup_is_guarded() {
     refused /archive/2024/a.jpg card.img clone -qy --update spare.img card.img
 }
 
+test_what_was_once_left_out_is_an_ordinary_place_afterwards() {
+    make_pi_card card.img
+    expect 0 bootshift clone -y --exclude /photos card.img drive.img
+    in_root drive.img sh -c 'mkdir photos && echo new >photos/a.jpg'
+    expect 0 bootshift clone -y drive.img spare.img
+    in_root drive.img rm photos/a.jpg
+    expect 0 bootshift clone -qy --update drive.img spare.img
+}
+
 test_copies_of_one_disk_know_which_is_the_later() {
     make_card_and_spare sh -c 'echo first >diary && echo first >gone'
     expect 0 bootshift clone -y card.img drive.img
