@@ -231,6 +231,15 @@ test_what_was_once_left_out_is_an_ordinary_place_afterwards() {
     expect 0 bootshift clone -qy --update drive.img spare.img
 }
 
+test_files_that_an_update_has_moved_are_still_known() {
+    make_card_and_spare sh -c 'mkdir old new && echo a >old/a && echo b >new/b'
+    expect 0 bootshift clone -qy --update card.img spare.img
+    in_root card.img sh -c 'rm -r old && mv new old'
+    expect 0 bootshift clone -qy --update card.img spare.img
+    in_root card.img rm old/b
+    expect 0 bootshift clone -qy --update card.img spare.img
+}
+
 test_copies_of_one_disk_know_which_is_the_later() {
     make_card_and_spare sh -c 'echo first >diary && echo first >gone'
     expect 0 bootshift clone -y card.img drive.img

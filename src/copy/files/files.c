@@ -162,7 +162,8 @@ static int note_files(struct job *job, const char *manifest_path)
     /* Versions that are gone do no harm, until there are many. */
     uint64_t listed = baseline_count_copied(top, own, source);
     bool starts_anew = !listed || listed > 2 * sync->manifest.files.count;
-    TRY(take_marks_anew(sync, &sync->manifest.files, starts_anew, &left));
+    /* A name that comes or goes changes a ctime too. But a stage may have waited while others wrote. */
+    TRY(take_marks_anew(sync, &sync->manifest.files, starts_anew || !sync->target.is_replaying, &left));
     TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
     TRY(manifest_save(&sync->manifest, manifest_path, manifest_id(sync->copy, &sync->copy->origin)));
     manifest_into_versions(&sync->manifest, &taken);
