@@ -27,7 +27,7 @@ test_root_only_trial_confirm_and_rollback() {
     grep -qa bootshift/fallback uInitrd || fail "the card has lost its way back to its own root"
 
     expect 3 on_board wipe -y "$drive"
-    assert_said 'rollback, reboot'
+    assert_said 'The safe order is: bootshift rollback'
     expect 0 on_board rollback -Jy
     assert_json '.reboot_needed and (.data_left | test("stays on the drive"))'
     assert_card_restored
