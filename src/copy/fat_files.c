@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/fat_walk.h"
 #include "bootshift/fs/mtools.h"
@@ -76,6 +77,18 @@ static void add_copies(const struct fat_tree *wanted, const struct fat_tree *pre
     out->peak_bytes += largest_replaced;
 }
 
+struct hashing {
+    const struct fs_reader *reader;
+    const char *path;
+    uint64_t hash;
+};
+
+static int hash_file(void *context)
+{
+    struct hashing *hashing = context;
+    return fat_hash(hashing->reader, hashing->path, &hashing->hash);
+}
+
 /* FAT's times are two seconds coarse, and can be set. A file that differs all the same gets another version.
  */
 static int compare_unread(const struct fs_reader *from, const struct fs_reader *to, struct fat_tree *wanted,
@@ -83,10 +96,14 @@ static int compare_unread(const struct fs_reader *from, const struct fs_reader *
 {
     FOR_EACH (entry, wanted) {
         const struct fat_entry *there = find_alike(present, entry);
-        uint64_t new, old;
-        if (entry->is_unread && there && there->version == entry->version &&
-            (!TRY(fat_hash(from, entry->path, &new)) || !TRY(fat_hash(to, entry->path, &old)) || new != old))
-            entry->version++;
+        struct hashing new = {from, entry->path, 0}, old = {to, entry->path, 0};
+        AUTO(task_release) struct task task = {0};
+        if (!entry->is_unread || !there || there->version != entry->version)
+            continue;
+        task_start(&task, hash_file, &old);
+        TRY(hash_file(&new));
+        TRY(task_finish(&task));
+        entry->version += new.hash != old.hash;
     }
     return 0;
 }

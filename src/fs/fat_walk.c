@@ -73,7 +73,7 @@ static int read_chain(struct walk *walk, uint64_t *next, uint64_t limit, struct 
             TRY(next_cluster(walk, &cluster));
             count++;
         }
-        AUTO_FREE char *data = xalloc((size_t)(count * fat->cluster));
+        AUTO_FREE char *data = xalloc_aligned((size_t)(count * fat->cluster));
         TRY(walk->reader->read(walk->reader->context, data, (size_t)(count * fat->cluster),
                                fat->data_start + (first - 2) * fat->cluster));
         text_add(out, data, (size_t)(count * fat->cluster));
