@@ -24,11 +24,15 @@ static struct sync_facts facts_so_far(const struct clone *clone)
                                .allowed = clone->request.options.allowed};
 }
 
+static bool replaces_image(const struct clone *clone)
+{
+    return clone->image.is_made_aside && clone->target.fd >= 0;
+}
+
 static int find_loss(const struct clone *clone, const struct open_disk *target, char **loss)
 {
-    bool replaces_image = clone->image.is_made_aside && clone->target.fd >= 0;
     bool replaces_copy = clone->request.update || clone->facts.kinship == KINSHIP_SAME_SYSTEM;
-    if (!replaces_copy && !replaces_image)
+    if (!replaces_copy && !replaces_image(clone))
         return 0;
     return loss_find(&(struct loss_search){source_of(clone), &clone->facts.chain,
                                            replaces_copy ? target : NULL, &clone->facts.pairing,
@@ -79,7 +83,7 @@ int clone_relate(struct clone *clone)
 static bool source_is_retired(const struct clone *clone)
 {
     AUTO(text_free) struct text role = {0};
-    bool replaces_copy = clone->request.update || (clone->image.is_made_aside && clone->target.fd >= 0);
+    bool replaces_copy = clone->request.update || replaces_image(clone);
     return replaces_copy && !clone->facts.partner.is_target && clone->facts.chain.has_system &&
            system_read(&clone->facts.chain, ROLE_PATH, 64, &role) > 0 && streq(role.data, "old\n");
 }

@@ -306,8 +306,7 @@ int compare_disks(const struct disk_comparison *comparison, struct sole_files *o
     for (int holds_tree = 1; holds_tree >= 0; holds_tree--)
         FOR_EACH (own, comparison->holder.table) {
             if ((filesystem_find(own->fs.type) || baseline_is_opaque(own)) &&
-                filesystem_kind(own->fs.type)->holds_tree == holds_tree &&
-                (!comparison->only || comparison->only == own->number))
+                filesystem_kind(own->fs.type)->holds_tree == holds_tree)
                 TRY(with_context(compare_partition(comparison, own, &earlier, &list), "partition %u of %s",
                                  own->number, comparison->holder.medium->path));
         }

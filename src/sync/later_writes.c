@@ -6,7 +6,6 @@
 #include "bootshift/probe/writers.h"
 #include "bootshift/sync/file_sync.h"
 
-#define SECOND INT64_C(1000000000)
 #define EVIDENCE_LIMIT 3
 
 struct search {

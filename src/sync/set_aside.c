@@ -3,14 +3,13 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
 #include "bootshift/fs/stamp.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-
-#define SECOND INT64_C(1000000000)
 
 /* Whether `path` can be used as it is. A link that was set aside earlier must not be followed. */
 static int is_free(struct volume *volume, const char *path, bool for_directory)

@@ -8,6 +8,7 @@
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
 #define TIB (1024 * GIB)
+#define SECOND INT64_C(1000000000) /* in nanoseconds */
 
 /* Returned by value, so that format_size(n).text can be an argument of printf. */
 struct phrase {

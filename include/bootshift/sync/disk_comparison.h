@@ -18,7 +18,6 @@ struct disk_comparison {
     bool ignores_unmountable;
     bool is_half_copied; /* a copy from the other was cut short, and may have changed what was due */
     bool counts_deletions, lists_deletions;
-    unsigned only; /* the holder's partition to look at; 0 for all */
 
     /* For a copy by release 0.1, which kept no lists. */
     int64_t parted;                 /* nanoseconds since 1970, or 0 */

@@ -5,13 +5,12 @@
  */
 #pragma once
 
+#include "bootshift/base/units.h"
 #include "bootshift/copy/baseline.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
 #include "copy/files/manifest.h"
 #include "copy/files/target.h"
-
-#define SECOND INT64_C(1000000000)
 
 struct queued_file {
     struct handle source;
