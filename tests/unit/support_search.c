@@ -7,17 +7,17 @@
 #include <stdio.h>
 
 static const struct {
-    struct attachment attached;
     const char *words;
     unsigned mishap;
+    struct attachment attached;
 } attachments[] = {
-    {{{0, ACCESS_WRITABLE, ACCESS_WRITABLE}}, "both in", 0},
-    {{{0, ACCESS_WRITABLE, ACCESS_ABSENT}}, "drive absent", WITH_ABSENT_DISKS},
-    {{{0, ACCESS_ABSENT, ACCESS_WRITABLE}}, "card absent", WITH_ABSENT_DISKS},
-    {{{0, ACCESS_WRITABLE, ACCESS_UNREADABLE}}, "drive unreadable", WITH_FAULTY_DISKS},
-    {{{0, ACCESS_UNREADABLE, ACCESS_WRITABLE}}, "card unreadable", WITH_FAULTY_DISKS},
-    {{{0, ACCESS_WRITABLE, ACCESS_READ_ONLY}}, "drive read-only", WITH_FAULTY_DISKS},
-    {{{0, ACCESS_READ_ONLY, ACCESS_WRITABLE}}, "card read-only", WITH_FAULTY_DISKS},
+    {"both in", 0, {{0, ACCESS_WRITABLE, ACCESS_WRITABLE}}},
+    {"drive absent", WITH_ABSENT_DISKS, {{0, ACCESS_WRITABLE, ACCESS_ABSENT}}},
+    {"card absent", WITH_ABSENT_DISKS, {{0, ACCESS_ABSENT, ACCESS_WRITABLE}}},
+    {"drive unreadable", WITH_FAULTY_DISKS, {{0, ACCESS_WRITABLE, ACCESS_UNREADABLE}}},
+    {"card unreadable", WITH_FAULTY_DISKS, {{0, ACCESS_UNREADABLE, ACCESS_WRITABLE}}},
+    {"drive read-only", WITH_FAULTY_DISKS, {{0, ACCESS_WRITABLE, ACCESS_READ_ONLY}}},
+    {"card read-only", WITH_FAULTY_DISKS, {{0, ACCESS_READ_ONLY, ACCESS_WRITABLE}}},
 };
 
 /* Of the drive's root. The card's always starts well. */
