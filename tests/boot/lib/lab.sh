@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Everything that a boot test needs. See docs/boot-tests.md.
+# Everything that a boot test needs. See docs/developers/boot-tests.md.
 
 LAB=$ROOT/tests/boot/lib
 . "$ROOT/scripts/lib/debian.sh"
