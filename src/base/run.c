@@ -216,3 +216,10 @@ int run(const struct run *request)
             return fail_errno("cannot wait for %s", name);
     return status < 0 ? status : judge(request, outcome, &words);
 }
+
+char *program_path(void)
+{
+    const char *launcher = getenv("BOOTSHIFT_LAUNCHER");
+    char *path = realpath(launcher ? launcher : "/proc/self/exe", NULL);
+    return path ? path : xstrdup("/proc/self/exe");
+}

@@ -10,14 +10,24 @@
 #define DAMAGED_FILES_SHOWN 200
 #define LEFT_BLANK "The source and the boot order are unchanged, and the target has no partition table."
 
+static const char *const conflicts[][2] = {
+    {"update", "resume"},     {"update", "raw"},     {"update", "keep-ids"},   {"update", "root-size"},
+    {"update", "boot-size"},  {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"},
+    {"shrink", "raw"},        {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},
+    {"keep-ids", "hostname"}, {"keep-ids", "label"},
+};
+
+bool clone_option_suits_update(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++)
+        if ((streq(conflicts[i][0], "update") && streq(conflicts[i][1], name)) ||
+            (streq(conflicts[i][1], "update") && streq(conflicts[i][0], name)))
+            return false;
+    return true;
+}
+
 static int check_combination(const struct invocation *call)
 {
-    static const char *const conflicts[][2] = {
-        {"update", "resume"},     {"update", "raw"},     {"update", "keep-ids"},   {"update", "root-size"},
-        {"update", "boot-size"},  {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"},
-        {"shrink", "raw"},        {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},
-        {"keep-ids", "hostname"}, {"keep-ids", "label"},
-    };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (option_given(call, conflicts[i][0]) && option_given(call, conflicts[i][1]))
             return bad_usage("--%s and --%s do not go together", conflicts[i][0], conflicts[i][1]);

@@ -17,6 +17,8 @@
     }
 
 int clone_read_options(const struct invocation *call, struct clone_request *request);
+/* False for an option that only a first copy takes. */
+bool clone_option_suits_update(const char *name);
 /* "/dev/sda, Samsung T7, serial S123, 465.8 GiB" */
 char *medium_describe(const struct medium *medium);
 /* "mbr: 1 vfat bootfs 512.0 MiB, 2 ext4 rootfs 7.5 GiB" */

@@ -5,7 +5,6 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/sync/file_sync.h"
-#include "migration/effects/program.h"
 
 #include <fcntl.h>
 #include <sched.h>

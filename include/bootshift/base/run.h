@@ -27,3 +27,5 @@ int run(const struct run *request);
 char *program_find(const char *name);
 /* Refuses, naming the Debian package, unless the program is there. */
 int program_require(const char *name, const char *package);
+/* The file that starts this program again. Free it. */
+char *program_path(void);

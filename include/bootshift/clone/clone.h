@@ -12,8 +12,9 @@
 struct clone_request {
     const char *source; /* NULL for the disk that holds / */
     const char *target;
-    unsigned root;        /* --root; 0 to find it */
-    const char *hostname; /* of a second board; NULL for the same one */
+    const char *predecessor; /* an image that stays for now, but that this copy will outlast; or NULL */
+    unsigned root;           /* --root; 0 to find it */
+    const char *hostname;    /* of a second board; NULL for the same one */
     struct plan_options options;
     bool update, resume, rescue;
     bool will_catch_up;   /* file_sync_run() will follow */
@@ -120,6 +121,8 @@ void clone_free(struct clone **clone);
 int clone_prepare(struct clone *clone, bool will_edit_source);
 /* Then, with clone->facts.partner set: refuses a copy that would cost the target its only copy of a file. */
 int clone_admit(struct clone *clone);
+/* Refuses whatever an update of the request's predecessor would refuse. */
+int clone_admit_successor(const struct clone *clone);
 /* Works out the edits to the boot files, by clone->plan.retarget, and what stays behind, by clone->request.
  * The caller may have changed both. */
 int clone_prepare_edits(struct clone *clone);

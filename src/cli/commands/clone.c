@@ -1,3 +1,4 @@
+#include "cli/commands/clone.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
@@ -20,6 +21,7 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
         migration_note_erasure(&call->settings, &clone->target, &clone->facts.target_table, &call->notes);
     TRY(spare_prepare(spare));
     TRY(clone_admit(clone));
+    TRY(clone_admit_successor(clone));
     struct volume *boot = NULL;
     if (clone->facts.chain.boot)
         TRY(volumes_get(clone->source_files, clone->facts.chain.boot, &boot));
@@ -83,11 +85,9 @@ static int finish_earlier_update(struct invocation *call, struct clone *clone)
     return status < 0 ? status : 1;
 }
 
-static int ask_and_clone(struct invocation *call, struct clone *clone)
+int clone_ask_and_run(struct invocation *call, struct clone *clone)
 {
     AUTO(spare_release) struct spare spare = {.clone = clone, .settings = &call->settings};
-    clone->request.source = call->operands.items[0];
-    clone->request.target = call->operands.items[1];
     TRY(clone_read_options(call, &clone->request));
     if (TRY(finish_earlier_update(call, clone)) && call->settings.dry_run)
         return 0;
@@ -131,9 +131,11 @@ static int finish_without_source(struct invocation *call, struct clone *clone)
 static int run_clone(struct invocation *call)
 {
     AUTO(clone_free) struct clone *clone = clone_new(&call->notes);
-    return clone_conclude(call, clone,
-                          call->operands.count == 1 ? finish_without_source(call, clone)
-                                                    : ask_and_clone(call, clone));
+    if (call->operands.count == 1)
+        return clone_conclude(call, clone, finish_without_source(call, clone));
+    clone->request.source = call->operands.items[0];
+    clone->request.target = call->operands.items[1];
+    return clone_conclude(call, clone, clone_ask_and_run(call, clone));
 }
 
 const struct command command_clone = {

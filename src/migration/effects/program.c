@@ -33,13 +33,6 @@ bool program_has_copy(const struct system_disk *disk)
     return has_helper(disk, "bin");
 }
 
-char *program_path(void)
-{
-    const char *launcher = getenv("BOOTSHIFT_LAUNCHER");
-    char *path = realpath(launcher ? launcher : "/proc/self/exe", NULL);
-    return path ? path : xstrdup("/proc/self/exe");
-}
-
 static bool has_same_file(const struct system_disk *disk, const char *there, const char *here)
 {
     AUTO(text_free) struct text ours = {0};

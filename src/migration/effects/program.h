@@ -17,5 +17,3 @@ int program_install(const struct system_disk *disk);
 int program_remove(const struct system_disk *disk);
 /* Where the disk's record is of version 1, replaces the program that came with it. */
 int program_replace_outdated(const struct pair *pair, const struct system_disk *disk);
-/* The file that starts this program again. Free it. */
-char *program_path(void);
