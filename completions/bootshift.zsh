@@ -22,6 +22,7 @@ for line in ${(f)"$(_call_program options $program $command --help)"}; do
     --board:*) action=:board:_bootshift_boards ;;
     --mode:*) action=':mode:(full root-only)' ;;
     --fallback:*) action=':fallback:(normal ssh-only)' ;;
+    --every:*) action=':interval:(daily weekly off)' ;;
     *:DIR) action=':directory:_directories' ;;
     *) action=":$match[4]:_files" ;;
     esac

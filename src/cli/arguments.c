@@ -180,9 +180,9 @@ static uint64_t distance(const char *a, const char *b, uint64_t limit)
 
 static int unknown_command(const char *name)
 {
-    static const char *const synonyms[][2] = {{"copy", "clone"},    {"backup", "clone"}, {"restore", "clone"},
-                                              {"move", "migrate"},  {"list", "status"},  {"info", "status"},
-                                              {"undo", "rollback"}, {"erase", "wipe"},   {"check", "verify"}};
+    static const char *const synonyms[][2] = {{"copy", "clone"},  {"restore", "clone"}, {"move", "migrate"},
+                                              {"list", "status"}, {"info", "status"},   {"undo", "rollback"},
+                                              {"erase", "wipe"},  {"check", "verify"}};
     const char *meant = NULL;
     uint64_t nearest = 3;
     for (size_t i = 0; commands[i]; i++) {

@@ -103,7 +103,7 @@ int spare_prepare(struct spare *spare)
         note_update(pair, target, clone->notes);
     if (source != SIDE_DRIVE)
         return 0;
-    if (!spare->updates_own_pair && record->state.strategy.card_starts_drive &&
+    if (!spare->updates_own_pair && !clone->target.is_image && record->state.strategy.card_starts_drive &&
         state_destination(&record->state) == SIDE_DRIVE)
         note_set_remedy(note_add(clone->notes, NOTE_INFO, "card-names-source",
                                  "The card's boot files name %s, not this copy. If you swap the drives and "

@@ -25,8 +25,8 @@ static const char *const places[] = {
     /* A migration gives each root the modules of the other's kernels. */
     "/lib/modules", "/usr/lib/modules"};
 
-static const char *const own_state[] = {"migration.json", "message", "copied-modules", "bench-before.json",
-                                        "bench-after.json"};
+static const char *const own_state[] = {"migration.json",    "message",          "copied-modules",
+                                        "bench-before.json", "bench-after.json", "backups"};
 
 static const char *const own_directories[] = {"/etc", "/usr/local/lib", "/usr/lib/bootshift-helpers"};
 
@@ -65,7 +65,8 @@ int housekeeping_find(const struct boot_chain *chain, unsigned partition, struct
 static bool is_named_after_us(const char *name)
 {
     return streq(name, "bootshift") || streq(name, "bootshift.sh") || ends_with(name, "zzz-bootshift") ||
-           streq(name, "bootshift-helpers") ||
+           streq(name, "bootshift-helpers") || streq(name, "bootshift-backup") ||
+           streq(name, "bootshift-backup.sh") ||
            (starts_with(name, "bootshift-") && (ends_with(name, ".service") || ends_with(name, ".timer")));
 }
 

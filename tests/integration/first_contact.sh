@@ -6,7 +6,7 @@ test_no_command_and_mistyped_commands() {
     local pair
     expect 2 bootshift
     assert_said 'bootshift status '
-    for pair in migarte:migrate stauts:status Clone:clone benchmark:bench backup:clone catchup:catch-up; do
+    for pair in migarte:migrate stauts:status Clone:clone benchmark:bench restore:clone catchup:catch-up; do
         expect 2 bootshift "${pair%:*}"
         assert_said "Did you mean 'bootshift ${pair#*:}'?"
     done

@@ -8,6 +8,7 @@
 #include "bootshift/migration/verify.h"
 #include "bootshift/probe/capture.h"
 #include "bootshift/probe/link.h"
+#include "cli/backup_view.h"
 #include "cli/firmware.h"
 #include "cli/output.h"
 
@@ -210,6 +211,7 @@ static int run_status(struct invocation *call)
     show_mount(call->result, "boot", "Boot files:  ", boot_points, &kernel);
     show_mount(call->result, "root", "Root:        ", root_points, &root);
     show_migration(call);
+    backups_show(call);
     TRY(show_drives(call, &board, root.disk, boot));
     board_check_machine(&board, &call->notes);
     /* What would stop a migration is no fault of the running system. */

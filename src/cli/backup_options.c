@@ -1,0 +1,144 @@
+#include "cli/backup_options.h"
+
+#include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
+#include "bootshift/upkeep/backup_target.h"
+#include "cli/clone_view.h"
+
+#include <string.h>
+
+#define VOLUME_PREFIX "volume "
+
+static const struct option_spec remembered[] = {
+    CLONE_SHARED_OPTIONS, {"shrink", NULL, "", 0}, {"board", "ID", "", 0}, {0}};
+
+/* These are about how the system is built. The others are about one night's data, and count once. */
+static const enum guard lasting_guards[] = {GUARD_MISSING_INIT, GUARD_MISSING_MODULES, GUARD_ROOT_ONLY_SOURCE,
+                                            GUARD_SHARED_ID};
+
+/* NULL if it is a value of another option. */
+static const char *value_of(const char *entry, const char *name)
+{
+    return starts_with(entry, name) && entry[strlen(name)] == '=' ? entry + strlen(name) + 1 : NULL;
+}
+
+bool backup_has_option(const struct backup *backup, const char *name)
+{
+    FOR_EACH (entry, &backup->options)
+        if (value_of(*entry, name))
+            return true;
+    return false;
+}
+
+/* A timer has another working directory, and a move may give a partition another number. */
+static char *lasting_form(const struct option_spec *spec, const char *value, const struct lineage *source)
+{
+    uint64_t number;
+    if (streq(spec->value, "FILE") && !starts_with(value, "/") && !streq(value, "-"))
+        return path_absolute(value);
+    if (streq(spec->value, "N") && source->count && parse_number(value, &number))
+        FOR_EACH (volume, &source->items[0])
+            if (volume->name.partition == number)
+                return xformat(VOLUME_PREFIX "%s", volume->id);
+    return xstrdup(value);
+}
+
+/* NULL for a volume that the system no longer has. */
+static char *present_form(const struct option_spec *spec, const char *value, const struct lineage *source)
+{
+    if (!streq(spec->value, "N") || !starts_with(value, VOLUME_PREFIX))
+        return xstrdup(value);
+    FOR_EACH (volume, &source->items[0])
+        if (streq(volume->id, value + strlen(VOLUME_PREFIX)))
+            return xformat("%u", volume->name.partition);
+    return NULL;
+}
+
+/* Returns whether its values have changed. */
+static bool replace_values(const struct option_spec *spec, const struct strings *given,
+                           const struct lineage *source, struct strings *options)
+{
+    struct strings merged = {0};
+    size_t found_again = 0;
+    FOR_EACH (entry, options)
+        if (!value_of(*entry, spec->name))
+            strings_add(&merged, *entry);
+    FOR_EACH (value, given) {
+        AUTO_FREE char *lasting = lasting_form(spec, *value, source);
+        strings_format(&merged, "%s=%s", spec->name, lasting);
+        found_again += strings_contain(options, merged.items[merged.count - 1]);
+    }
+    bool has_changed = found_again != given->count || merged.count != options->count;
+    strings_free(options);
+    *options = merged;
+    return has_changed;
+}
+
+const char *backup_options_merge(const struct invocation *call, const struct lineage *source,
+                                 struct backup *backup)
+{
+    const char *changed = NULL;
+    for (const struct option_spec *spec = remembered; spec->name; spec++) {
+        AUTO(strings_free) struct strings given = {0};
+        option_values(call, spec->name, &given);
+        if (given.count && !streq(spec->name, "resume") &&
+            replace_values(spec, &given, source, &backup->options) && !clone_option_suits_update(spec->name))
+            changed = spec->name;
+    }
+    for (size_t i = 0; i < COUNT_OF(lasting_guards); i++) {
+        AUTO_FREE char *entry = xformat("allow=%s", guard_names[lasting_guards[i]]);
+        if (call->settings.allowed & GUARD_BIT(lasting_guards[i]) &&
+            !strings_contain(&backup->options, entry))
+            strings_add(&backup->options, entry);
+    }
+    return changed;
+}
+
+static void add_option(struct invocation *call, const char *name, const char *value)
+{
+    strings_add(&call->option_names, name);
+    strings_add(&call->option_values, value);
+}
+
+static void drop_options(struct invocation *call, const char *name)
+{
+    AUTO(strings_free) struct strings names = call->option_names;
+    AUTO(strings_free) struct strings values = call->option_values;
+    call->option_names = call->option_values = (struct strings){0};
+    for (size_t i = 0; i < names.count; i++)
+        if (!streq(names.items[i], name))
+            add_option(call, names.items[i], values.items[i]);
+}
+
+static int replay_one(const struct option_spec *spec, const char *value, const struct lineage *source,
+                      struct invocation *call)
+{
+    if (streq(spec->value, "N") && starts_with(value, VOLUME_PREFIX) && !source->count)
+        return refuse("the source cannot be read, so the partition of --%s cannot be found", spec->name);
+    AUTO_FREE char *present = present_form(spec, value, source);
+    if (present)
+        add_option(call, spec->name, present);
+    return 0;
+}
+
+int backup_options_replay(const struct backup *backup, const struct lineage *source, bool is_update,
+                          struct invocation *call)
+{
+    for (const struct option_spec *spec = remembered; spec->name; spec++) {
+        bool applies = !is_update || clone_option_suits_update(spec->name);
+        if (!applies || !streq(spec->name, "resume"))
+            drop_options(call, spec->name);
+        FOR_EACH (entry, &backup->options)
+            if (applies && value_of(*entry, spec->name))
+                TRY(replay_one(spec, value_of(*entry, spec->name), source, call));
+    }
+    FOR_EACH (entry, &backup->options)
+        for (size_t i = 0; i < COUNT_OF(lasting_guards); i++)
+            if (streq(value_of(*entry, "allow"), guard_names[lasting_guards[i]]))
+                call->settings.allowed |= GUARD_BIT(lasting_guards[i]);
+    drop_options(call, "update");
+    if (is_update)
+        add_option(call, "update", "");
+    call->settings.board = option_value(call, "board");
+    return 0;
+}
