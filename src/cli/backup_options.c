@@ -5,6 +5,7 @@
 #include "bootshift/upkeep/backup_target.h"
 #include "cli/clone_view.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define VOLUME_PREFIX "volume "
@@ -100,14 +101,23 @@ static void add_option(struct invocation *call, const char *name, const char *va
     strings_add(&call->option_values, value);
 }
 
+/* In place, since the settings point into the values that stay. */
 static void drop_options(struct invocation *call, const char *name)
 {
-    AUTO(strings_free) struct strings names = call->option_names;
-    AUTO(strings_free) struct strings values = call->option_values;
-    call->option_names = call->option_values = (struct strings){0};
-    for (size_t i = 0; i < names.count; i++)
-        if (!streq(names.items[i], name))
-            add_option(call, names.items[i], values.items[i]);
+    struct strings *names = &call->option_names, *values = &call->option_values;
+    size_t left = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        char *each = names->items[i], *value = values->items[i];
+        names->items[i] = values->items[i] = NULL;
+        if (streq(each, name)) {
+            free(each);
+            free(value);
+        } else {
+            names->items[left] = each;
+            values->items[left++] = value;
+        }
+    }
+    names->count = values->count = left;
 }
 
 static int replay_one(const struct option_spec *spec, const char *value, const struct lineage *source,

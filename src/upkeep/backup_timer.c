@@ -165,7 +165,7 @@ static int install(const struct settings *settings, const struct backup *backup)
 static int remove_file(const char *path)
 {
     AUTO_FREE char *real = sys_path("%s", path);
-    return file_remove(real);
+    return access(real, F_OK) < 0 && errno == ENOENT ? 0 : file_remove(real);
 }
 
 static int remove_shared_files(void)
@@ -189,7 +189,8 @@ static int uninstall(const struct backup *backup)
     if (sys_exists("%s", paths.timer))
         TRY(systemctl(ARGV("systemctl", "stop", paths.timer_name)));
     backup_timer_reset(backup);
-    TRY(file_remove(paths.link));
+    if (unlink(paths.link) < 0 && errno != ENOENT)
+        return fail_errno("cannot remove %s", paths.link);
     for (const char *const *path = ARGV(paths.timer, paths.service, stamp); *path; path++)
         TRY(remove_file(*path));
     TRY(remove_shared_files());

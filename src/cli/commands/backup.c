@@ -190,9 +190,7 @@ static int back_up(struct invocation *call, struct backup *backup, const char *n
 {
     AUTO(backup_run_free) struct backup_run run = {.call = call, .backup = backup};
     TRY(find_disks(&run, name));
-    /* The options are about to be rewritten. */
-    AUTO_FREE char *from = run.source ? xstrdup(run.source) : NULL;
-    run.source = from ? from : backup->source.path;
+    run.source = run.source ? run.source : backup->source.path;
     backup_read_lineage(run.source, &run.lineage);
     run.new_layout = backup_options_merge(call, &run.lineage, backup);
     if (backup->every && backup_has_option(backup, "encrypt") && !backup_has_option(backup, "key-file"))
