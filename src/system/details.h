@@ -95,6 +95,9 @@ bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top);
 /* The subvol= among mount options, as a prefix of paths. NULL if there is none. */
 char *subvolume_option(const char *options);
 
+/* paths.c. With the root's own links followed. Returns 1, or 0 where the root cannot be opened. */
+int resolve_on_root(const struct boot_chain *chain, const char *path, char **resolved);
+
 /* search.c. Adds the files in which only a search finds the disk's IDs. Does nothing the second time. */
 int chain_search_ids(const struct boot_chain *chain);
 

@@ -37,7 +37,7 @@ static int run_diff(struct invocation *call)
         return with_remedy(fault("%s holds %" PRIu64 " %s (%s) that %s lacks", name, files->total,
                                  files->total == 1 ? "file" : "files", format_size(files->bytes).text,
                                  difference.other),
-                           "To copy from it, mount that partition with 'mount -o ro'.");
+                           "To copy from it: sudo bootshift mount %s DIRECTORY", name);
     if (notes_first(&call->notes, NOTE_FAULT))
         return fault("not all of %s could be compared", name);
     say_folded("", "Apart from logs and caches, %s has had every file on %s.", difference.other, name);

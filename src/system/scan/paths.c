@@ -14,7 +14,7 @@ static bool lies_under(const char *path, const char *directory)
 }
 
 /* A volume follows an absolute link from its own top, which for btrfs lies above the root's subvolume. */
-static int resolve_on_root(const struct boot_chain *chain, const char *path, char **resolved)
+int resolve_on_root(const struct boot_chain *chain, const char *path, char **resolved)
 {
     const char *top = chain->details->subvolume;
     struct volume *volume;
