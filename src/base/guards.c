@@ -7,6 +7,7 @@
 
 const char *const guard_names[GUARD_COUNT] = {
     [GUARD_BROKEN_SOURCE] = "broken-source",
+    [GUARD_FAILING_TARGET] = "failing-target",
     [GUARD_FIRMWARE_UPDATE] = "firmware-update",
     [GUARD_HALF_COPIED] = "half-copied",
     [GUARD_IN_PLACE] = "in-place",

@@ -120,7 +120,7 @@ void board_check_machine(const struct board *board, struct notes *notes)
         note_set_remedy(note_add(notes, NOTE_WARNING, "under-voltage",
                                  "The supply voltage %s. A drive that loses power while writing loses data.",
                                  health.under_voltage ? "is too low" : "has been too low since boot"),
-                        "Use the board's official supply, or give the drive a powered hub.");
+                        UNDER_VOLTAGE_REMEDY);
     else if (health.throttled_since_boot)
         note_set_remedy(note_add(notes, NOTE_WARNING, "throttled", "The processor %s slowed down by heat.",
                                  health.throttled ? "is being" : "has been"),

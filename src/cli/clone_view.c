@@ -237,6 +237,7 @@ void clone_show_outcome(const struct clone *clone)
         say_folded("", "Writers were held for %.0f ms. Later writes %s.", outcome->freeze_seconds * 1000,
                    clone->request.will_catch_up ? "follow with the catch-up" : "stay on the source");
     show_verdict(clone);
+    trouble_watch_report(&clone->watch, clone->notes);
     for (size_t i = 0; i < outcome->damaged_files.count && i < DAMAGED_FILES_SHOWN && !output_mode.json; i++)
         tell("Damaged: ", "%s", outcome->damaged_files.items[i]);
     if (outcome->damaged_files.count > DAMAGED_FILES_SHOWN && !output_mode.json)
@@ -249,6 +250,8 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
     static const char *const consistencies[] = {"offline", "snapshot", "files", "none"};
     const struct clone_outcome *outcome = &clone->outcome;
     json_object *result = call->result;
+    if (status < 0)
+        trouble_watch_report(&clone->watch, clone->notes);
     json_set_string(result, "consistency", outcome->verified ? consistencies[outcome->consistency] : "none");
     json_set_real(result, "freeze_ms", outcome->freeze_seconds * 1000);
     json_set_number(result, "bytes_read", outcome->totals.bytes_read);

@@ -13,6 +13,7 @@
 int clone_claim(struct clone *clone)
 {
     clone->outcome.started = monotonic_seconds();
+    trouble_watch_start(&clone->watch, &clone->source.drive, &clone->target.drive);
     /* An update has read every inode of the source, and is about to again. */
     if (clone->request.update && clone->source_files)
         volumes_lend(clone->source_files);

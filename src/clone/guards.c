@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/probe/drive_health.h"
 #include "clone/steps.h"
 
 static int check_apart(const struct medium *source, const struct medium *target)
@@ -70,12 +71,26 @@ static int check_reachable(const struct medium *target)
                        target->sector_size);
 }
 
+static int check_health(const struct clone *clone)
+{
+    const struct medium *target = &clone->target;
+    struct drive_health health;
+    drive_health_read(&target->drive, false, &health);
+    if (health.condition == CONDITION_FAILING)
+        TRY(guard(clone->request.options.allowed, GUARD_FAILING_TARGET,
+                  with_remedy(refuse("%s reports that it is failing: %s", target->path, health.reason),
+                              "Use another drive.")));
+    drive_health_note(&target->drive, &health, clone->notes);
+    return 0;
+}
+
 int clone_check_target(struct clone *clone)
 {
     const struct clone_request *request = &clone->request;
     TRY(check_apart(&clone->source, &clone->target));
     TRY(claim_check(&clone->target));
     TRY(check_reachable(&clone->target));
+    TRY(check_health(clone));
     if (clone->image.is_packed)
         return 0;
     TRY(read_target(clone));

@@ -5,6 +5,8 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/probe/drive.h"
+#include "bootshift/probe/drive_health.h"
+#include "bootshift/probe/kernel_log.h"
 #include "bootshift/probe/machine.h"
 
 #include <errno.h>
@@ -29,11 +31,13 @@ static const char *const kept[][2] = {
     {"/sys/class/mtd/*", "type"},
     {"/sys/class/thermal/cooling_device*", "type cur_state"},
     {"/sys/devices/system/cpu/cpufreq/*", "scaling_cur_freq scaling_governor"},
+    {"/sys/kernel/debug/mmc*", "err_stats"},
     {"/sys/module/usb_storage/parameters", "quirks"},
     {"/etc", "default/rpi-eeprom-update bootshift/boards/*.ini"},
 };
 static const char kept_of_disk[] = "dev size queue/logical_block_size queue/discard_max_bytes "
                                    "device/type device/name device/model device/vpd_pgb2 "
+                                   "device/life_time device/pre_eol_info "
                                    "*[0-9]/dev *[0-9]/partition";
 static const char kept_of_parents[] =
     "driver vendor class idVendor idProduct speed *_link_speed *_link_width";
@@ -128,9 +132,25 @@ static int capture_lines(const char *tree, const char *path, const char *const *
     return put_file(tree, path, &content);
 }
 
-static int fill_tree(const char *tree)
+static int capture_health(const char *tree, const struct drives *drives, bool asks_bridges)
 {
+    AUTO(strings_free) struct strings log = {0};
+    AUTO(text_free) struct text trouble = {0};
+    bool has_log = kernel_log_read(&log);
+    FOR_EACH (drive, drives) {
+        AUTO(text_free) struct text answer = {0};
+        AUTO_FREE char *path = xformat(RECORDED_HEALTH_FORMAT, drive->name);
+        const struct logged_drive logged = logged_drive_of(drive);
+        trouble_extract(&log, &logged, &trouble);
+        drive_health_record(drive, asks_bridges, &answer);
+        if (answer.size)
+            TRY(put_file(tree, path, &answer));
+    }
+    return has_log ? put_file(tree, KERNEL_LOG_PATH, &trouble) : 0;
+}
 
+static int fill_tree(const char *tree, bool asks_bridges, const struct captured_files *further)
+{
     static const char *const identifiers[] = {"E:ID_PART_TABLE_UUID=*", "E:ID_PART_ENTRY_UUID=*",
                                               "E:ID_FS_UUID=*", "E:ID_FS_TYPE=*", NULL};
     AUTO(drives_free) struct drives drives = {0};
@@ -143,6 +163,9 @@ static int fill_tree(const char *tree)
     drives_list(&drives);
     FOR_EACH (drive, &drives)
         TRY(capture_drive(tree, drive));
+    TRY(capture_health(tree, &drives, asks_bridges));
+    FOR_EACH (file, further)
+        TRY(put_file(tree, file->path, &file->content));
     sys_list(&records, "/run/udev/data");
     FOR_EACH (record, &records) {
         AUTO_FREE char *path = xformat("/run/udev/data/%s", *record);
@@ -172,13 +195,10 @@ static int open_new_tree(const char *name)
     return take_descriptor(&fd);
 }
 
-static int archive_tree(int fd, const char *further_path, const struct text *further_content,
-                        struct text *archive)
+static int archive_tree(int fd, bool asks_bridges, const struct captured_files *further, struct text *archive)
 {
     AUTO_FREE char *tree = xformat("/proc/self/fd/%d/.", fd);
-    int status = fill_tree(tree);
-    if (status == 0 && further_path)
-        status = put_file(tree, further_path, further_content);
+    int status = fill_tree(tree, asks_bridges, further);
     if (status == 0)
         status = run(&(struct run){.argv = ARGV("tar", "--create", "--gzip", "--owner=0", "--group=0",
                                                 "--numeric-owner", "--mode=go+rX", "--directory", tree,
@@ -189,7 +209,23 @@ static int archive_tree(int fd, const char *further_path, const struct text *fur
     return status;
 }
 
-int capture_save(const char *path, const char *further_path, const struct text *further_content)
+struct text *captured_file_add(struct captured_files *files, const char *path)
+{
+    struct captured_file *file = LIST_APPEND(files);
+    file->path = xstrdup(path);
+    return &file->content;
+}
+
+void captured_files_free(struct captured_files *files)
+{
+    FOR_EACH (file, files) {
+        free(file->path);
+        text_free(&file->content);
+    }
+    free(files->items);
+}
+
+int capture_save(const char *path, bool asks_bridges, const struct captured_files *further)
 {
     AUTO(text_free) struct text archive = {0};
     const char *chosen = getenv("TMPDIR"), *directory = chosen && *chosen ? chosen : "/tmp";
@@ -199,7 +235,7 @@ int capture_save(const char *path, const char *further_path, const struct text *
     if (!mkdtemp(name))
         return fail_errno("cannot make a directory in %s", directory);
     AUTO_CLOSE int tree = open_new_tree(name);
-    int status = tree < 0 ? tree : archive_tree(tree, further_path, further_content, &archive);
+    int status = tree < 0 ? tree : archive_tree(tree, asks_bridges, further, &archive);
     if (rmdir(name) < 0 && status == 0)
         status = fail_errno("cannot remove %s/%s", directory, path_name(name));
     return status < 0 ? status : file_replace(path, archive.data, archive.size, 0644);

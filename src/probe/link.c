@@ -4,6 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,22 @@ void link_describe(const struct drive *drive, struct link *out)
         if ((drive->bus == BUS_USB && describe_usb(device, out)) ||
             (drive->bus == BUS_NVME && describe_pcie(device, out)))
             return;
+}
+
+struct link_label link_port(const struct drive *drive)
+{
+    static const char *const patterns[] = {[BUS_OTHER] = "",          [BUS_SD] = "mmc[0-9]*",
+                                           [BUS_EMMC] = "mmc[0-9]*",  [BUS_USB] = "[0-9]*-[0-9]*",
+                                           [BUS_NVME] = "nvme[0-9]*", [BUS_SATA] = "ata[0-9]*"};
+    struct link_label port = {""};
+    AUTO_FREE char *device = *drive->name ? device_of(drive) : NULL;
+    AUTO(strings_free) struct strings names = {0};
+    strings_split(&names, device ? device : "", "/");
+    /* The last one, since hubs come before it. A colon marks an interface or a card. */
+    FOR_EACH (name, &names)
+        if (fnmatch(patterns[drive->bus], *name, 0) == 0 && !strchr(*name, ':'))
+            COPY_STRING(port.text, *name);
+    return port;
 }
 
 const char *bus_title(enum bus bus)

@@ -6,6 +6,7 @@
 #include "bootshift/copy/partition.h"
 #include "bootshift/disk/commit.h"
 #include "bootshift/disk/table_write.h"
+#include "bootshift/probe/kernel_log.h"
 #include "bootshift/sync/lineage.h"
 #include "bootshift/system/chain.h"
 
@@ -110,8 +111,9 @@ struct clone {
     struct volumes *source_files; /* open until the question is answered, or an update is done */
     struct image image;
     struct services services;
-    struct commit interrupted; /* an earlier update that is to be finished */
-    struct staged_v1 *staged;  /* the same, in the older format */
+    struct trouble_watch watch; /* from the claim on */
+    struct commit interrupted;  /* an earlier update that is to be finished */
+    struct staged_v1 *staged;   /* the same, in the older format */
 };
 
 struct clone *clone_new(struct notes *notes);

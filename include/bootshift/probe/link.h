@@ -24,5 +24,7 @@ struct link_label {
 struct link_label link_summary(const struct link *link); /* "USB 5 Gb/s, uas, 04e8:4001" */
 /* "sd", "emmc", "sata", "usb2", "uas", "usb-storage", "pcie-gen2", or only the bus's name. */
 struct link_label link_kind(const struct link *link);
+/* What the kernel's messages call its socket or controller: "2-1.3", "nvme0", "ata1", "mmc0"; or empty. */
+struct link_label link_port(const struct drive *drive);
 /* Bytes a second that the wire can carry after its line coding; 0 if unknown. */
 double link_ceiling(const struct link *link);

@@ -24,6 +24,8 @@ struct health {
     bool under_voltage_since_boot, throttled_since_boot;
 };
 
+#define UNDER_VOLTAGE_REMEDY "Use the board's official supply, or give the drive a powered hub."
+
 void health_read(struct health *out);
 
 /* Seconds from the kernel's start until systemd had started everything; 0 if unknown or not yet so. */

@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/packed.h"
+#include "bootshift/migration/bug_report.h"
 #include "cli/choose_drive.h"
 #include "cli/clone_view.h"
 #include "cli/migration_view.h"
@@ -70,6 +71,15 @@ static void show_outcome(struct invocation *call, const struct migration *migrat
     show_next_steps(&steps, call->result);
 }
 
+static int conclude(struct invocation *call, const struct migration *migration, int status)
+{
+    if (migration->is_arranged)
+        start_json(migration->pair, call->result);
+    if (migration->comparison)
+        comparison_json(migration->comparison, call->result, "benchmark");
+    return clone_conclude(call, migration->clone, status);
+}
+
 static int ask_and_migrate(struct invocation *call, struct migration *migration)
 {
     if (!call->operands.count)
@@ -84,8 +94,14 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
     TRY(confirm(question));
     call->state = "The copy is complete, but the boot switch is not. The board still boots: run the same "
                   "command again, or 'bootshift rollback'.";
-    TRY(migration_run(migration));
-    show_outcome(call, migration);
+    /* Before the copy too, so that the drive has it, and a card whose migration never ends. */
+    bug_report_save_plan(&call->settings, call->result, &call->notes, NULL);
+    int status = migration_run(migration);
+    if (status >= 0)
+        show_outcome(call, migration);
+    conclude(call, migration, status);
+    bug_report_save_plan(&call->settings, call->result, &call->notes, &status);
+    TRY(status);
     call->state = "The migration is complete. Reboot by hand.";
     return migration->reboots ? migration_reboot() : 0;
 }
@@ -93,12 +109,7 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
 static int run_migrate(struct invocation *call)
 {
     AUTO(migration_release) struct migration migration = migration_new(&call->settings, &call->notes);
-    int status = ask_and_migrate(call, &migration);
-    if (migration.is_arranged)
-        start_json(migration.pair, call->result);
-    if (migration.comparison)
-        comparison_json(migration.comparison, call->result, "benchmark");
-    return clone_conclude(call, migration.clone, status);
+    return conclude(call, &migration, ask_and_migrate(call, &migration));
 }
 
 const struct command command_migrate = {

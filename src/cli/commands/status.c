@@ -4,12 +4,15 @@
 #include "bootshift/commands/boot_files.h"
 #include "bootshift/commands/verify_disk.h"
 #include "bootshift/disk/attached.h"
+#include "bootshift/migration/bug_report.h"
 #include "bootshift/migration/explain.h"
 #include "bootshift/migration/verify.h"
 #include "bootshift/probe/capture.h"
+#include "bootshift/probe/kernel_log.h"
 #include "bootshift/probe/link.h"
 #include "cli/backup_view.h"
 #include "cli/firmware.h"
+#include "cli/health_view.h"
 #include "cli/output.h"
 
 #include <string.h>
@@ -161,6 +164,8 @@ static int show_drives(struct invocation *call, const struct board *board, const
     int status = 0;
     AUTO(lineage_free) struct lineage running = {0};
     disk_lineage(root_disk, &running);
+    AUTO(strings_free) struct strings log = {0};
+    bool has_log = kernel_log_read(&log);
     drives_list(&all);
     int model_room = room_for_models(&all);
     FOR_EACH (drive, &all) {
@@ -168,6 +173,7 @@ static int show_drives(struct invocation *call, const struct board *board, const
             continue;
         *LIST_APPEND(&shown) = *drive;
         json_object *entry = show_drive(drive, model_room, grid, list);
+        health_show(call, drive, has_log ? &log : NULL, entry, &lines);
         show_spare(drive, &running, entry, &lines);
         if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
             status = check_candidate(call, board, drive, boot, entry, &lines);
@@ -187,7 +193,11 @@ static int capture(struct invocation *call, const struct board *board, const cha
     AUTO_FREE char *facts_path = firmware_capture(board, &facts);
     if (call->settings.dry_run)
         return 0;
-    TRY(capture_save(path, facts_path, &facts));
+    AUTO(captured_files_free) struct captured_files files = {0};
+    if (facts_path)
+        text_add(captured_file_add(&files, facts_path), text_string(&facts), facts.size);
+    bug_report_collect(&call->settings, &files, &call->notes);
+    TRY(capture_save(path, option_given(call, "smart"), &files));
     json_set_string(call->result, "capture", path);
     say_folded("",
                "Saved in %s, without serial numbers. To replay it, unpack it and run 'bootshift status "
@@ -223,6 +233,7 @@ static int run_status(struct invocation *call)
 }
 
 static const struct option_spec options[] = {
+    {"smart", NULL, "also ask USB drives for their health; may reset some", 0},
     {"capture", "FILE", "save the facts for a bug report, as a .tar.gz", 0},
     {0},
 };
