@@ -33,7 +33,7 @@ struct command {
 
 extern const struct command command_status, command_migrate, command_clone, command_verify, command_boot,
     command_rollback, command_switch, command_catch_up, command_diff, command_wipe, command_bench,
-    command_report, command_tune, command_boards, command_backup, command_mount;
+    command_report, command_tune, command_boards, command_backup, command_mount, command_finish;
 
 extern const struct command *const commands[]; /* ended by NULL */
 extern const struct option_spec common_options[];

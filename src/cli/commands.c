@@ -1,9 +1,9 @@
 #include "cli/command.h"
 
 const struct command *const commands[] = {
-    &command_status, &command_migrate,  &command_clone, &command_verify, &command_boot,  &command_rollback,
-    &command_switch, &command_catch_up, &command_diff,  &command_backup, &command_mount, &command_wipe,
-    &command_bench,  &command_report,   &command_tune,  &command_boards, NULL,
+    &command_status, &command_migrate,  &command_clone,  &command_verify, &command_boot,   &command_rollback,
+    &command_switch, &command_catch_up, &command_diff,   &command_finish, &command_backup, &command_mount,
+    &command_wipe,   &command_bench,    &command_report, &command_tune,   &command_boards, NULL,
 };
 
 const struct option_spec common_options[] = {

@@ -70,18 +70,22 @@ static void describe_former_card(const struct settings *settings, struct clone *
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    if (pair_open(pair, clone->target.path) > 0 && pair->facts.world.anchor == SIDE_CARD)
-        strings_append(&clone->facts.partner.own_files, &pair->facts.record.card_edited);
+    if (pair_open(pair, clone->target.path) <= 0 || pair->facts.world.anchor != SIDE_CARD)
+        return;
+    strings_append(&clone->facts.partner.own_files, &pair->facts.record.card_edited);
+    /* Its drive has finished that move, so the card becomes a spare like any other. */
+    if (record_side_of(&pair->facts.record, &clone->facts.source_table) == SIDE_DRIVE &&
+        !system_has(&clone->facts.chain, RECORD_PATH))
+        clone->plan.retarget.has_own_record = false;
 }
 
 void spare_describe_partner(const struct settings *settings, struct clone *clone)
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    if (!clone->facts.kinship || clone->facts.found_mark || !clone->facts.chain.has_system ||
-        !system_has(&clone->facts.chain, RECORD_PATH))
+    if (!clone->facts.kinship || clone->facts.found_mark || !clone->facts.chain.has_system)
         return;
-    if (pair_open(pair, clone->source.path) > 0)
+    if (system_has(&clone->facts.chain, RECORD_PATH) && pair_open(pair, clone->source.path) > 0)
         describe_partner(pair, clone);
     if (!clone->facts.partner.is_target)
         describe_former_card(settings, clone);

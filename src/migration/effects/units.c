@@ -181,19 +181,36 @@ static int install_card_units(struct pair *pair)
     return install_units(pair, SIDE_CARD);
 }
 
-static int remove_card_units(struct pair *pair)
+const char *const units_directories[] = {UNITS "reboot.target.wants",
+                                         UNITS "poweroff.target.wants",
+                                         UNITS "halt.target.wants",
+                                         UNITS "kexec.target.wants",
+                                         UNITS "emergency.target.wants",
+                                         UNITS "sysinit.target.wants",
+                                         "/etc/kernel/postinst.d",
+                                         "/etc/kernel/postrm.d",
+                                         "/etc/kernel",
+                                         "/etc/initramfs/post-update.d",
+                                         "/etc/initramfs",
+                                         NULL};
+
+int units_remove(const struct system_disk *disk)
 {
-    const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
-    TRY(system_disk_change(card, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
-    TRY(remove_items(card, lasting));
-    TRY(program_remove(card));
-    for (const char *const *directory = ARGV(helper_directory(&card->chain), "/etc/bootshift"); *directory;
+    TRY(system_disk_change(disk, EDIT_REMOVE, KEXEC_AS_POWEROFF, NULL));
+    TRY(remove_items(disk, lasting));
+    TRY(program_remove(disk));
+    for (const char *const *directory = ARGV(helper_directory(&disk->chain), "/etc/bootshift"); *directory;
          directory++) {
         AUTO(strings_free) struct strings left = {0};
-        if (TRY(system_list(&card->chain, *directory, &left)) && !left.count)
-            TRY(system_disk_change(card, EDIT_REMOVE, *directory, NULL));
+        if (TRY(system_list(&disk->chain, *directory, &left)) && !left.count)
+            TRY(system_disk_change(disk, EDIT_REMOVE, *directory, NULL));
     }
     return 0;
+}
+
+static int remove_card_units(struct pair *pair)
+{
+    return units_remove(&pair->facts.disks[SIDE_CARD]);
 }
 
 static void describe_card_units(struct pair *pair, bool applies, struct strings *lines)
