@@ -6,6 +6,7 @@
 #include "bootshift/system/second_board.h"
 #include "cli/exclude_file.h"
 #include "cli/output.h"
+#include "cli/share_view.h"
 
 #define DAMAGED_FILES_SHOWN 200
 #define LEFT_BLANK "The source and the boot order are unchanged, and the target has no partition table."
@@ -82,8 +83,9 @@ char *medium_describe(const struct medium *medium)
                    drive->serial, format_size(medium->size).text);
 }
 
-char *table_describe(const struct table *table)
+char *table_describe(const struct table *split)
 {
+    AUTO_FREE struct table *table = table_joined(split);
     struct text text = {0};
     text_format(&text, "%s with %s", table->kind == TABLE_GPT ? "a GPT" : "an MBR",
                 table->count ? "" : "no partitions");
@@ -146,11 +148,14 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
         text_format(&line, " (%s)", step->reason);
     if (from && !clone->request.update && !streq(from->fs.label, to->fs.label))
         text_format(&line, "; labelled \"%s\"", to->fs.label);
+    if (from && from->number != to->number)
+        text_format(&line, "; from partition %u", from->number);
     AUTO_FREE char *lead = xformat("  %2u  ", to->number);
     say_folded(lead, "%s", line.data);
 
     json_object *entry = json_set_object(partitions, NULL);
     json_set_number(entry, "number", to->number);
+    json_set_number(entry, "source_number", from ? from->number : 0);
     json_set_string(entry, "type", type);
     json_set_string(entry, "method", copy_method_name(step->method));
     json_set_string(entry, "reason", step->reason);
@@ -182,13 +187,18 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     json_set_real(plan, "expected_seconds", clone_expected_seconds(clone));
     json_object *partitions = json_set_array(plan, "partitions"), *edits = json_set_array(plan, "edits");
     say("Partitions (%s%s, %s):",
-        table->kind == clone->facts.source_table.kind || clone->request.update ? "" : "MBR converted to ",
+        table->kind == clone->facts.source_table.kind || clone->request.update || table->is_shared
+            ? ""
+            : "MBR converted to ",
         table->kind == TABLE_GPT ? "GPT" : "MBR",
         clone->request.update                ? "the target keeps its IDs"
+        : table->is_shared                   ? "added to the drive's"
         : clone->plan.input.options.keep_ids ? "the source's IDs"
                                              : "new IDs");
     for (size_t i = 0; i < table->count; i++)
         show_step(clone, i, partitions);
+    if (clone->target.fence.is_up)
+        share_show_plan(clone, plan);
     json_set_real(plan, "expected_wait_seconds", clone_expected_wait(clone));
     if (clone_expected_wait(clone) > 0)
         say("Writers to the source will wait for up to about %s.",
@@ -196,10 +206,11 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     if (clone->plan.edits.count)
         say("Edits on the copy:");
     FOR_EACH (edit, &clone->plan.edits) {
-        AUTO_FREE char *lead = xformat("  %2u  ", edit->partition);
+        unsigned number = mapping_target(&clone->plan.layout.mapping, edit->partition);
+        AUTO_FREE char *lead = xformat("  %2u  ", number);
         say_folded(lead, "%s: %s", edit->path, edit->description);
         json_object *entry = json_set_object(edits, NULL);
-        json_set_number(entry, "partition", edit->partition);
+        json_set_number(entry, "partition", number);
         json_set_string(entry, "path", edit->path);
         json_set_string(entry, "change", edit->description);
     }
@@ -228,7 +239,8 @@ void clone_show_outcome(const struct clone *clone)
                format_size(outcome->totals.bytes_written).text);
     for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
         unsigned number = clone->plan.layout.table.items[i].number;
-        if (outcome->instants[i] && facts_of(&clone->plan.input, number)->live &&
+        unsigned from = mapping_source(&clone->plan.layout.mapping, number);
+        if (outcome->instants[i] && from && facts_of(&clone->plan.input, from)->live &&
             outcome->consistency != CONSISTENCY_NONE)
             say("Partition %u is a snapshot of %s.", number,
                 format_instant(outcome->instants[i] / 1000000000).text);
@@ -275,6 +287,13 @@ int clone_conclude(struct invocation *call, const struct clone *clone, int statu
         call->state = call->state ? call->state : "The copy is complete, and the source is unchanged.";
     else if (clone->outcome.stage == STAGE_REHEARSING)
         call->state = "The source is unchanged, and the target still holds its earlier copy, whole.";
+    else if (clone->target.fence.is_up)
+        call->state =
+            clone->outcome.stage == STAGE_COMMITTING
+                ? "The source and the kept partitions are unchanged. The copy's root shows no filesystem "
+                  "until the same command, or 'bootshift clone --update TARGET', has finished the update."
+                : "The source, the boot order and the kept partitions are unchanged. Run the same "
+                  "command again.";
     else if (clone->outcome.stage == STAGE_COMMITTING)
         call->state =
             "The source is unchanged. The target shows no partition table until the update is finished: "

@@ -22,7 +22,7 @@ bool clone_option_suits_update(const char *name);
 /* "/dev/sda, Samsung T7, serial S123, 465.8 GiB" */
 char *medium_describe(const struct medium *medium);
 /* "mbr: 1 vfat bootfs 512.0 MiB, 2 ext4 rootfs 7.5 GiB" */
-char *table_describe(const struct table *table);
+char *table_describe(const struct table *split);
 void medium_json(json_object *parent, const char *key, const struct medium *medium);
 
 void clone_show_plan(const struct clone *clone, json_object *result);

@@ -71,6 +71,12 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
                                          clone->facts.source_is_running ? clone->source.drive.name : NULL,
                                      .root = clone->plan.input.root};
     TRY(reveal(clone, copy, &hints));
+    /* The boot files that stay on the card say how the copy is started. */
+    AUTO(volumes_release)
+    struct volumes *card = volumes_open(&clone->source, &clone->facts.source_table, false);
+    AUTO(volumes_return) struct volumes *borrower = copy;
+    if (clone->plan.layout.table.is_shared)
+        volumes_borrow(borrower, card);
     TRY(chain_survey(copy, &clone->facts.source_table, &hints, &chain, clone->notes));
     if (!chain.has_system && clone->facts.chain.has_system)
         return with_remedy(fault("the copy holds no system, though the source does"),

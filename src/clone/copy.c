@@ -32,6 +32,8 @@ int clone_blank(struct clone *clone)
 {
     static const char zeros[256];
     AUTO(signatures_free) struct signatures old = {0};
+    if (clone->plan.input.host)
+        return beside_clear(clone);
     progress_step(keeps_target_data(clone)     ? "Hiding the table of %s until it is complete"
                   : clone->image.is_made_aside ? "Starting the image in %s"
                                                : "Erasing %s",
@@ -76,7 +78,7 @@ static int copy_loader_area(struct clone *clone)
     AUTO(extents_free) struct extents unreadable = {0};
     AUTO(extents_free) struct extents stale = {0};
     AUTO(pump_close) struct pump *pump = NULL;
-    if (!clone->request.update) {
+    if (!clone->request.update && !target->fence.is_up) {
         extents_add(&stale, 512, min_u64(MIB, target->size) - 512);
         extents_add(&stale, target->size - min_u64(MIB, target->size - 512),
                     min_u64(MIB, target->size - 512));

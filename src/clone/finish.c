@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/copy/baseline.h"
+#include "bootshift/disk/claim.h"
 #include "bootshift/fs/stamp.h"
 #include "clone/steps.h"
 
@@ -153,6 +154,11 @@ int clone_publish(struct clone *clone)
     progress_step("Writing the partition table");
     TRY(interrupt_check());
     TRY(medium_flush(&clone->target));
+    if (clone->plan.input.host) {
+        TRY(beside_publish(clone));
+        clone_announce(clone);
+        return claim_partitions(&clone->target);
+    }
     int status = table_write(&clone->target, &clone->plan.table_sectors);
     if (status == 0)
         status = table_confirm(&clone->target, &clone->plan.layout.table);

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/share.h"
 #include "bootshift/probe/drive_health.h"
 #include "clone/steps.h"
 
@@ -21,6 +22,11 @@ static int check_apart(const struct medium *source, const struct medium *target)
 static int read_target(struct clone *clone)
 {
     clone->facts.found_mark = TRY(unfinished_read(&clone->target, &clone->facts.mark));
+    if (clone->facts.found_mark && clone->target.fence.is_up)
+        return with_remedy(
+            refuse("the update of %s that was cut short cannot be finished", clone->target.path),
+            "Make the copy anew: sudo bootshift migrate --from %s --beside %s", clone->source.path,
+            clone->target.path);
     if (clone->facts.found_mark && clone->facts.mark.is_update && clone->request.update)
         return unfinished_read_table(&clone->target, &clone->facts.target_table);
     TRY(table_read(&clone->target, &clone->facts.target_table));
@@ -88,9 +94,15 @@ int clone_check_target(struct clone *clone)
 {
     const struct clone_request *request = &clone->request;
     TRY(check_apart(&clone->source, &clone->target));
+    if (request->beside)
+        TRY(beside_read_target(clone));
+    else if (request->update)
+        TRY(share_enter(&clone->target, &clone->facts.target_table));
     TRY(claim_check(&clone->target));
     TRY(check_reachable(&clone->target));
     TRY(check_health(clone));
+    if (clone->plan.input.host)
+        return 0;
     if (clone->image.is_packed)
         return 0;
     TRY(read_target(clone));

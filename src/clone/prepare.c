@@ -6,6 +6,7 @@
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/loop.h"
+#include "bootshift/disk/share.h"
 #include "clone/steps.h"
 
 #define FINISHING_SECONDS 3
@@ -79,6 +80,12 @@ static int read_source_table(struct clone *clone)
             fs_identity_read(&clone->source, partition->start, partition->size, &partition->fs) < 0 &&
             !clone->request.rescue)
             return with_remedy(ERROR_FAILED, RESCUE_REMEDY);
+    if (!clone->request.options.raw || !clone->request.options.keep_ids)
+        share_recognise(&clone->source, table);
+    if (table->kept_count)
+        note_add(clone->notes, NOTE_INFO, "source-shared",
+                 "The system shares %s with other partitions. Only its own are copied, and no boot loader.",
+                 path);
     return 0;
 }
 
@@ -122,7 +129,8 @@ static int make_plan(struct clone *clone)
         input->earlier = &clone->facts.target_table;
         input->pairing = &clone->facts.pairing;
         input->options.keep_ids = streq(clone->facts.target_table.id, clone->facts.source_table.id);
-        TRY(enlarge_plan(clone));
+        if (!clone->target.fence.is_up)
+            TRY(enlarge_plan(clone));
     }
     input->seed = clone->facts.mark.seed;
     if (!clone->request.resume || !clone->facts.found_mark)
@@ -132,9 +140,11 @@ static int make_plan(struct clone *clone)
         clone->target.size = clone->plan.layout.table.disk_size;
     TRY(clone_check_files(clone));
     TRY(image_check_room(clone));
+    if (input->host)
+        return beside_check_plan(clone);
     if (clone->request.update)
         TRY(update_plan(clone));
-    return clone->image.is_outgrown ? 0 : clone_prepare_table_sectors(clone);
+    return clone->image.is_outgrown || clone->target.fence.is_up ? 0 : clone_prepare_table_sectors(clone);
 }
 
 /* With that filesystem gone, both the source and the copy would stop in emergency mode. */
@@ -154,6 +164,15 @@ static int check_target_is_not_in_fstab(const struct clone *clone)
         "Remove that line from /etc/fstab, or give it the option nofail.");
 }
 
+/* What has stayed on the card is mounted from there. */
+static bool lacks_a_counterpart(const struct clone *clone)
+{
+    FOR_EACH (from, &clone->facts.source_table)
+        if (!from->extended && !mapping_from(&clone->plan.layout.mapping, from->number))
+            return clone->plan.layout.table.is_shared;
+    return false;
+}
+
 int clone_prepare(struct clone *clone, bool will_edit_source)
 {
     TRY(services_check(&clone->request.stop_units));
@@ -168,6 +187,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
         .bus = clone->target.drive.bus,
         .allowed = clone->request.options.allowed,
         .has_own_record = clone->request.update,
+        .root_only = clone->request.update && lacks_a_counterpart(clone),
         .drive_name =
             clone->facts.source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
     if (clone->plan.input.options.keep_ids)

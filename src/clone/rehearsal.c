@@ -6,6 +6,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/commit.h"
+#include "bootshift/disk/share.h"
 #include "bootshift/fs/free_space.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/view.h"
@@ -71,6 +72,10 @@ static int allow_in_place(struct clone *clone, int status)
 {
     if (status != ERROR_REFUSED)
         return status;
+    /* Nothing could hide the copy meanwhile. */
+    if (clone->target.fence.is_up)
+        return with_remedy(status, "Make the copy anew: sudo bootshift migrate --from %s --beside %s",
+                           clone->source.path, clone->target.path);
     if (!*error_last()->remedy)
         error_set_remedy(
             "An update in place needs no such room, but if it is cut short, the copy will not boot "
@@ -107,6 +112,8 @@ static int update_view(struct clone *clone)
         TRY(enlarge_image(clone));
     TRY(clone_copy(clone));
     TRY(clone_complete(clone, NULL, NULL));
+    if (clone->target.fence.is_up)
+        return 0;
     TRY(table_write(&clone->target, &clone->plan.table_sectors));
     return table_confirm(&clone->target, &clone->plan.layout.table);
 }
@@ -146,8 +153,7 @@ static void give_back(const struct medium *image, struct extents *unused)
     extents_tidy(unused);
     FOR_EACH (range, unused) {
         uint64_t start = round_up(range->start, REDO_BLOCK), end = round_down(range->end, REDO_BLOCK);
-        if (start < end && fallocate(image->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
-                                     (off_t)(end - start)) < 0)
+        if (start < end && medium_punch_hole(image, start, end - start) < 0)
             return;
     }
 }
@@ -181,6 +187,8 @@ static int prepare_commit(struct clone *clone, struct free_space *space, struct 
 {
     struct unfinished mark = {.is_update = true, .has_log = true, .seed = clone->plan.input.seed};
     COPY_STRING(mark.source_id, clone->facts.source_table.id);
+    const struct partition *root = share_root(&clone->facts.target_table);
+    COPY_STRING(mark.root_uuid, root ? root->fs.uuid : "");
     TRY(check_free_space(clone, space));
     TRY(commit_begin(&clone->target, commit));
     TRY(rehearse(clone, space, &commit->sidecar, &mark.log));

@@ -10,6 +10,11 @@ int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);
 /* Finds how the two disks are related. Refuses a stranger, and a source that has lost what the target has. */
 int clone_relate(struct clone *clone);
+/* Where the target's partitions are kept: these take the place of the steps that would touch them. */
+int beside_read_target(struct clone *clone);
+int beside_check_plan(struct clone *clone);
+int beside_clear(struct clone *clone);
+int beside_publish(struct clone *clone);
 int clone_mark_unfinished(const struct clone *clone);
 int clone_find_board_keys(struct clone *clone);
 int clone_survey_boot_chain(struct clone *clone);

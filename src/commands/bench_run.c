@@ -1,4 +1,5 @@
 #include "bootshift/base/error.h"
+#include "bootshift/base/units.h"
 #include "bootshift/commands/bench.h"
 #include "bootshift/probe/link.h"
 #include "bootshift/probe/machine.h"
@@ -67,6 +68,22 @@ static void describe_target(const struct suite *suite, const struct bench_target
     }
 }
 
+/* Behind a fence, that is the largest of its ranges. */
+static struct extent range_to_use(const struct bench_target *target)
+{
+    const struct medium *medium = target->medium;
+    struct extent largest = {0};
+    if (medium && !medium->fence.is_up)
+        return (struct extent){target->margin, medium->size - target->margin};
+    for (size_t i = 0; medium && i < medium->fence.count; i++) {
+        struct extent range = {round_up(medium->fence.items[i].start, MIB),
+                               round_down(medium->fence.items[i].end, MIB)};
+        if (range.end > range.start && range.end - range.start > largest.end - largest.start)
+            largest = range;
+    }
+    return largest;
+}
+
 int bench_target_run(const struct board *board, const struct suite *suite, const struct bench_target *target,
                      unsigned repeats, struct bench_runs *runs)
 {
@@ -83,13 +100,14 @@ int bench_target_run(const struct board *board, const struct suite *suite, const
     }
     describe_target(suite, target, run);
 
+    struct extent range = range_to_use(target);
     struct bench_subject subject = {
         .directory = target->directory,
         .device = medium ? medium->fd : -1,
         .device_name = medium ? medium->path : NULL,
         .device_is_expendable = target->destructive,
-        .start = target->margin,
-        .size = medium ? medium->size - 2 * target->margin : 0,
+        .start = range.start,
+        .size = range.end - range.start,
         .watcher = {look_at_machine, run},
     };
     health_read(&before);

@@ -7,6 +7,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/discard.h"
+#include "bootshift/disk/share.h"
 #include "bootshift/disk/table_write.h"
 #include "bootshift/disk/unfinished.h"
 
@@ -29,6 +30,12 @@ void wipe_free(struct wipe **wipe)
     wipe_backup_free(&(*wipe)->backup);
     free((*wipe)->backup_path);
     free_pointer(wipe);
+}
+
+/* No backup undoes a discard, but it lets a second run know what is kept. */
+static bool has_backup(const struct wipe *wipe)
+{
+    return !wipe->discards || wipe->disk.fence.is_up;
 }
 
 /* An interrupted wipe has taken the table, so only its backup still knows where the partitions were. */
@@ -85,20 +92,62 @@ static int choose_backup(struct wipe *wipe, const struct signatures *present)
     return wipe_backup_take(&wipe->disk, present, &wipe->backup);
 }
 
+/* The wipe takes away the UUIDs by which a shared drive is known. From then on, its backup says what is kept.
+ */
+static bool recall_share(struct wipe *wipe, const char *path)
+{
+    AUTO(wipe_backup_free) struct wipe_backup earlier = {0};
+    AUTO_FREE struct table *table = table_joined(&wipe->table);
+    bool is_in_doubt = false;
+    if (wipe_backup_load(path, &earlier) < 0 || !earlier.own.is_up || earlier.size != wipe->disk.size)
+        return false;
+    share_divide(table, &earlier.own);
+    FOR_EACH (partition, table)
+        is_in_doubt |= !*partition->fs.type;
+    if (table->count != earlier.own.count || !(is_in_doubt || wipe->restores))
+        return false;
+    wipe->table = *table;
+    wipe->disk.fence = earlier.own;
+    return true;
+}
+
+static int find_share(struct wipe *wipe)
+{
+    AUTO(strings_free) struct strings names = {0};
+    if (wipe->takes_all || wipe->restores) {
+        TRY(table_read_whole(&wipe->disk, &wipe->table));
+        wipe->disk.may_erase_kept = true;
+    } else {
+        TRY(share_enter(&wipe->disk, &wipe->table));
+    }
+    if (wipe->takes_all || wipe->disk.fence.is_up ||
+        (wipe->backup_name && recall_share(wipe, wipe->backup_name)) || wipe->restores)
+        return 0;
+    directory_list(wipe->state_dir, &names);
+    FOR_EACH (name, &names) {
+        AUTO_FREE char *path = xformat("%s/%s", wipe->state_dir, *name);
+        if (starts_with(*name, BACKUP_PREFIX) && recall_share(wipe, path))
+            break;
+    }
+    return 0;
+}
+
 int wipe_prepare(struct wipe *wipe)
 {
     AUTO(signatures_free) struct signatures present = {0};
     TRY(require_root("write to a disk"));
     TRY(medium_open(wipe->disk_name, &wipe->disk));
+    TRY(find_share(wipe));
     TRY(claim_check(&wipe->disk));
-    TRY(table_read(&wipe->disk, &wipe->table));
     TRY(signatures_find(&wipe->disk, &present));
     if (wipe->restores)
         return adopt_backup(wipe, wipe->backup_name, &present);
     struct unfinished mark;
     wipe->holds_unfinished_copy = TRY(unfinished_read(&wipe->disk, &mark));
     /* The disk is not mounted, so the backup cannot lie on it. */
-    return wipe->discards ? discard_check(&wipe->disk) : choose_backup(wipe, &present);
+    if (wipe->discards)
+        TRY(discard_check(&wipe->disk));
+    return has_backup(wipe) ? choose_backup(wipe, &present) : 0;
 }
 
 static int put_signature(struct wipe *wipe, const struct saved_signature *saved)
@@ -142,7 +191,7 @@ static int confirm_blank(const struct wipe *wipe)
 
 static int erase(struct wipe *wipe)
 {
-    if (!wipe->discards && !wipe->backup_is_saved && wipe->backup.count) {
+    if (has_backup(wipe) && !wipe->backup_is_saved && wipe->backup.count) {
         progress_step("Saving the backup");
         if (!wipe->backup_name)
             TRY(directory_make(wipe->state_dir, 0755));
@@ -155,7 +204,8 @@ static int erase(struct wipe *wipe)
     TRY(table_announce(&wipe->disk, NULL));
     TRY(put_signatures(wipe, false));
     if (wipe->discards) {
-        progress_step("Discarding all of %s", wipe->disk.path);
+        progress_step("Discarding %s of %s", wipe->disk.fence.is_up ? "the system's partitions" : "all",
+                      wipe->disk.path);
         TRY(discard_all(&wipe->disk));
     }
     return confirm_blank(wipe);
@@ -167,7 +217,7 @@ int wipe_run(struct wipe *wipe)
     TRY(claim_take(&wipe->disk));
     /* The disk may have changed while the question waited. */
     TRY(signatures_find(&wipe->disk, &present));
-    TRY(wipe->discards ? wipe_backup_take(&wipe->disk, &present, &wipe->backup)
-                       : wipe_backup_match(&wipe->backup, &wipe->disk, &present));
+    TRY(!has_backup(wipe) ? wipe_backup_take(&wipe->disk, &present, &wipe->backup)
+                          : wipe_backup_match(&wipe->backup, &wipe->disk, &present));
     return wipe->restores ? restore(wipe) : erase(wipe);
 }

@@ -6,6 +6,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/range_claim.h"
+#include "bootshift/disk/table.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,11 +64,54 @@ int claim_share(const struct medium *medium, bool will_edit)
     return 0;
 }
 
+/* Behind a fence, those of the kept partitions do not matter. */
+static int list_users(const struct medium *medium, struct users *out)
+{
+    if (!medium->fence.is_up)
+        return users_of(&medium->place, medium->size, out);
+    FOR_EACH (range, &medium->fence) {
+        struct place place = medium->place;
+        place.offset += range->start;
+        TRY(users_of(&place, range->end - range->start, out));
+    }
+    return 0;
+}
+
+int claim_partitions(const struct medium *medium)
+{
+    AUTO(users_free) struct users users = {0};
+    struct medium unclaimed = *medium;
+    unclaimed.writable = false;
+    TRY(list_users(medium, &users));
+    range_claims_keep(medium);
+    FOR_EACH (user, &users) {
+        AUTO(range_claim_release) struct range_claim claim = {0};
+        if (user->device != user->disk && user->place.offset >= medium->place.offset)
+            TRY(range_claim_take(&unclaimed, user->place.offset - medium->place.offset, user->size, true,
+                                 &claim));
+    }
+    return 0;
+}
+
+/* Whatever would take the whole of a shared drive stops here. A table that cannot be read is its own concern.
+ */
+static int check_nothing_is_kept(const struct medium *medium)
+{
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    if (medium->fence.is_up || medium->may_erase_kept || table_read(medium, table) < 0 || !table->kept_count)
+        return 0;
+    return with_remedy(refuse("%s holds a system beside partitions that were to be kept", medium->path),
+                       "To replace that system alone, run 'sudo bootshift migrate --beside %s'. To give up "
+                       "all that the drive "
+                       "holds, first run 'sudo bootshift wipe --all %s'.",
+                       medium->path, medium->path);
+}
+
 /* Returns 1 where the only obstacle is one that may go by itself, with the refusal set. */
 static int check_users(const struct medium *medium, dev_t own_device)
 {
     AUTO(users_free) struct users users = {0};
-    TRY(users_of(&medium->place, medium->size, &users));
+    TRY(list_users(medium, &users));
     FOR_EACH (user, &users) {
         if (user->mount_point)
             return with_remedy(
@@ -87,7 +131,8 @@ static int check_users(const struct medium *medium, dev_t own_device)
             error_set_remedy("Detach it: sudo losetup -d %s", user->node);
             return 1;
         }
-    if (!own_device || medium->writable || range_claims_overlap(&medium->place, medium->size))
+    if (!own_device || medium->writable || medium->fence.is_up ||
+        range_claims_overlap(&medium->place, medium->size))
         return 0;
     /* The kernel also knows of mounts in other namespaces. */
     AUTO_FREE char *link = xformat("/proc/self/fd/%d", medium->fd);
@@ -116,6 +161,7 @@ int claim_check(const struct medium *medium)
     AUTO_FREE char *held = xformat("/proc/self/fd/%d", medium->fd);
     if (access(held, W_OK) < 0)
         return refuse_errno("cannot write to %s", medium->path);
+    TRY(check_nothing_is_kept(medium));
     for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
         if (!wait_a_little(since))
             return ERROR_REFUSED;
@@ -139,8 +185,11 @@ int claim_take(struct medium *medium)
     TRY(lock_against_bootshift(medium, F_WRLCK));
     range_claims_yield(&medium->place, medium->size);
     TRY(claim_check(medium));
+    if (medium->fence.is_up)
+        TRY(claim_partitions(medium));
+    bool is_exclusive = !medium->is_image && !medium->fence.is_up;
     AUTO_CLOSE int fd =
-        medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (medium->is_image ? 0 : O_EXCL));
+        medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (is_exclusive ? O_EXCL : 0));
     if (fd < 0)
         return ERROR_REFUSED;
     for (double since = monotonic_seconds(); flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;)

@@ -97,7 +97,7 @@ int commit_finish(struct commit *commit, struct medium *disk)
     progress_step("Putting the new data in place");
     TRY(table_announce(disk, NULL));
     TRY(redo_replay(&commit->log, disk));
-    int status = medium_write_checked(disk, head->first_sector, sizeof(head->first_sector), 0);
+    int status = medium_write_checked(disk, head->first_sector, sizeof(head->first_sector), disk->mark_place);
     if (status < 0) {
         /* If the drive takes no more writes, sector 0 is the mark or the table, and either is right. */
         struct error cause = *error_last();

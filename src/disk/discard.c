@@ -21,17 +21,26 @@ int discard_check(const struct medium *medium)
                        "Wipe without --discard. For a USB bridge, see 'bootshift tune trim'.");
 }
 
-int discard_all(const struct medium *medium)
+static int discard_range(const struct medium *medium, struct extent whole)
 {
-    for (uint64_t start = 0; start < medium->size; start += STEP) {
-        uint64_t range[] = {start, min_u64(STEP, medium->size - start)};
+    for (uint64_t start = whole.start; start < whole.end; start += STEP) {
+        uint64_t range[] = {start, min_u64(STEP, whole.end - start)};
         TRY(interrupt_check());
         writing_begins();
-        if (medium->is_image ? fallocate(medium->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                         (off_t)range[0], (off_t)range[1]) < 0
-                             : ioctl(medium->fd, BLKDISCARD, range) < 0)
+        if (medium->is_image)
+            TRY(medium_punch_hole(medium, range[0], range[1]));
+        else if (ioctl(medium->fd, BLKDISCARD, range) < 0)
             return fail_errno("cannot discard %s", medium->path);
-        progress_advance(start + range[1], medium->size);
+        progress_advance(start + range[1] - whole.start, whole.end - whole.start);
     }
+    return 0;
+}
+
+int discard_all(const struct medium *medium)
+{
+    if (!medium->fence.is_up)
+        TRY(discard_range(medium, (struct extent){0, medium->size}));
+    FOR_EACH (range, &medium->fence)
+        TRY(discard_range(medium, *range));
     return medium_flush(medium);
 }

@@ -64,6 +64,8 @@ static int attach(const struct medium *medium, uint64_t start, uint64_t size, bo
                   struct loop *out)
 {
     AUTO(range_claim_release) struct range_claim claim = {0};
+    if (writable)
+        TRY(medium_check_fence(medium, start, size));
     TRY(range_claim_take(medium, start, size, writable, &claim));
     int access = writable ? O_RDWR : O_RDONLY;
     /* An image is coherent through its page cache, and its direct I/O may not go down to one sector. */

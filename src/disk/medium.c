@@ -120,17 +120,26 @@ static char *expand_name(const char *name)
     return real ? real : xstrdup(path);
 }
 
-int medium_open(const char *name, struct medium *out)
+unsigned medium_disk_of(const char *name, char **disk)
 {
     AUTO_FREE char *path = expand_name(name);
     struct stat found;
     uint64_t number;
-    if (stat(path, &found) == 0 && S_ISBLK(found.st_mode) &&
-        kernel_read_number(&number, "/sys/dev/block/%u:%u/partition", major(found.st_rdev),
-                           minor(found.st_rdev))) {
-        AUTO_FREE char *disk = kernel_name(found.st_rdev, "..");
-        return with_remedy(refuse("%s is a partition, not a whole disk", path), "Its disk is /dev/%s.", disk);
-    }
+    if (stat(path, &found) < 0 || !S_ISBLK(found.st_mode) ||
+        !kernel_read_number(&number, "/sys/dev/block/%u:%u/partition", major(found.st_rdev),
+                            minor(found.st_rdev)))
+        return 0;
+    AUTO_FREE char *whole = kernel_name(found.st_rdev, "..");
+    *disk = xformat("/dev/%s", whole);
+    return (unsigned)number;
+}
+
+int medium_open(const char *name, struct medium *out)
+{
+    AUTO_FREE char *path = expand_name(name);
+    AUTO_FREE char *disk = NULL;
+    if (medium_disk_of(path, &disk))
+        return with_remedy(refuse("%s is a partition, not a whole disk", path), "Its disk is %s.", disk);
     return medium_open_node(path, out);
 }
 
@@ -244,9 +253,36 @@ int medium_read(const struct medium *medium, void *data, size_t size, uint64_t o
     return 0;
 }
 
+bool fence_covers(const struct fence *fence, uint64_t start, uint64_t size)
+{
+    uint64_t reached = start;
+    for (size_t round = 0; round < fence->count; round++)
+        FOR_EACH (range, fence)
+            if (range->start <= reached && reached < range->end)
+                reached = range->end;
+    return !fence->is_up || reached - start >= size;
+}
+
+int medium_check_fence(const struct medium *medium, uint64_t start, uint64_t size)
+{
+    if (!fence_covers(&medium->fence, start, size))
+        return fail("a write at byte %" PRIu64 " of %s was stopped: that part of the drive is kept", start,
+                    medium->path);
+    return 0;
+}
+
+int medium_punch_hole(const struct medium *medium, uint64_t start, uint64_t size)
+{
+    TRY(medium_check_fence(medium, start, size));
+    if (fallocate(medium->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)size) < 0)
+        return fail_errno("cannot discard %s", medium->path);
+    return 0;
+}
+
 int medium_write(const struct medium *medium, const void *data, size_t size, uint64_t offset)
 {
     TRY(check_bounds(medium, size, offset));
+    TRY(medium_check_fence(medium, offset, size));
     writing_begins();
     if (is_aligned(medium, data, size, offset))
         return write_exactly(medium->fd, data, size, offset, medium->path);

@@ -378,7 +378,7 @@ static int write_index_block(struct overlay *overlay, struct redo_link *out)
 int overlay_seal(struct overlay *overlay, int64_t instant, struct redo_link *out)
 {
     struct redo_head head = {.disk_size = overlay->size, .instant = instant};
-    TRY(overlay_read(overlay, head.first_sector, sizeof(head.first_sector), 0));
+    TRY(overlay_read(overlay, head.first_sector, sizeof(head.first_sector), overlay->base->mark_place));
     AUTO_FREE uint32_t *order = xalloc((overlay->slots.count + 1) * sizeof(uint32_t));
     size_t left = 0;
     for (uint32_t number = 0; number < overlay->slots.count; number++)

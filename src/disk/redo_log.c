@@ -160,10 +160,13 @@ static int for_each_run(const struct batch *batch, run_visitor *visit)
     for (size_t first = 0, end = 1; first < batch->count; first = end++) {
         while (end < batch->count && entries[end].place == entries[end - 1].place + 1)
             end++;
-        size_t skipped = entries[first].place ? 0 : sizeof(batch->log->head.first_sector);
-        uint64_t start = entries[first].place * REDO_BLOCK + skipped;
+        uint64_t start = entries[first].place * REDO_BLOCK, mark = batch->disk->mark_place;
         uint64_t stop = min_u64((entries[end - 1].place + 1) * REDO_BLOCK, batch->log->head.disk_size);
-        TRY(visit(batch->disk, batch->data + first * REDO_BLOCK + skipped, (size_t)(stop - start), start));
+        uint64_t resume = start <= mark && mark < stop ? mark + sizeof(batch->log->head.first_sector) : start;
+        uint8_t *data = batch->data + first * REDO_BLOCK;
+        if (resume > start && mark > start)
+            TRY(visit(batch->disk, data, (size_t)(mark - start), start));
+        TRY(visit(batch->disk, data + (resume - start), (size_t)(stop - resume), resume));
     }
     return 0;
 }
@@ -216,8 +219,10 @@ static int check_batch(const struct batch *batch)
 {
     const struct redo_head *head = &batch->log->head;
     memset(batch->data, 0, batch->count * REDO_BLOCK);
-    if (batch->entries[0].place == 0)
-        memcpy(batch->data, head->first_sector, sizeof(head->first_sector));
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->entries[i].place == batch->disk->mark_place / REDO_BLOCK)
+            memcpy(batch->data + i * REDO_BLOCK + batch->disk->mark_place % REDO_BLOCK, head->first_sector,
+                   sizeof(head->first_sector));
     TRY(for_each_run(batch, medium_read));
     for (size_t i = 0; i < batch->count; i++)
         if (redo_hash(batch->data + i * REDO_BLOCK) != batch->entries[i].hash)

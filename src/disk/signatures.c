@@ -95,6 +95,10 @@ int signatures_find(const struct medium *medium, struct signatures *out)
         return 0;
     AUTO_CLOSE int fd = TRY(medium_reopen(medium, O_RDONLY));
     const struct search search = {medium, fd, out};
+    FOR_EACH (range, &medium->fence)
+        TRY(search_range(&search, range->start, range->end - range->start));
+    if (medium->fence.is_up)
+        return 0;
     TRY(search_disk_of_size(&search, medium->size));
 
     /* libblkid seeks a backup GPT at the end only. After dd from a smaller disk, it is where that one ended.

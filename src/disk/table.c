@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <libfdisk/libfdisk.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define GPT_ENTRY_SIZE 128
@@ -25,6 +26,28 @@ const struct partition *table_find(const struct table *table, unsigned number)
         if (partition->number == number)
             return partition;
     return NULL;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    const struct partition *first = a, *second = b;
+    return (first->number > second->number) - (first->number < second->number);
+}
+
+void table_join(struct table *table)
+{
+    table->count += table->kept_count;
+    table->kept_count = 0;
+    table->is_shared = false;
+    qsort(table->items, table->count, sizeof(*table->items), compare_numbers);
+}
+
+struct table *table_joined(const struct table *table)
+{
+    struct table *whole = xalloc(sizeof(*whole));
+    *whole = *table;
+    table_join(whole);
+    return whole;
 }
 
 bool partition_is_logical(const struct table *table, const struct partition *partition)
@@ -175,7 +198,7 @@ int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size,
     return identify(fd, medium->path, start, min_u64(size, 128 * KIB), out);
 }
 
-int table_read(const struct medium *medium, struct table *out)
+int table_read_whole(const struct medium *medium, struct table *out)
 {
     if (medium->fd < 0)
         return table_parse(-1, medium->path, 0, medium->sector_size, out);

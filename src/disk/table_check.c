@@ -15,8 +15,9 @@ static bool contains(const struct partition *outer, const struct partition *inne
     return inner->start > outer->start && inner->start + inner->size <= outer->start + outer->size;
 }
 
-void table_check_geometry(const struct table *table, struct notes *notes)
+void table_check_geometry(const struct table *split, struct notes *notes)
 {
+    AUTO_FREE struct table *table = table_joined(split);
     FOR_EACH (one, table) {
         if (table->kind == TABLE_MBR && streq(one->type, "ee")) {
             note_add(notes, NOTE_FAULT, "gpt-damaged",

@@ -38,7 +38,8 @@ static int read_signature(const struct medium *medium, const struct signature *w
 int wipe_backup_take(const struct medium *medium, const struct signatures *signatures,
                      struct wipe_backup *out)
 {
-    *out = (struct wipe_backup){.size = medium->size, .sector_size = medium->sector_size};
+    *out =
+        (struct wipe_backup){.size = medium->size, .sector_size = medium->sector_size, .own = medium->fence};
     COPY_STRING(out->model, medium->drive.model);
     COPY_STRING(out->serial, medium->drive.serial);
     COPY_STRING(out->created, format_instant(epoch_nanoseconds() / 1000000000).text);
@@ -65,6 +66,8 @@ static char *checksum_of(const struct wipe_backup *backup)
 {
     AUTO(text_free) struct text values = {0};
     text_format(&values, "%" PRIu64 " %" PRIu32 " %s\n", backup->size, backup->sector_size, backup->serial);
+    FOR_EACH (range, &backup->own)
+        text_format(&values, "%" PRIu64 "-%" PRIu64 "\n", range->start, range->end);
     FOR_EACH (saved, backup) {
         text_format(&values, "%" PRIu64 " %016" PRIx64 " %s ", saved->where.offset, saved->surroundings,
                     saved->where.type);
@@ -91,6 +94,12 @@ int wipe_backup_save(const struct wipe_backup *backup, const char *path)
         json_set_string(entry, "type", saved->where.type);
         json_set_bytes(entry, "bytes", saved->bytes.data, saved->bytes.size);
         json_set_string(entry, "surroundings", surroundings);
+    }
+    json_object *partitions = backup->own.is_up ? json_set_array(document, "partitions") : NULL;
+    FOR_EACH (range, &backup->own) {
+        json_object *entry = json_set_object(partitions, NULL);
+        json_set_number(entry, "start", range->start);
+        json_set_number(entry, "end", range->end);
     }
     json_set_string(document, "checksum", checksum);
     TRY(stored_save(path, document, 0600));
@@ -126,6 +135,13 @@ int wipe_backup_load(const char *path, struct wipe_backup *out)
     COPY_STRING(out->created, json_get_string(document, "created"));
     for (size_t i = 0; sound && i < json_length(signatures); i++)
         sound = load_signature(json_object_array_get_idx(signatures, i), out->size, LIST_APPEND(out));
+    json_object *partitions = json_get(document, "partitions", json_type_array);
+    for (size_t i = 0; i < json_length(partitions) && i < FENCE_LIMIT; i++) {
+        json_object *entry = json_object_array_get_idx(partitions, i);
+        out->own.items[out->own.count++] =
+            (struct extent){json_get_number(entry, "start"), json_get_number(entry, "end")};
+    }
+    out->own.is_up = out->own.count;
     AUTO_FREE char *checksum = checksum_of(out);
     return sound && streq(checksum, json_get_string(document, "checksum"))
                ? 0
@@ -148,6 +164,9 @@ int wipe_backup_match(const struct wipe_backup *backup, const struct medium *med
         (*serial && *backup->serial && !streq(serial, backup->serial)))
         return refuse("the backup is of another disk: %s%s%s%s%s", backup->model, *backup->model ? ", " : "",
                       format_size(backup->size).text, *backup->serial ? ", serial " : "", backup->serial);
+    if (backup->own.count != medium->fence.count ||
+        memcmp(backup->own.items, medium->fence.items, backup->own.count * sizeof(struct extent)) != 0)
+        return refuse("%s has been repartitioned since the backup", medium->path);
     int still_there = 0;
     FOR_EACH (signature, present)
         if (!was_saved(backup, signature->offset))

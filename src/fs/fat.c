@@ -102,8 +102,10 @@ static int patch_boot_sector(const struct fs_finish *request, const struct fat_g
 static int relabel(const struct region *region, const char *label)
 {
     AUTO(loop_close) struct loop disk = LOOP_CLOSED;
-    TRY(loop_open(region->medium, 0, region->start + region->size, true, &disk));
-    AUTO_FREE char *image = xformat("%s@@%" PRIu64, disk.node, region->start);
+    /* From the disk's start udev does not see the old label a second time, but a fence forbids that. */
+    uint64_t lead = region->medium->fence.is_up ? 0 : region->start;
+    TRY(loop_open(region->medium, region->start - lead, lead + region->size, true, &disk));
+    AUTO_FREE char *image = xformat("%s@@%" PRIu64, disk.node, lead);
     AUTO_FREE char *name = xformat("::%s", label);
     TRY(*label ? MTOOLS("mlabel", "-i", image, name) : MTOOLS("mlabel", "-i", image, "-c", "::"));
     return loop_flush(&disk);

@@ -9,6 +9,7 @@ struct volumes {
     const struct medium *medium;
     const struct table *table;
     bool writable, replays;
+    struct volumes *lender;
     struct volume items[PARTITION_LIMIT];
 };
 
@@ -95,6 +96,8 @@ static int open_replayed(const struct medium *medium, const struct partition *pa
 int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
 {
     const struct partition *partition = table_find(volumes->table, number);
+    if (!partition && volumes->lender)
+        return volumes_get(volumes->lender, number, out);
     struct volume *volume = partition ? &volumes->items[partition - volumes->table->items] : NULL;
     if (!volume || (!volume->is_open && (!volumes->medium || !holds_files(partition->fs.type))))
         return 0;
@@ -103,6 +106,16 @@ int volumes_get(struct volumes *volumes, unsigned number, struct volume **out)
     volume->is_open = true;
     *out = volume;
     return 1;
+}
+
+void volumes_borrow(struct volumes *volumes, struct volumes *lender)
+{
+    volumes->lender = lender;
+}
+
+void volumes_return(struct volumes **volumes)
+{
+    (*volumes)->lender = NULL;
 }
 
 void volumes_lend(const struct volumes *volumes)

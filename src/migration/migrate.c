@@ -17,6 +17,7 @@
 #include "migration/follower.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -28,6 +29,13 @@ struct migration migration_new(const struct settings *settings, struct notes *no
     return (struct migration){.clone = clone_new(notes),
                               .pair = pair_new(settings, notes),
                               .mount_namespace = follower_remember_namespace()};
+}
+
+static const char *why_card_is_needed(const struct clone *clone)
+{
+    return clone->plan.input.host && clone->target.drive.bus == BUS_EMMC
+               ? "beside kept partitions, no boot loader is written"
+               : clone->plan.layout.needs_card_because;
 }
 
 static int choose_mode(struct migration *migration)
@@ -42,8 +50,16 @@ static int choose_mode(struct migration *migration)
         return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
                            "For a drive that boots alone, make one with 'bootshift clone', and start it with "
                            "'bootshift switch'.");
+    const char *needs_card = why_card_is_needed(clone);
+    if (needs_card && migration->asked_mode == BOOT_MODE_FULL)
+        return with_remedy(refuse("the drive would not boot alone: %s", needs_card),
+                           "Use --mode root-only, which keeps the kernel on the card.");
     TRY(board_choose_mode(&migration->pair->facts.board, &target,
-                          stays_root_only ? BOOT_MODE_ROOT_ONLY : migration->asked_mode, &migration->choice));
+                          stays_root_only || needs_card ? BOOT_MODE_ROOT_ONLY : migration->asked_mode,
+                          &migration->choice));
+    if (needs_card && migration->asked_mode == BOOT_MODE_AUTO)
+        snprintf(migration->choice.reason, sizeof(migration->choice.reason), "The card must stay in: %s.",
+                 needs_card);
     TRY(volumes_get(clone->source_files, clone->facts.chain.boot, &boot));
     board_check_machine(&migration->pair->facts.board, clone->notes);
     board_check_target(&migration->pair->facts.board, &clone->target.drive, migration->choice.mode, boot,
@@ -202,13 +218,14 @@ static int arrange(struct migration *migration)
     struct clone *clone = migration->clone;
     struct pair *pair = migration->pair;
     struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
+    unsigned drive_root = mapping_target(&clone->plan.layout.mapping, clone->facts.chain.root);
     *card = (struct system_disk){.medium = &clone->source,
                                  .table = &clone->facts.source_table,
                                  .volumes = clone->source_files,
                                  .borrows_volumes = true,
                                  .root = clone->facts.chain.root};
     *drive = (struct system_disk){
-        .medium = &clone->target, .table = &clone->plan.layout.table, .root = clone->facts.chain.root};
+        .medium = &clone->target, .table = &clone->plan.layout.table, .root = drive_root};
     TRY(system_disk_reload(card));
     pair->facts.runs_here = clone->facts.source_is_running;
     pair->facts.world.running = clone->facts.source_is_running ? SIDE_CARD : SIDE_NEITHER;
@@ -219,6 +236,7 @@ static int arrange(struct migration *migration)
     /* The card's loader may name the drive by the time that the card is read again. */
     system_disk_take_root(card, &pair->facts.record.disks[SIDE_CARD]);
     system_disk_take_root(drive, &pair->facts.record.disks[SIDE_CARD]);
+    drive->root = drive_root;
     TRY(system_disk_unload(&pair->facts.boot_disk));
     return system_disk_unload(card);
 }

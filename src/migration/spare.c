@@ -23,8 +23,15 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
 {
     const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE], *card = pair_loader(pair);
     AUTO(text_free) struct text mark = {0};
+    bool lacks_boot = card->chain.boot != card->chain.root &&
+                      (!drive->chain.boot || drive->chain.boot == drive->chain.root);
+    if (lacks_boot && !spare->updates_own_pair)
+        return 0;
+    if (lacks_boot && state_destination(&pair->facts.record.state) == SIDE_DRIVE)
+        return with_remedy(refuse("the card's boot partition is in use by the drive, which has none to copy"),
+                           "To give the card the drive's data, run: sudo bootshift rollback --with-data");
     TRY(chain_reveal(&drive->chain, &spare->reunion));
-    if (!chain_keeps_own_boot(&drive->chain))
+    if (!lacks_boot && !chain_keeps_own_boot(&drive->chain))
         TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));
     TRY(chain_leave_root_only(&drive->chain, card->table, &spare->reunion));
     /* After a rollback the card's files name the card. */
@@ -33,9 +40,10 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     spare->clone->request.prepare_copy = reunite;
     spare->clone->request.prepare_context = spare;
     spare->clone->plan.retarget.has_card = true;
-    note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
-             "The copy gets the kernel and boot files of the card, %s, and so boots alone.",
-             card->medium->path);
+    if (!lacks_boot)
+        note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
+                 "The copy gets the kernel and boot files of the card, %s, and so boots alone.",
+                 card->medium->path);
     return 0;
 }
 
@@ -105,6 +113,8 @@ int spare_prepare(struct spare *spare)
     spare->updates_own_pair = clone->request.update && target == other_side(source);
     if (spare->updates_own_pair)
         note_update(pair, target, clone->notes);
+    if (spare->updates_own_pair && target == SIDE_DRIVE && clone->facts.target_table.is_shared)
+        clone->plan.retarget.root_only = record->state.strategy.root_only;
     if (source != SIDE_DRIVE)
         return 0;
     if (!spare->updates_own_pair && !clone->target.is_image && record->state.strategy.card_starts_drive &&

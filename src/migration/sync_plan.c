@@ -26,6 +26,14 @@ static bool stays_hidden(const struct pair *pair, enum side target)
     return target == SIDE_DRIVE && pair->facts.world.effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT;
 }
 
+/* The drive's system mounts such a partition from the card, so it is neither copied nor left behind. */
+static bool stays_on_card(const struct pair *pair, unsigned number)
+{
+    return pair->facts.record.state.strategy.root_only &&
+           !mapping_from(&pair->facts.record.mapping, number) && pair->facts.disks[SIDE_DRIVE].table &&
+           pair->facts.disks[SIDE_DRIVE].table->is_shared;
+}
+
 /* The path of a file itself, whether or not it is a link. */
 static int locate(const struct boot_chain *chain, const char *path, unsigned partition, struct strings *out)
 {
@@ -57,6 +65,9 @@ int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *
     pair_mapping_to(pair, side, &mapping);
     if (side == SIDE_CARD)
         strings_append(places, &pair->facts.record.card_edited);
+    FOR_EACH (partition, pair->facts.disks[side].table)
+        if (side == SIDE_CARD && stays_on_card(pair, partition->number))
+            places_add(places, partition->number, "/");
     AUTO(edits_free) struct edits hidden = {0};
     TRY(chain_reveal(&pair->facts.disks[side].chain, &hidden));
     FOR_EACH (edit, &hidden)
@@ -119,6 +130,8 @@ static int check_mounts_go_along(const struct pair *pair, enum side target, cons
 {
     const struct system_disk *source = &pair->facts.disks[other_side(target)];
     FOR_EACH (partition, source->table) {
+        if (target == SIDE_DRIVE && stays_on_card(pair, partition->number))
+            continue;
         AUTO_FREE char *mount = mapping_from(mapping, partition->number)
                                     ? NULL
                                     : chain_find_mount_of(&source->chain, partition->number);
@@ -149,7 +162,7 @@ int sync_plan_edits(struct pair *pair, enum side target, struct edits *out)
     if (stays_hidden(pair, target))
         TRY(chain_hide(&source->chain, &renames));
     FOR_EACH (rename, &renames)
-        if (rename->kind == EDIT_RENAME)
+        if (rename->kind == EDIT_RENAME && !stays_on_card(pair, rename->partition))
             TRY(write_hidden(source, rename, out));
     FOR_EACH (edit, out) {
         if (!mapping_from(&mapping, edit->partition))
@@ -211,7 +224,7 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
         else if (partition->number == from->chain.root)
             return with_remedy(refuse("the roots of the card and of the drive are laid out differently"),
                                "Copy the files that you need by hand.");
-        else if (!partition->extended)
+        else if (!partition->extended && !(target == SIDE_DRIVE && stays_on_card(pair, partition->number)))
             note_add(pair->request.notes, NOTE_WARNING, "partition-left",
                      "Partition %u of the %s has no counterpart on the %s, and is not copied.",
                      partition->number, side_name(other_side(target)), side_name(target));

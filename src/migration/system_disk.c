@@ -8,6 +8,7 @@
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/packed.h"
+#include "bootshift/disk/share.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
 
@@ -22,7 +23,7 @@ static int open_with(int (*opener)(const char *, struct medium *), const char *n
     out->table = out->own_table = xalloc(sizeof(*out->own_table));
     TRY(opener(name, out->own_medium));
     out->medium = out->own_medium;
-    return table_read(out->medium, out->own_table);
+    return share_enter(out->own_medium, out->own_table);
 }
 
 int system_disk_open(const char *name, struct system_disk *out)
@@ -52,6 +53,9 @@ int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out
         AUTO_FREE char *node = sys_device(*candidate);
         if (attached_table(*candidate, table) && table_is(table, wanted)) {
             TRY(system_disk_open(node, out));
+            share_recall(out->own_table, wanted->root, wanted->root_uuid);
+            if (out->table->kept_count && !out->medium->fence.is_up)
+                share_fence(out->own_medium, out->table);
             system_disk_take_root(out, wanted);
             return 1;
         }

@@ -50,6 +50,16 @@ test_a_larger_drive() {
     assert_names_root "$(loader_root "$card")" "$further"
 }
 
+test_a_drive_that_already_holds_data() {
+    moved_board
+    make_shared_drive further.img 256M 1 <<<$'label: gpt\nsize=20M'
+    remember_kept further.img
+    follow 'A drive that already holds data' --from "$drive" --no-bench
+    assert_equal "$(read_file "$further" 3 /news)" 'written on the drive'
+    ROOT_NUMBER=3 assert_names_root "$(loader_root "$card")" "$further"
+    assert_kept further.img
+}
+
 test_back_to_the_card() {
     moved_board
     follow 'Back to the card, with the data'

@@ -19,7 +19,12 @@ campaign_make_board() {
     make_board "$board"
     [ "$board" != rpi5 ] || echo PCIE_PROBE=1 >>"$(eeprom_settings)"
     make_distro "$distro" card.img
-    truncate -s 160M drive.img
+    case $SCENARIO in
+    *-beside-*) make_shared_drive drive.img 190M 3 <<<$'label: gpt\ndrive.img3 : size=16M' ;;
+    *-partition-*) make_shared_drive drive.img 160M 1 <<<$'label: dos\nsize=16M\ntype=7' ;;
+    *) truncate -s 160M drive.img ;;
+    esac
+    [ -z "${KEPT:-}" ] || remember_kept drive.img
     sim_start card=card.img drive=drive.img
     CARD=$(sim_attach card)
     DRIVE=$(sim_attach drive)
@@ -32,16 +37,19 @@ campaign_make_board() {
 }
 
 # campaign_prepare SCENARIO: wipe, or one of migrate, catch-up, first-boot and rollback with one of -full,
-# -root-only, -tryboot and -one-shot-order.
+# -root-only, -tryboot and -one-shot-order. With -beside or -partition between, the drive has a partition to keep.
 campaign_prepare() {
     SCENARIO=$1
     campaign_make_board
     mkdir -p state golden root mailbox
-    COMMAND=(migrate -y --no-bench --no-catch-up --from "$CARD" "$DRIVE")
+    local target=("$DRIVE")
+    [[ $SCENARIO != *-beside-* ]] || target+=(--beside)
+    [[ $SCENARIO != *-partition-* ]] || target=("${DRIVE}p2")
+    COMMAND=(migrate -y --no-bench --no-catch-up --from "$CARD" "${target[@]}")
     case $SCENARIO in
     catch-up-*)
         defer file_sync stop "$CARD"
-        expect 0 on_board migrate -y --no-bench --from "$CARD" "$DRIVE"
+        expect 0 on_board migrate -y --no-bench --from "$CARD" "${target[@]}"
         file_sync stop "$CARD"
         mount_partition card.img 2 root
         head -c 1M /dev/urandom | tee -a payload >>root/payload
@@ -64,6 +72,7 @@ campaign_prepare() {
         expect 0 bootshift clone -y "$CARD" "$DRIVE"
         COMMAND=(wipe -y "$DRIVE" --backup "$WORK/state/backup.json")
         ;;
+    *-beside-* | *-partition-*) ;;
     *) expect 0 bootshift clone -y --no-grow "$CARD" "$DRIVE" ;; # so that there is an old table to lose
     esac
     defer campaign_release_card
@@ -136,7 +145,10 @@ assert_root_intact() {
     grep -qE "^(PARTUUID=$(partuuid "$1" 2)|UUID=$(fs_tag "$1" 2 UUID))[[:space:]]+/[[:space:]]" fstab || fail "$1 does not mount its own root"
 }
 
-has_table() { [ -n "$(blkid -p -o value -s PTTYPE "$1" || true)" ]; }
+# Beside a kept partition there is always a table, and the copy counts once that shows a filesystem for its root.
+has_table() {
+    [ -n "$(blkid -p -o value -s PTTYPE "$1" || true)" ] && [[ -z ${KEPT:-} || -n $(fs_tag "$1" 2 TYPE 2>/dev/null || true) ]]
+}
 
 names_the_card() { [[ $1 == "PARTUUID=$(partuuid card.img 2)" || $1 == "UUID=$(fs_tag card.img 2 UUID)" ]]; }
 
@@ -144,6 +156,7 @@ names_the_card() { [[ $1 == "PARTUUID=$(partuuid card.img 2)" || $1 == "UUID=$(f
 assert_something_boots() {
     local named
     assert_root_intact card.img
+    [ -z "${KEPT:-}" ] || assert_kept drive.img
     if has_table drive.img; then
         assert_root_intact drive.img
         [[ $SCENARIO == *-root-only || $SCENARIO == catch-up-* ]] || assert_names_root "$(loader_root drive.img)" drive.img
@@ -242,6 +255,7 @@ campaign_trial() {
     [ "$1" != cut ] || rm -f mailbox/8*
     assert_board_goes_on
     [[ $SCENARIO != catch-up-* || $STARTED == drive ]] || assert_cut_ended_the_trial "$1"
+    [ -z "${KEPT:-}" ] || assert_kept drive.img
     campaign_restore wreck
     run_again
     assert_something_boots

@@ -18,7 +18,9 @@ struct clone_request {
     const char *hostname;    /* of a second board; NULL for the same one */
     struct plan_options options;
     bool update, resume, rescue;
-    bool will_catch_up;   /* file_sync_run() will follow */
+    bool beside;               /* the target's partitions are kept */
+    unsigned target_partition; /* all but this one, which takes root; 0 for none */
+    bool will_catch_up;        /* file_sync_run() will follow */
     bool tolerate_outrun; /* writers that outrun the source are held for longer, and do not fail the copy */
     struct strings excludes;
     struct strings stop_units;

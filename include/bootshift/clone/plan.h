@@ -35,8 +35,10 @@ struct plan_input {
     bool board_needs_mbr;
     const struct table *earlier;   /* for an update: the target's table, which stays */
     const struct mapping *pairing; /* and which of its volumes is which of the source's */
-    const char *subvolume;         /* the root's; may be NULL */
-    uint64_t seed;                 /* of the new disk ID, from which all other IDs follow */
+    const struct table *host; /* for a copy beside kept partitions: the target's table; its own ones go */
+    unsigned host_partition;  /* the one that takes root; 0 for the free space */
+    const char *subvolume;    /* the root's; may be NULL */
+    uint64_t seed;            /* of the new disk ID, from which all other IDs follow */
 };
 
 struct step {
@@ -57,6 +59,11 @@ struct plan {
     bool exact;             /* no byte of a filesystem changes, except to grow it */
     bool verbatim;          /* the table's own sectors are the source's too */
     uint64_t bytes;
+    /* Where either disk is shared. */
+    bool is_rearranged;
+    unsigned
+        numbers[PARTITION_LIMIT];   /* the target's, in step with the source's; 0 for one that stays behind */
+    const char *needs_card_because; /* the firmware is not known to start the copy; or NULL */
 };
 
 /* Free `out` after a failure too. */
@@ -78,6 +85,10 @@ const struct partition_facts *facts_of(const struct plan_input *input, unsigned 
 const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
                               const struct partition *from);
 int plan_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);
+/* In place of plan_geometry(), where either disk is shared. */
+int plan_beside_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);
+void plan_beside_identities(const struct plan_input *input, struct plan *plan);
+const char *plan_gpt_type(const struct partition *partition);
 int plan_identities(const struct plan_input *input, struct plan *plan);
 void plan_convert_to_gpt(struct table *table);
 void plan_follow_hybrid(const struct table *source, struct table *target);

@@ -8,6 +8,7 @@ struct wipe {
     const char *disk_name, *state_dir;
     const char *backup_name; /* the file to restore or to save to; NULL for one in the state directory */
     bool restores, discards;
+    bool takes_all; /* of a shared drive, and not only the system's own partitions */
 
     struct medium disk;
     struct table table;        /* as found, and after a restore as restored */

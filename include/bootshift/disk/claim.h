@@ -12,6 +12,8 @@ int claim_check(const struct medium *medium);
  * Creates a planned image.
  */
 int claim_take(struct medium *medium);
+/* Behind a fence only the kernel's partitions inside it are taken, for good. This takes those added since. */
+int claim_partitions(const struct medium *medium);
 
 /* For a disk that stays mounted while it is read or its files are edited: keeps other bootshifts off it. */
 int claim_share(const struct medium *medium, bool will_edit);

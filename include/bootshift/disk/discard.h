@@ -5,4 +5,5 @@
 
 /* Refuses a drive, or a bridge, that does not take discards. */
 int discard_check(const struct medium *medium);
+/* All that its fence allows. */
 int discard_all(const struct medium *medium);

@@ -1,9 +1,21 @@
 /* A whole disk or an image file, open for direct I/O. */
 #pragma once
 
+#include "bootshift/base/extents.h"
 #include "bootshift/base/held_name.h"
 #include "bootshift/probe/drive.h"
 #include "bootshift/probe/place.h"
+
+#define FENCE_LIMIT 16
+
+/* While it is up, no write and no writable loop device reaches a byte outside its ranges. */
+struct fence {
+    bool is_up;
+    size_t count;
+    struct extent items[FENCE_LIMIT];
+};
+
+bool fence_covers(const struct fence *fence, uint64_t start, uint64_t size);
 
 struct medium {
     char *path;             /* "/dev/sda", or the image's path */
@@ -18,6 +30,9 @@ struct medium {
     uint64_t size;
     uint32_t sector_size;
     uint64_t first_bytes_hash; /* at opening: tells the claim that it is still the same disk */
+    struct fence fence;
+    bool may_erase_kept; /* the owner has asked for all of a shared drive */
+    uint64_t mark_place; /* of the sector that disk/unfinished.h takes: 0, except on a shared drive */
     struct place place;
     struct drive drive; /* model, serial and bus */
 };
@@ -26,6 +41,9 @@ struct medium {
 
 /* For reading. `name` is "/dev/sda", "sda", a link to one, or a file. Refuses a partition. */
 int medium_open(const char *name, struct medium *out);
+/* Returns the number of the partition that `name` is, and its disk's node, to be freed; or 0 for anything
+ * else. */
+unsigned medium_disk_of(const char *name, char **disk);
 /* The disk that holds the running system's root. */
 int medium_open_root(struct medium *out);
 /* Like medium_open(), but a missing file outside /dev is accepted, to be created at `size` by the claim. */
@@ -42,6 +60,10 @@ int medium_open_node(const char *node, struct medium *out);
 /* At any alignment, past the page cache. */
 int medium_read(const struct medium *medium, void *data, size_t size, uint64_t offset);
 int medium_write(const struct medium *medium, const void *data, size_t size, uint64_t offset);
+/* For whatever writes by another way than medium_write(). */
+int medium_check_fence(const struct medium *medium, uint64_t start, uint64_t size);
+/* In an image. Fails on a filesystem that keeps no holes. */
+int medium_punch_hole(const struct medium *medium, uint64_t start, uint64_t size);
 int medium_flush(const struct medium *medium);
 /* Writes, flushes and reads back. */
 int medium_write_checked(const struct medium *medium, const void *data, size_t size, uint64_t offset);

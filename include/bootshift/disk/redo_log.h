@@ -24,7 +24,7 @@ struct redo_head {
     int64_t instant; /* of the data, in nanoseconds since 1970 */
     uint64_t entry_count;
     struct redo_link first;
-    uint8_t first_sector[512];
+    uint8_t first_sector[512]; /* the one at the disk's mark_place */
 };
 
 uint64_t redo_hash(const void *block);

@@ -16,7 +16,8 @@ struct signatures {
     size_t count;
 };
 
-/* Those of the disk and of each partition, also where only a backup GPT lists them. Writes nothing. */
+/* Those of the disk and of each partition, also where only a backup GPT lists them. Behind a fence,
+ * those of its ranges. Writes nothing. */
 int signatures_find(const struct medium *medium, struct signatures *out);
 int signatures_find_in(const struct medium *medium, uint64_t start, uint64_t size, struct signatures *out);
 void signatures_free(struct signatures *signatures);

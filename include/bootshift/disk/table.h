@@ -5,6 +5,7 @@
 #include "bootshift/disk/medium.h"
 
 #define PARTITION_LIMIT 128
+#define LEGACY_BOOT_ATTRIBUTE 4
 
 enum table_kind {
     TABLE_NONE,
@@ -42,9 +43,22 @@ struct table {
     uint32_t gpt_entry_count;
     bool hybrid; /* a GPT whose MBR lists partitions too */
     uint8_t first_sector[512];
+    bool is_shared; /* see disk/share.h: the first `count` partitions are the system's own */
     size_t count;
+    size_t kept_count;                       /* these follow them in `items` */
     struct partition items[PARTITION_LIMIT]; /* by number */
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define FOR_EACH_KEPT(item, table)                                                                           \
+    for (const struct partition *item = (table)->items + (table)->count;                                     \
+         item < (table)->items + (table)->count + (table)->kept_count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Makes it a table like any other, of which no partition is kept. */
+void table_join(struct table *table);
+/* The same, as a copy. Free it. */
+struct table *table_joined(const struct table *table);
 
 const char *table_kind_name(enum table_kind kind); /* "none", "mbr", "gpt" */
 const struct partition *table_find(const struct table *table, unsigned number);
@@ -52,6 +66,8 @@ bool partition_is_logical(const struct table *table, const struct partition *par
 
 /* With each partition's filesystem. A disk without a table gives TABLE_NONE. */
 int table_read(const struct medium *medium, struct table *out);
+/* The same, but it does not set apart the kept partitions of a shared drive. */
+int table_read_whole(const struct medium *medium, struct table *out);
 /* The table alone, from any file that holds one. */
 int table_parse(int fd, const char *name, uint64_t size, uint32_t sector_size, struct table *out);
 int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size, struct fs_identity *out);
@@ -63,6 +79,6 @@ uint64_t table_usable_start(const struct table *table);
 uint64_t table_usable_end(const struct table *table);
 
 /* Adds a fault for each break of bounds, overlap or nesting. No I/O. */
-void table_check_geometry(const struct table *table, struct notes *notes);
+void table_check_geometry(const struct table *split, struct notes *notes);
 /* The same, and both GPT copies with their checksums, as they are on the disk. */
 int table_check(const struct medium *medium, const struct table *table, struct notes *notes);

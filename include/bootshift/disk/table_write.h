@@ -21,7 +21,7 @@ int table_render(const struct table *table, struct patches *out);
 /* The table's sectors as they are in a file or disk, sector 0 first. */
 int table_take_sectors(int fd, const char *name, const struct table *table, struct patches *out);
 /* Names the first thing in which the tables differ, filesystems aside; NULL if there is none. */
-char *table_difference(const struct table *a, const struct table *b);
+char *table_difference(const struct table *first, const struct table *second);
 /* The sectors that the table itself takes up, less the records of logical partitions. */
 void table_add_own_sectors(const struct table *table, struct extents *out);
 
@@ -30,5 +30,6 @@ int table_write(const struct medium *medium, const struct patches *sectors);
 /* Reads the table from the disk again, and faults unless it is sound and is `planned`. */
 int table_confirm(const struct medium *medium, const struct table *planned);
 
-/* Makes the kernel's partitions of this disk those of `table`; NULL for none. */
+/* Makes the kernel's partitions of this disk those of `table`; NULL for none. Behind a fence, kept ones
+ * stay, and NULL changes nothing. */
 int table_announce(const struct medium *medium, const struct table *table);

@@ -14,6 +14,7 @@ struct wipe_backup {
     char model[80], serial[80], created[40];
     uint64_t size;
     uint32_t sector_size;
+    struct fence own; /* the partitions that were wiped, if others were kept */
     struct saved_signature *items;
     size_t count;
 };

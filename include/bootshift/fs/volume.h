@@ -58,6 +58,9 @@ struct volumes *volumes_over_directories(const struct table *table, const char *
 /* Returns 1, or 0 where the partition holds no filesystem that bootshift knows. */
 int volumes_get(struct volumes *volumes, unsigned number, struct volume **out);
 
+/* Until they are returned, the partitions that its own table lacks come from `lender`. */
+void volumes_borrow(struct volumes *volumes, struct volumes *lender);
+void volumes_return(struct volumes **volumes); /* for AUTO() */
 /* As private_mount_lend(), for those that are open. */
 void volumes_lend(const struct volumes *volumes);
 

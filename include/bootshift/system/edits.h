@@ -31,6 +31,8 @@ struct edits {
 /* The result is valid until the next addition. */
 struct edit *edits_add(struct edits *edits, enum edit_kind kind, unsigned partition, const char *path,
                        const char *description_format, ...) PRINTF(5);
+/* Drops those of partitions that the table lacks. */
+void edits_confine(struct edits *edits, const struct table *table);
 /* In order. Each file is replaced whole and flushed. */
 int edits_apply(const struct edits *edits, struct volumes *volumes);
 void edits_free(struct edits *edits);

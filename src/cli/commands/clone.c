@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/share.h"
 #include "bootshift/migration/other_commands.h"
 #include "bootshift/migration/spare.h"
 #include "cli/clone_view.h"
@@ -72,6 +73,7 @@ static int finish_earlier_update(struct invocation *call, struct clone *clone)
         unfinished_read(&earlier->target, &earlier->facts.mark) <= 0 || !earlier->facts.mark.is_update)
         return 0;
     TRY(require_root("finish an update"));
+    TRY(share_enter(&earlier->target, &earlier->facts.target_table));
     TRY(claim_check(&earlier->target));
     int status = clone_prepare_interrupted(earlier);
     if (status < 0)
@@ -123,6 +125,7 @@ static int finish_without_source(struct invocation *call, struct clone *clone)
         return bad_usage("clone needs SOURCE TARGET");
     TRY(require_root("finish an update"));
     TRY(medium_open(call->operands.items[0], &clone->target));
+    TRY(share_enter(&clone->target, &clone->facts.target_table));
     TRY(claim_check(&clone->target));
     TRY(clone_prepare_interrupted(clone));
     return ask_and_finish(call, clone);

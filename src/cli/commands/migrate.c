@@ -8,13 +8,21 @@
 #include "cli/migration_view.h"
 #include "cli/output.h"
 
-static int read_options(const struct invocation *call, struct migration *migration)
+static int read_options(struct invocation *call, struct migration *migration)
 {
     struct clone_request *request = &migration->clone->request;
     const char *mode = option_value(call, "mode"), *fallback = option_value(call, "fallback");
     request->source = option_value(call, "from");
     request->target = call->operands.items[0];
     TRY(clone_read_options(call, request));
+    AUTO_FREE char *disk = NULL;
+    if ((request->target_partition = medium_disk_of(request->target, &disk))) {
+        strings_add(&call->operands, disk);
+        request->target = call->operands.items[1];
+    }
+    request->beside = option_given(call, "beside") || request->target_partition;
+    if (request->beside && request->resume)
+        return with_remedy(bad_usage("--resume does not work beside kept partitions"), "Leave it out.");
     if (is_packed_name(request->target))
         return bad_usage("a board cannot boot from a compressed image; 'bootshift clone' makes one");
     if (mode && !boot_mode_parse(mode, &migration->asked_mode))
@@ -80,6 +88,19 @@ static int conclude(struct invocation *call, const struct migration *migration, 
     return clone_conclude(call, migration->clone, status);
 }
 
+static char *question_for(const struct clone *clone)
+{
+    const char *path = clone->target.path;
+    if (!clone->plan.input.host)
+        return xformat("Erase everything on %s and move the system there?", path);
+    if (clone->request.target_partition)
+        return xformat("Erase partition %u of %s and move the system there?", clone->request.target_partition,
+                       path);
+    return xformat(clone->facts.target_table.count ? "Replace the earlier copy of the system on %s?"
+                                                   : "Move the system to the free space of %s?",
+                   path);
+}
+
 static int ask_and_migrate(struct invocation *call, struct migration *migration)
 {
     if (!call->operands.count)
@@ -89,8 +110,7 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
     show_plan(call, migration);
     if (call->settings.dry_run)
         return 0;
-    AUTO_FREE char *question =
-        xformat("Erase everything on %s and move the system there?", migration->clone->target.path);
+    AUTO_FREE char *question = question_for(migration->clone);
     TRY(confirm(question));
     call->state = "The copy is complete, but the boot switch is not. The board still boots: run the same "
                   "command again, or 'bootshift rollback'.";
@@ -120,6 +140,7 @@ const struct command command_migrate = {
     .options =
         (const struct option_spec[]){
             {"from", "SOURCE", "move this disk, not the one that holds /", 0},
+            {"beside", NULL, "use the drive's free space, and keep its partitions", 0},
             {"mode", "MODE", "full, or root-only to keep booting from the card", 0},
             {"fallback", "KIND", "normal, or ssh-only: what the old card runs if it starts", 0},
             {"no-bench", NULL, "skip the benchmark", 0},

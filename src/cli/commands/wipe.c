@@ -3,6 +3,7 @@
 #include "bootshift/migration/other_commands.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
+#include "cli/share_view.h"
 
 static void show_plan(const struct invocation *call, const struct wipe *wipe)
 {
@@ -25,7 +26,11 @@ static void show_plan(const struct invocation *call, const struct wipe *wipe)
     plan_begin(call);
     say_folded("Disk:    ", "%s", disk);
     say_folded("Holds:   ", "%s", content);
-    if (wipe->discards) {
+    if (wipe->disk.fence.is_up && !wipe->restores)
+        share_show(&wipe->table, true, result);
+    if (wipe->discards && wipe->disk.fence.is_up) {
+        say_folded("Plan:    ", "discard the system's own partitions. This cannot be undone.");
+    } else if (wipe->discards) {
         say_folded(
             "Plan:    ",
             "discard the whole drive, any boot loader and factory data included. This cannot be undone.");
@@ -42,6 +47,9 @@ static void show_outcome(const struct wipe *wipe)
     if (wipe->restores)
         say_folded("", "Restored %s%s%s.", wipe->disk.path, wipe->table.count ? ": " : "",
                    wipe->table.count ? content : "");
+    else if (wipe->disk.fence.is_up)
+        say_folded("", "The system is gone from %s. Its partitions stay in the table, empty. %s",
+                   wipe->disk.path, "To erase the kept ones too, add --all.");
     else
         say_folded("", "%s is blank: probing it again finds no table and no signature.", wipe->disk.path);
     if (!wipe->restores && !wipe->discards)
@@ -54,6 +62,7 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     wipe->disk_name = call->operands.items[0];
     wipe->restores = option_given(call, "restore");
     wipe->discards = option_given(call, "discard");
+    wipe->takes_all = option_given(call, "all");
     wipe->backup_name = option_value(call, wipe->restores ? "restore" : "backup");
     if (wipe->restores + wipe->discards + option_given(call, "backup") > 1)
         return bad_usage("give only one of --backup, --restore and --discard; no backup can undo a discard");
@@ -70,15 +79,19 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
                    wipe->holds_unfinished_copy
                        ? "It holds a copy that was cut short, and so no table to remove. Nothing boots from "
                          "it; clone onto it again, or use --discard."
+                   : wipe->disk.fence.is_up
+                       ? "The system is gone already. To erase the kept partitions too, add --all."
                        : "It is blank already.");
         return 0;
     }
     if (call->settings.dry_run)
         return 0;
-    AUTO_FREE char *question = xformat(wipe->restores   ? "Restore %s?"
-                                       : wipe->discards ? "Destroy everything on %s for good?"
-                                                        : "Wipe %s?",
-                                       wipe->disk.path);
+    AUTO_FREE char *question =
+        xformat(wipe->restores           ? "Restore %s?"
+                : wipe->disk.fence.is_up ? "Remove the system from %s, and keep the rest?"
+                : wipe->discards         ? "Destroy everything on %s for good?"
+                                         : "Wipe %s?",
+                wipe->disk.path);
     TRY(confirm(question));
     TRY(wipe_run(wipe));
     show_outcome(wipe);
@@ -111,6 +124,7 @@ const struct command command_wipe = {
         (const struct option_spec[]){
             {"backup", "FILE", "save what is overwritten here, not in the state directory", 0},
             {"restore", "FILE", "put back what that wipe removed", 0},
+            {"all", NULL, "also the partitions that 'migrate --beside' kept", 0},
             {"discard", NULL, "also trim the whole drive; cannot be undone", 0},
             {0},
         },

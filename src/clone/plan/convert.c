@@ -5,9 +5,8 @@
 #include <string.h>
 
 #define MBR_ENTRIES 446
-#define LEGACY_BOOT_ATTRIBUTE 4
 
-static const char *gpt_type_for(const struct partition *partition)
+const char *plan_gpt_type(const struct partition *partition)
 {
     if (streq(partition->type, "ef"))
         return "c12a7328-f81f-11d2-ba4b-00a0c93ec93b";
@@ -24,7 +23,7 @@ void plan_convert_to_gpt(struct table *table)
     FOR_EACH (partition, table) {
         if (partition->extended)
             continue;
-        COPY_STRING(partition->type, gpt_type_for(partition));
+        COPY_STRING(partition->type, plan_gpt_type(partition));
         partition->attributes = partition->bootable ? LEGACY_BOOT_ATTRIBUTE : 0;
         memmove(&table->items[kept++], partition, sizeof(*partition));
     }

@@ -32,8 +32,9 @@ static void make_distinct(char *name, size_t limit, bool capitals, const char *d
         *letter = (char)toupper((unsigned char)*letter);
 }
 
-static void renew_table_ids(const struct plan_input *input, struct table *table)
+static void renew_table_ids(const struct plan_input *input, struct plan *plan)
 {
+    struct table *table = &plan->table;
     AUTO_FREE char *seed = xformat("%016" PRIx64, input->seed);
     if (table->kind == TABLE_GPT)
         derive_uuid(seed, input->source->id, table->id);
@@ -49,7 +50,8 @@ static void renew_table_ids(const struct plan_input *input, struct table *table)
         else
             snprintf(partition->partuuid, sizeof(partition->partuuid), "%.8s-%02x", table->id,
                      partition->number);
-        if (facts_of(input, partition->number)->name_in_use)
+        const struct partition *from = plan_source_of(input, plan, partition);
+        if (from && facts_of(input, from->number)->name_in_use)
             make_distinct(partition->name, GPT_NAME_LIMIT, false, table->id);
     }
 }
@@ -83,10 +85,12 @@ int plan_identities(const struct plan_input *input, struct plan *plan)
 {
     if (input->options.keep_ids)
         return 0;
-    if (!input->earlier)
-        renew_table_ids(input, &plan->table);
+    if (!input->earlier && !input->host)
+        renew_table_ids(input, plan);
     FOR_EACH (partition, &plan->table)
         if (plan_source_of(input, plan, partition))
             TRY(renew_fs_ids(input, plan->table.id, plan_source_of(input, plan, partition), partition));
+    if (input->host)
+        plan_beside_identities(input, plan);
     return 0;
 }

@@ -117,11 +117,14 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
 static int keep_geometry(const struct plan_input *input, struct plan *plan)
 {
     plan->table = *input->earlier;
-    memcpy(plan->table.first_sector, input->source->first_sector, 440);
+    if (!input->source->is_shared)
+        memcpy(plan->table.first_sector, input->source->first_sector, 440);
     FOR_EACH (from, input->source) {
         const struct partition *to = table_find(input->earlier, mapping_target(input->pairing, from->number));
         const struct filesystem *filesystem = filesystem_find(from->fs.type);
         bool is_kept = filesystem && (filesystem->holds_tree || filesystem->holds_swap);
+        if (!to && input->earlier->is_shared && from->number != input->root)
+            continue; /* it stayed on the card */
         if (!from->extended && (!to || to->extended || (is_kept && !streq(to->fs.type, from->fs.type))))
             return with_remedy(
                 refuse("the source's partition %u has no counterpart on the target", from->number),
@@ -149,6 +152,9 @@ static void add_partitions(const struct table *table, bool extended_too, struct 
 static void choose_loader_area(const struct plan_input *input, struct plan *plan)
 {
     AUTO(extents_free) struct extents taken = {0};
+    /* A source without a loader must not take away the one that an earlier copy starts by. */
+    if (input->source->is_shared || plan->table.is_shared || (input->earlier && !input->loader_sectors.count))
+        return;
     add_partitions(input->source, !plan->verbatim, &taken);
     extents_tidy(&taken);
     uint64_t previous_end = 0;
@@ -194,6 +200,12 @@ uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition
     return round_up(least + least / 16 + BREATHING_ROOM, MIB);
 }
 
+static int lay_out(const struct plan_input *input, struct plan *plan, struct notes *notes)
+{
+    return (input->host || input->source->is_shared ? plan_beside_geometry : plan_geometry)(input, plan,
+                                                                                            notes);
+}
+
 /* Laid out once with room to spare, to learn where the partitions end. */
 static int shrink_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes)
 {
@@ -204,13 +216,13 @@ static int shrink_geometry(const struct plan_input *input, struct plan *plan, st
     if (!input->options.root_size && plan_shrunk_size(input, resizable) < resizable->size)
         small->options.root_size = plan_shrunk_size(input, resizable);
     small->target_size += small->options.root_size + small->options.boot_size + GIB;
-    TRY(plan_geometry(small, plan, notes));
+    TRY(lay_out(small, plan, notes));
     uint64_t end = 0;
     FOR_EACH (partition, &plan->table)
         if (!partition->extended)
             end = max_u64(end, partition->start + partition->size);
     small->target_size = round_up(end, MIB) + (plan->table.kind == TABLE_GPT ? MIB : 0);
-    return plan_geometry(small, plan, notes);
+    return lay_out(small, plan, notes);
 }
 
 static int relabel(const struct plan_input *input, struct plan *plan)
@@ -232,12 +244,14 @@ static int relabel(const struct plan_input *input, struct plan *plan)
     return 0;
 }
 
-/* A new table keeps the source's numbers. */
+/* A new table keeps the source's numbers, unless a disk is shared. */
 static void pair_volumes(const struct plan_input *input, struct plan *plan)
 {
     FOR_EACH (from, input->source) {
-        unsigned number = input->earlier ? mapping_target(input->pairing, from->number) : from->number;
-        if (from->extended)
+        unsigned number = input->earlier        ? mapping_target(input->pairing, from->number)
+                          : plan->is_rearranged ? plan->numbers[from - input->source->items]
+                                                : from->number;
+        if (from->extended || !number)
             continue;
         struct transfer *transfer = mapping_add(&plan->mapping, from, table_find(&plan->table, number));
         transfer->role = from->number == input->root   ? VOLUME_ROOT
@@ -265,7 +279,8 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
     out->exact = options->raw && options->keep_ids;
     out->resizable = plan_choose_resizable(input);
     FOR_EACH (from, input->source)
-        TRY(check_content(input, out, from));
+        if (!input->host && !(input->earlier && input->earlier->is_shared))
+            TRY(check_content(input, out, from));
     if ((options->root_size || options->excludes || options->shrink) && !out->resizable)
         return refuse("the source has no root filesystem for --%s to act on", options->root_size ? "root-size"
                                                                               : options->shrink  ? "shrink"
@@ -274,7 +289,7 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
         return refuse("the source has no separate boot partition for --boot-size to act on");
     TRY(input->earlier    ? keep_geometry(input, out)
         : options->shrink ? shrink_geometry(input, out, notes)
-                          : plan_geometry(input, out, notes));
+                          : lay_out(input, out, notes));
     pair_volumes(input, out);
     TRY(plan_identities(input, out));
     if (options->label)

@@ -132,8 +132,7 @@ static int write_part(struct pump *pump, const char *data, struct written *part)
         return 0;
     part->hash = hash_data(data, part->size);
     if (target->is_image && is_all_zero(data, part->size) &&
-        fallocate(target->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)part->offset,
-                  (off_t)part->size) == 0)
+        medium_punch_hole(target, part->offset, part->size) == 0)
         return 0;
     return medium_write(target, data, part->size, part->offset);
 }

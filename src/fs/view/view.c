@@ -204,6 +204,7 @@ int view_open(const struct overlay_options *options, struct view *out)
                                    .is_view = true,
                                    .writable = true,
                                    .size = options->size,
+                                   .fence = base->fence,
                                    .sector_size = base->sector_size,
                                    .drive = base->drive}};
     struct stat found;

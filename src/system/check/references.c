@@ -48,6 +48,19 @@ static void check_wrong_root(const struct check *check, const struct chain_file 
                     table_find(check->disk->table, check->chain->root)->partuuid);
 }
 
+static bool is_on_a_kept_partition(const struct check *check, const struct chain_file *file,
+                                   const struct mention *mention)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    unsigned number;
+    for (size_t i = 0; i <= check->other_count; i++) {
+        AUTO_FREE struct table *whole = table_joined(i ? check->others[i - 1].table : check->disk->table);
+        if (reference_match(&reference, whole, &number))
+            return true;
+    }
+    return false;
+}
+
 static void check_foreign_mount(const struct check *check, const struct chain_file *file,
                                 const struct mention *mention, const struct outcome *outcome,
                                 const char *described)
@@ -63,7 +76,8 @@ static void check_foreign_mount(const struct check *check, const struct chain_fi
                      "%s would take / from itself but %s from %s (%s), so kernel upgrades would go astray.",
                      name, mount_point, outcome->other->name, described),
             "Change it to PARTUUID=%s.", table_find(check->disk->table, chain->boot)->partuuid);
-    else if (!outcome->other && !mention_is_optional(file, mention))
+    else if (!outcome->other && !mention_is_optional(file, mention) &&
+             !is_on_a_kept_partition(check, file, mention))
         note_add(check->notes, should_be_own ? NOTE_FAULT : NOTE_WARNING, "mount-not-found",
                  "%s: %s is on no attached disk, and the boot waits for it.", name, described);
 }
@@ -133,7 +147,7 @@ static void check_entries(const struct check *check)
                                  "%s: only an initramfs can find %s, and none is loaded.", name, described),
                         "Change it to PARTUUID=%s.", table_find(check->disk->table, chain->root)->partuuid);
     }
-    if (!chain_loader_names_root(chain))
+    if (!chain_loader_names_root(chain) && (chain->boot || !chain->details->boots_elsewhere))
         note_add(check->notes, NOTE_WARNING, "root-not-named",
                  "%s: no boot file names the root outright, so the loader's part of the chain is unchecked.",
                  name);
@@ -228,8 +242,10 @@ char *chain_find_needed_mount(const struct boot_chain *chain, const struct table
         unsigned number;
         if (!is_needed_mount(file, mention) || chain_resolve(chain, file, mention))
             continue;
-        if (reference.form == FORM_DEVICE ? streq(reference.value, other_name)
-                                          : reference_match(&reference, other, &number) > 0)
+        if (reference.form == FORM_DEVICE
+                ? streq(reference.value, other_name) &&
+                      (!other->is_shared || table_find(other, (unsigned)reference.number))
+                : reference_match(&reference, other, &number) > 0)
             return mention_describe(file, mention);
     }
     return NULL;

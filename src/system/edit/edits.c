@@ -64,6 +64,18 @@ int edits_apply(const struct edits *edits, struct volumes *volumes)
     return 0;
 }
 
+void edits_confine(struct edits *edits, const struct table *table)
+{
+    struct edits left = {0};
+    FOR_EACH (edit, edits)
+        if (table_find(table, edit->partition)) {
+            *LIST_APPEND(&left) = *edit;
+            *edit = (struct edit){0};
+        }
+    edits_free(edits);
+    *edits = left;
+}
+
 void edits_free(struct edits *edits)
 {
     FOR_EACH (edit, edits) {

@@ -84,10 +84,11 @@ static void rewrite_mentions(const struct rewriting *rewriting, const struct cha
         unsigned number = partition_to_move(rewriting, file, mention);
         const struct partition *old = table_find(chain->details->table, number);
         const struct partition *new = table_find(rewriting->to->table, number);
-        if (!old || !new || mention->span.start < done)
+        bool stays = rewriting->to->root_only && number != chain->root && (number == chain->boot || !new);
+        if (!old || (!new && !stays) || mention->span.start < done)
             continue;
-        enum form form = choose_form(rewriting, file, mention, old, new);
-        if (rewriting->to->root_only && number == chain->boot && number != chain->root) {
+        enum form form = choose_form(rewriting, file, mention, old, new ? new : old);
+        if (stays) {
             /* It stays the card's, whose device name will not be the same with the drive attached. */
             if (reference_parse(&file->text, mention).form != FORM_DEVICE)
                 continue;
@@ -323,7 +324,10 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
     TRY(upkeep_generators(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
     TRY(drop_records(chain, to, edits));
-    return chain_check_drivers(chain, to, edits, notes);
+    TRY(chain_check_drivers(chain, to, edits, notes));
+    if (to->root_only)
+        edits_confine(edits, to->table);
+    return 0;
 }
 
 int chain_redirect(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,

@@ -78,19 +78,25 @@ bool chain_keeps_own_boot(const struct boot_chain *drive)
     return !drive->kernel_is_elsewhere || system_has(drive, MIRROR_PROGRAM);
 }
 
-/* fstab's text, with each mount of a partition of `from` turned to the one of that number in `to`. */
-static void move_mounts(const struct chain_file *fstab, const struct table *from, const struct table *to,
+/* fstab's text, with the mount of the boot files turned from a partition of `from` to `to`, which may be
+ * NULL. */
+static void move_mounts(const struct chain_file *fstab, const struct table *from, const struct partition *to,
                         unsigned only, struct text *out)
 {
     size_t done = 0;
     FOR_EACH (mention, &fstab->mentions) {
         struct reference reference = reference_parse(&fstab->text, mention);
         unsigned number;
-        if (mention->role == ROLE_MOUNT && from != to && reference_match(&reference, from, &number) &&
-            (only ? number == only : mention_mounts_boot(fstab, mention)) && table_find(to, number))
-            reference_rewrite(&fstab->text, mention, FORM_PARTUUID, table_find(to, number), &done, out);
+        if (mention->role == ROLE_MOUNT && to && reference_match(&reference, from, &number) &&
+            (only ? number == only : mention_mounts_boot(fstab, mention)))
+            reference_rewrite(&fstab->text, mention, FORM_PARTUUID, to, &done, out);
     }
     text_add(out, text_string(&fstab->text) + done, fstab->text.size - done);
+}
+
+static const struct partition *separate_boot(const struct boot_chain *chain)
+{
+    return chain->boot == chain->root ? NULL : table_find(chain->details->table, chain->boot);
 }
 
 int chain_enter_root_only(const struct boot_chain *drive, const struct boot_chain *card, struct edits *edits)
@@ -101,7 +107,8 @@ int chain_enter_root_only(const struct boot_chain *drive, const struct boot_chai
     if (!fstab || !card->boot)
         return with_remedy(refuse("the drive has no /etc/fstab in which to mount the card's boot files"),
                            "Write one that mounts / and the boot partition.");
-    move_mounts(fstab, drive->details->table, card->details->table, card->boot, &text);
+    move_mounts(fstab, drive->details->table, separate_boot(card), separate_boot(drive) ? drive->boot : 0,
+                &text);
     TRY(mount_card(drive, card, &text, &equipment));
     TRY(file_edit(fstab, &text, "mount the card's boot files", edits));
     /* The mark, which comes first there, goes last: it says that all of this is done. */
@@ -131,7 +138,7 @@ int chain_leave_root_only(const struct boot_chain *drive, const struct table *ca
     const struct chain_file *fstab = chain_fstab(drive);
     AUTO(text_free) struct text text = {0};
     if (fstab) {
-        move_mounts(fstab, card, drive->details->table, 0, &text);
+        move_mounts(fstab, card, card == drive->details->table ? NULL : separate_boot(drive), 0, &text);
         while (remove_card_mount(&text))
             continue;
         TRY(file_edit(fstab, &text, why, edits));

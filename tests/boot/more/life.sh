@@ -54,3 +54,57 @@ test_kernel_upgrade_rollback_with_data_and_switch() {
     assert_migrated /dev/nvme0n1p1
     assert_runs_new_kernel
 }
+
+# The kept partition is mounted by fstab throughout, and written to until the very end of each shutdown.
+start_filming() {
+    guest systemd-run -q -p DefaultDependencies=no sh -c 'while :; do date >>/srv/films/log; sync /srv/films/log; sleep 1; done'
+}
+
+assert_films_kept() {
+    assert_mounted /srv/films /dev/nvme0n1p1
+    assert_equal "$(guest sh -c 'sha256sum </srv/films/film')" "$(sha256sum <films/film)" "the kept file"
+}
+
+test_beside_a_kept_partition() {
+    local entry
+    make_card_with_menu card.img
+    make_disk nvme.img 1G <<<$'label: gpt\nsize=100M, name=films'
+    mkdir films
+    head -c 3M /dev/urandom >films/film
+    make_ext4 nvme.img 1 films
+    entry=$(sfdisk -d nvme.img | grep -E '^label-id|name="films"')
+    mount_partition card.img 1 top
+    mkdir top/srv/films
+    echo "PARTUUID=$(partuuid nvme.img 1) /srv/films ext4 defaults 0 2" >>top/etc/fstab
+    umount top
+
+    power_on rock_pi_4 card=card.img nvme=nvme.img
+    assert_films_kept
+    start_filming
+    migrate_while_writing /dev/nvme0n1 root-only --beside --root-size 700M --no-bench
+    assert_json '[.plan.kept[].number] == [1] and .plan.erased == []'
+    restart
+    assert_migrated /dev/nvme0n1p2
+    assert_films_kept
+
+    upgrade_kernel
+    start_guest_writer
+    restart
+    assert_migrated /dev/nvme0n1p2
+    assert_runs_new_kernel
+
+    start_filming
+    start_guest_writer
+    expect 0 guest bootshift rollback --with-data --yes
+    restart
+    assert_mounted / /dev/mmcblk0p1
+    await_first_boot
+    assert_every_commit
+    assert_runs_new_kernel
+
+    expect 0 guest bootshift wipe /dev/nvme0n1 --yes
+    assert_films_kept
+    power_off
+    assert_clean nvme.img 1
+    assert_equal "$(sfdisk -d nvme.img | grep -E '^label-id|name="films"')" "$entry" "the kept partition's entry"
+}
