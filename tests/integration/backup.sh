@@ -124,7 +124,7 @@ test_the_timer_and_the_reminder() {
     mkdir -p sysroot/run/systemd/system
     back_up 0 "$card" 'my share/board.img' -y --every daily
     grep -qFx "Wants=$(systemd-escape -p --suffix mount "$WORK/my share")" $units/bootshift-backup-1.service
-    grep -qx 'ExecStart=/usr/local/lib/bootshift-backup/bin/bootshift backup --scheduled 1 --state-dir .*' $units/bootshift-backup-1.service
+    grep -qx 'ExecStart=.* /usr/local/lib/bootshift-backup/bin/bootshift backup --scheduled 1 --state-dir .*' $units/bootshift-backup-1.service
     cmp "$BOOTSHIFT" sysroot/usr/local/lib/bootshift-backup/bin/bootshift
     assert_equal "$(systemctl --root sysroot is-enabled bootshift-backup-1.timer)" enabled
     assert_equal "$(reminder_on tomorrow)" ""
