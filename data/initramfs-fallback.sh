@@ -61,13 +61,13 @@ bootshift_choose_root() {
     if ! bootshift_wait "$bootshift_card" 5; then
         : >/run/bootshift/no-card
     elif [ "$bootshift_verdict" = trial ]; then
-        bootshift_say "trial boot of the new root; the card takes over if it fails"
+        bootshift_say "trial boot of the new root; the old one takes over if it fails"
         bootshift_reset_on_failure
         echo 10 >/proc/sys/kernel/panic
         : >/run/bootshift/watch
         bootshift_start_watching
     else
-        bootshift_say "starting the card's root instead of the drive's: $bootshift_verdict"
+        bootshift_say "starting the old root instead of the new one: $bootshift_verdict"
         echo "$bootshift_verdict" >/run/bootshift/fallback
         bootshift_use_root "$bootshift_card"
     fi

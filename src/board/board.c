@@ -1,5 +1,6 @@
 #include "bootshift/board/board.h"
 
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/settings.h"
 #include "bootshift/probe/machine.h"
@@ -59,10 +60,11 @@ static void find_config_model(const struct strings *compatible, struct config_fi
 
 static void note_unknown(const struct strings *compatible, struct notes *notes)
 {
-    struct note *note = note_add(notes, NOTE_WARNING, "unknown-board",
-                                 "No profile matches this machine (%s). The generic one changes no firmware "
-                                 "and keeps the kernel on the card.",
-                                 compatible->count ? compatible->items[0] : "it has no device tree");
+    struct note *note =
+        note_add(notes, NOTE_WARNING, "unknown-board",
+                 reword_boot("No profile matches this machine (%s). The generic one changes no firmware "
+                             "and keeps the kernel on the card."),
+                 compatible->count ? compatible->items[0] : "it has no device tree");
     note_set_remedy(note, "See 'bootshift boards', then name one with --board, or add one in %s.",
                     PROFILE_DIRECTORY);
 }

@@ -1,5 +1,6 @@
 /* Whether the drive can hold everything, or the kernel has to stay on the card. */
 #include "board/methods/method.h"
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 
 static const char *const mode_names[] = {"auto", "full", "root-only"};
@@ -54,7 +55,8 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
                       struct boot_choice *out)
 {
     if (asked == BOOT_MODE_ROOT_ONLY)
-        return choose(out, asked, "As asked, the kernel stays on the card, so the card must stay in.");
+        return choose(out, asked,
+                      reword_boot("As asked, the kernel stays on the card, so the card must stay in."));
     AUTO(text_free) struct text why = {0};
     enum reach reach = firmware_reaches(board, target, &why);
     const struct boot_method *method = method_find(board->profile.method);
@@ -63,11 +65,11 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
     if (reach == REACHES)
         return choose(out, BOOT_MODE_FULL, "The drive holds everything: %s.", text_string(&why));
     if (asked == BOOT_MODE_AUTO)
-        return choose(out, BOOT_MODE_ROOT_ONLY, "The card must stay in: %s.%s%s", text_string(&why),
-                      *help ? " " : "", help);
-    int refusal =
-        with_remedy(refuse("the drive would not boot alone: %s", text_string(&why)),
-                    "Use --mode root-only, which keeps the kernel on the card.%s%s", *help ? " " : "", help);
+        return choose(out, BOOT_MODE_ROOT_ONLY, reword_boot("The card must stay in: %s.%s%s"),
+                      text_string(&why), *help ? " " : "", help);
+    int refusal = with_remedy(refuse("the drive would not boot alone: %s", text_string(&why)),
+                              reword_boot("Use --mode root-only, which keeps the kernel on the card.%s%s"),
+                              *help ? " " : "", help);
     TRY(reach == REACH_UNSEEN ? guard(board->allowed, GUARD_UNSEEN_LOADER, refusal) : refusal);
     return choose(out, BOOT_MODE_FULL, "The drive holds everything, on your word that a loader reaches it.");
 }

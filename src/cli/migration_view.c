@@ -28,7 +28,7 @@ void catch_up_show_outcome(const struct catch_up *catch_up, json_object *result)
     json_set_bool(object, "switched", catch_up->has_switched);
     json_set_strings(object, "changed_on_target", changed);
     say_folded("", "The %s now holds the %s's data of %s: %s written and read back, in %s.",
-               side_name(catch_up->target), side_name(other_side(catch_up->target)),
+               side_title(catch_up->target), side_title(other_side(catch_up->target)),
                format_instant(catch_up->instant).text, format_size(catch_up->bytes_written).text,
                format_duration(catch_up->seconds).text);
     bool has_set_aside = catch_up->target == SIDE_DRIVE && changed->count;
@@ -52,7 +52,8 @@ static void show_plan(const struct invocation *call, const struct rollback *roll
     json_set_strings(call->result, "plan", &steps);
     json_set_string(call->result, "data_left", data_left);
     plan_begin(call);
-    say_folded("Card:  ", "%s", disks[SIDE_CARD].medium->path);
+    say_folded(streq(side_title(SIDE_CARD), "card") ? "Card:  " : "Old:   ", "%s",
+               disks[SIDE_CARD].medium->path);
     say_folded("Drive: ", "%s", drive ? drive : "not attached");
     FOR_EACH (step, &steps)
         say_folded("  - ", "%s", *step);
@@ -67,21 +68,22 @@ int rollback_command(struct invocation *call, const char *card_name, bool with_d
     show_plan(call, &rollback);
     show_notes(call);
     if (!call->settings.dry_run) {
-        TRY(confirm(with_data ? "Overwrite the card's files with the drive's, and boot from it again?"
-                              : "Boot from the card again?"));
-        call->state = with_data
-                          ? "The rollback is incomplete. The drive has all of its data, and it is safe to "
-                            "run this again."
-                          : "The rollback is incomplete. No data was lost, and it is safe to run again.";
+        TRY(confirm(with_data ? reword("Overwrite the card's files with the drive's, and boot from it again?")
+                              : reword("Boot from the card again?")));
+        call->state =
+            with_data ? reword("The rollback is incomplete. The drive has all of its data, and it is safe to "
+                               "run this again.")
+                      : "The rollback is incomplete. No data was lost, and it is safe to run again.";
         TRY(rollback_run(&rollback));
         if (with_data)
             catch_up_show_outcome(&rollback.catch_up, call->result);
         show_notes(call);
         if (rollback.pair->facts.record.state.behind)
-            say_folded("", "The card takes over at the next reboot, with everything that is written until "
-                           "then: sudo reboot");
+            say_folded("",
+                       reword("The card takes over at the next reboot, with everything that is written until "
+                              "then: sudo reboot"));
         else
-            say_folded("", "The card starts its own system again.%s",
+            say_folded("", reword("The card starts its own system again.%s"),
                        rollback.runs_from_drive ? " Reboot now: sudo reboot" : "");
     }
     record_summary(&rollback.pair->facts.record, SIDE_CARD, json_set_object(call->result, "migration"));

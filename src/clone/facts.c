@@ -94,11 +94,10 @@ void clone_note_running_services(const struct clone *clone)
             text_format(&flags, " --stop %s", *unit);
     }
     if (flags.size)
-        note_set_remedy(
-            note_add(
-                clone->notes, NOTE_WARNING, "running-services",
-                "Databases or containers are running. What they write after the snapshot stays on the card."),
-            "To lose nothing, add%s", flags.data);
+        note_set_remedy(note_add(clone->notes, NOTE_WARNING, "running-services",
+                                 "Databases or containers are running. What they write after the snapshot "
+                                 "stays on the source."),
+                        "To lose nothing, add%s", flags.data);
 }
 
 static int gather_partition(struct clone *clone, const struct partition *partition,

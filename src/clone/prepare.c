@@ -110,7 +110,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
         if (*user->holder && request->options.raw)
             return with_remedy(refuse("%s is in use by %s (LVM, LUKS or RAID), which cannot be frozen",
                                       user->node, user->holder),
-                               "Copy the card on another computer.");
+                               "Copy the disk on another computer.");
     }
     return claim_share(source, will_edit_source || mounted);
 }

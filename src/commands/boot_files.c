@@ -3,6 +3,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/bootfiles/formats.h"
+#include "bootshift/bootfiles/reference.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/fs/filesystem.h"
@@ -153,35 +155,66 @@ static void read_ids_from_udev(const char *name, struct strings *ids)
 }
 
 static void compare_ids(const char *first, const struct strings *first_ids, const char *second,
-                        const struct strings *second_ids, struct notes *notes)
+                        const struct strings *second_ids, struct strings *labels, struct notes *notes)
 {
     AUTO(text_free) struct text shared = {0};
     bool only_labels = true;
-    FOR_EACH (id, first_ids)
-        if (strings_contain(second_ids, *id)) {
-            text_format(&shared, "%s%s", shared.size ? ", " : "", *id);
-            only_labels &= starts_with(*id, "label ");
-        }
-    if (shared.size && only_labels)
-        note_add(notes, NOTE_INFO, "duplicate-labels",
-                 "%s and %s share %s. That matters only where a system boots or mounts by label.", first,
-                 second, shared.data);
-    else if (shared.size)
+    FOR_EACH (id, first_ids) {
+        if (!strings_contain(second_ids, *id))
+            continue;
+        text_format(&shared, "%s%s", shared.size ? ", " : "", *id);
+        only_labels &= starts_with(*id, "label ");
+        if (starts_with(*id, "label ") && !strings_contain(labels, *id + strlen("label ")))
+            strings_add(labels, *id + strlen("label "));
+    }
+    if (!only_labels)
         note_set_remedy(note_add(notes, NOTE_WARNING, "duplicate-ids",
                                  "%s and %s share %s, so a boot may take either one.", first, second,
                                  shared.data),
                         "Unplug one, or make the copy again with bootshift, which gives it IDs of its own.");
 }
 
+static void add_labels_in_use(enum format format, const char *path, struct strings *labels)
+{
+    AUTO(text_free) struct text text = {0};
+    AUTO(mentions_free) struct mentions mentions = {0};
+    if (sys_read_bytes(&text, "%s", path))
+        mentions_find(format, &text, &mentions);
+    FOR_EACH (mention, &mentions) {
+        struct reference reference = reference_parse(&text, mention);
+        if (reference.form == FORM_LABEL)
+            strings_add(labels, reference.value);
+    }
+}
+
+/* Every copy of a system has its labels, and few systems go by them. */
+static void note_shared_labels(const struct strings *shared, struct notes *notes)
+{
+    AUTO(strings_free) struct strings in_use = {0};
+    AUTO(text_free) struct text both = {0};
+    add_labels_in_use(FORMAT_FSTAB, "/etc/fstab", &in_use);
+    add_labels_in_use(FORMAT_CMDLINE, "/proc/cmdline", &in_use);
+    FOR_EACH (label, shared)
+        if (strings_contain(&in_use, *label))
+            text_format(&both, "%s%s", both.size ? ", " : "", *label);
+    if (both.size)
+        note_set_remedy(note_add(notes, NOTE_WARNING, "duplicate-labels",
+                                 "This system mounts by a label that several disks have: %s.", both.data),
+                        "A boot may take any of them. Unplug the others, or give them other labels.");
+}
+
 void system_check_duplicates(const struct drives *drives, struct notes *notes)
 {
+    AUTO(strings_free) struct strings labels = {0};
     AUTO_FREE struct strings *ids = xalloc((drives->count + 1) * sizeof(*ids));
     for (size_t i = 0; i < drives->count; i++) {
         if (!read_ids_from_disk(drives->items[i].name, &ids[i]))
             read_ids_from_udev(drives->items[i].name, &ids[i]);
         for (size_t earlier = 0; earlier < i; earlier++)
-            compare_ids(drives->items[earlier].name, &ids[earlier], drives->items[i].name, &ids[i], notes);
+            compare_ids(drives->items[earlier].name, &ids[earlier], drives->items[i].name, &ids[i], &labels,
+                        notes);
     }
+    note_shared_labels(&labels, notes);
     for (size_t i = 0; i < drives->count; i++)
         strings_free(&ids[i]);
 }

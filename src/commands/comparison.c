@@ -1,5 +1,6 @@
 #include "bootshift/commands/comparison.h"
 
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
@@ -30,7 +31,7 @@ int comparison_check(const struct comparison_request *request, struct notes *not
     if (request->target->size < 4 * MIB)
         return with_remedy(refuse("%s is too small to benchmark", request->target->path), "Add --no-bench.");
     if (request->card_directory && bench_check_directory(request->card_directory) < 0)
-        note_add(notes, NOTE_INFO, "bench-reads-only", "Only the card's reads will be measured: %s.",
+        note_add(notes, NOTE_INFO, "bench-reads-only", reword("Only the card's reads will be measured: %s."),
                  error_last()->cause);
     return 0;
 }
@@ -44,7 +45,7 @@ double comparison_seconds(void)
 static int run_both(const struct comparison_request *request, struct bench_runs *runs)
 {
     const char *directory = request->card_directory;
-    struct bench_target card = {.label = "card", .medium = request->card};
+    struct bench_target card = {.label = reword("card"), .medium = request->card};
     struct bench_target drive = {
         .label = "drive", .medium = request->target, .destructive = true, .margin = MIB};
     struct suite suite;
@@ -77,7 +78,7 @@ void comparison_free(struct comparison **comparison)
 void comparison_rows(const struct comparison *comparison, struct strings *rows)
 {
     const struct bench_run *card = &comparison->runs.items[0], *drive = card + 1;
-    strings_format(rows, "%-16s %12s %12s %9s", "TEST", "CARD", "DRIVE", "SPEED-UP");
+    strings_format(rows, "%-16s %12s %12s %9s", "TEST", reword("CARD"), "DRIVE", "SPEED-UP");
     FOR_EACH (after, &drive->tests) {
         const struct bench_result *before = run_result(card, after->name);
         struct phrase speed = format_speed(after->bytes_per_second);

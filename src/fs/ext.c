@@ -146,7 +146,7 @@ static int check_tools(const struct region *region)
     return with_remedy(
         refuse("its filesystem is newer than this machine's e2fsprogs, which does not know%.*s",
                (int)strcspn(features, "\n"), features),
-        "Install a newer e2fsprogs, run bootshift on the card's own system, or make an exact copy with "
+        "Install a newer e2fsprogs, run bootshift on that disk's own system, or make an exact copy with "
         "'bootshift clone --raw --keep-ids --no-grow'.");
 }
 

@@ -88,7 +88,7 @@ static int check_took(struct pair *pair, const struct action_step *step)
         (step->effect == EFFECT_ORDER && !applies && before.order_is_stuck))
         return 0;
     pair->facts.world.effects[step->effect] = found;
-    return fail("%s could not be %s: the change does not read back", kind->name,
+    return fail("%s could not be %s: the change does not read back", reword(kind->name),
                 applies ? "put in place" : "taken back");
 }
 
@@ -165,7 +165,7 @@ int pair_require_done(const struct pair *pair)
                                          [SHORTFALL_FIRMWARE] = "the firmware cannot be changed",
                                          [SHORTFALL_SWITCH] = "the boot switch is incomplete"};
     enum shortfall shortfall = shortfall_of(&pair->facts.world, &pair->outcome.decision);
-    return shortfall ? pair_fail(pair, causes[shortfall]) : 0;
+    return shortfall ? pair_fail(pair, reword(causes[shortfall])) : 0;
 }
 
 void pair_describe(struct pair *pair, const struct decision *decision, struct strings *lines)

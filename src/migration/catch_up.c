@@ -36,7 +36,7 @@ int catch_up_check(struct catch_up *catch_up)
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         enum access access = pair->facts.world.disks[side].access;
         if (access != ACCESS_WRITABLE)
-            return refuse("the %s %s", side_name(side),
+            return refuse("the %s %s", side_title(side),
                           access == ACCESS_ABSENT      ? "is not attached"
                           : access == ACCESS_READ_ONLY ? "takes no writes"
                                                        : "cannot be read");
@@ -101,10 +101,10 @@ static int check_chain(struct pair *pair, enum side side)
         disk->medium->path, disk->table, disk->volumes, {.root = disk->root}};
     struct attached_disk others[] = {
         {other->medium->path, other->table, other->volumes, {.root = other->root}},
-        {"the card", pair->facts.boot_disk.table, NULL, {0}}};
+        {reword_boot("the card"), pair->facts.boot_disk.table, NULL, {0}}};
     TRY(chain_check(&checked, others, pair->facts.boot_disk.medium ? 2 : 1, &findings));
     const struct note *first = notes_first(&findings, NOTE_FAULT);
-    return first ? fail("the %s would not boot: %s", side_name(side), first->text) : 0;
+    return first ? fail("the %s would not boot: %s", side_title(side), first->text) : 0;
 }
 
 /* The source is read again: a kernel upgrade may have come since the plan. */
@@ -160,10 +160,12 @@ int catch_up_mend_card(struct pair *pair)
     int was_cut_short =
         TRY(file_sync_resume(card->medium, card->table, record->disks[SIDE_CARD].root, &instant, &kept));
     if (kept.count)
-        note_add(pair->request.notes, NOTE_WARNING, "set-aside",
-                 "Files had been written on the card since its copy was cut short, such as %s. They are kept "
-                 "in " ASIDE_DIRECTORY " on the same partition.",
-                 kept.items[0]);
+        note_add(
+            pair->request.notes, NOTE_WARNING, "set-aside",
+            reword(
+                "Files had been written on the card since its copy was cut short, such as %s. They are kept "
+                "in " ASIDE_DIRECTORY " on the same partition."),
+            kept.items[0]);
     TRY(system_disk_load(card, true));
     /* This follows the commit, so it may be due in either case. It changes nothing on yesterday's card. */
     TRY(sync_plan_finish(pair, SIDE_CARD));
@@ -202,8 +204,8 @@ static void note_success(struct catch_up *catch_up, double started)
     AUTO(strings_free) struct strings sentences = {0};
     if (catch_up->target == SIDE_DRIVE && (catch_up->changed_on_target.count || has_set_files_aside(pair)))
         strings_add(&sentences,
-                    "Files had been changed on the drive before it took over. The card's won, and "
-                    "the drive's are in " ASIDE_DIRECTORY " on the same partition.");
+                    reword("Files had been changed on the drive before it took over. The card's won, and "
+                           "the drive's are in " ASIDE_DIRECTORY " on the same partition."));
     FOR_EACH (note, pair->request.notes)
         if (streq(note->code, "partition-left") || streq(note->code, "not-levelled") ||
             streq(note->code, "writers-killed"))
@@ -235,7 +237,7 @@ static int sync_once(struct catch_up *catch_up, struct strings *later_writes)
     struct pair *pair = catch_up->pair;
     enum side side = catch_up->target;
     AUTO(file_sync_free) struct file_sync file_sync = {0};
-    progress_step("Copying the %s's changes to the %s", side_name(other_side(side)), side_name(side));
+    progress_step("Copying the %s's changes to the %s", side_title(other_side(side)), side_title(side));
     if (side == SIDE_DRIVE)
         TRY(stranded_set_aside(pair, !catch_up->target_is_whole, &catch_up->changed_on_target));
     TRY(copy_changes(catch_up, &file_sync));
@@ -251,7 +253,7 @@ static int sync_once(struct catch_up *catch_up, struct strings *later_writes)
 
 static int sync_until_still(struct catch_up *catch_up)
 {
-    const char *source = side_name(other_side(catch_up->target));
+    const char *source = side_title(other_side(catch_up->target));
     for (int attempt = 1;; attempt++) {
         AUTO(strings_free) struct strings later_writes = {0};
         TRY(sync_once(catch_up, &later_writes));
@@ -282,7 +284,7 @@ static int sync_and_switch(struct catch_up *catch_up, double started)
     pair->facts.record.is_staged = side == SIDE_CARD && !pair->facts.record.may_copy_in_place && !was_torn;
     TRY(run_event(pair, EVENT_CATCH_UP_BEGUN));
     if (!pair->facts.record.state.torn)
-        return fail("the drive has been started meanwhile, and may hold newer data");
+        return fail(reword("the drive has been started meanwhile, and may hold newer data"));
     catch_up->target_is_whole = !was_torn;
     if (catch_up->is_last)
         recheck_plan(pair);

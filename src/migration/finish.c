@@ -25,18 +25,19 @@ static int require_good_boot(const struct pair *pair)
     if (state->strategy.is_appliance)
         return refuse("bootshift installs nothing on an appliance, so there is nothing to take off");
     if (state_phase(state) != PHASE_DRIVE || state->behind || pair->facts.world.running == SIDE_CARD)
-        return with_remedy(refuse(state->goal == GOAL_TRIAL ? "the drive has not had its good boot yet"
-                                                            : "the board has not stayed on the drive"),
+        return with_remedy(refuse(state->goal == GOAL_TRIAL
+                                      ? reword("the drive has not had its good boot yet")
+                                      : reword("the board has not stayed on the drive")),
                            "'sudo bootshift status' says how the move stands.");
     if (!pair->facts.disks[SIDE_DRIVE].chain.has_system)
-        return with_remedy(refuse("the drive is not attached, or cannot be read"),
+        return with_remedy(refuse(reword("the drive is not attached, or cannot be read")),
                            "Run this on the board itself.");
     if (!state->settled || record->boot_disk.id[0])
-        return with_remedy(refuse("the switch to the drive has not been completed"),
+        return with_remedy(refuse(reword("the switch to the drive has not been completed")),
                            "'sudo bootshift verify --first-boot' completes it, or says what is in the way.");
     if (record->firmware_undo && !record->order_is_set && pair->facts.disks[SIDE_CARD].medium)
         return with_remedy(refuse("the new boot order has not been written yet"),
-                           "Reboot once with the card in, and run this again.");
+                           reword("Reboot once with the card in, and run this again."));
     return 0;
 }
 
@@ -59,13 +60,13 @@ static int compare(struct finish *finish)
     struct pair *pair = finish->pair;
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     if (card->chain.has_system) {
-        progress_step("Looking for files that only the card holds");
+        progress_step(reword("Looking for files that only the card holds"));
         TRY(stranded_list(pair, SIDE_CARD, false, &finish->only_on_card));
         finish->has_compared = !card->hides_journal;
     }
     if (card->medium && !finish->has_compared)
         note_add(pair->request.notes, NOTE_WARNING, "other-disk-unreadable",
-                 "Not all of %s can be read, so it may hold more files that the drive lacks.",
+                 reword("Not all of %s can be read, so it may hold more files that the drive lacks."),
                  card->medium->path);
     /* What is on record may be about a disk that is away, or one from before this migration. */
     if (!finish->has_compared || *pair->facts.record.stranded.earlier_disk)
@@ -84,7 +85,7 @@ int finish_prepare(struct finish *finish, const char *card)
     if (finish->card_use != CARD_NEEDED && finish->card_use != CARD_IN_USE &&
         (strategy->card_starts_drive || strategy->needs_manual_step))
         note_add(pair->request.notes, NOTE_WARNING, "leave-card-out",
-                 "Erase the card before it goes back into the board, which would start its old %s.",
+                 reword("Erase the card before it goes back into the board, which would start its old %s."),
                  strategy->card_starts_drive ? "kernel" : "system");
     TRY(compare(finish));
     return 1;
@@ -96,15 +97,15 @@ int finish_admit(const struct finish *finish)
     if (finish->card_use != CARD_IN_USE)
         return 0;
     const char *path = pair->facts.disks[SIDE_CARD].medium->path;
-    return with_remedy(
-        refuse(
-            pair->facts.record.state.strategy.card_starts_drive
-                ? "while the card is in, the board loads its kernel from there, and upgrades have to reach it"
-                : "while the card is in, the board may start its old system"),
-        "The board can do without it. Shut down, take the card out, start the board and run this again. If "
-        "it "
-        "cannot come out, erase it instead: sudo bootshift wipe %s",
-        path);
+    return with_remedy(refuse(pair->facts.record.state.strategy.card_starts_drive
+                                  ? reword_boot("while the card is in, the board loads its kernel from "
+                                                "there, and upgrades have to reach it")
+                                  : reword("while the card is in, the board may start its old system")),
+                       reword("The board can do without it. Shut down, take the card out, start the board "
+                              "and run this again. If "
+                              "it "
+                              "cannot come out, erase it instead: sudo bootshift wipe %s"),
+                       path);
 }
 
 static int remove_if_empty(const struct system_disk *disk, const char *directory)
@@ -148,7 +149,7 @@ int finish_run(struct finish *finish)
     pair_run(pair, EVENT_REVIEW);
     pair_make_writable(pair, SIDE_DRIVE);
     if (!drive->is_writable)
-        return pair_fail(pair, "the drive cannot be written");
+        return pair_fail(pair, reword("the drive cannot be written"));
     if (finish->card_use == CARD_NEEDED) {
         if (!explain_record(&pair->facts.record, SIDE_DRIVE, &words))
             TRY(system_disk_change(drive, EDIT_REMOVE, MESSAGE_PATH, NULL));

@@ -51,7 +51,7 @@ int follower_launch(const struct medium *source, bool as_unit, int mount_namespa
         return fail_errno("cannot find %s", source->path);
     TRY(follow_stop(source));
     if (as_unit && sysroot_forbids("start units") == 0)
-        TRY(RUN("systemd-run", "--quiet", "--description=Keep note of the card's changes for the catch-up",
+        TRY(RUN("systemd-run", "--quiet", "--description=Keep note of the changes for the catch-up",
                 "--property=DefaultDependencies=no", "--property=IgnoreOnIsolate=yes", program, "catch-up",
                 "--follow", "--from", path));
     else

@@ -38,6 +38,17 @@ static const char *why_card_is_needed(const struct clone *clone)
                : clone->plan.layout.needs_card_because;
 }
 
+/* The record, which knows best, is made later. */
+static void name_disks(const struct migration *migration)
+{
+    const struct clone *clone = migration->clone;
+    AUTO_FREE struct record *outline = xalloc(sizeof(*outline));
+    outline->disks[SIDE_CARD].bus = clone->source.drive.bus;
+    outline->card_is_a_drive = clone->facts.source_is_running && clone->source.drive.bus >= BUS_USB;
+    outline->boot_disk = migration->succession.boot_disk;
+    record_name_disks(outline);
+}
+
 static int choose_mode(struct migration *migration)
 {
     struct clone *clone = migration->clone;
@@ -47,19 +58,20 @@ static int choose_mode(struct migration *migration)
     /* A root-only drive has no kernel of its own to give to the next. */
     bool stays_root_only = clone->facts.chain.kernel_is_elsewhere && migration->succession.boot_disk.id[0];
     if (stays_root_only && migration->asked_mode == BOOT_MODE_FULL)
-        return with_remedy(refuse("%s boots through its card, so its copy does too", clone->source.path),
-                           "For a drive that boots alone, make one with 'bootshift clone', and start it with "
-                           "'bootshift switch'.");
+        return with_remedy(
+            refuse(reword_boot("%s boots through its card, so its copy does too"), clone->source.path),
+            "For a drive that boots alone, make one with 'bootshift clone', and start it with "
+            "'bootshift switch'.");
     const char *needs_card = why_card_is_needed(clone);
     if (needs_card && migration->asked_mode == BOOT_MODE_FULL)
-        return with_remedy(refuse("the drive would not boot alone: %s", needs_card),
-                           "Use --mode root-only, which keeps the kernel on the card.");
+        return with_remedy(refuse(reword("the drive would not boot alone: %s"), needs_card),
+                           reword_boot("Use --mode root-only, which keeps the kernel on the card."));
     TRY(board_choose_mode(&migration->pair->facts.board, &target,
                           stays_root_only || needs_card ? BOOT_MODE_ROOT_ONLY : migration->asked_mode,
                           &migration->choice));
     if (needs_card && migration->asked_mode == BOOT_MODE_AUTO)
-        snprintf(migration->choice.reason, sizeof(migration->choice.reason), "The card must stay in: %s.",
-                 needs_card);
+        snprintf(migration->choice.reason, sizeof(migration->choice.reason),
+                 reword_boot("The card must stay in: %s."), needs_card);
     TRY(volumes_get(clone->source_files, clone->facts.chain.boot, &boot));
     board_check_machine(&migration->pair->facts.board, clone->notes);
     board_check_target(&migration->pair->facts.board, &clone->target.drive, migration->choice.mode, boot,
@@ -98,7 +110,7 @@ static int run_benchmark(struct migration *migration, const struct comparison_re
     /* The card may be full. The copy gets the figures in any case. */
     if (comparison_save(migration->comparison, migration->pair->request.settings->state_dir) < 0)
         note_add(migration->clone->notes, NOTE_WARNING, "no-benchmark",
-                 "The benchmark is saved on the drive only: %s.", error_last()->cause);
+                 reword("The benchmark is saved on the drive only: %s."), error_last()->cause);
     return 0;
 }
 
@@ -109,7 +121,7 @@ static int check_system(const struct clone *clone)
     AUTO_FREE char *fixed = chain_fixed_ids_reason(&clone->facts.chain);
     if (fixed)
         return with_remedy(refuse("the system cannot be migrated: %s", fixed),
-                           "Run 'sudo bootshift clone --keep-ids %s %s', and take the card out.", source,
+                           "Run 'sudo bootshift clone --keep-ids %s %s', and take the source out.", source,
                            target);
     if ((!clone->facts.chain.has_system && !clone->facts.chain.is_appliance) || clone->facts.chain.root_flaw)
         return with_remedy(refuse("%s holds no system to migrate", source),
@@ -121,7 +133,7 @@ static int check_system(const struct clone *clone)
                  : system_has(&clone->facts.chain, "/ostree/deploy")
                      ? refuse("an ostree system takes no units for a trial")
                      : units_check_places(&clone->facts.chain);
-    TRY(with_remedy(status, "Run 'sudo bootshift clone %s %s', and take the card out.", source, target));
+    TRY(with_remedy(status, "Run 'sudo bootshift clone %s %s', and take the source out.", source, target));
     return chain_require_init(&clone->facts.chain, clone->source.path, clone->request.options.allowed);
 }
 
@@ -152,7 +164,7 @@ static int check_not_the_card(const struct migration *migration)
         (record_side_of(&succession->earlier, target.table) != SIDE_CARD &&
          !table_is(target.table, &succession->boot_disk)))
         return 0;
-    return with_remedy(refuse("%s is the card that this system was moved from", target.medium->path),
+    return with_remedy(refuse(reword("%s is the card that this system was moved from"), target.medium->path),
                        "To go back to it with your data, run: sudo bootshift rollback --with-data");
 }
 
@@ -182,10 +194,10 @@ static int choose_fallback(struct migration *migration)
          *server; server++)
         if (system_has(chain, *server))
             return 0;
-    note_add(
-        migration->clone->notes, NOTE_WARNING, "no-ssh",
-        "The system has no SSH server. With --fallback ssh-only, the old card could be reached only at its "
-        "console.");
+    note_add(migration->clone->notes, NOTE_WARNING, "no-ssh",
+             reword("The system has no SSH server. With --fallback ssh-only, the old card could be reached "
+                    "only at its "
+                    "console."));
     return 0;
 }
 
@@ -264,6 +276,7 @@ int migration_prepare(struct migration *migration)
         TRY(with_remedy(check_state_dir(settings->state_dir), "Name another directory with --state-dir."));
     if (!clone->facts.source_is_running)
         board_mark_not_this_machine(&pair->facts.board, clone->notes);
+    name_disks(migration);
     TRY(choose_mode(migration));
     TRY(choose_fallback(migration));
     if (migration->is_appliance)
@@ -292,13 +305,14 @@ void migration_describe(const struct migration *migration, struct strings *lines
         strings_add(lines, "Go on working: at shutdown, whatever has changed since the copy is copied too. "
                            "Only then is the boot switched.");
     else if (state->behind)
-        strings_add(lines, "A follower keeps note of the card's changes. The boot is switched by 'bootshift "
-                           "catch-up', which copies them.");
+        strings_add(lines,
+                    reword("A follower keeps note of the card's changes. The boot is switched by 'bootshift "
+                           "catch-up', which copies them."));
     else if (migration->clone->facts.source_is_running)
-        strings_format(lines, "There is no catch-up%s: what is written after the snapshot stays on the card.",
-                       migration->asked_catch_up == CATCH_UP_NO || migration->is_appliance
-                           ? ""
-                           : ", which needs systemd");
+        strings_format(
+            lines, reword("There is no catch-up%s: what is written after the snapshot stays on the card."),
+            migration->asked_catch_up == CATCH_UP_NO || migration->is_appliance ? ""
+                                                                                : ", which needs systemd");
     start_describe(migration->pair, lines);
 }
 

@@ -1,4 +1,5 @@
 #include "migration/objection.h"
+#include "bootshift/base/disk_names.h"
 
 #define NO_GUARD GUARD_COUNT
 
@@ -53,7 +54,8 @@ int require_admitted(const struct pair *pair, objection_set objections)
     for (enum objection each = 0; each < OBJECTION_COUNT; each++) {
         if (!(objections & objection_bit(each)))
             continue;
-        int status = with_remedy(refuse("%s", wordings[each].cause), "%s", wordings[each].remedy);
+        int status =
+            with_remedy(refuse("%s", reword(wordings[each].cause)), "%s", reword(wordings[each].remedy));
         TRY(wordings[each].guard == NO_GUARD
                 ? status
                 : guard(pair->request.settings->allowed, wordings[each].guard, status));

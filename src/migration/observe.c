@@ -27,7 +27,7 @@ static void note_unusable(struct pair *pair, enum side side)
     pair_note_failure(pair);
     note_add(pair->request.notes, NOTE_WARNING,
              side == SIDE_DRIVE && !is_boot ? "drive-unreadable" : "other-disk-unreadable",
-             "The %s is left as it is: %s.", side_name(side), error_last()->cause);
+             "The %s is left as it is: %s.", side_title(side), error_last()->cause);
 }
 
 static enum access access_of(const struct system_disk *disk)
@@ -80,7 +80,7 @@ static void read_copy(struct pair *pair, enum side side, struct record *copy)
     int found = seen->access >= ACCESS_READ_ONLY ? system_disk_read_record(disk, copy) : 0;
     if (found < 0)
         note_add(pair->request.notes, NOTE_WARNING, "bad-record", "The %s's record cannot be read: %s.",
-                 side_name(side), error_last()->cause);
+                 side_title(side), error_last()->cause);
     /* A record that is about neither this disk nor its partner came with a copy of the files. */
     seen->status = found < 0                                    ? COPY_DAMAGED
                    : found && record_side_of(copy, disk->table) ? COPY_GOOD
@@ -169,6 +169,7 @@ static bool boot_disk_has_moved_on(const struct pair *pair)
 void pair_observe(struct pair *pair)
 {
     struct world *world = &pair->facts.world;
+    record_name_disks(&pair->facts.record);
     world->has_boot_disk = pair->facts.record.boot_disk.id[0];
     world->boot_disk_has_moved_on = boot_disk_has_moved_on(pair);
     observe_records(pair);
@@ -196,6 +197,7 @@ static int open_rest(struct pair *pair, enum side anchor)
     AUTO_FREE char *fallback = sys_read(FALLBACK_REASON_PATH);
     char boot_id[BOOT_ID_SIZE];
     running_boot_id(boot_id);
+    record_name_disks(record);
     world->running = running_side(record);
     world->has_rebooted = !streq(boot_id, record->boot_id);
     world->fallback = reason_of_word(fallback);

@@ -46,12 +46,14 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
     if (side == SIDE_CARD)
         return refuse("%s holds the loader and the kernel of %s", disk->path,
                       pair->facts.world.running == SIDE_DRIVE ? "the running system"
-                                                              : "the drive to which it was migrated");
+                                                              : reword("the drive to which it was migrated"));
     if (!card->medium)
-        return refuse("%s is the root that a card, which is not attached here, starts", disk->path);
+        return refuse(reword_boot("%s is the root that a card, which is not attached here, starts"),
+                      disk->path);
     return refuse("%s still leads to %s, to which %s was migrated",
-                  pair->facts.record.state.strategy.card_starts_drive ? "the card's boot configuration"
-                                                                      : "the boot order",
+                  pair->facts.record.state.strategy.card_starts_drive
+                      ? reword_boot("the card's boot configuration")
+                      : "the boot order",
                   disk->path, card->medium->path);
 }
 
@@ -69,10 +71,12 @@ static int check_nothing_is_stranded(struct pair *pair, enum side side, const st
     return guard(
         pair->request.settings->allowed, GUARD_NEWER_TARGET,
         with_remedy(
-            refuse("%s has been used since the move, and may hold files that the drive lacks", disk->path),
+            refuse(reword("%s has been used since the move, and may hold files that the drive lacks"),
+                   disk->path),
             can_compare
                 ? "Mount and unmount %s once, so that the two can be compared."
-                : "Run 'sudo bootshift diff %s' on the board, or attach the drive that it was moved to.",
+                : reword(
+                      "Run 'sudo bootshift diff %s' on the board, or attach the drive that it was moved to."),
             disk->path));
 }
 
@@ -119,7 +123,7 @@ void migration_note_erasure(const struct settings *settings, const struct medium
     bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&
                                              world->effects[EFFECT_CARD_FALLBACK] != PRESENCE_PRESENT);
     note_add(notes, NOTE_WARNING, "next-boot-changes", "Without %s, the board %s.", disk->path,
-             is_stranded ? "does not start" : "starts the card, with its older data");
+             is_stranded ? "does not start" : reword("starts the card, with its older data"));
 }
 
 void migration_note_order(const struct settings *settings, const char *order, struct notes *notes)
@@ -132,7 +136,7 @@ void migration_note_order(const struct settings *settings, const char *order, st
     enum side first = drive && (!card || drive < card) ? SIDE_DRIVE : SIDE_CARD;
     bool is_goal = first == state_destination(&record.state);
     note_add(notes, is_goal ? NOTE_INFO : NOTE_WARNING, "next-boot-changes",
-             "With this order the %s starts%s.", side_name(first),
+             "With this order the %s starts%s.", side_title(first),
              is_goal ? "" : ", which is not the disk that the migration has chosen, and may hold older data");
 }
 
@@ -144,16 +148,17 @@ static void check_card(struct pair *pair, struct notes *notes)
     bool is_to_come = state_phase(state) == PHASE_WAITING ||
                       (state_phase(state) == PHASE_TRIAL && strategy_is_one_shot(&state->strategy));
     if (!card->chain.has_system)
-        note_add(notes, NOTE_WARNING, "card-unchecked", "%s boots through a card that is not attached.",
-                 drive);
+        note_add(notes, NOTE_WARNING, "card-unchecked",
+                 reword_boot("%s boots through a card that is not attached."), drive);
     else if (pair->facts.world.effects[EFFECT_REDIRECT] == PRESENCE_PRESENT || is_to_come)
-        note_add(notes, NOTE_INFO, "boots-through-card", "%s boots through the card, %s.", drive,
+        note_add(notes, NOTE_INFO, "boots-through-card", reword_boot("%s boots through the card, %s."), drive,
                  card->medium->path);
     else
-        note_set_remedy(note_add(notes, NOTE_FAULT, "card-leads-elsewhere",
-                                 "%s boots only through the card %s, whose boot files do not name it.", drive,
-                                 card->medium->path),
-                        "Run: sudo bootshift switch %s", drive);
+        note_set_remedy(
+            note_add(notes, NOTE_FAULT, "card-leads-elsewhere",
+                     reword_boot("%s boots only through the card %s, whose boot files do not name it."),
+                     drive, card->medium->path),
+            "Run: sudo bootshift switch %s", drive);
 }
 
 int migration_check_disk(const struct settings *settings, const char *name, struct disk_role *out,

@@ -8,7 +8,7 @@ static void hinder(struct pair *pair, const char *cause, const char *remedy)
 {
     pair->facts.world.is_hindered = true;
     snprintf(pair->facts.hindrance, sizeof(pair->facts.hindrance),
-             "The drive was not tried after the last shutdown. %s %s", cause, remedy);
+             reword("The drive was not tried after the last shutdown. %s %s"), cause, remedy);
 }
 
 bool firmware_has_staged_update(struct pair *pair)
@@ -46,7 +46,9 @@ void recheck_plan(struct pair *pair)
         hinder(pair, "A bootloader update was waiting, and its reset would have spent the trial boot.",
                "The move follows at the next reboot.");
     else if (state->behind && !trial_suits_loader(state->strategy.trial, &loader))
-        hinder(pair,
-               "The card's boot files have changed, and no longer allow the trial boot that was planned.",
-               "Run 'sudo bootshift migrate' again, for a new plan.");
+        hinder(
+            pair,
+            reword_boot(
+                "The card's boot files have changed, and no longer allow the trial boot that was planned."),
+            "Run 'sudo bootshift migrate' again, for a new plan.");
 }

@@ -25,15 +25,17 @@ static int refuse_without_record(const char *card_name)
 {
     AUTO(system_disk_release) struct system_disk card = {0};
     if (!card_name)
-        return with_remedy(refuse("this system has no migration on record"),
-                           "To mend a board's card on this computer, name it with --from.");
+        return with_remedy(
+            refuse("this system has no migration on record"),
+            reword(
+                "To go back to an old card or disk, or to mend one on this computer, name it with --from."));
     TRY(system_disk_open(card_name, &card));
     TRY(system_disk_load(&card, false));
     if (system_disk_can_start(&card))
         return refuse("%s has no migration on record, so there is nothing to undo", card.medium->path);
     return with_remedy(
         refuse("%s holds no system that can be read, and so no record of a migration", card.medium->path),
-        "If it is the card, mend its root with fsck first.");
+        "If it is the disk that was moved from, mend its root with fsck first.");
 }
 
 /* The card's own record is the one to undo, even where the running drive knows only an earlier one. */
@@ -44,12 +46,12 @@ static int open_pair(struct rollback *rollback, const char *card_name)
         return refuse_without_record(card_name);
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD];
     if (card_name && pair->facts.world.anchor == SIDE_DRIVE)
-        return with_remedy(refuse("%s is the migration's drive, not its card", card_name),
-                           "Name the card with --from.");
+        return with_remedy(refuse(reword("%s is the migration's drive, not its card"), card_name),
+                           reword("Name the card with --from."));
     if (!card->medium)
-        return with_remedy(
-            refuse("the card, with the disk ID %s, is not attached", pair->facts.record.disks[SIDE_CARD].id),
-            "Put it in, and try again.");
+        return with_remedy(refuse(reword("the card, with the disk ID %s, is not attached"),
+                                  pair->facts.record.disks[SIDE_CARD].id),
+                           "Put it in, and try again.");
     if (pair->facts.world.anchor == SIDE_CARD || !merge(&pair->facts.world).is_superseded)
         return 0;
     AUTO_FREE char *path = xstrdup(card->medium->path);
@@ -67,16 +69,16 @@ static int check_card_starts(struct pair *pair, bool with_data)
     const struct state *state = &pair->facts.record.state;
     const struct partition *root = table_find(card->table, card->root);
     if (!card->volumes)
-        return with_remedy(
-            refuse("the card, %s, cannot be read: %s", card->medium->path, pair->outcome.failure.cause),
-            "Mend it with fsck, or keep to the drive.");
+        return with_remedy(refuse(reword("the card, %s, cannot be read: %s"), card->medium->path,
+                                  pair->outcome.failure.cause),
+                           reword("Mend it with fsck, or keep to the drive."));
     if (card->appliance_partition)
         return 0;
     if (!card->chain.has_system)
         return with_remedy(
-            refuse("the root of the card, %s, holds no %s, so the board would not start from it",
+            refuse(reword("the root of the card, %s, holds no %s, so the board would not start from it"),
                    card->medium->path, root && *root->fs.type ? "system" : "filesystem"),
-            "Mend it with fsck, or keep to the drive.");
+            reword("Mend it with fsck, or keep to the drive."));
     if (with_data)
         return 0;
     /* Half of its files may be missing until then. This is asked again afterwards. */
@@ -106,7 +108,7 @@ int rollback_prepare(struct rollback *rollback, const char *card_name)
     if (!pair->facts.runs_here && !pair->facts.board.is_this_machine && !pair->request.settings->board &&
         pair->facts.record.firmware_undo)
         note_add(pair->request.notes, NOTE_INFO, "another-board",
-                 "This machine is not taken for the card's board, so its firmware is left alone.");
+                 reword("This machine is not taken for the card's board, so its firmware is left alone."));
     if (!rollback->with_data)
         return 0;
     TRY(require_admitted(pair, admit_rollback_with_data(&pair->facts.record.state)));
@@ -123,36 +125,38 @@ void rollback_describe(const struct rollback *rollback, struct strings *lines)
     struct decision decision = decide(&rollback->pair->facts.world, EVENT_ROLL_BACK);
     if (rollback->with_data)
         strings_format(
-            lines, "Make the card's files the same as the drive's, now%s.",
+            lines, reword("Make the card's files the same as the drive's, now%s."),
             rollback->catch_up.is_last ? "" : " and once more at shutdown. Only then is the boot switched");
     pair_describe(rollback->pair, &decision, lines);
     if (decision.next != SIDE_DRIVE)
-        strings_add(lines, "The next boot starts the card.");
+        strings_add(lines, reword("The next boot starts the card."));
 }
 
 char *rollback_data_left(const struct rollback *rollback)
 {
     const struct record *record = &rollback->pair->facts.record;
     if (rollback->with_data)
-        return xformat("The card gets the drive's data%s.%s",
+        return xformat(reword("The card gets the drive's data%s.%s"),
                        rollback->pair->request.settings->allowed & GUARD_BIT(GUARD_NEWER_TARGET)
                            ? ", and loses what only it holds"
                            : "",
                        rollback->runs_from_drive && rollback->catch_up.is_last
-                           ? " What is written after that stays on the drive."
+                           ? reword(" What is written after that stays on the drive.")
                            : "");
     if (record->state.goal == GOAL_ROLLED_BACK && !record->state.behind)
-        return xformat("The board has been rolled back already. The card's data is that of %s or later.",
-                       format_instant(record->disks[SIDE_CARD].instant).text);
+        return xformat(
+            reword("The board has been rolled back already. The card's data is that of %s or later."),
+            format_instant(record->disks[SIDE_CARD].instant).text);
     if (record->state.strategy.is_appliance || (!record->state.proven && !rollback->runs_from_drive))
         return xstrdup(
-            "The drive keeps its copy. Anything that was written while running from it stays there.");
+            reword("The drive keeps its copy. Anything that was written while running from it stays there."));
     return xformat(
-        "Everything written since the board moved to the drive stays on the drive. The card has its own "
-        "data, of %s%s. To take yours along, %s 'sudo bootshift rollback --with-data' instead.",
+        reword(
+            "Everything written since the board moved to the drive stays on the drive. The card has its own "
+            "data, of %s%s. To take yours along, %s 'sudo bootshift rollback --with-data' instead."),
         format_instant(record->parted).text,
-        record->card_restarted ? ", and what was written while it ran in the drive's place" : "",
-        rollback->runs_from_drive ? "run" : "start the board from the drive, and run");
+        record->card_restarted ? reword(", and what was written while it ran in the drive's place") : "",
+        rollback->runs_from_drive ? "run" : reword("start the board from the drive, and run"));
 }
 
 static void note_drive_left(const struct pair *pair)
@@ -161,12 +165,12 @@ static void note_drive_left(const struct pair *pair)
     bool is_hidden_for_now = world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT ||
                              world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_MOOT;
     if (pair->facts.disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
-        note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable", "The drive is left as it is: %s.",
-                 pair->outcome.failure.cause);
+        note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable",
+                 reword("The drive is left as it is: %s."), pair->outcome.failure.cause);
     if (world->precedence != CARD_FIRST && !is_hidden_for_now)
         note_set_remedy(note_add(pair->request.notes, NOTE_WARNING, "drive-may-win",
-                                 "The board may start the drive whenever that is attached."),
-                        "Start the board without the drive, or run this again with it attached.");
+                                 reword("The board may start the drive whenever that is attached.")),
+                        reword("Start the board without the drive, or run this again with it attached."));
 }
 
 /* So that `report` on the card still has the drive's figures. They are not worth failing for. */
@@ -188,7 +192,7 @@ int rollback_run(struct rollback *rollback)
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         pair_make_writable(pair, side);
     if (!pair->facts.disks[SIDE_CARD].is_writable)
-        return pair_fail(pair, "the card cannot be written");
+        return pair_fail(pair, reword("the card cannot be written"));
     pair_observe(pair);
     TRY(catch_up_mend_card(pair));
     TRY(check_card_starts(pair, rollback->with_data));
@@ -216,6 +220,6 @@ int rollback_run(struct rollback *rollback)
     /* A broken drive is the usual reason to be here. */
     if (system_disk_close(&pair->facts.disks[SIDE_DRIVE]) < 0)
         note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable",
-                 "The drive may not know of the rollback: %s.", error_last()->cause);
+                 reword("The drive may not know of the rollback: %s."), error_last()->cause);
     return 0;
 }

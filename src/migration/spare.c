@@ -28,8 +28,9 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     if (lacks_boot && !spare->updates_own_pair)
         return 0;
     if (lacks_boot && state_destination(&pair->facts.record.state) == SIDE_DRIVE)
-        return with_remedy(refuse("the card's boot partition is in use by the drive, which has none to copy"),
-                           "To give the card the drive's data, run: sudo bootshift rollback --with-data");
+        return with_remedy(
+            refuse(reword_boot("the card's boot partition is in use by the drive, which has none to copy")),
+            reword("To give the card the drive's data, run: sudo bootshift rollback --with-data"));
     TRY(chain_reveal(&drive->chain, &spare->reunion));
     if (!lacks_boot && !chain_keeps_own_boot(&drive->chain))
         TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));
@@ -42,7 +43,7 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     spare->clone->plan.retarget.has_card = true;
     if (!lacks_boot)
         note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
-                 "The copy gets the kernel and boot files of the card, %s, and so boots alone.",
+                 reword_boot("The copy gets the kernel and boot files of the card, %s, and so boots alone."),
                  card->medium->path);
     return 0;
 }
@@ -54,10 +55,10 @@ static void note_update(const struct pair *pair, enum side target, struct notes 
     if (target == SIDE_CARD && next == SIDE_DRIVE && state->strategy.needs_manual_step &&
         route_of(&pair->facts.world).side != SIDE_DRIVE)
         note_set_remedy(note_add(notes, NOTE_WARNING, "next-boot-changes",
-                                 "The board starts this card, and not the drive, whenever it is in."),
+                                 reword("The board starts this card, and not the drive, whenever it is in.")),
                         "Take it out before the next boot.");
     else
-        note_add(notes, NOTE_INFO, "next-boot", "The board goes on starting the %s.", side_name(next));
+        note_add(notes, NOTE_INFO, "next-boot", "The board goes on starting the %s.", side_title(next));
 }
 
 static void describe_partner(struct pair *pair, struct clone *clone)
@@ -119,12 +120,12 @@ int spare_prepare(struct spare *spare)
         return 0;
     if (!spare->updates_own_pair && !clone->target.is_image && record->state.strategy.card_starts_drive &&
         state_destination(&record->state) == SIDE_DRIVE)
-        note_set_remedy(note_add(clone->notes, NOTE_INFO, "card-names-source",
-                                 "The card's boot files name %s, not this copy. If you swap the drives and "
-                                 "leave the card in, the card's old system starts.",
-                                 clone->source.path),
-                        "To start the copy from now on, run 'sudo bootshift switch %s' afterwards.",
-                        clone->target.path);
+        note_set_remedy(
+            note_add(clone->notes, NOTE_INFO, "card-names-source",
+                     reword_boot("The card's boot files name %s, not this copy. If you swap the drives and "
+                                 "leave the card in, the card's old system starts."),
+                     clone->source.path),
+            "To start the copy from now on, run 'sudo bootshift switch %s' afterwards.", clone->target.path);
     return clone->facts.chain.kernel_is_elsewhere && pair_loader(pair)->chain.has_system
                ? plan_reunion(spare, pair)
                : 0;
@@ -143,7 +144,7 @@ int spare_finish(struct spare *spare)
     if (!TRY(pair_open(pair, clone->source.path)))
         return 0;
     enum side side = other_side(pair->facts.world.anchor);
-    progress_step("Keeping the board on the %s", side_name(state_destination(&pair->facts.record.state)));
+    progress_step("Keeping the board on the %s", side_title(state_destination(&pair->facts.record.state)));
     if (!pair->facts.disks[side].chain.has_system)
         return fail("%s cannot be read after the update", target);
     for (enum side each = SIDE_CARD; each < SIDE_COUNT; each++)

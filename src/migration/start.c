@@ -107,7 +107,8 @@ static int open_boot_disk(struct pair *pair, const struct recorded_disk *boot_di
         return 0;
     if (!TRY(system_disk_find(boot_disk, &pair->facts.boot_disk)))
         return with_remedy(
-            refuse("the card that starts this system, with the disk ID %s, is not attached", boot_disk->id),
+            refuse(reword_boot("the card that starts this system, with the disk ID %s, is not attached"),
+                   boot_disk->id),
             "Put it in, and try again.");
     TRY(system_disk_load(&pair->facts.boot_disk, false));
     return check_card_takes_writes(pair, &pair->facts.boot_disk);
@@ -151,6 +152,7 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
         TRY(units_check_places(&card->chain));
     TRY(check_card_takes_writes(pair, card));
     TRY(make_record(pair, succession));
+    record_name_disks(&pair->facts.record);
     pair->facts.board.boot_bus = card->medium->drive.bus;
     TRY(firmware_prepare(&pair->facts.board, drive,
                          pair->facts.record.boot_disk.id[0] ? BOOT_MODE_ROOT_ONLY : mode,
@@ -159,11 +161,11 @@ int start_arrange(struct pair *pair, const struct succession *succession, enum b
     const struct boot_strategy strategy = choose_strategy(&facts);
     state_begin(&pair->facts.record.state, &strategy, catches_up, pair->facts.world.running);
     if (strategy.trial == TRIAL_NONE)
-        pair->plan.no_trial_because =
-            strategy.is_appliance ? "this is an appliance, which gets no catch-up or benchmark either"
-            : facts.has_systemd
-                ? "there is neither a one-shot boot to use nor an initramfs that bootshift can add to"
-                : "the system has no systemd to report a good boot";
+        pair->plan.no_trial_because = strategy.is_appliance
+                                          ? "this is an appliance, which gets no catch-up or benchmark either"
+                                      : facts.has_systemd ? "the firmware cannot try a disk just once, and "
+                                                            "there is no initramfs that bootshift can add to"
+                                                          : "the system has no systemd to report a good boot";
     return foresee_card_edits(pair);
 }
 

@@ -27,10 +27,11 @@ static void describe_steps(struct pair *pair, struct strings *lines)
     FOR_EACH (line, &later)
         strings_format(lines, "After the first good boot, %s", *line);
     if (strategy->needs_manual_step)
-        strings_add(lines,
-                    "The card's boot files and the firmware stay as they are; the last step is yours.");
+        strings_add(
+            lines,
+            reword_boot("The card's boot files and the firmware stay as they are; the last step is yours."));
     else if (!strategy->card_starts_drive && !strategy->sets_order)
-        strings_add(lines, "The firmware already tries the drive first.");
+        strings_add(lines, reword("The firmware already tries the drive first."));
 }
 
 void start_describe(struct pair *pair, struct strings *lines)
@@ -39,25 +40,27 @@ void start_describe(struct pair *pair, struct strings *lines)
     const char *promise = trial_kind(state->strategy.trial)->promise;
     describe_steps(pair, lines);
     if (state->proven)
-        strings_add(lines, "The drive has had its good boot already, so there is no trial.");
+        strings_add(lines, reword("The drive has had its good boot already, so there is no trial."));
     else if (promise)
-        strings_add(lines, promise);
+        strings_add(lines, reword(promise));
     else
-        strings_format(lines, "No trial boot is possible: %s. If the board does not come up, %s.",
-                       pair->plan.no_trial_because,
-                       state->strategy.card_starts_drive
-                           ? "put the card into another computer and run 'bootshift rollback --from CARD'"
-                           : "unplug the drive and start it from the card");
-    strings_add(lines,
-                pair->facts.record.falls_back_to_ssh
-                    ? "If the drive ever fails to start later on, the card comes up with the network and "
-                      "SSH alone (--fallback ssh-only)."
-                    : "If the drive ever fails to start later on, the card runs all of its services, on "
-                      "its old data (--fallback normal).");
+        strings_format(
+            lines, "No trial boot is possible: %s. If the board does not come up, %s.",
+            pair->plan.no_trial_because,
+            state->strategy.card_starts_drive
+                ? reword("put the card into another computer and run 'bootshift rollback --from CARD'")
+                : reword("unplug the drive and start it from the card"));
+    strings_add(
+        lines,
+        pair->facts.record.falls_back_to_ssh
+            ? reword("If the drive ever fails to start later on, the card comes up with the network and "
+                     "SSH alone (--fallback ssh-only).")
+            : reword("If the drive ever fails to start later on, the card runs all of its services, on "
+                     "its old data (--fallback normal)."));
     FOR_EACH (step, firmware_change_by_hand(pair->plan.firmware))
         strings_add(lines, *step);
     if (!state->strategy.needs_manual_step)
-        strings_format(lines, "The next boot%s starts the drive.",
+        strings_format(lines, reword("The next boot%s starts the drive."),
                        state->behind ? " after the catch-up" : "");
 }
 
@@ -67,36 +70,34 @@ void start_next_steps(const struct pair *pair, bool reboots, struct strings *lin
     const struct boot_strategy *strategy = &state->strategy;
     const struct strings *by_hand = firmware_change_by_hand(pair->plan.firmware);
     if (state->behind && !strategy->catches_up)
-        strings_add(
-            lines,
-            "Stop whatever writes to the card, and run 'sudo bootshift catch-up --from CARD'. That copies "
-            "the latest changes and makes the switch.");
+        strings_add(lines, reword("Stop whatever writes to the card, and run 'sudo bootshift catch-up --from "
+                                  "CARD'. That copies "
+                                  "the latest changes and makes the switch."));
     if (strategy->needs_manual_step && !by_hand->count)
-        strings_format(
-            lines,
-            "Shut the board down, take the %s out and start it with the new drive alone: while both are "
-            "in, the board may start either.",
-            pair->facts.record.card_is_a_drive ? "old drive" : "card");
+        strings_add(lines, reword("Shut the board down, take the card out and start it with the new drive "
+                                  "alone: while both are "
+                                  "in, the board may start either."));
     else if (!pair->facts.runs_here)
-        strings_add(lines, "Start the board with both the card and the drive attached.");
+        strings_add(lines, reword("Start the board with both the card and the drive attached."));
     else if (!strategy->needs_manual_step && !reboots && pair->facts.world.running != SIDE_DRIVE)
         strings_format(lines, "%s: sudo reboot%s",
                        strategy->catches_up ? "Reboot whenever you like; nothing written until then is lost"
                                             : "Reboot now",
                        strategy_is_lost_with_power(strategy) && !state->proven
-                           ? " (a power-off would forget the trial, and start the card)"
+                           ? reword(" (a power-off would forget the trial, and start the card)")
                            : "");
     FOR_EACH (step, by_hand)
         strings_add(lines, *step);
     strings_add(lines,
                 "Then 'bootshift verify' confirms the new root; 'bootshift rollback' is the way back.");
     if (strategy->root_only)
-        strings_add(lines, "The card must stay in: it holds the loader and the kernel.");
+        strings_add(lines, reword_boot("The card must stay in: it holds the loader and the kernel."));
     else if (strategy->card_starts_drive && !pair->facts.runs_here)
         strings_add(
             lines,
-            "Once the drive has proved itself, take the card out, or install bootshift on the board: "
-            "without that, kernel upgrades do not reach the card, whose kernel is the one that starts.");
+            reword_boot(
+                "Once the drive has proved itself, take the card out, or install bootshift on the board: "
+                "without that, kernel upgrades do not reach the card, whose kernel is the one that starts."));
 }
 
 void start_json(const struct pair *pair, json_object *result)

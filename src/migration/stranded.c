@@ -75,7 +75,7 @@ int stranded_admit(struct pair *pair, enum side side, enum sync_kind kind)
         &(struct sync_facts){.kind = kind,
                              .source = pair->facts.disks[other_side(side)].medium->path,
                              .target = pair->facts.disks[side].medium->path,
-                             .role = side_name(side),
+                             .role = side_title(side),
                              .kinship = KINSHIP_SAME_SYSTEM,
                              .loss = loss,
                              .sole = &files,
@@ -197,7 +197,7 @@ int stranded_refresh(struct pair *pair)
     if (!running || merge(&pair->facts.world).is_superseded)
         return 0;
     if (may_have_been_used(record, running) && pair->facts.disks[side].chain.has_system) {
-        progress_step("Looking for files that only the %s holds", side_name(side));
+        progress_step("Looking for files that only the %s holds", side_title(side));
         TRY(stranded_list(pair, side, false, &files));
         if (files.total || !*record->stranded.earlier_disk)
             has_changed = take_account(pair, &pair->facts.disks[side], false, &files);

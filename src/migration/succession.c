@@ -25,7 +25,7 @@ static int plan_retirement(struct pair *pair, struct succession *out)
     TRY(require_admitted(pair, admit_migrate(&record->state)));
     if (state_phase(&record->state) == PHASE_CARD)
         return 0;
-    strings_format(&out->plan, "The card's earlier switch, to %s, is undone first.",
+    strings_format(&out->plan, reword("The card's earlier switch, to %s, is undone first."),
                    record->disks[SIDE_DRIVE].path);
     if (record->state.proven)
         strings_format(&out->plan, "That drive has newer data, of %s, which is NOT part of this move.",
@@ -41,7 +41,7 @@ int succession_find(const struct settings *settings, const char *source, struct 
     /* Any other trouble with the source is for the copy to tell, which knows more about it. */
     if (found == ERROR_BAD_RECORD)
         return with_remedy(ERROR_REFUSED,
-                           "If the card starts a drive, run 'bootshift rollback' from that drive. "
+                           "If this disk starts another drive, run 'bootshift rollback' from that drive. "
                            "Otherwise remove the file.");
     if (found <= 0 || (!source && pair->facts.world.running == SIDE_NEITHER))
         return 0;
@@ -63,7 +63,7 @@ int succession_retire(const struct succession *succession, const struct settings
     pair->request.left_out = left_out;
     if (!succession->retires || !TRY(pair_open(pair, source)))
         return 0;
-    progress_step("Undoing the card's earlier switch");
+    progress_step(reword("Undoing the card's earlier switch"));
     pair_run(pair, EVENT_RETIRE);
     TRY(pair_require_done(pair));
     return pair_close(pair);

@@ -32,7 +32,7 @@ static int open_source(const struct boot_switch *self, struct system_disk *out)
     if (self->source)
         return system_disk_open(self->source, out);
     if (!TRY(drive_of_mount(running_mount_point(), &root)))
-        return with_remedy(refuse("the running system's disk cannot be found"), "Name the card with --from.");
+        return with_remedy(refuse("the running system's disk cannot be found"), "Name it with --from.");
     AUTO_FREE char *node = sys_device(root.disk);
     return system_disk_open(node, out);
 }
@@ -109,7 +109,7 @@ static int check_drive_starts(const struct boot_switch *self)
         if (!first && note_verdict(note) == VERDICT_WILL_NOT_BOOT && !streq(note->code, CHAIN_HIDDEN) &&
             !streq(note->code, CHAIN_MISSING_INIT))
             first = note;
-    return first ? with_remedy(refuse("the drive would not boot: %s", first->text), "%s",
+    return first ? with_remedy(refuse(reword("the drive would not boot: %s"), first->text), "%s",
                                first->remedy ? first->remedy : "")
                  : 0;
 }
@@ -129,9 +129,9 @@ static int assign_sides(struct boot_switch *self, struct system_disk *source, st
     if (self->is_same_pair && succession->side == SIDE_DRIVE) {
         TRY(system_disk_close(source));
         if (!TRY(system_disk_find(&earlier->disks[SIDE_CARD], source)))
-            return with_remedy(
-                refuse("the card, with the disk ID %s, is not attached", earlier->disks[SIDE_CARD].id),
-                "Put it in, and try again.");
+            return with_remedy(refuse(reword("the card, with the disk ID %s, is not attached"),
+                                      earlier->disks[SIDE_CARD].id),
+                               "Put it in, and try again.");
         succession->side = SIDE_CARD;
         succession->boot_disk = earlier->boot_disk;
     } else if (place_overlaps(&source->medium->place, source->medium->size, &target->medium->place,
@@ -278,14 +278,15 @@ int switch_prepare(struct boot_switch *self)
 
 void switch_describe(const struct boot_switch *self, struct strings *lines)
 {
-    AUTO_FREE char *data = explain_data(&self->pair->facts.record, self->pair->facts.world.running);
+    AUTO_FREE char *data = explain_data(&self->pair->facts.record, self->pair->facts.world.running, false);
     strings_format(lines, "Nothing is copied. %s", data);
     const struct state *earlier = &self->succession.earlier.state;
     if (self->is_same_pair && earlier->behind)
-        strings_add(lines, earlier->goal == GOAL_ROLLED_BACK
-                               ? "The rollback that waits for shutdown is called off."
-                               : "The catch-up that is due is called off: what has been written to the card "
-                                 "since the drive's copy does NOT reach the drive.");
+        strings_add(lines,
+                    earlier->goal == GOAL_ROLLED_BACK
+                        ? "The rollback that waits for shutdown is called off."
+                        : reword("The catch-up that is due is called off: what has been written to the card "
+                                 "since the drive's copy does NOT reach the drive."));
     FOR_EACH (line, &self->succession.plan)
         strings_add(lines, *line);
     start_describe(self->pair, lines);

@@ -138,7 +138,7 @@ static int check_mounts_go_along(const struct pair *pair, enum side target, cons
         if (mount)
             return with_remedy(
                 refuse("the system cannot boot without partition %u, which only the %s has: %s",
-                       partition->number, side_name(other_side(target)), mount),
+                       partition->number, side_title(other_side(target)), mount),
                 "Give that line of /etc/fstab the option nofail.");
     }
     return 0;
@@ -167,7 +167,7 @@ int sync_plan_edits(struct pair *pair, enum side target, struct edits *out)
     FOR_EACH (edit, out) {
         if (!mapping_from(&mapping, edit->partition))
             return refuse("partition %u of the %s holds boot files, and has no counterpart on the %s",
-                          edit->partition, side_name(other_side(target)), side_name(target));
+                          edit->partition, side_title(other_side(target)), side_title(target));
         edit->partition = mapping_target(&mapping, edit->partition);
     }
     return 0;
@@ -222,12 +222,13 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
             TRY(add_partition(pair, target, partition, table_find(to->table, transfer->to.partition),
                               &renames, out));
         else if (partition->number == from->chain.root)
-            return with_remedy(refuse("the roots of the card and of the drive are laid out differently"),
-                               "Copy the files that you need by hand.");
+            return with_remedy(
+                refuse(reword("the roots of the card and of the drive are laid out differently")),
+                "Copy the files that you need by hand.");
         else if (!partition->extended && !(target == SIDE_DRIVE && stays_on_card(pair, partition->number)))
             note_add(pair->request.notes, NOTE_WARNING, "partition-left",
                      "Partition %u of the %s has no counterpart on the %s, and is not copied.",
-                     partition->number, side_name(other_side(target)), side_name(target));
+                     partition->number, side_title(other_side(target)), side_title(target));
     }
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/base/units.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/catch_up.h"
@@ -62,9 +63,11 @@ static void judge_boot(const struct running_system *system, bool root_is_on_card
             "Correct the line for %s in /etc/fstab, or detach /dev/%s, and reboot.", boot->mount_point,
             boot->from.disk);
     else if (!is_split && should_be_split && system->side == SIDE_DRIVE && !sys_exists("/media/mmcboot/boot"))
-        note_add(notes, NOTE_FAULT, "boot-not-on-card",
-                 "The board starts the card's kernel, but %s is on /dev/%s, so upgrades do not reach it.",
-                 boot->mount_point, boot->from.device);
+        note_add(
+            notes, NOTE_FAULT, "boot-not-on-card",
+            reword_boot(
+                "The board starts the card's kernel, but %s is on /dev/%s, so upgrades do not reach it."),
+            boot->mount_point, boot->from.device);
 }
 
 static bool root_is_on_card(const struct running_system *system)
@@ -85,6 +88,8 @@ int verify_running(struct running_system *system, struct notes *notes)
                  error_last()->cause);
     if (found > 0)
         system->side = running_side(&system->record);
+    if (system->side)
+        record_name_disks(&system->record);
     judge_boot(system, root_is_on_card(system), notes);
     return 0;
 }
@@ -107,6 +112,8 @@ static void take_view(struct running_system *system, const struct pair *pair)
     system->record.state = state_for(&pair->facts.record.state, system->side);
     system->knows_route = pair->facts.disks[system->side].medium != NULL;
     system->route = route_of(&pair->facts.world);
+    enum access other = pair->facts.world.disks[other_side(system->side)].access;
+    system->other_is_gone = system->knows_route && (other == ACCESS_ABSENT || other == ACCESS_NO_SYSTEM);
 }
 
 /* Unreadable is not absent, so a failure keeps the earlier account. */
@@ -188,8 +195,8 @@ static int judge_run(struct pair *pair, enum side side, struct notes *notes)
 {
     const struct state *state = &pair->facts.record.state;
     if (side == SIDE_DRIVE && state_phase(state) == PHASE_DRIVE && !state->settled)
-        return pair_fail(pair,
-                         "the card cannot be written, and the board would go on starting its old system");
+        return pair_fail(
+            pair, reword("the card cannot be written, and the board would go on starting its old system"));
     if (pair->facts.world.disks[side].is_failing)
         return pair_fail(pair, "");
     if (pair->outcome.has_failure)
@@ -246,7 +253,7 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
         if (pair->facts.disks[SIDE_CARD].is_writable &&
             firmware_tidy(&pair->facts.board, system_disk_boot(&pair->facts.disks[SIDE_CARD])) < 0)
             note_add(notes, NOTE_WARNING, "other-disk-unreadable",
-                     "The flashed update stays on the card: %s.", error_last()->cause);
+                     reword_boot("The flashed update stays on the card: %s."), error_last()->cause);
     }
     TRY(pair_close(pair));
     if (has_arrived)
@@ -260,23 +267,64 @@ bool verify_awaits_reboot(const struct running_system *system)
     return system->side == SIDE_CARD && state->goal == GOAL_TRIAL && state->settled;
 }
 
+bool verify_lacks_loader(const struct running_system *system)
+{
+    return system->side == SIDE_DRIVE && system->other_is_gone && system->record.state.strategy.root_only &&
+           !*system->record.boot_disk.id;
+}
+
+void verify_judge_loader(const struct running_system *system, struct notes *notes)
+{
+    if (verify_lacks_loader(system))
+        note_set_remedy(
+            note_add(notes, NOTE_WARNING, "card-missing",
+                     reword_boot("The card holds this system's loader and kernel, and is gone or erased.")),
+            "Put it back before you reboot. 'sudo bootshift wipe --restore' undoes a wipe.");
+}
+
+void verify_summarise(const struct running_system *system, struct text *out)
+{
+    const struct record *record = &system->record;
+    AUTO(text_free) struct text words = {0};
+    bool has_arrived = state_phase(&record->state) == PHASE_DRIVE && !record->state.behind;
+    const char *warning = explain_record(record, system->side, &words);
+    if (warning && system->side == SIDE_CARD && has_arrived)
+        text_format(
+            out,
+            reword(
+                "The drive did not start, so the board is running from its old card, with the data of %s."),
+            format_instant(record->parted).text);
+    else if (warning)
+        text_format(out, "This system runs from the %s. %s", side_title(system->side),
+                    record->state.behind ? "A catch-up is due." : "See the warning below.");
+    else if (has_arrived && system->other_is_gone)
+        text_format(out, reword("This system runs from the drive, copied at %s."),
+                    format_instant(record->snapshot_time).text);
+    else
+        text_add_string(out, words.data);
+    if (!warning && has_arrived && !record->state.strategy.root_only)
+        text_add_string(out, " 'sudo bootshift finish' ends the move.");
+}
+
 void verify_judge(const struct running_system *system, struct notes *notes)
 {
     const struct state *state = &system->record.state;
     bool card_is_wanted =
         system->side == SIDE_CARD && state_phase(state) == PHASE_CARD && state->goal != GOAL_GIVEN_UP;
     if (root_is_on_card(system) && !card_is_wanted)
-        note_add(notes, NOTE_FAULT, "root-on-card", "/ is on the card (/dev/%s), not on a drive.",
+        note_add(notes, NOTE_FAULT, "root-on-card", "/ is still on the %s (/dev/%s).",
+                 system->side ? side_title(SIDE_CARD) : old_disk_noun(system->root.drive.bus, false),
                  system->root.from.device);
     if (system->side != SIDE_NEITHER)
         explain_warning(&system->record, system->side, system->side == SIDE_DRIVE ? NOTE_FAULT : NOTE_WARNING,
                         notes);
+    verify_judge_loader(system, notes);
     if (system->side == SIDE_DRIVE && state_phase(state) == PHASE_DRIVE && state->settled &&
         system->knows_route && system->route.side == SIDE_CARD) {
         AUTO_FREE char *next = explain_route(system->route);
         note_set_remedy(note_add(notes, NOTE_FAULT, "next-boot-is-old",
                                  "The next boot starts %s. That holds older data.", next),
-                        state->strategy.needs_manual_step ? "Take the card out."
+                        state->strategy.needs_manual_step ? reword("Take the card out.")
                                                           : "Run: sudo bootshift switch /dev/%s",
                         system->root.from.disk);
     }
@@ -287,11 +335,16 @@ void verify_json(const struct running_system *system, json_object *result)
     if (system->side == SIDE_NEITHER)
         return;
     json_object *object = json_set_object(result, "migration");
-    AUTO_FREE char *why = system->knows_route ? explain_route(system->route) : NULL;
+    bool will_start = system->knows_route && !verify_lacks_loader(system);
+    AUTO_FREE char *why = will_start ? explain_route(system->route) : NULL;
     record_summary(&system->record, system->side, object);
     json_set_string(object, "running_from", side_name(system->side));
+    if (system->knows_route)
+        json_set_bool(object, "other_disk_present", !system->other_is_gone);
+    else
+        json_set_string(object, "other_disk_present", NULL);
     json_set_string(object, "next_boot",
-                    system->knows_route && system->route.side ? side_name(system->route.side) : NULL);
+                    will_start && system->route.side ? side_name(system->route.side) : NULL);
     json_set_string(object, "next_boot_reason", why);
     json_set_strings(object, "failed_services", &system->failed_services);
     if (system->knows_bytes_due)

@@ -148,7 +148,7 @@ static int describe_mount(struct libmnt_fs *mount, const char *mount_point, stru
                                                        : "device-mapper";
     return with_remedy(
         refuse("%s is on a %s volume (%s), which bootshift cannot move", mount_point, kind, out->disk),
-        "Use that volume's own tools (pvmove, mdadm), or shut down and copy the card on "
+        "Use that volume's own tools (pvmove, mdadm), or shut down and copy the disk on "
         "another computer with 'bootshift clone --raw --keep-ids --no-grow'.");
 }
 

@@ -13,7 +13,7 @@ bool swap_may_be_file(uint64_t owner, uint64_t size);
 /* Whether a file that starts with these SWAP_HEADER_SIZE bytes is swap from end to end. */
 bool swap_fills_file(const char *header, uint64_t size);
 
-#define RESCUE_REMEDY "If the card is failing, 'bootshift clone --rescue' copies what can still be read."
+#define RESCUE_REMEDY "If the disk is failing, 'bootshift clone --rescue' copies what can still be read."
 
 /* A partition's bytes, on whichever medium reaches them. */
 struct region {

@@ -11,4 +11,4 @@ void explain_warning(const struct record *record, enum side side, enum note_leve
 /* "the drive, since the card's boot files name it". Free it. */
 char *explain_route(struct route route);
 /* The instant of each disk's data, as a sentence. Free it. */
-char *explain_data(const struct record *record, enum side running);
+char *explain_data(const struct record *record, enum side running, bool other_is_gone);

@@ -1,6 +1,7 @@
 /* The record of a migration, kept on the card and on the drive: its state, and how to undo its effects. */
 #pragma once
 
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/json.h"
 #include "bootshift/disk/mapping.h"
 #include "bootshift/disk/table.h"
@@ -88,6 +89,12 @@ enum side record_side_of(const struct record *record, const struct table *table)
 /* A table with that disk's root alone, for matching references while it is not attached. */
 void recorded_table(const struct recorded_disk *recorded, struct table *out);
 
-const char *side_name(enum side side);
+/* What a disk that is moved from is called: "card", "old drive". A card in a reader looks like any USB disk.
+ */
+const char *old_disk_noun(enum bus bus, bool is_a_drive);
+/* From here on, messages call the disks by what this migration's are. */
+void record_name_disks(const struct record *record);
+const char *side_title(enum side side); /* for messages */
+const char *side_name(enum side side);  /* for JSON */
 const char *trial_name(enum trial trial);
 enum reason reason_of_word(const char *word);

@@ -20,6 +20,7 @@ struct running_system {
     /* Known after verify_observe(). */
     bool knows_route;
     struct route route;
+    bool other_is_gone; /* the other disk is not attached, or holds no system any more */
     bool knows_bytes_due;
     uint64_t bytes_due;
     struct strings failed_services; /* after verify_services() */
@@ -37,6 +38,11 @@ int verify_settle(struct running_system *system, enum event event, struct notes 
 int verify_dismiss(struct running_system *system, struct notes *notes);
 /* Adds what the record has to say, after either of those. */
 void verify_judge(const struct running_system *system, struct notes *notes);
+/* Whether the card that has to start this drive is gone. */
+bool verify_lacks_loader(const struct running_system *system);
+void verify_judge_loader(const struct running_system *system, struct notes *notes);
+/* How the migration stands, with what has been observed. A warning about it comes apart from this. */
+void verify_summarise(const struct running_system *system, struct text *out);
 /* Whether it is on the card only because the reboot is still to come. */
 bool verify_awaits_reboot(const struct running_system *system);
 /* Sets the member "migration" of `result`. */

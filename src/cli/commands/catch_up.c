@@ -30,7 +30,7 @@ static void show_plan(struct invocation *call, const struct catch_up *catch_up)
     say_folded("To:    ", "%s", disks[catch_up->target].medium->path);
     if (catch_up->is_last)
         say_folded("", "What has changed is copied, and the next boot then starts the %s.",
-                   side_name(catch_up->target));
+                   side_title(catch_up->target));
     else
         say_folded("", "What has changed is copied. Shutdown copies the rest, and switches the boot.");
 }
@@ -100,9 +100,9 @@ static int run_catch_up(struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"from", "CARD", "the migration's card, if that is not the running disk", 0},
+    {"from", "CARD", "the disk that is moved from, if that is not the running one", 0},
     {"at-shutdown", "KIND", "for the shutdown unit: reboot, poweroff or kexec", 0},
-    {"follow", NULL, "for migrate: keep note of the card's changes until then", 0},
+    {"follow", NULL, "for migrate: keep note of the changes until then", 0},
     {0},
 };
 

@@ -16,10 +16,11 @@ static void show_files(const struct finish *finish, const char *card, json_objec
     json_set_strings(result, "only_on_card", &paths);
     if (!files->total) {
         if (finish->has_compared)
-            say_folded("", "Apart from logs and caches, the drive has had every file on the card.");
+            say_folded("", reword("Apart from logs and caches, the drive has had every file on the card."));
         return;
     }
-    say_folded("", "Only the card holds %" PRIu64 " %s:", files->total, files->total == 1 ? "file" : "files");
+    say_folded("", reword("Only the card holds %" PRIu64 " %s:"), files->total,
+               files->total == 1 ? "file" : "files");
     for (size_t i = 0; i < paths.count && i < FILES_SHOWN; i++)
         say("  %s", paths.items[i]);
     say_folded(
@@ -45,7 +46,7 @@ static void show_plan(struct invocation *call, const struct finish *finish)
     json_set_string(call->result, "drive", disks[SIDE_DRIVE].medium->path);
     json_set_bool(call->result, "card_needed", finish->card_use == CARD_NEEDED);
     plan_begin(call);
-    say_folded("", "%s", uses[finish->card_use]);
+    say_folded("", "%s", reword(uses[finish->card_use]));
     show_files(finish, card, call->result);
     if (finish->card_use < CARD_IN_USE)
         say_folded("",
@@ -76,7 +77,7 @@ static int run_finish(struct invocation *call)
     TRY(finish_run(&finish));
     say("The move is finished.");
     if (card)
-        say_folded("", "To reuse the card: sudo bootshift wipe %s", card);
+        say_folded("", reword("To reuse the card: sudo bootshift wipe %s"), card);
     return 0;
 }
 

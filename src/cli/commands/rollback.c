@@ -6,15 +6,15 @@ static int roll_back(struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"from", "CARD", "mend this card, such as one in another computer's reader", 0},
-    {"with-data", NULL, "first make the card's files the same as the drive's", 0},
+    {"from", "CARD", "mend this disk, such as a card in another computer's reader", 0},
+    {"with-data", NULL, "first make its files the same as the new drive's", 0},
     {0},
 };
 
 const struct command command_rollback = {
     .name = "rollback",
     .operands = "",
-    .summary = "boot from the card again",
+    .summary = "boot from the old card or disk again",
     .options = options,
     .run = roll_back,
 };

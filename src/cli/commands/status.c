@@ -1,3 +1,4 @@
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
@@ -5,14 +6,14 @@
 #include "bootshift/commands/verify_disk.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/migration/bug_report.h"
-#include "bootshift/migration/explain.h"
-#include "bootshift/migration/verify.h"
+#include "bootshift/migration/record.h"
 #include "bootshift/probe/capture.h"
 #include "bootshift/probe/kernel_log.h"
 #include "bootshift/probe/link.h"
 #include "cli/backup_view.h"
 #include "cli/firmware.h"
 #include "cli/health_view.h"
+#include "cli/migration_status.h"
 #include "cli/output.h"
 
 #include <string.h>
@@ -98,40 +99,15 @@ static int check_candidate(struct invocation *call, const struct board *board, c
     return 0;
 }
 
-static void show_migration(struct invocation *call)
+/* Until a migration's record says more: what a move from here would leave behind. */
+static void name_present_disk(const char *name)
 {
-    AUTO(running_system_free) struct running_system system = {.settings = &call->settings};
-    AUTO(notes_free) struct notes findings = {0};
-    AUTO(text_free) struct text words = {0};
-    json_set_string(call->result, "migration", NULL);
-    if (verify_running(&system, &findings) >= 0 && verify_observe(&system, true) < 0)
-        note_add(&call->notes, NOTE_WARNING, "other-disk-unreadable",
-                 "Which disk starts next is unknown: %s.", error_last()->cause);
-    FOR_EACH (note, &findings)
-        if (streq(note->code, "bad-record"))
-            note_copy(&call->notes, note);
-    if (system.side == SIDE_NEITHER)
+    struct drive drive;
+    if (!*name || !drive_describe(name, &drive))
         return;
-    verify_services(&system, &call->notes);
-    verify_json(&system, call->result);
-    if (explain_record(&system.record, system.side, &words))
-        say_folded("Migration:   ", "%s; running from the %s",
-                   system.record.state.behind ? "a catch-up is due"
-                                              : record_stage(&system.record, system.side),
-                   side_name(system.side));
-    else
-        say_folded("Migration:   ", "%s", words.data);
-    explain_warning(&system.record, system.side, NOTE_WARNING, &call->notes);
-    AUTO_FREE char *data = explain_data(&system.record, system.side);
-    AUTO_FREE char *next =
-        system.knows_route ? explain_route(system.route) : xstrdup("run this as root to see");
-    say_folded("Data:        ", "%s", data);
-    if (system.record.state.behind)
-        say_folded("Catch-up:    ", "due at shutdown%s%s, after which the %s starts",
-                   system.knows_bytes_due ? ", about " : "",
-                   system.knows_bytes_due ? format_size(system.bytes_due).text : "",
-                   side_name(other_side(state_destination(&system.record.state))));
-    say_folded("Next boot:   ", "%s%s", system.record.state.behind ? "until then " : "", next);
+    const char *noun =
+        drive.bus == BUS_SD || drive.bus == BUS_EMMC ? old_disk_noun(drive.bus, false) : "present disk";
+    disk_names_set(noun, noun);
 }
 
 /* The age of a clone of the running disk. */
@@ -220,7 +196,8 @@ static int run_status(struct invocation *call)
     show_board_and_firmware(&board, boot, call->result);
     show_mount(call->result, "boot", "Boot files:  ", boot_points, &kernel);
     show_mount(call->result, "root", "Root:        ", root_points, &root);
-    show_migration(call);
+    name_present_disk(kernel.disk);
+    migration_status_show(call, root.disk);
     backups_show(call);
     TRY(show_drives(call, &board, root.disk, boot));
     board_check_machine(&board, &call->notes);

@@ -114,8 +114,9 @@ static int pick_subject(const struct scene *scene, const struct tuning *tuning, 
 static int check_disk_counts(const char *from, const struct boot_chain *chain, const struct tuning *tuning)
 {
     if (from && !tuning->is_in_root && chain->kernel_is_elsewhere)
-        return with_remedy(refuse("%s boots through a card, so no loader reads its own boot files", from),
-                           "Name that card with --from.");
+        return with_remedy(
+            refuse("%s boots through another disk, so no loader reads its own boot files", from),
+            "Name that disk with --from.");
     if (from && tuning->is_in_root && chain_starts_moved_root(chain))
         return with_remedy(refuse("%s starts the root on a drive, not its own", from),
                            "Name that drive with --from.");

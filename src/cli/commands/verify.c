@@ -39,7 +39,7 @@ static void raise_alarm(struct invocation *call, const struct running_system *sy
     openlog("bootshift", 0, LOG_DAEMON);
     syslog(LOG_ERR, "%s", safe.data);
     if (system->should_reboot && migration_reboot() < 0)
-        note_add(&call->notes, NOTE_WARNING, "reboot-pending", "Reboot to return to the card: %s.",
+        note_add(&call->notes, NOTE_WARNING, "reboot-pending", reword("Reboot to return to the card: %s."),
                  error_last()->cause);
 }
 
@@ -77,19 +77,21 @@ static int verify_this_system(struct invocation *call, unsigned root)
     show_notes(call);
     verify_judge(&system, &call->notes);
     verify_json(&system, call->result);
-    if (system.side == SIDE_NEITHER)
-        text_add_string(&words, "The system runs from the drive.");
-    else
-        explain_record(&system.record, system.side, &words);
+    if (system.side == SIDE_NEITHER) {
+        text_add_string(&words, reword("The system runs from the drive."));
+    } else if (!explain_record(&system.record, system.side, &words) && system.other_is_gone) {
+        text_free(&words);
+        verify_summarise(&system, &words);
+    }
     if (is_only_waiting) {
         pass_over_notes(call);
         say_folded("", "%s", words.data);
-        return fault("the move is not complete until the board has started from the drive");
+        return fault(reword("the move is not complete until the board has started from the drive"));
     }
     const struct note *first = notes_first(&call->notes, NOTE_FAULT);
     if (first)
         return fault(streq(first->code, "stranded-files")
-                         ? "the card holds files that the running system lacks"
+                         ? reword("the card holds files that the running system lacks")
                          : "the running system is not where it should be");
     say_folded("", "%s", words.data);
     return 0;

@@ -24,8 +24,8 @@ static int check_content(const struct plan_input *input, const struct plan *plan
             return with_remedy(
                 refuse("partition %u is %s, which bootshift cannot give new IDs or grow", from->number,
                        volumes[i][1]),
-                "Copy the card while it is not in use with 'bootshift clone --raw --keep-ids --no-grow', "
-                "then take the card out before you boot the copy.");
+                "Copy the disk while it is not in use with 'bootshift clone --raw --keep-ids --no-grow', "
+                "then take the source out before you boot the copy.");
     if (filesystem_kind(from->fs.type)->needs_unique_uuid && input->options.keep_ids && !plan->exact)
         return with_remedy(refuse("partition %u is %s, and the kernel must not see its UUID twice",
                                   from->number, from->fs.type),

@@ -36,6 +36,6 @@ int source_reread(const struct region *from, void *data, size_t size, uint64_t o
     char first[512];
     if (medium_read(from->medium, first, sizeof(first), 0) < 0)
         return with_remedy(fail("%s has stopped answering", from->medium->path),
-                           "Put the card in again, and add --resume.");
+                           "Plug it in again, and add --resume.");
     return narrow_down(from, data, size, offset, unreadable, reported_at);
 }

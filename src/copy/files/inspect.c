@@ -55,7 +55,7 @@ int copy_files_check_kernel(void)
         return 0;
     return with_remedy(
         refuse("this kernel was built without CONFIG_FHANDLE, which a copy file by file needs"),
-        "Use another kernel, or copy the card on another computer.");
+        "Use another kernel, or copy the disk on another computer.");
 }
 
 int copy_files_inspect(const char *top, const char *disk, struct selection *selection,

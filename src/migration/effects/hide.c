@@ -19,8 +19,8 @@ static int hide(struct pair *pair)
     TRY(edits_apply(&edits, drive->volumes));
     if (state_phase(&pair->facts.record.state) == PHASE_CARD)
         note_add(pair->request.notes, NOTE_INFO, "drive-hidden",
-                 "So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX
-                 ". 'bootshift switch' brings it back.");
+                 reword("So that the firmware passes the drive by, its boot files now end in " HIDDEN_SUFFIX
+                        ". 'bootshift switch' brings it back."));
     return 0;
 }
 
@@ -35,15 +35,18 @@ static int reveal(struct pair *pair)
 static void describe_hidden_for_now(struct pair *pair, bool applies, struct strings *lines)
 {
     (void)pair;
-    strings_add(lines, applies ? "Rename the drive's boot files, since the firmware may prefer the drive."
-                               : "Give the drive's boot files their names back.");
+    strings_add(lines, applies
+                           ? reword("Rename the drive's boot files, since the firmware may prefer the drive.")
+                           : reword("Give the drive's boot files their names back."));
 }
 
 static void describe_hidden(struct pair *pair, bool applies, struct strings *lines)
 {
     (void)pair, (void)applies;
-    strings_add(lines,
-                "The drive's own boot files get other names, so that the firmware starts the card's kernel.");
+    strings_add(
+        lines,
+        reword_boot(
+            "The drive's own boot files get other names, so that the firmware starts the card's kernel."));
 }
 
 const struct effect_kind effect_hidden_for_now = {"the drive's boot files", true, check, hide, reveal,

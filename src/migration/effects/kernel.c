@@ -22,8 +22,9 @@ static int share_boot(struct pair *pair)
 static void describe_shared_boot(struct pair *pair, bool applies, struct strings *lines)
 {
     if (applies && pair->facts.record.is_adoption)
-        strings_add(lines,
-                    "bootshift will edit the drive's fstab, so that its kernel upgrades reach the card.");
+        strings_add(
+            lines, reword_boot(
+                       "bootshift will edit the drive's fstab, so that its kernel upgrades reach the card."));
 }
 
 const struct effect_kind effect_shared_boot = {
@@ -44,7 +45,7 @@ static int mirror_kernel(struct pair *pair)
     AUTO(edits_free) struct edits edits = {0};
     if (check_kernel(pair) != PRESENCE_ABSENT)
         return 0;
-    progress_step("Copying the drive's kernel to the card");
+    progress_step(reword_boot("Copying the drive's kernel to the card"));
     TRY(boot_files_mirror(&drive->chain, &loader->chain, &edits));
     TRY(pair_mark_loader(pair));
     return edits_apply(&edits, loader->volumes);

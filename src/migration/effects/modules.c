@@ -68,12 +68,13 @@ int modules_require(struct pair *pair)
     return guard(
         pair->request.settings->allowed, GUARD_MISSING_MODULES,
         with_remedy(
-            refuse("the card now starts kernel %s, and its own root has no modules for that",
+            refuse(reword_boot("the card now starts kernel %s, and its own root has no modules for that"),
                    shortage.lost.items[0]),
             "%s Without them the board may come up with no network.",
             drive->chain.has_system
-                ? "The drive has no whole set either; if an upgrade was cut short, finish it."
-                : "Attach the drive, from which they can be copied; if it cannot be read, run fsck on it."));
+                ? reword("The drive has no whole set either; if an upgrade was cut short, finish it.")
+                : reword("Attach the drive, from which they can be copied; if it cannot be read, run fsck on "
+                         "it.")));
 }
 
 /* Under another name first, so that half a directory is never taken for the whole. */
@@ -130,7 +131,7 @@ static int copy_modules(struct pair *pair, enum side side)
         TRY(prune_card(pair));
     FOR_EACH (version, &shortage.to_copy) {
         AUTO_FREE char *mark = xformat(COPIED_DIRECTORY "/%s", *version);
-        progress_step("Copying the modules of kernel %s to the %s", *version, side_name(side));
+        progress_step("Copying the modules of kernel %s to the %s", *version, side_title(side));
         if (side == SIDE_CARD)
             TRY(system_disk_change(to, EDIT_WRITE, mark, "copied\n"));
         for (size_t i = 0; i < COUNT_OF(version_trees); i++) {
@@ -158,8 +159,9 @@ static void describe(struct pair *pair, enum side side, struct strings *lines)
     AUTO(shortage_free) struct shortage shortage = {0};
     if (chain_of(pair, side) && find_shortage(pair, side, &shortage) == 0)
         FOR_EACH (version, &shortage.to_copy)
-            strings_format(lines, "Copy the modules of kernel %s, which the card now starts, to the %s.",
-                           *version, side_name(side));
+            strings_format(
+                lines, reword_boot("Copy the modules of kernel %s, which the card now starts, to the %s."),
+                *version, side_title(side));
 }
 
 static enum presence check_card(struct pair *pair)

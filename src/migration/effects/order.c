@@ -100,7 +100,7 @@ static void describe(struct pair *pair, bool applies, struct strings *lines)
     const char *summary = pair->plan.firmware ? firmware_change_summary(pair->plan.firmware) : NULL;
     if (applies)
         strings_format(lines, "bootshift will %s.",
-                       summary ? summary : "put the drive first in the boot order");
+                       summary ? summary : reword("put the drive first in the boot order"));
     else
         strings_add(lines, "Restore the boot order.");
 }

@@ -68,14 +68,14 @@ static void describe_redirect(struct pair *pair, bool applies, struct strings *l
     AUTO_FREE char *files = strings_join(&pair->plan.card_files, ", ");
     size_t known = lines->count;
     if (applies) {
-        strings_format(lines, "bootshift will point the card's %s at the drive.",
+        strings_format(lines, reword_boot("bootshift will point the card's %s at the drive."),
                        *files && !strategy_is_one_shot(&pair->facts.record.state.strategy) ? files
                                                                                            : "boot files");
         return;
     }
     undo_describe(pair, SIDE_CARD, PART_REDIRECTION | PART_DRIVERS, lines);
     if (lines->count == known)
-        strings_add(lines, "Point the card's boot files at its own root.");
+        strings_add(lines, reword_boot("Point the card's boot files at its own root."));
 }
 
 const struct effect_kind effect_redirect = {"the card's root=", true,       check_redirect,

@@ -54,7 +54,8 @@ static void describe_card_files(struct pair *pair, bool applies, struct strings 
 {
     AUTO_FREE char *files = strings_join(&pair->plan.card_files, ", ");
     if (applies && *files)
-        strings_format(lines, "bootshift will write %s on the card, for one boot of the new root.", files);
+        strings_format(
+            lines, reword_boot("bootshift will write %s on the card, for one boot of the new root."), files);
     else if (!applies && !pair->facts.is_new)
         undo_describe(pair, SIDE_CARD, PART_TRYBOOT, lines);
 }
@@ -166,8 +167,8 @@ static int disarm(struct pair *pair)
 static void describe_armed(struct pair *pair, bool applies, struct strings *lines)
 {
     if (applies && kind_of(pair)->arming_edits)
-        strings_add(lines, "bootshift will add init=" EARLY_SWITCH_PATH
-                           " to the card's command line, until the trial is over.");
+        strings_add(lines, reword_boot("bootshift will add init=" EARLY_SWITCH_PATH
+                                       " to the card's command line, until the trial is over."));
     if (!applies && !pair->facts.is_new)
         strings_add(lines, "Call off the trial boot.");
 }

@@ -154,7 +154,7 @@ void undo_describe(const struct pair *pair, enum side side, enum part parts, str
         json_object *entry = json_object_array_get_idx(undo, i);
         const char *path = json_get_string(entry, "path");
         AUTO_FREE char *line = xformat("Restore %s on partition %u of the %s.", path ? path : "a file",
-                                       (unsigned)json_get_number(entry, "partition"), side_name(side));
+                                       (unsigned)json_get_number(entry, "partition"), side_title(side));
         if (part_of(entry) & parts && !strings_contain(lines, line))
             strings_add(lines, line);
     }

@@ -217,7 +217,7 @@ static void describe_card_units(struct pair *pair, bool applies, struct strings 
 {
     (void)pair;
     if (!applies)
-        strings_add(lines, "Remove bootshift's units and login message from the card.");
+        strings_add(lines, reword("Remove bootshift's units and login message from the card."));
 }
 
 const struct effect_kind effect_card_units = {

@@ -78,8 +78,8 @@ void board_mark_not_this_machine(struct board *board, struct notes *notes)
     board->is_this_machine = false;
     if (notes)
         note_add(notes, NOTE_INFO, "another-board",
-                 "This machine runs from another disk, so its firmware is not taken for that of the card's "
-                 "board.");
+                 "This machine runs from another disk, so its firmware is not taken for that of the "
+                 "source's board.");
 }
 
 int board_of_record(const struct settings *settings, const struct record *record, struct board *out)

@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
 
+#include "bootshift/base/disk_names.h"
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
 
@@ -54,7 +55,7 @@ void chain_add_fallback(const struct boot_chain *chain, const struct fallback *f
             continue;
         strings_add(&done, entry->initramfs);
         struct edit *edit = edits_add(edits, EDIT_EXTEND_INITRAMFS, entry->partition, entry->initramfs,
-                                      "fall back to the card");
+                                      reword("fall back to the card"));
         edit->tag = FALLBACK_TAG;
         archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
         flavour->add_hook(&entry->contents, HOOK_ROOT, FALLBACK_TAG, script, &edit->content);
@@ -191,7 +192,7 @@ static int read_config(const struct boot_chain *chain, struct loader_file *file,
     struct volume *volume;
     if (!chain_loader_file(chain, FORMAT_CONFIG_TXT, file) ||
         !TRY(volumes_get(chain->details->volumes, file->partition, &volume)))
-        return fail("the card has no config.txt");
+        return fail(reword_boot("the card has no config.txt"));
     return volume_read_config(volume, file->path, out);
 }
 
@@ -229,7 +230,7 @@ int chain_add_tryboot(const struct boot_chain *chain, const struct retarget *to,
     AUTO(edits_free) struct edits redirection = {0};
     AUTO(config_free) struct config settings = {0};
     if (!cmdline)
-        return fail("the card's boot files do not allow a tryboot");
+        return fail(reword_boot("the card's boot files do not allow a tryboot"));
     TRY(read_config(chain, &config, &settings));
     TRY(chain_redirect(chain, to, &redirection, notes));
     FOR_EACH (edit, &redirection) {

@@ -1,4 +1,5 @@
 /* Rewriting a chain's references so that they name the copy. */
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
@@ -237,8 +238,8 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         rewrite_mentions(rewriting, file, &text, &changes);
         TRY(rewrite_other_ids(rewriting, file, &text, &changes));
         AUTO_FREE char *listed = strings_join(&changes, ", ");
-        text_format(&description, "%s%s", changes.count ? "new IDs for " : "mount the card's boot files",
-                    listed);
+        text_format(&description, "%s%s",
+                    changes.count ? "new IDs for " : reword_boot("mount the card's boot files"), listed);
         if (file->member) {
             if (changes.count)
                 add_initramfs_member(rewriting, file, &text, first_edit, edits);
@@ -318,8 +319,9 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
                  "The loader and the kernel are on another disk, which does not start this copy.");
     }
     if (to->root_only && !chain_fstab(chain))
-        return with_remedy(refuse("the system has no /etc/fstab in which to mount the card's boot files"),
-                           "Write one that mounts / and the boot partition.");
+        return with_remedy(
+            refuse(reword_boot("the system has no /etc/fstab in which to mount the card's boot files")),
+            "Write one that mounts / and the boot partition.");
     TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
     TRY(upkeep_generators(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
@@ -335,7 +337,8 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
 {
     if (!chain->has_system || !chain_loader_names_root(chain))
         return with_remedy(
-            refuse("no boot file on the card names the root, so it cannot be pointed at the drive"),
+            refuse(
+                reword_boot("no boot file on the card names the root, so it cannot be pointed at the drive")),
             "Put root=PARTUUID=... into the kernel's command line and try again.");
     /* The drivers go first: the card must not name a root that it cannot reach. */
     AUTO(edits_free) struct edits drivers = {0};

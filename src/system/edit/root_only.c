@@ -1,4 +1,5 @@
 /* What a drive needs while its loader and kernel stay on the card. */
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/embedded.h"
 #include "bootshift/base/error.h"
 #include "bootshift/system/shared_boot.h"
@@ -30,8 +31,8 @@ static int mirror_boot(const struct boot_chain *chain, struct edits *edits)
     for (size_t i = 0; i < COUNT_OF(mirror_files); i++) {
         const char *data = mirror_files[i].data;
         TRY(system_edit(chain, data ? EDIT_WRITE : EDIT_MAKE_LINK, mirror_files[i].path,
-                        data ? data_file(data) : mirror_files[i].link, "copy new kernels to the card",
-                        edits));
+                        data ? data_file(data) : mirror_files[i].link,
+                        reword_boot("copy new kernels to the card"), edits));
     }
     return 0;
 }
@@ -51,8 +52,8 @@ static int mount_card(const struct boot_chain *drive, const struct boot_chain *c
         return 0;
     AUTO_FREE char *mark =
         xformat("# The loader and the kernel are on another disk:\nPARTUUID=%s\n", boot->partuuid);
-    TRY(system_edit(drive, EDIT_WRITE, ROOT_ONLY_PATH, mark, "note that the kernel stays on the card",
-                    edits));
+    TRY(system_edit(drive, EDIT_WRITE, ROOT_ONLY_PATH, mark,
+                    reword_boot("note that the kernel stays on the card"), edits));
     if (card->boot != card->root)
         return 0;
     const char *subvolume = card->details->subvolume;
@@ -60,7 +61,8 @@ static int mount_card(const struct boot_chain *drive, const struct boot_chain *c
                                     boot->partuuid, boot->fs.type, *subvolume ? ",subvol=" : "", subvolume);
     if (!strstr(text_string(fstab), mount))
         text_add_line(fstab, mount);
-    TRY(system_edit(drive, EDIT_MAKE_DIRECTORY, CARD_MOUNT_POINT, NULL, "mount the card here", edits));
+    TRY(system_edit(drive, EDIT_MAKE_DIRECTORY, CARD_MOUNT_POINT, NULL, reword_boot("mount the card here"),
+                    edits));
     if (chain_would_keep_own_boot(card))
         return mirror_boot(drive, edits);
     if (!strstr(text_string(fstab), CARD_MOUNT_POINT "/boot "))
@@ -105,12 +107,13 @@ int chain_enter_root_only(const struct boot_chain *drive, const struct boot_chai
     AUTO(text_free) struct text text = {0};
     AUTO(edits_free) struct edits equipment = {0};
     if (!fstab || !card->boot)
-        return with_remedy(refuse("the drive has no /etc/fstab in which to mount the card's boot files"),
-                           "Write one that mounts / and the boot partition.");
+        return with_remedy(
+            refuse(reword_boot("the drive has no /etc/fstab in which to mount the card's boot files")),
+            "Write one that mounts / and the boot partition.");
     move_mounts(fstab, drive->details->table, separate_boot(card), separate_boot(drive) ? drive->boot : 0,
                 &text);
     TRY(mount_card(drive, card, &text, &equipment));
-    TRY(file_edit(fstab, &text, "mount the card's boot files", edits));
+    TRY(file_edit(fstab, &text, reword_boot("mount the card's boot files"), edits));
     /* The mark, which comes first there, goes last: it says that all of this is done. */
     for (size_t i = 1; i <= equipment.count; i++)
         *LIST_APPEND(edits) = equipment.items[i % equipment.count];
@@ -134,7 +137,7 @@ static bool remove_card_mount(struct text *fstab)
 
 int chain_leave_root_only(const struct boot_chain *drive, const struct table *card, struct edits *edits)
 {
-    const char *why = "boot without the card";
+    const char *why = reword_boot("boot without the card");
     const struct chain_file *fstab = chain_fstab(drive);
     AUTO(text_free) struct text text = {0};
     if (fstab) {
