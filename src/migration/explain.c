@@ -28,10 +28,8 @@ static const char *advice_for(const struct state *state)
             "next.");
     if (state->strategy.needs_manual_step)
         return reword("This board starts the card whenever that is in: shut down, and take it out.");
-    return reword(
-        "'sudo bootshift status' says which disk starts next, and 'sudo bootshift switch DRIVE' makes "
-        "that "
-        "the drive.");
+    return "'sudo bootshift status' says which disk starts next, and 'sudo bootshift switch DRIVE' changes "
+           "that.";
 }
 
 static void explain_stranded(const struct record *record, struct text *out)

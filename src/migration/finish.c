@@ -8,13 +8,16 @@
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/stranded.h"
+#include "bootshift/system/mounts.h"
 #include "migration/effects/units.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 void finish_release(struct finish *finish)
 {
     sole_files_free(&finish->only_on_card);
+    free(finish->mount_point);
     pair_free(&finish->pair);
 }
 
@@ -41,17 +44,22 @@ static int require_good_boot(const struct pair *pair)
     return 0;
 }
 
-static enum card_use find_card_use(const struct pair *pair)
+static enum card_use find_card_use(struct finish *finish)
 {
+    const struct pair *pair = finish->pair;
     const struct record *record = &pair->facts.record;
     const struct medium *card = pair->facts.disks[SIDE_CARD].medium;
     if (record->state.strategy.root_only)
         return CARD_NEEDED;
     if (!card)
         return CARD_GONE;
+    finish->mount_point =
+        chain_mount_from(&pair->facts.disks[SIDE_DRIVE].chain, pair->facts.disks[SIDE_CARD].table);
     bool is_in_its_place = card->drive.bus == record->disks[SIDE_CARD].bus;
     bool is_started =
         record->state.strategy.card_starts_drive || route_of(&pair->facts.world).side != SIDE_DRIVE;
+    if (finish->mount_point)
+        return is_started ? CARD_NEEDED : CARD_MOUNTED;
     return pair->facts.runs_here && is_in_its_place && is_started ? CARD_IN_USE : CARD_SPARE;
 }
 
@@ -80,10 +88,9 @@ int finish_prepare(struct finish *finish, const char *card)
     if (!TRY(pair_open(pair, card)))
         return 0;
     TRY(require_good_boot(pair));
-    finish->card_use = find_card_use(pair);
+    finish->card_use = find_card_use(finish);
     const struct boot_strategy *strategy = &pair->facts.record.state.strategy;
-    if (finish->card_use != CARD_NEEDED && finish->card_use != CARD_IN_USE &&
-        (strategy->card_starts_drive || strategy->needs_manual_step))
+    if (finish->card_use <= CARD_SPARE && (strategy->card_starts_drive || strategy->needs_manual_step))
         note_add(pair->request.notes, NOTE_WARNING, "leave-card-out",
                  reword("Erase the card before it goes back into the board, which would start its old %s."),
                  strategy->card_starts_drive ? "kernel" : "system");

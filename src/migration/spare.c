@@ -118,7 +118,7 @@ int spare_prepare(struct spare *spare)
         clone->plan.retarget.root_only = record->state.strategy.root_only;
     if (source != SIDE_DRIVE)
         return 0;
-    if (!spare->updates_own_pair && !clone->target.is_image && record->state.strategy.card_starts_drive &&
+    if (target != SIDE_CARD && !clone->target.is_image && record->state.strategy.card_starts_drive &&
         state_destination(&record->state) == SIDE_DRIVE)
         note_set_remedy(
             note_add(clone->notes, NOTE_INFO, "card-names-source",

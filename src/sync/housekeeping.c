@@ -26,9 +26,9 @@ static const char *const places[] = {
     /* A migration gives each root the modules of the other's kernels. */
     "/lib/modules", "/usr/lib/modules"};
 
-static const char *const own_state[] = {
-    "migration.json",   "message",      "copied-modules", "bench-before.json",
-    "bench-after.json", LAST_PLAN_NAME, "backups"};
+static const char *const own_state[] = {"migration.json",    "message",          "copied-modules",
+                                        "bench-before.json", "bench-after.json", LAST_PLAN_NAME,
+                                        BACKUP_LIST_NAME};
 
 static const char *const own_directories[] = {"/etc", "/usr/local/lib", "/usr/lib/bootshift-helpers"};
 

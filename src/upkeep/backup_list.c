@@ -5,6 +5,7 @@
 #include "bootshift/base/json.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
+#include "bootshift/system/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,12 +43,12 @@ void backups_free(struct backups *backups)
 
 static char *list_directory(const struct settings *settings)
 {
-    return xformat("%s/backups", settings->state_dir);
+    return xformat("%s/" BACKUP_LIST_NAME, settings->state_dir);
 }
 
 static char *file_of(const struct settings *settings, unsigned number, const char *ending)
 {
-    return xformat("%s/backups/%u.%s", settings->state_dir, number, ending);
+    return xformat("%s/" BACKUP_LIST_NAME "/%u.%s", settings->state_dir, number, ending);
 }
 
 int backups_lock(const struct settings *settings, bool waits)

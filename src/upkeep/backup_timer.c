@@ -8,6 +8,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/system/system.h"
 #include "bootshift/upkeep/backup_target.h"
 
 #include <errno.h>
@@ -17,7 +18,6 @@
 #include <unistd.h>
 
 #define UNITS "/etc/systemd/system"
-#define UNIT_PREFIX "bootshift-backup-"
 #define REMINDER_PATH "/etc/profile.d/bootshift-backup.sh"
 #define COPY_DIRECTORY "/usr/local/lib/bootshift-backup"
 #define PROGRAM_LIMIT ((size_t)(128 * MIB))
@@ -112,10 +112,10 @@ struct unit_paths {
 static struct unit_paths unit_paths_of(const struct backup *backup)
 {
     return (struct unit_paths){
-        xformat(UNIT_PREFIX "%u.timer", backup->number),
-        xformat(UNITS "/" UNIT_PREFIX "%u.timer", backup->number),
-        xformat(UNITS "/" UNIT_PREFIX "%u.service", backup->number),
-        sys_path(UNITS "/timers.target.wants/" UNIT_PREFIX "%u.timer", backup->number)};
+        xformat(BACKUP_UNIT_PREFIX "%u.timer", backup->number),
+        xformat(UNITS "/" BACKUP_UNIT_PREFIX "%u.timer", backup->number),
+        xformat(UNITS "/" BACKUP_UNIT_PREFIX "%u.service", backup->number),
+        sys_path(UNITS "/timers.target.wants/" BACKUP_UNIT_PREFIX "%u.timer", backup->number)};
 }
 
 static void unit_paths_free(struct unit_paths *paths)
@@ -174,7 +174,7 @@ static int remove_shared_files(void)
     AUTO_FREE char *copy = sys_path(COPY_DIRECTORY);
     sys_list(&units, UNITS);
     FOR_EACH (unit, &units)
-        if (starts_with(*unit, UNIT_PREFIX) && ends_with(*unit, ".timer"))
+        if (starts_with(*unit, BACKUP_UNIT_PREFIX) && ends_with(*unit, ".timer"))
             return 0;
     TRY(remove_file(REMINDER_PATH));
     return RUN("rm", "-rf", "--one-file-system", copy);
@@ -205,7 +205,7 @@ int backup_timer_apply(const struct settings *settings, const struct backup *bac
 
 void backup_timer_reset(const struct backup *backup)
 {
-    AUTO_FREE char *service = xformat(UNIT_PREFIX "%u.service", backup->number);
+    AUTO_FREE char *service = xformat(BACKUP_UNIT_PREFIX "%u.service", backup->number);
     if (sys_exists(UNITS "/%s", service) && systemctl(ARGV("systemctl", "reset-failed", service)) < 0)
         progress_detail("%s", error_last()->cause);
 }

@@ -130,6 +130,10 @@ test_the_timer_and_the_reminder() {
     assert_equal "$(reminder_on tomorrow)" ""
     assert_contains "$(reminder_on '2 days')" 'IS OVERDUE'
 
+    on_root "$card" sh -c "mkdir -p var/lib/bootshift && cp -r $WORK/state/backups var/lib/bootshift && cp -r $WORK/sysroot/etc ."
+    expect 0 bootshift clone -y --hostname shed "$card" shed.img
+    assert_equal "$(on_root shed.img find etc/systemd var/lib ! -type d -path '*backup*')" "" "a second board's backups"
+
     back_up 0 "$card" 1 --every weekly
     assert_equal "$(reminder_on '7 days')" ""
     mount -o remount,ro 'my share'

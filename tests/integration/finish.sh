@@ -18,6 +18,10 @@ test_finish_leaves_an_ordinary_system_and_a_way_back() {
     assert_said 'has not had its good boot'
     arrive_on "$drive"
     write_diary "$card" 'written in an outage'
+    on_root "$drive" sed -i "\$a PARTUUID=$(partuuid "$card" 1) /srv vfat nofail 0 0" etc/fstab
+    expect 0 on_board finish -nJ --from "$card"
+    assert_json .card_needed
+    on_root "$drive" sed -i /srv/d etc/fstab
 
     finish 0
     assert_json '(.card_needed | not) and .only_on_card == ["partition 2: /diary"]'

@@ -6,14 +6,16 @@
 
 enum card_use {
     CARD_GONE,
-    CARD_SPARE,  /* attached, and the board does not start from it */
-    CARD_IN_USE, /* the board starts from it while it is in, and could do without */
+    CARD_SPARE,   /* attached, and the board does not start from it */
+    CARD_MOUNTED, /* the same, but the system mounts one of its partitions */
+    CARD_IN_USE,  /* the board starts from it while it is in, and could do without */
     CARD_NEEDED,
 };
 
 struct finish {
     struct pair *pair;
     enum card_use card_use;
+    char *mount_point; /* of such a partition; or NULL */
     bool has_compared;
     struct sole_files only_on_card;
 };

@@ -21,6 +21,10 @@
 /* On a disk that is due to be copied from at shutdown: room for the records, should it fill up until then. */
 #define RESERVE_PATH_FORMAT "/var/lib/bootshift/reserve.%u"
 #define RESERVE_FILES 4u
+/* The directory of a system's list of backups, in its state directory, and the start of their units' names.
+ */
+#define BACKUP_LIST_NAME "backups"
+#define BACKUP_UNIT_PREFIX "bootshift-backup-"
 
 /* Appends those of these files that are about their own disk, and so would mislead a copy. */
 void system_list_records(struct strings *paths);

@@ -35,6 +35,7 @@ static void show_plan(struct invocation *call, const struct finish *finish)
     static const char *const uses[] = {
         [CARD_GONE] = "The card is not needed any more, and is not attached.",
         [CARD_SPARE] = "The card is not needed any more.",
+        [CARD_MOUNTED] = "The board starts without the card, but the card must stay in for its data.",
         [CARD_IN_USE] = "The card is not needed any more, but it is still in use.",
         [CARD_NEEDED] =
             "The card is still needed, and must stay in: it holds the loader and the kernel. So the "
@@ -44,9 +45,12 @@ static void show_plan(struct invocation *call, const struct finish *finish)
     const char *card = disks[SIDE_CARD].medium ? disks[SIDE_CARD].medium->path : NULL;
     json_set_string(call->result, "card", card);
     json_set_string(call->result, "drive", disks[SIDE_DRIVE].medium->path);
-    json_set_bool(call->result, "card_needed", finish->card_use == CARD_NEEDED);
+    json_set_bool(call->result, "card_needed",
+                  finish->card_use == CARD_NEEDED || finish->card_use == CARD_MOUNTED);
     plan_begin(call);
     say_folded("", "%s", reword(uses[finish->card_use]));
+    if (finish->mount_point)
+        say_folded("", reword("/etc/fstab mounts a partition of the card at %s."), finish->mount_point);
     show_files(finish, card, call->result);
     if (finish->card_use < CARD_IN_USE)
         say_folded("",

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
+#include "bootshift/base/settings.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/system/system.h"
@@ -258,6 +259,27 @@ static int note_shared(const struct boot_chain *chain, struct notes *notes)
     return 0;
 }
 
+static int remove_matching(const struct boot_chain *chain, const char *directory, const char *prefix,
+                           struct edits *edits)
+{
+    AUTO(strings_free) struct strings names = {0};
+    TRY(system_list(chain, directory, &names));
+    FOR_EACH (name, &names) {
+        AUTO_FREE char *path = xformat("%s/%s", directory, *name);
+        if (starts_with(*name, prefix))
+            TRY(system_edit(chain, EDIT_REMOVE, path, NULL, "leave out the first board's backups", edits));
+    }
+    return 0;
+}
+
+/* Or this board would back itself up over the first one's images. */
+static int forget_backups(const struct boot_chain *chain, struct edits *edits)
+{
+    TRY(remove_matching(chain, "/etc/systemd/system/timers.target.wants", BACKUP_UNIT_PREFIX, edits));
+    TRY(remove_matching(chain, "/etc/systemd/system", BACKUP_UNIT_PREFIX, edits));
+    return remove_matching(chain, DEFAULT_STATE_DIR "/" BACKUP_LIST_NAME, "", edits);
+}
+
 int second_board_edits(const struct boot_chain *chain, const char *hostname, bool only_foresee,
                        struct edits *edits, struct notes *notes)
 {
@@ -266,6 +288,7 @@ int second_board_edits(const struct boot_chain *chain, const char *hostname, boo
     TRY(rename_host(chain, hostname, edits));
     TRY(rename_in_cloud_init(chain, hostname, edits));
     TRY(renew_machine_id(chain, edits));
+    TRY(forget_backups(chain, edits));
     TRY(renew_keys(chain, hostname, only_foresee, edits));
     return note_shared(chain, notes);
 }

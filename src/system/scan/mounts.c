@@ -72,3 +72,16 @@ int chain_list_mounts(const struct boot_chain *chain, struct system_mounts *out)
     }
     return 0;
 }
+
+char *chain_mount_from(const struct boot_chain *chain, const struct table *other)
+{
+    const struct chain_file *fstab = chain_fstab(chain);
+    for (size_t i = 0; fstab && i < fstab->mentions.count; i++) {
+        const struct mention *mention = &fstab->mentions.items[i];
+        struct reference reference = reference_parse(&fstab->text, mention);
+        unsigned number;
+        if (!chain_resolve(chain, fstab, mention) && reference_match(&reference, other, &number) > 0)
+            return mention_mount_point(fstab, mention);
+    }
+    return NULL;
+}
