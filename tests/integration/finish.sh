@@ -62,29 +62,44 @@ test_a_card_that_starts_the_drive_has_to_come_out_first() {
     assert_boots_alone "$card"
 }
 
-test_what_a_needed_card_relies_on_outlasts_finish_and_the_package() {
-    local helpers=/usr/local/lib/bootshift
+test_what_a_needed_card_relies_on_stays() {
     set_up rockpi4 radxa_os add_nvme_drive
     migrate
     arrive_on "$drive"
     finish 0
     assert_json '.card_needed'
     assert_no_file "$drive" 2 /var/lib/bootshift/message
+    upgrade_kernel
+    [ -e system/media/mmcboot/boot/vmlinuz-6.2.0 ] || fail "the new kernel did not reach the card"
+    [ -e system/usr/local/lib/bootshift/kernel-hook ] || fail "the hook is gone"
+}
+
+test_kernels_reach_the_card_after_a_purge() {
+    local helpers=/usr/local/lib/bootshift
+    set_up_rock 'mmc1 nvme mmc0'
+    migrate
+    arrive_on "$drive"
 
     mount_partition "$drive" 2 system
     rm -rf "system$helpers"/{bin,lib}
     cp "$BOOTSHIFT" system/usr/sbin
     cp "$ROOT"/debian/{prerm,postrm,postinst} system
-    sed -i "s#\\bawk #$(realpath /usr/bin/awk) #" system/prerm
+    sed -i "s#\\bawk #$(realpath /usr/bin/awk) #" system/prerm # that system has no /etc/alternatives
     expect 0 in_system "$WORK/system" /prerm remove
     assert_said "$helpers/bin/bootshift finish"
     rm system/usr/sbin/bootshift
     in_system "$WORK/system" /postrm purge
     expect 0 in_system "$WORK/system" env LD_DEBUG=libs $helpers/run --version
     assert_said "calling init: $helpers/lib/libjson-c"
-    [ -e system/var/lib/bootshift/migration.json ] || fail "the purge took the record"
+    cp -a "system$helpers" left
 
+    # Without any copy, the hook says what to do.
     in_system "$WORK/system" /postinst configure
     expect 0 in_system "$WORK/system" /etc/kernel/postinst.d/zzzz-bootshift
     assert_said 'sudo apt install bootshift'
+    umount system
+
+    on_root "$drive" replace_kernel
+    BOOTSHIFT=$WORK/left/bin/bootshift expect 0 on_board verify --settle
+    has_file "$card" 2 /boot/vmlinuz-6.2.0
 }
