@@ -41,6 +41,10 @@ void arguments_mentions(const struct text *text, const struct argument_list *lis
         /* In a script, a command may end right after the value. */
         while (value.length && text->data[span_end(value) - 1] == ';')
             value.length--;
+        /* postmarketOS's initramfs goes by this, and not by root=. */
+        if (value.length && span_is(text, name, "pmos_root_uuid"))
+            *LIST_APPEND(out) =
+                (struct mention){value, ROLE_ROOT, SPELLING_BARE_UUID, list->dormant, list->name};
         enum role role = role_of(text, name);
         struct span bare = span_unquote(text, value);
         if (!value.length || (role == ROLE_OTHER && !span_starts_with(text, bare, "UUID=") &&

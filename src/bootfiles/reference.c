@@ -141,6 +141,18 @@ size_t reference_match(const struct reference *reference, const struct table *ta
     return count;
 }
 
+enum form reference_best_form(const struct partition *partition)
+{
+    bool lacks_id = starts_with(partition->partuuid, "00000000-") && strlen(partition->partuuid) <= 11;
+    return lacks_id && *partition->fs.uuid ? FORM_UUID : FORM_PARTUUID;
+}
+
+char *reference_to(const struct partition *partition)
+{
+    enum form form = reference_best_form(partition);
+    return xformat("%s%s", spellings[form].tag, form == FORM_UUID ? partition->fs.uuid : partition->partuuid);
+}
+
 void reference_rewrite(const struct text *text, const struct mention *mention, enum form form,
                        const struct partition *partition, size_t *done, struct text *out)
 {

@@ -11,7 +11,7 @@
 #define VOLUME_PREFIX "volume "
 
 static const struct option_spec remembered[] = {
-    CLONE_SHARED_OPTIONS, {"shrink", NULL, "", 0}, {"board", "ID", "", 0}, {0}};
+    CLONE_SHARED_OPTIONS, {"shrink", NULL, "", 0}, {"keep-ids", NULL, "", 0}, {"board", "ID", "", 0}, {0}};
 
 /* These are about how the system is built. The others are about one night's data, and count once. */
 static const enum guard lasting_guards[] = {GUARD_MISSING_INIT, GUARD_MISSING_MODULES, GUARD_ROOT_ONLY_SOURCE,

@@ -12,10 +12,10 @@
 #define LEFT_BLANK "The source and the boot order are unchanged, and the target has no partition table."
 
 static const char *const conflicts[][2] = {
-    {"update", "resume"},     {"update", "raw"},     {"update", "keep-ids"},   {"update", "root-size"},
-    {"update", "boot-size"},  {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"},
-    {"shrink", "raw"},        {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},
-    {"keep-ids", "hostname"}, {"keep-ids", "label"},
+    {"update", "resume"},  {"update", "raw"},        {"update", "root-size"}, {"update", "boot-size"},
+    {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"}, {"shrink", "raw"},
+    {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},     {"keep-ids", "hostname"},
+    {"keep-ids", "label"},
 };
 
 bool clone_option_suits_update(const char *name)

@@ -7,15 +7,51 @@
 #include "bootshift/system/second_board.h"
 #include "bootshift/system/system.h"
 
-int clone_survey_boot_chain(struct clone *clone)
+#include <string.h>
+
+bool clone_keeps_ids(const struct clone *clone)
+{
+    return clone->request.options.keep_ids ||
+           (clone->request.update && streq(clone->facts.target_table.id, clone->facts.source_table.id));
+}
+
+int clone_advise_keeping_ids(const struct clone *clone, int status)
+{
+    const struct clone_request *request = &clone->request;
+    if (status != ERROR_REFUSED || clone_keeps_ids(clone) || strstr(error_last()->remedy, "--raw --keep-ids"))
+        return status;
+    AUTO_FREE char *other = xstrdup(strstr(error_last()->remedy, "--keep-ids") ? "" : error_last()->remedy);
+    bool shrinks = request->options.shrink;
+    FOR_EACH (partition, &clone->facts.source_table)
+        shrinks &= !filesystem_kind(partition->fs.type)->needs_unique_uuid;
+    return with_remedy(
+        status,
+        "For a copy that can take its place, and is never attached beside it, run 'sudo bootshift "
+        "clone --keep-ids%s %s %s'.%s%s",
+        shrinks ? " --shrink" : "", clone->source.path,
+        clone->target.fence.is_up ? "backup.img" : request->target, *other ? " " : "", other);
+}
+
+/* A copy with the source's IDs starts as the source does, whatever bootshift makes of its boot files. */
+static int load_leniently(const struct clone *clone, struct volumes *volumes, const struct root_hints *hints,
+                          struct boot_chain *chain)
+{
+    int status = chain_load(volumes, &clone->facts.source_table, hints, chain);
+    if (status >= 0)
+        return chain_note_root(chain, clone->notes);
+    if (status != ERROR_REFUSED || (hints->root && !table_find(&clone->facts.source_table, hints->root)))
+        return status;
+    note_add(clone->notes, NOTE_WARNING, "system-unchecked", "The boot files are copied as they are: %s.",
+             error_last()->cause);
+    chain_free(chain);
+    return 0;
+}
+
+static int survey_source(struct clone *clone, const struct root_hints *hints)
 {
     AUTO(notes_free) struct notes findings = {0};
-    const struct root_hints hints = {.running_name =
-                                         clone->facts.source_is_running ? clone->source.drive.name : NULL,
-                                     .root = clone->request.root};
-    TRY(chain_survey(clone->source_files, &clone->facts.source_table, &hints, &clone->facts.chain,
+    TRY(chain_survey(clone->source_files, &clone->facts.source_table, hints, &clone->facts.chain,
                      clone->notes));
-    clone->facts.source_is_hidden = clone->facts.chain.has_system && chain_is_hidden(&clone->facts.chain);
     /* What is wrong with the source would be wrong with the copy, unless the new references mend it. */
     TRY(chain_check(&(struct attached_disk){clone->source.path,
                                             &clone->facts.source_table,
@@ -31,6 +67,17 @@ int clone_survey_boot_chain(struct clone *clone)
             refuse(
                 "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
             "Name it by subvol= alone, in /etc/fstab and on the kernel's command line.");
+    return clone->request.update || clone->request.rescue ? 0 : clone_search_raw_areas(clone);
+}
+
+int clone_survey_boot_chain(struct clone *clone)
+{
+    const struct root_hints hints = {.running_name =
+                                         clone->facts.source_is_running ? clone->source.drive.name : NULL,
+                                     .root = clone->request.root};
+    TRY(clone_keeps_ids(clone) ? load_leniently(clone, clone->source_files, &hints, &clone->facts.chain)
+                               : clone_advise_keeping_ids(clone, survey_source(clone, &hints)));
+    clone->facts.source_is_hidden = clone->facts.chain.has_system && chain_is_hidden(&clone->facts.chain);
     return 0;
 }
 
@@ -77,7 +124,11 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
     AUTO(volumes_return) struct volumes *borrower = copy;
     if (clone->plan.layout.table.is_shared)
         volumes_borrow(borrower, card);
-    TRY(chain_survey(copy, &clone->facts.source_table, &hints, &chain, clone->notes));
+    TRY(clone_keeps_ids(clone)
+            ? load_leniently(clone, copy, &hints, &chain)
+            : chain_survey(copy, &clone->facts.source_table, &hints, &chain, clone->notes));
+    if (!chain.details)
+        return 0;
     if (!chain.has_system && clone->facts.chain.has_system)
         return with_remedy(fault("the copy holds no system, though the source does"),
                            "Check what --exclude leaves out.");

@@ -111,6 +111,8 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     if (clone->facts.chain.has_system || clone->facts.chain.is_appliance) {
         facts->label_in_use = chain_uses_label(&clone->facts.chain, partition->number);
         facts->uuid_in_use = chain_uses_uuid(&clone->facts.chain, partition->number);
+        if (!filesystem && !chain_depends_on_fs_id(&clone->facts.chain, partition->number))
+            facts->label_in_use = facts->uuid_in_use = false;
         facts->name_in_use = chain_uses_partition_name(&clone->facts.chain, partition->number);
     }
     if (facts->live && partition->number == clone->facts.chain.root) {

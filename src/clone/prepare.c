@@ -129,6 +129,9 @@ static int make_plan(struct clone *clone)
         input->earlier = &clone->facts.target_table;
         input->pairing = &clone->facts.pairing;
         input->options.keep_ids = streq(clone->facts.target_table.id, clone->facts.source_table.id);
+        if (clone->request.options.keep_ids && !input->options.keep_ids)
+            return with_remedy(refuse("%s has IDs of its own, which an update keeps", clone->target.path),
+                               "Make a new copy, without --update.");
         if (!clone->target.fence.is_up)
             TRY(enlarge_plan(clone));
     }
@@ -173,11 +176,26 @@ static bool lacks_a_counterpart(const struct clone *clone)
     return false;
 }
 
+/* The kernel must not see such a UUID twice, so that copy cannot be mounted, and has to be an exact one. */
+static void choose_exact_copy(struct clone *clone)
+{
+    struct clone_request *request = &clone->request;
+    FOR_EACH (partition, &clone->facts.source_table)
+        if (filesystem_kind(partition->fs.type)->needs_unique_uuid && request->options.keep_ids &&
+            !request->options.raw && !request->options.shrink && !request->update &&
+            !request->excludes.count) {
+            request->options.raw = true;
+            note_add(clone->notes, NOTE_INFO, "exact-copy",
+                     "With its own UUID, %s is copied sector by sector.", partition->fs.type);
+        }
+}
+
 int clone_prepare(struct clone *clone, bool will_edit_source)
 {
     TRY(services_check(&clone->request.stop_units));
     TRY(open_disks(clone, will_edit_source));
     clone->plan.input.source = &clone->facts.source_table;
+    choose_exact_copy(clone);
     TRY(clone_gather_facts(clone));
     TRY(clone_relate(clone));
     TRY(check_target_is_not_in_fstab(clone));
@@ -205,7 +223,8 @@ int clone_prepare_edits(struct clone *clone)
     clone_note_running_services(clone);
     if (!clone->facts.chain.details || clone->plan.layout.exact)
         return 0;
-    TRY(chain_retarget(&clone->facts.chain, &clone->plan.retarget, &clone->plan.edits, clone->notes));
+    TRY(clone_advise_keeping_ids(
+        clone, chain_retarget(&clone->facts.chain, &clone->plan.retarget, &clone->plan.edits, clone->notes)));
     return clone_personalise(clone, &clone->facts.chain, true, &clone->plan.edits);
 }
 

@@ -17,6 +17,11 @@ int beside_clear(struct clone *clone);
 int beside_publish(struct clone *clone);
 int clone_mark_unfinished(const struct clone *clone);
 int clone_find_board_keys(struct clone *clone);
+bool clone_keeps_ids(const struct clone *clone);
+/* Gives a refusal that is about booting alone the command that copies the disk all the same. */
+int clone_advise_keeping_ids(const struct clone *clone, int status);
+/* Refuses a source that names its root by an ID outside any filesystem, where that cannot be changed. */
+int clone_search_raw_areas(const struct clone *clone);
 int clone_survey_boot_chain(struct clone *clone);
 int clone_edit_boot_files(struct clone *clone, struct volumes *copy);
 int clone_check_boot_chain(struct clone *clone);

@@ -73,6 +73,7 @@ int system_open_chain(const char *from, bool will_edit, struct system *out, stru
     if (from) {
         TRY(open_disk(from, will_edit, out));
         TRY(chain_survey(out->volumes, out->table, NULL, &out->chain, &unused));
+        TRY(chain_refuse_overlay(&out->chain));
     } else {
         TRY(require_root("read the boot files"));
         AUTO_FREE char *root = sys_path("/");

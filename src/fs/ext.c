@@ -170,11 +170,8 @@ static int finish(const struct fs_finish *request)
     return loop_flush(&loop);
 }
 
-static int follow_model(const struct fs_make *request, struct strings *argv)
+static void follow_model(const struct fs_make *request, ext2_filsys model, struct strings *argv)
 {
-    struct fs_reader reader = region_reader(&request->model);
-    AUTO(ext_release) ext2_filsys model = NULL;
-    TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
     struct ext2_super_block *super = model->super;
     AUTO(strings_free) struct strings names = {0};
     strings_add(&names, "none");
@@ -187,7 +184,6 @@ static int follow_model(const struct fs_make *request, struct strings *argv)
     strings_format(argv, "-I%u", (unsigned)EXT2_INODE_SIZE(super));
     strings_format(argv, "-m%.2f",
                    100.0 * (double)ext2fs_r_blocks_count(super) / (double)ext2fs_blocks_count(super));
-    return 0;
 }
 
 static int make(const struct fs_make *request)
@@ -197,9 +193,18 @@ static int make(const struct fs_make *request)
     STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-U", request->identity->uuid, "-L",
                 request->identity->label, "-E", "nodiscard,lazy_itable_init=1");
     strings_format(&argv, "-N%" PRIu64, max_u64(request->region.size / (16 * KIB), files + files / 2 + 1024));
-    if (request->model.medium)
-        TRY(follow_model(request, &argv));
-    return region_run(&request->region, true, &argv);
+    if (!request->model.medium)
+        return region_run(&request->region, true, &argv);
+
+    struct fs_reader reader = region_reader(&request->model);
+    AUTO(ext_release) ext2_filsys model = NULL;
+    AUTO(strings_free) struct strings with_settings = {0};
+    TRY(ext_open(&reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &model));
+    follow_model(request, model, &argv);
+    TRY(region_run(&request->region, true, &argv));
+    if (model->super->s_encoding)
+        strings_add(&with_settings, "casefold");
+    return ext_follow(&request->region, model->super, &with_settings);
 }
 
 /*

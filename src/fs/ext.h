@@ -16,6 +16,9 @@ int ext_failure(errcode_t code, const char *action);
 uint64_t ext_unused_table_blocks(ext2_filsys fs, dgrp_t group);
 
 void ext_list_features(struct ext2_super_block *super, struct strings *names);
+/* Gives an unmounted filesystem the model's settings, and the features of those names. */
+int ext_follow(const struct region *region, const struct ext2_super_block *model,
+               const struct strings *names);
 int ext_match_features(const struct region *model, const struct region *region, bool writes);
 int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths);
 int ext_list_versions(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),

@@ -1,9 +1,10 @@
-/* Giving an earlier copy the features that its source has gained since. */
+/* Giving an earlier copy the features and settings that its source has gained since. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
 #include "fs/ext.h"
 
 #include <e2p/e2p.h>
+#include <string.h>
 
 /* Each allows files that were not possible before, and takes only its bit in the superblock. */
 #define FOLLOWING                                                                                            \
@@ -34,8 +35,31 @@ void ext_list_features(struct ext2_super_block *super, struct strings *names)
         }
 }
 
-static int turn_on(const struct region *region, const struct ext2_super_block *model,
-                   const struct strings *names)
+/* All that tune2fs sets, and mke2fs is not told. */
+static void take_settings(const struct ext2_super_block *model, struct ext2_super_block *super)
+{
+    super->s_default_mount_opts = model->s_default_mount_opts;
+    memcpy(super->s_mount_opts, model->s_mount_opts, sizeof(super->s_mount_opts));
+    super->s_errors = model->s_errors;
+    super->s_max_mnt_count = model->s_max_mnt_count;
+    super->s_checkinterval = model->s_checkinterval;
+    super->s_def_resuid = model->s_def_resuid;
+    super->s_def_resgid = model->s_def_resgid;
+    super->s_def_hash_version = model->s_def_hash_version;
+    super->s_raid_stride = model->s_raid_stride;
+    super->s_raid_stripe_width = model->s_raid_stripe_width;
+    super->s_mmp_update_interval = model->s_mmp_update_interval;
+}
+
+/* A root is first mounted by these, and a remount with fstab's options cannot change the journal's mode. */
+static bool mounts_alike(const struct ext2_super_block *a, const struct ext2_super_block *b)
+{
+    return !((a->s_default_mount_opts ^ b->s_default_mount_opts) & EXT3_DEFM_JMODE) &&
+           strncmp((const char *)a->s_mount_opts, (const char *)b->s_mount_opts, sizeof(a->s_mount_opts)) ==
+               0;
+}
+
+int ext_follow(const struct region *region, const struct ext2_super_block *model, const struct strings *names)
 {
     AUTO(loop_close) struct loop loop = LOOP_CLOSED;
     AUTO(ext_release) ext2_filsys fs = NULL;
@@ -43,7 +67,8 @@ static int turn_on(const struct region *region, const struct ext2_super_block *m
     /* A later replay would put the old superblock back. */
     TRY(run(
         &(struct run){.argv = ARGV("e2fsck", "-p", "-E", "journal_only", loop.node), .highest_success = 3}));
-    TRY(ext_failure(ext2fs_open(loop.node, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0, unix_io_manager, &fs),
+    TRY(ext_failure(ext2fs_open(loop.node, EXT2_FLAG_RW | EXT2_FLAG_64BITS | EXT2_FLAG_SKIP_MMP, 0, 0,
+                                unix_io_manager, &fs),
                     "open the copy"));
     FOR_EACH (name, names) {
         int kind;
@@ -51,6 +76,7 @@ static int turn_on(const struct region *region, const struct ext2_super_block *m
         if (e2p_string2feature(*name, &kind, &bit) == 0)
             *mask_of(fs->super, kind) |= bit;
     }
+    take_settings(model, fs->super);
     if (strings_contain(names, "casefold")) {
         fs->super->s_encoding = model->s_encoding;
         fs->super->s_encoding_flags = model->s_encoding_flags;
@@ -85,5 +111,6 @@ int ext_match_features(const struct region *model, const struct region *region, 
                                *name);
         strings_add(&missing, *name);
     }
-    return missing.count && writes ? turn_on(region, source->super, &missing) : missing.count > 0;
+    bool differs = missing.count || !mounts_alike(source->super, copy->super);
+    return differs && writes ? ext_follow(region, source->super, &missing) : differs;
 }

@@ -169,7 +169,8 @@ int partition_mount_find_or_claim(const struct medium *medium, const struct part
 static const char *options_for(const char *type, bool writable)
 {
     if (streq(type, "ext4") || streq(type, "ext3"))
-        return !writable ? "noload" : streq(type, "ext4") ? "noinit_itable,nodiscard" : "";
+        /* Without a journal the kernel rejects any commit= but the default, the superblock's own too. */
+        return !writable ? "noload,commit=0" : streq(type, "ext4") ? "noinit_itable,nodiscard" : "";
     if (streq(type, "xfs"))
         return writable ? "nouuid" : "norecovery,nouuid"; /* for --keep-ids */
     if (streq(type, "btrfs"))

@@ -126,6 +126,7 @@ static int check_system(const struct clone *clone)
     if ((!clone->facts.chain.has_system && !clone->facts.chain.is_appliance) || clone->facts.chain.root_flaw)
         return with_remedy(refuse("%s holds no system to migrate", source),
                            "Copy it with 'bootshift clone'.");
+    TRY(chain_refuse_overlay(&clone->facts.chain));
     if (TRY(chain_is_known_appliance(&clone->facts.chain)))
         return 1;
     int status = clone->facts.chain.is_appliance

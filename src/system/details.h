@@ -107,6 +107,15 @@ unsigned chain_partition_in_role(const struct boot_chain *chain, enum role role)
 /* Returns 1 where an appliance's system image lies where its loader says. */
 int chain_finds_its_image(const struct boot_chain *chain);
 
+/* own_ways.c */
+bool chain_root_is_a_device_name(const struct boot_chain *chain);
+/* A start-up script that takes a device's name from root= and knows no other form; or NULL. Free it. */
+char *chain_find_root_reader(const struct boot_chain *chain);
+/* Whether it has no systemd, and an fstab that names no partition of its disk. */
+bool chain_mounts_by_scripts(const struct boot_chain *chain);
+/* The directory, on that partition, of an overlay that keeps the changes to the root; or NULL. */
+const char *chain_upper_layer(const struct boot_chain *chain, unsigned *number);
+
 /* verdict.c, drivers.c */
 int chain_has_a_kernel(const struct boot_chain *chain);
 int chain_check_kernel(const struct boot_chain *chain, const char *name, struct notes *notes);
@@ -114,8 +123,6 @@ int chain_check_root_driver(const struct boot_chain *chain, const char *name, st
 
 /* root.c */
 const char *chain_root_flaw(const struct boot_chain *chain);
-/* Adds a note if there is no root, or one that would not start. */
-int chain_note_root(const struct boot_chain *chain, struct notes *notes);
 
 /* kernel.c */
 const struct initramfs *entry_initramfs(const struct boot_chain *chain, struct boot_entry *entry);

@@ -110,14 +110,16 @@ static void broken_sources_are_refused(void **state)
         {CMDLINE("PARTUUID=deadbeef-02"), PLAIN_FSTAB, "deadbeef-02 in /cmdline.txt"},
         {CMDLINE("/dev/mmcblk0p9"), PLAIN_FSTAB, "mmcblk0p9"},
         {CMDLINE("PARTUUID=" CARD_ROOT), "UUID=0000-0000 /boot/firmware vfat rw\n", "boot partition"},
-        {"overlayroot=tmpfs " CMDLINE("PARTUUID=" CARD_ROOT), PLAIN_FSTAB, "overlayroot="},
-        {"boot=overlay " CMDLINE("PARTUUID=" CARD_ROOT), PLAIN_FSTAB, "boot=overlay"},
         {"\xff\xferoot", PLAIN_FSTAB, "UTF-16"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         put_pi(*state, cases[i][0], cases[i][1]);
         assert_refused(*state, cases[i][2]);
     }
+    struct boot_disk *disk = *state;
+    put_pi(disk, "boot=overlay " CMDLINE("PARTUUID=" CARD_ROOT), PLAIN_FSTAB);
+    assert_int_equal(disk_survey(disk), 0);
+    assert_int_equal(chain_refuse_overlay(&disk->chain), ERROR_REFUSED);
 }
 
 static void limits_and_loops_are_refused(void **state)

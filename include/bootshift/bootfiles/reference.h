@@ -25,6 +25,10 @@ struct reference reference_parse(const struct text *text, const struct mention *
 /* How many of the table's partitions it matches, and the first of them. Device names match none. */
 size_t reference_match(const struct reference *reference, const struct table *table, unsigned *first);
 
+/* PARTUUID, unless the disk's ID is 0: blkid then reports none, and only the kernel itself knows it. */
+enum form reference_best_form(const struct partition *partition);
+/* "PARTUUID=0a1b2c3d-02", in that form. Free it. */
+char *reference_to(const struct partition *partition);
 /* Adds the text from *done up to the reference, and then one that names `partition` in `form` instead. */
 void reference_rewrite(const struct text *text, const struct mention *mention, enum form form,
                        const struct partition *partition, size_t *done, struct text *out);

@@ -31,11 +31,13 @@ struct root_hints {
 
 /*
  * `table` has the IDs that the files name: for a fresh copy, that is the source's table. Both it and
- * `volumes` must outlive the chain. Refuses a root that is not on this disk, an overlay root, and a file
+ * `volumes` must outlive the chain. Refuses a root that is not on this disk, and a file
  * that cannot be parsed. A disk without a system gives a note. Free `out` after a failure too.
  */
 int chain_survey(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                  struct boot_chain *out, struct notes *notes);
+/* For whatever needs the system's changes to last. */
+int chain_refuse_overlay(const struct boot_chain *chain);
 void chain_free(struct boot_chain *chain);
 const char *chain_subvolume(const struct boot_chain *chain); /* the root's: "/@", or "" */
 
@@ -48,6 +50,8 @@ int chain_is_known_appliance(const struct boot_chain *chain);
 /* Whether the system boots or mounts by that partition's LABEL, UUID or PARTLABEL. */
 bool chain_uses_label(const struct boot_chain *chain, unsigned partition);
 bool chain_uses_uuid(const struct boot_chain *chain, unsigned partition);
+/* The first two, in a place where no PARTUUID can be put instead. */
+bool chain_depends_on_fs_id(const struct boot_chain *chain, unsigned partition);
 bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partition);
 
 /* Describes an fstab line, without nofail, that mounts something of another disk; NULL if there is none. */

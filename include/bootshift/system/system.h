@@ -36,6 +36,8 @@ bool is_staged_firmware(const char *path);
 int chain_load(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                struct boot_chain *out);
 
+/* Adds a note if there is no root, or one that would not start. */
+int chain_note_root(const struct boot_chain *chain, struct notes *notes);
 /* Before a board is sent to this root, or to a copy of it. `name` is the disk's, for the message. */
 int chain_require_init(const struct boot_chain *chain, const char *name, guard_set allowed);
 
@@ -52,6 +54,7 @@ const char *system_closed_type(const struct boot_chain *chain, const char *path)
 int system_read(const struct boot_chain *chain, const char *path, size_t limit, struct text *out);
 int system_list(const struct boot_chain *chain, const char *path, struct strings *names);
 bool system_has(const struct boot_chain *chain, const char *path);
+bool system_has_systemd(const struct boot_chain *chain);
 /* Adds an edit of that file itself: a link in the last place is not followed. `content` may be NULL. */
 int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
                 const char *description, struct edits *edits);

@@ -304,6 +304,7 @@ const struct command command_backup = {
             {"forget", NULL, "take it off the list, with its timer; the copies stay", 0},
             {"scheduled", NULL, "for the timer: wait for other backups, and make no new one", 0},
             {"shrink", NULL, "make a small image, which grows to fill its disk", 0},
+            {"keep-ids", NULL, "keep the source's IDs; never attach both disks", 0},
             CLONE_SHARED_OPTIONS,
             {0},
         },

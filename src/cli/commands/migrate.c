@@ -8,6 +8,8 @@
 #include "cli/migration_view.h"
 #include "cli/output.h"
 
+#include <string.h>
+
 static int read_options(struct invocation *call, struct migration *migration)
 {
     struct clone_request *request = &migration->clone->request;
@@ -88,6 +90,18 @@ static int conclude(struct invocation *call, const struct migration *migration, 
     return clone_conclude(call, migration->clone, status);
 }
 
+/* Advice to clone onto the target is not for an owner who wants to keep what that holds. */
+static int prepare(struct migration *migration)
+{
+    int status = migration_prepare(migration);
+    const char *path = migration->clone->target.path;
+    AUTO_FREE char *remedy = xstrdup(error_last()->remedy);
+    if (status < 0 && migration->clone->plan.input.host && strstr(remedy, "bootshift clone") &&
+        strstr(remedy, path))
+        error_set_remedy("%s But that erases all of %s, so name another drive.", remedy, path);
+    return status;
+}
+
 static char *question_for(const struct clone *clone)
 {
     const char *path = clone->target.path;
@@ -106,7 +120,7 @@ static int ask_and_migrate(struct invocation *call, struct migration *migration)
     if (!call->operands.count)
         TRY(choose_drive(call, option_value(call, "from")));
     TRY(read_options(call, migration));
-    TRY(migration_prepare(migration));
+    TRY(prepare(migration));
     show_plan(call, migration);
     if (call->settings.dry_run)
         return 0;

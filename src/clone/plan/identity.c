@@ -72,7 +72,7 @@ static int renew_fs_ids(const struct plan_input *input, const char *disk_id, con
             with_remedy(
                 refuse("partition %u is mounted by its UUID or label, which bootshift cannot change for %s",
                        from->number, from->fs.type),
-                "Mount it by PARTUUID in /etc/fstab."));
+                "Name it by PARTUUID there, or make a backup with 'bootshift clone --keep-ids'."));
     }
     if (streq(to->fs.uuid, from->fs.uuid) && (*from->fs.uuid || !filesystem->has_short_serial))
         derive_fs_uuid(disk_id, from->fs.type, from->fs.uuid, to->fs.uuid);

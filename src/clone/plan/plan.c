@@ -29,7 +29,7 @@ static int check_content(const struct plan_input *input, const struct plan *plan
     if (filesystem_kind(from->fs.type)->needs_unique_uuid && input->options.keep_ids && !plan->exact)
         return with_remedy(refuse("partition %u is %s, and the kernel must not see its UUID twice",
                                   from->number, from->fs.type),
-                           "Drop --keep-ids, or add --raw.");
+                           "Drop --keep-ids, or else --shrink, --exclude and --update.");
     return 0;
 }
 

@@ -54,11 +54,6 @@ static const struct item deadline[] = {
     {0},
 };
 
-bool system_has_systemd(const struct boot_chain *chain)
-{
-    return system_has(chain, "/lib/systemd/systemd") || system_has(chain, "/usr/lib/systemd/systemd");
-}
-
 int units_check_places(const struct boot_chain *chain)
 {
     for (const char *const *path = ARGV(RECORD_PATH, helper_directory(chain), UNITS); *path; path++) {

@@ -3,7 +3,6 @@
 
 #include "bootshift/migration/pair.h"
 
-bool system_has_systemd(const struct boot_chain *chain);
 /* Refuses a system in which the units or the record could not be kept. */
 int units_check_places(const struct boot_chain *chain);
 /* The units, the hooks and the copy of the program. What a root-only drive's own edits put there stays. */

@@ -1,5 +1,6 @@
 /* Whether each reference of a disk leads to the intended partition, and to no other. */
 #include "bootshift/base/error.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
@@ -139,8 +140,9 @@ static void check_entries(const struct check *check)
         all_bare &= entry->lacks_initramfs;
     FOR_EACH_MENTION (file, mention, chain) {
         struct reference reference = reference_parse(&file->text, mention);
-        if (!all_bare || file->purpose != PURPOSE_LOADER || mention->role != ROLE_ROOT ||
-            !mention_is_live(file, mention) || (reference.form != FORM_UUID && reference.form != FORM_LABEL))
+        if (!all_bare || mention->spelling == SPELLING_BARE_UUID || file->purpose != PURPOSE_LOADER ||
+            mention->role != ROLE_ROOT || !mention_is_live(file, mention) ||
+            (reference.form != FORM_UUID && reference.form != FORM_LABEL))
             continue;
         AUTO_FREE char *described = mention_describe(file, mention);
         note_set_remedy(note_add(check->notes, NOTE_FAULT, "needs-initramfs",
@@ -179,9 +181,15 @@ static void check_other(const struct check *check, const struct attached_disk *o
             !reference_match(&reference, check->disk->table, &here))
             continue;
         AUTO_FREE char *described = mention_describe(file, mention);
-        note_add(check->notes, NOTE_FAULT, "ambiguous-reference",
-                 "%s: %s matches both its partition %u and a partition of %s.", other->name, described, there,
-                 check->disk->name);
+        /* No copy could help that, so it is the other disk's file that has to change. */
+        const struct partition *twin = table_find(other->table, there);
+        bool is_unavoidable =
+            !filesystem_find(twin->fs.type) && reference.form != FORM_PARTUUID && mention->role != ROLE_ROOT;
+        note_set_remedy(
+            note_add(check->notes, is_unavoidable ? NOTE_WARNING : NOTE_FAULT, "ambiguous-reference",
+                     "%s: %s matches both its partition %u and a partition of %s.", other->name, described,
+                     there, check->disk->name),
+            "Before %s starts with both attached, change it to PARTUUID=%s.", other->name, twin->partuuid);
     }
 }
 

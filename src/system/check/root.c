@@ -126,8 +126,32 @@ const char *chain_root_flaw(const struct boot_chain *chain)
     return lacks_init(chain) ? "holds no system" : NULL;
 }
 
+static void note_own_ways(const struct boot_chain *chain, struct notes *notes)
+{
+    unsigned upper;
+    AUTO_FREE char *script = system_has_systemd(chain) || chain_root_is_a_device_name(chain)
+                                 ? NULL
+                                 : chain_find_root_reader(chain);
+    if (chain_root_is_an_image(chain))
+        return;
+    if (script)
+        note_add(notes, NOTE_WARNING, "system-unchecked",
+                 "%s reads root=, and may expect a device's name there.", script);
+    else if (chain_upper_layer(chain, &upper))
+        note_add(notes, NOTE_WARNING, "system-unchecked",
+                 "The root's changes lie in an overlay on partition %u, and how the system finds that is "
+                 "unchecked.",
+                 upper);
+    else if (chain_mounts_by_scripts(chain) && chain->boot && chain->boot != chain->root &&
+             system_has(chain, "/etc/init.d"))
+        note_add(notes, NOTE_WARNING, "system-unchecked",
+                 "/etc/fstab names no partition, and how the system's scripts find them is unchecked.");
+}
+
 int chain_note_root(const struct boot_chain *chain, struct notes *notes)
 {
+    if (chain->has_system)
+        note_own_ways(chain, notes);
     if (chain->is_appliance && TRY(chain_finds_its_image(chain)))
         return 0;
     if (chain->is_appliance)

@@ -38,7 +38,7 @@ static int check_mention(const struct boot_chain *chain, const struct chain_file
     if (mention->role == ROLE_ROOT && number != chain->root)
         return with_remedy(
             refuse("the root is given as %s, which is not this disk's root partition", described),
-            "A copy would not boot. Change it to PARTUUID=%s and try again.",
+            "If that is a mistake, change it to PARTUUID=%s and try again.",
             table_find(chain->details->table, chain->root)->partuuid);
     if (number || mention->role != ROLE_MOUNT)
         return 0;
@@ -47,7 +47,7 @@ static int check_mention(const struct boot_chain *chain, const struct chain_file
     if (is_boot && chain->boot && chain->boot != chain->root && !chain->details->boots_elsewhere &&
         !mention_is_optional(file, mention))
         return with_remedy(refuse("the boot partition is given as %s, which is not on this disk", described),
-                           "Change it to PARTUUID=%s and try again.",
+                           "If that is a mistake, change it to PARTUUID=%s and try again.",
                            table_find(chain->details->table, chain->boot)->partuuid);
     if (!is_boot && reference.form == FORM_DEVICE)
         note_set_remedy(note_add(notes, NOTE_WARNING, "device-name",
@@ -72,6 +72,14 @@ static int check_hidden_root(const struct boot_chain *chain)
     return 0;
 }
 
+int chain_refuse_overlay(const struct boot_chain *chain)
+{
+    if (chain->has_system)
+        FOR_EACH (file, &chain->details->files)
+            TRY(check_overlay(file));
+    return 0;
+}
+
 int chain_survey(struct volumes *volumes, const struct table *table, const struct root_hints *hints,
                  struct boot_chain *out, struct notes *notes)
 {
@@ -81,10 +89,11 @@ int chain_survey(struct volumes *volumes, const struct table *table, const struc
     TRY(chain_search_ids(out));
     if (!out->has_system)
         return 0;
-    FOR_EACH (file, &out->details->files) {
-        TRY(check_overlay(file));
-        FOR_EACH (mention, &file->mentions)
-            TRY(check_mention(out, file, mention, notes));
-    }
+    if (chain_refuse_overlay(out) < 0)
+        note_add(notes, NOTE_INFO, "in-memory",
+                 "The root is under an overlay. The copy is too, and lacks what a running board has only in "
+                 "memory.");
+    FOR_EACH_MENTION (file, mention, out)
+        TRY(check_mention(out, file, mention, notes));
     return 0;
 }

@@ -36,12 +36,12 @@ bool chain_can_fall_back(const struct boot_chain *chain)
 static char *fallback_script(const struct fallback *fallback, const char *prologue)
 {
     const struct partition *drive = fallback->drive_root;
-    return xformat("bootshift_card=PARTUUID=%s\n"
+    AUTO_FREE char *card = reference_to(fallback->card_root);
+    return xformat("bootshift_card=%s\n"
                    "bootshift_drive_partuuid=%s\n"
                    "bootshift_drive_uuid=%s\n"
                    "bootshift_kernel_may_age=%s\n%s%s",
-                   fallback->card_root->partuuid, drive->partuuid,
-                   drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
+                   card, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
                    fallback->kernel_may_age ? "yes" : "", prologue, data_file("initramfs-fallback.sh"));
 }
 

@@ -13,10 +13,11 @@ static const struct {
     const char *pattern;
     bool is_firmwares; /* counts only at the top of a FAT */
 } entry_files[] = {
-    {"bootcode.bin", true}, {"start*.elf", true},      {"config.txt", true},
-    {"EFI/*/*.efi", false}, {"EFI/*/grub.cfg", false}, {"grub*/grub.cfg", false},
-    {"boot.scr", false},    {"boot.scr.uimg", false},  {"extlinux/extlinux.conf", false},
-    {"boot.ini", false},    {"kboot.conf", false},     {"loader/entries/*.conf", false},
+    {"bootcode.bin", true},  {"start*.elf", true},      {"config.txt", true},
+    {"EFI/*/*.efi", false},  {"EFI/*/grub.cfg", false}, {"grub*/grub.cfg", false},
+    {"boot.scr", false},     {"boot.scr.uimg", false},  {"extlinux/extlinux.conf", false},
+    {"boot.ini", false},     {"kboot.conf", false},     {"loader/entries/*.conf", false},
+    {"*_autoscript", false},
 };
 
 struct entry_file {

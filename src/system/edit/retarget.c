@@ -50,7 +50,9 @@ static enum form choose_form(const struct rewriting *rewriting, const struct cha
     bool kernel_resolves = mention->role == ROLE_ROOT && file->format != FORMAT_FSTAB &&
                            chain_may_lack_initramfs(rewriting->chain);
     bool is_unique = new->fs.uuid[0] && (rewriting->is_homeward || !streq(old->fs.uuid, new->fs.uuid));
-    return given == FORM_UUID && is_unique && !kernel_resolves ? FORM_UUID : FORM_PARTUUID;
+    return kernel_resolves                   ? FORM_PARTUUID
+           : given == FORM_UUID && is_unique ? FORM_UUID
+                                             : reference_best_form(new);
 }
 
 static unsigned partition_to_move(const struct rewriting *rewriting, const struct chain_file *file,
@@ -88,14 +90,14 @@ static void rewrite_mentions(const struct rewriting *rewriting, const struct cha
         bool stays = rewriting->to->root_only && number != chain->root && (number == chain->boot || !new);
         if (!old || (!new && !stays) || mention->span.start < done)
             continue;
-        enum form form = choose_form(rewriting, file, mention, old, new ? new : old);
         if (stays) {
             /* It stays the card's, whose device name will not be the same with the drive attached. */
             if (reference_parse(&file->text, mention).form != FORM_DEVICE)
                 continue;
             new = old;
         }
-        reference_rewrite(&file->text, mention, form, new, &done, out);
+        reference_rewrite(&file->text, mention, choose_form(rewriting, file, mention, old, new), new, &done,
+                          out);
         AUTO_FREE char *change =
             mention->role == ROLE_ROOT ? xstrdup("root") : xformat("partition %u", number);
         if (!strings_contain(changes, change))
@@ -339,7 +341,9 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
         return with_remedy(
             refuse(
                 reword_boot("no boot file on the card names the root, so it cannot be pointed at the drive")),
-            "Put root=PARTUUID=... into the kernel's command line and try again.");
+            "If its kernel or initramfs goes by root=, put root=PARTUUID=... into the command line and try "
+            "again. "
+            "Otherwise only a whole copy, by 'bootshift clone', can take the card's place.");
     /* The drivers go first: the card must not name a root that it cannot reach. */
     AUTO(edits_free) struct edits drivers = {0};
     TRY(chain_check_drivers(chain, to, &drivers, notes));

@@ -50,15 +50,15 @@ static int mount_card(const struct boot_chain *drive, const struct boot_chain *c
     const struct partition *boot = table_find(card->details->table, card->boot);
     if (!boot || drive->details->boots_elsewhere)
         return 0;
-    AUTO_FREE char *mark =
-        xformat("# The loader and the kernel are on another disk:\nPARTUUID=%s\n", boot->partuuid);
+    AUTO_FREE char *name = reference_to(boot);
+    AUTO_FREE char *mark = xformat("# The loader and the kernel are on another disk:\n%s\n", name);
     TRY(system_edit(drive, EDIT_WRITE, ROOT_ONLY_PATH, mark,
                     reword_boot("note that the kernel stays on the card"), edits));
     if (card->boot != card->root)
         return 0;
     const char *subvolume = card->details->subvolume;
-    AUTO_FREE char *mount = xformat("PARTUUID=%s " CARD_MOUNT_POINT " %s defaults,noatime%s%s 0 2",
-                                    boot->partuuid, boot->fs.type, *subvolume ? ",subvol=" : "", subvolume);
+    AUTO_FREE char *mount = xformat("%s " CARD_MOUNT_POINT " %s defaults,noatime%s%s 0 2", name,
+                                    boot->fs.type, *subvolume ? ",subvol=" : "", subvolume);
     if (!strstr(text_string(fstab), mount))
         text_add_line(fstab, mount);
     TRY(system_edit(drive, EDIT_MAKE_DIRECTORY, CARD_MOUNT_POINT, NULL, reword_boot("mount the card here"),
@@ -91,7 +91,7 @@ static void move_mounts(const struct chain_file *fstab, const struct table *from
         unsigned number;
         if (mention->role == ROLE_MOUNT && to && reference_match(&reference, from, &number) &&
             (only ? number == only : mention_mounts_boot(fstab, mention)))
-            reference_rewrite(&fstab->text, mention, FORM_PARTUUID, to, &done, out);
+            reference_rewrite(&fstab->text, mention, reference_best_form(to), to, &done, out);
     }
     text_add(out, text_string(&fstab->text) + done, fstab->text.size - done);
 }

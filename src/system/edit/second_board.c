@@ -7,6 +7,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/system/system.h"
+#include "system/details.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -17,6 +18,8 @@
 #define FILE_LIMIT ((size_t)(64 * MIB)) /* a hosts file may be a list of blocked names */
 #define HOSTNAME_LIMIT 64
 #define LABEL_LIMIT 63
+/* A setting of that name, outside a comment, whose value is a MAC address. */
+#define MAC_AFTER(key) "^[^#;]*" key "[^#]*([0-9a-f]{2}[:-]){5}[0-9a-f]{2}"
 
 bool hostname_is_valid(const char *name)
 {
@@ -219,7 +222,7 @@ static int renew_keys(const struct boot_chain *chain, const char *name, bool onl
 static bool has_line(const struct text *text, const char *expression)
 {
     regex_t compiled;
-    if (regcomp(&compiled, expression, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+    if (regcomp(&compiled, expression, REG_EXTENDED | REG_ICASE | REG_NEWLINE | REG_NOSUB) != 0)
         return true;
     bool found = regexec(&compiled, text_string(text), 0, NULL, 0) == 0;
     regfree(&compiled);
@@ -228,7 +231,7 @@ static bool has_line(const struct text *text, const char *expression)
 
 static int note_shared(const struct boot_chain *chain, struct notes *notes)
 {
-    static const char address[] = "a static address";
+    static const char address[] = "a static address", mac[] = "a MAC address";
     static const struct {
         const char *pattern, *line, *what;
     } kinds[] = {
@@ -238,7 +241,19 @@ static int note_shared(const struct boot_chain *chain, struct notes *notes)
         {"/etc/NetworkManager/system-connections/*", "^\\s*address(es)?1\\s*=", address},
         {"/etc/systemd/network/*.network", "^\\s*Address\\s*=", address},
         {"/etc/netplan/*.yaml", "^[^#]*[[-]\\s*[\"']?[0-9a-f.:]+/[0-9]+", address},
-        {"/boot/*Env.txt", "^eth[0-9]?addr=", "a MAC address"},
+        {"/boot/*Env.txt", "^eth[0-9]?addr=", mac},
+        {"/etc/netplan/*.yaml", MAC_AFTER("macaddress"), mac},
+        {"/etc/NetworkManager/system-connections/*", MAC_AFTER("mac-address"), mac},
+        {"/etc/NetworkManager/NetworkManager.conf", MAC_AFTER("mac-address"), mac},
+        {"/etc/NetworkManager/conf.d/*.conf", MAC_AFTER("mac-address"), mac},
+        {"/etc/systemd/network/*", MAC_AFTER("MACAddress"), mac},
+        {"/etc/network/interfaces", MAC_AFTER("(hwaddress|hw +ether|address|bridge_hw)"), mac},
+        {"/etc/network/interfaces.d/*", MAC_AFTER("(hwaddress|hw +ether|address|bridge_hw)"), mac},
+        {"/etc/sysconfig/network-scripts/ifcfg-*", MAC_AFTER("(MACADDR|HWADDR)"), mac},
+        {"/etc/udev/rules.d/*.rules", MAC_AFTER("address"), mac},
+        {"/etc/config/network", MAC_AFTER("macaddr"), mac},
+        {"/boot/*.txt", MAC_AFTER("mac_?addr"), mac},
+        {"/boot/firmware/*.txt", MAC_AFTER("mac_?addr"), mac},
         {"/var/lib/tailscale/tailscaled.state", "", "a Tailscale identity"},
         {"/var/lib/zerotier-one/identity.secret", "", "a ZeroTier identity"},
         {"/etc/wireguard/*.conf", "", "a WireGuard key"},
@@ -280,15 +295,45 @@ static int forget_backups(const struct boot_chain *chain, struct edits *edits)
     return remove_matching(chain, DEFAULT_STATE_DIR "/" BACKUP_LIST_NAME, "", edits);
 }
 
-int second_board_edits(const struct boot_chain *chain, const char *hostname, bool only_foresee,
-                       struct edits *edits, struct notes *notes)
+static int renew_identity(const struct boot_chain *chain, const char *hostname, bool only_foresee,
+                          struct edits *edits, struct notes *notes)
 {
-    if (!chain->has_system)
-        return refuse("the source has no root filesystem for --hostname to act on");
     TRY(rename_host(chain, hostname, edits));
     TRY(rename_in_cloud_init(chain, hostname, edits));
     TRY(renew_machine_id(chain, edits));
     TRY(forget_backups(chain, edits));
     TRY(renew_keys(chain, hostname, only_foresee, edits));
     return note_shared(chain, notes);
+}
+
+/* An overlay's files hide the root's. So those that it has change too, and it gets no others. */
+static int renew_upper_layer(const struct boot_chain *chain, const char *hostname, bool only_foresee,
+                             struct edits *edits, struct notes *notes)
+{
+    AUTO(edits_free) struct edits all = {0};
+    struct boot_chain layer = {.has_system = true};
+    const char *top = chain_upper_layer(chain, &layer.root);
+    struct volume *volume;
+    if (!top || !TRY(volumes_get(chain->details->volumes, layer.root, &volume)))
+        return 0;
+    AUTO_FREE char *subvolume = xstrdup(top);
+    struct chain_details details = {
+        .volumes = chain->details->volumes, .table = chain->details->table, .subvolume = subvolume};
+    layer.details = &details;
+    TRY(renew_identity(&layer, hostname, only_foresee, &all, notes));
+    FOR_EACH (edit, &all)
+        if (TRY(volume_kind(volume, edit->path)) == FILE_REGULAR) {
+            *LIST_APPEND(edits) = *edit;
+            *edit = (struct edit){0};
+        }
+    return 0;
+}
+
+int second_board_edits(const struct boot_chain *chain, const char *hostname, bool only_foresee,
+                       struct edits *edits, struct notes *notes)
+{
+    if (!chain->has_system)
+        return refuse("the source has no root filesystem for --hostname to act on");
+    TRY(renew_identity(chain, hostname, only_foresee, edits, notes));
+    return renew_upper_layer(chain, hostname, only_foresee, edits, notes);
 }

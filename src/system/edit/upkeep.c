@@ -51,7 +51,7 @@ static int guard_boot_ini(const struct boot_chain *chain, const char *root, stru
 
 int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
-    AUTO_FREE char *root = xformat("PARTUUID=%s", table_find(to->table, chain->root)->partuuid);
+    AUTO_FREE char *root = reference_to(table_find(to->table, chain->root));
     TRY(pin_raspi_firmware(chain, root, edits));
     TRY(pin_radxa_generator(chain, root, edits));
     return guard_boot_ini(chain, root, edits);

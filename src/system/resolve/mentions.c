@@ -200,6 +200,28 @@ bool chain_uses_partition_name(const struct boot_chain *chain, unsigned partitio
     return uses(chain, partition, FORM_PARTLABEL);
 }
 
+static bool is_rewritable(const struct chain_file *file, struct span span)
+{
+    FOR_EACH (mention, &file->mentions)
+        if (mention->span.start <= span.start && span_end(span) <= span_end(mention->span))
+            return mention->spelling <= SPELLING_FSTAB && mention->role != ROLE_IMAGE &&
+                   mention->role != ROLE_DATA;
+    return false;
+}
+
+bool chain_depends_on_fs_id(const struct boot_chain *chain, unsigned partition)
+{
+    FOR_EACH (file, &chain->details->files) {
+        AUTO(id_uses_free) struct id_uses found = {0};
+        ids_find(&file->text, chain->details->table, &found);
+        FOR_EACH (use, &found)
+            if ((use->form == FORM_UUID || use->form == FORM_LABEL) && use->partition == partition &&
+                !(chain->has_system && is_rewritable(file, use->span)))
+                return true;
+    }
+    return false;
+}
+
 struct chain_file *chain_fstab(const struct boot_chain *chain)
 {
     FOR_EACH (file, &chain->details->files)

@@ -128,6 +128,12 @@ char *chain_fixed_ids_reason(const struct boot_chain *chain)
             return xformat("%s starts one of two slots, whose updater lies inside a read-only image",
                            file->path);
     }
+    AUTO_FREE char *script = chain_mounts_by_scripts(chain) && chain_root_is_a_device_name(chain)
+                                 ? chain_find_root_reader(chain)
+                                 : NULL;
+    if (script)
+        return xformat("%s finds the disk by the device's name in root=, and could not read an ID there",
+                       script);
     return images > 1 && chain_root_is_an_image(chain)
                ? xformat("the root, partition %u, is a read-only image that mounts further ones in a way "
                          "that cannot be read",

@@ -16,6 +16,8 @@ static const struct {
     {"boot.scr", FORMAT_SCRIPT, false},
     {"boot.scr.uimg", FORMAT_SCRIPT, false},
     {"boot.ini", FORMAT_SCRIPT, false},
+    {"s905_autoscript", FORMAT_SCRIPT, false},
+    {"emmc_autoscript", FORMAT_SCRIPT, false},
     {"boot.cmd", FORMAT_SCRIPT, true},
     {"boot.txt", FORMAT_SCRIPT, true},
     {"boot.ini.default", FORMAT_ENV, true},
@@ -201,6 +203,30 @@ static bool is_initramfs_name(const char *name)
     return strcasestr(name, "initrd") || strcasestr(name, "initramfs") || strcasestr(name, "ramdisk");
 }
 
+static char **slot_for(struct boot_entry *entry, const char *name)
+{
+    return is_initramfs_name(name)                                   ? &entry->initramfs
+           : ends_with(name, "Image") || starts_with(name, "vmlinu") ? &entry->kernel
+                                                                     : NULL;
+}
+
+/* A script may load ${INITRD}, which an environment file sets, over any default of its own. */
+static int take_names_from(const struct chain_file *env, const struct chain_file *script,
+                           struct volume *volume, struct boot_entry *entry)
+{
+    AUTO(assignments_free) struct assignments variables = {0};
+    AUTO_FREE char *directory = path_parent(script->path);
+    assignments_find(env->format, &env->text, &variables);
+    FOR_EACH (variable, &variables) {
+        AUTO_FREE char *name = span_copy(&env->text, variable->name);
+        AUTO_FREE char *value = span_copy(&env->text, variable->value);
+        char **slot = is_initramfs_name(name) ? &entry->initramfs : slot_for(entry, path_name(value));
+        if (slot && !*slot && *value && !variable->dormant && uses_variable(script, name))
+            TRY(find_named(volume, streq(directory, "/") ? "" : directory, value, slot));
+    }
+    return 0;
+}
+
 static int add_script_entry(struct boot_chain *chain, struct volume *volume, const struct chain_file *file)
 {
     AUTO(strings_free) struct strings names = {0};
@@ -210,9 +236,12 @@ static int add_script_entry(struct boot_chain *chain, struct volume *volume, con
     TRY(volume_list(volume, directory, &present));
     struct boot_entry *entry = chain_add_entry(chain, file->partition);
     bool speaks_of_initramfs = strcasestr(text_string(&file->text), "initrd") != NULL;
+    FOR_EACH (env, &chain->details->files)
+        if (is_live_loader(env, FORMAT_ENV))
+            TRY(take_names_from(env, file, volume, entry));
+    speaks_of_initramfs |= entry->initramfs != NULL;
     FOR_EACH (name, &names) {
-        bool is_kernel = ends_with(*name, "Image") || starts_with(*name, "vmlinu");
-        char **slot = is_initramfs_name(*name) ? &entry->initramfs : is_kernel ? &entry->kernel : NULL;
+        char **slot = slot_for(entry, *name);
         speaks_of_initramfs |= slot == &entry->initramfs;
         if (slot && !*slot && strings_contain(&present, *name))
             TRY(find_named(volume, streq(directory, "/") ? "" : directory, *name, slot));

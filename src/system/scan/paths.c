@@ -135,6 +135,11 @@ bool system_has(const struct boot_chain *chain, const char *path)
     return find(chain, path, &volume, &there) > 0 && volume_kind(volume, there) > FILE_MISSING;
 }
 
+bool system_has_systemd(const struct boot_chain *chain)
+{
+    return system_has(chain, "/lib/systemd/systemd") || system_has(chain, "/usr/lib/systemd/systemd");
+}
+
 int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
                 const char *description, struct edits *edits)
 {

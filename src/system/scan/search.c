@@ -130,6 +130,9 @@ static int search_file(struct walk *walk, const char *path)
 
 static bool is_passed_over(const struct walk *walk, const char *name)
 {
+    /* With no other word on the root, the kernel takes its command line from the device tree. */
+    if ((starts_with(name, "dtb") || ends_with(name, ".dtb")) && !chain_loader_names_root(walk->chain))
+        return false;
     FOR_EACH (pattern, &walk->patterns)
         if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
             return true;
@@ -208,6 +211,9 @@ static int search_partition(const struct boot_chain *chain, const struct partiti
         return 0;
     const char *top = partition->number == chain->root ? chain->details->subvolume : "";
     AUTO_FREE char *boot = xformat("%s/boot", top);
+    unsigned upper = 0;
+    const char *layer = chain_upper_layer(chain, &upper);
+    top = layer && upper == partition->number ? layer : top;
     strings_split(&walk.patterns, passed_over, " ");
     bool has_loader = false;
     FOR_EACH (file, &chain->details->files)
@@ -219,7 +225,7 @@ static int search_partition(const struct boot_chain *chain, const struct partiti
     for (size_t i = 0; i < COUNT_OF(further_files) && !filesystem_kind(partition->fs.type)->holds_plain_files;
          i++)
         TRY(search_matches(&walk, top, further_files[i]));
-    return 0;
+    return top == layer ? search_matches(&walk, top, "etc/fstab") : 0;
 }
 
 static int search_initramfs(const struct boot_chain *chain, struct boot_entry *entry)
