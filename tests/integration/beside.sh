@@ -61,6 +61,7 @@ test_a_life_in_the_free_space() {
 }
 
 test_a_partition_as_the_target_while_another_is_in_use() {
+    # shellcheck disable=SC2317 # called by make_distro
     tweak_tree() { echo 'LABEL=films /srv ext4 defaults 0 2' >>tree/root/etc/fstab; }
     set_up_shared rpi4 raspios_bookworm 1 <<<$'label: dos\nsize=60M\ntype=5\ndrive.img5 : size=130M, type=7\ndrive.img6 : size=20M'
     partx -a --nr 5:6 "$drive" 2>/dev/null || true # where the kernel reads no tables
@@ -147,6 +148,7 @@ test_a_root_that_has_lost_its_uuid_is_rolled_back_without_touching_the_rest() {
     assert_kept drive.img
 }
 
+# shellcheck disable=SC2153 # sim_pair sets these
 test_the_benchmark_and_the_capacity_test_stay_in_the_free_space() {
     make_shared_drive drive.img 256M 1 <<<$'label: dos\nsize=100M'
     make_board odroid-xu4
@@ -215,4 +217,42 @@ test_a_cut_leaves_the_old_gpt_or_the_new_and_an_update_can_be_finished() {
     assert_clean drive.img 3
     assert_equal "$(read_file drive.img 3 /diary)" today
     assert_kept drive.img
+}
+
+# mend_as_advised: the refusal's command of sfdisk, after which the plan is accepted.
+mend_as_advised() {
+    local words
+    expect 3 on_board migrate -n --beside --from "$card" "$drive"
+    read -ra words < <(tr '\n' ' ' <err | grep -oP 'sudo \Ksfdisk( +\S+){3}') || fail "no command is named in: $(cat err)"
+    "${words[@]}" >/dev/null 2>&1 || true # a kernel that reads no tables says so
+    expect 0 on_board migrate -n --beside --from "$card" "$drive"
+}
+
+test_refusals_name_a_way_out() {
+    set_up_shared odroid-xu4 hardkernel 1 <<<$'label: dos\nlabel-id: 0x0\nsize=20M'
+    mend_as_advised
+    sfdisk -q --no-reread --no-tell-kernel "$drive" <<<$'label: gpt\nsize=20M\nsize=226M' >/dev/null
+    expect 3 on_board migrate -n --beside --from "$card" "$drive"
+    assert_said 'does not fit'
+    partx -u "$drive"
+    expect 0 on_board migrate -n --from "$card" "${drive}p2"
+    sfdisk -q --no-reread --no-tell-kernel --delete "$drive" 2
+    dd if=/dev/zero of="$drive" seek=2 count=1 conv=fsync status=none
+    mend_as_advised
+    expect 0 on_board migrate -n --from "$card" "$drive"
+    assert_said 'add --beside'
+}
+
+test_large_sectors_and_a_backup_gpt_that_is_not_at_the_end() {
+    make_board odroid-xu4
+    make_distro hardkernel card.img
+    truncate -s 64M drive.img
+    drive=$(attach drive.img -b 4096)
+    sfdisk -q --no-reread --no-tell-kernel "$drive" <<<$'label: gpt\nsize=20M'
+    truncate -s 256M drive.img
+    losetup -c "$drive"
+    expect 0 on_board migrate -y --no-bench --beside --from card.img "$drive"
+    assert_contains "$(sgdisk -v "$drive")" 'No problems found'
+    (($(partition_size "$drive" 3) > 190 << 20)) || fail "root has not got the drive's new end"
+    assert_equal "$(loader_root card.img)" "UUID=$(fs_tag "$drive" 3 UUID)"
 }

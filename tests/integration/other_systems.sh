@@ -65,7 +65,7 @@ test_a_btrfs_root_is_copied_with_its_ids() {
 
 # As Rockchip's SDK makes it: the kernel and its device tree lie in a partition without a filesystem.
 test_a_root_that_is_named_outside_any_file_keeps_its_ids() {
-    BOOT_NUMBER=2 ROOT_NUMBER=2
+    export BOOT_NUMBER=2 ROOT_NUMBER=2
     make_disk card.img 64M <<<$'label: gpt\nstart=2048, size=4M, name=boot\nname=rootfs, uuid=614e0000-0000-4b53-8000-1d28000054a9'
     sample_system built-in
     tree_put root /etc/fstab '/dev/root / ext4 rw 0 1'
@@ -131,6 +131,7 @@ test_a_card_without_a_disk_id_is_named_by_what_blkid_reports() {
     assert_equal "$name" "UUID=$(fs_tag "$card" 1 UUID)"
     read_file "$card" 1 "/boot/uInitrd-$DISTRO_KERNEL" | grep -aqx "bootshift_card=$name"
 
+    # shellcheck disable=SC2317 # called by make_distro
     tweak_tree() { sed -i 's|^LABEL=boot|/dev/mmcblk0p1|' tree/root/etc/fstab; }
     make_board odroid-xu4
     make_distro hardkernel second.img

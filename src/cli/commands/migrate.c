@@ -52,6 +52,9 @@ static void show_plan(struct invocation *call, const struct migration *migration
     json_set_string(call->result, "board", migration->pair->facts.board.profile.id);
     json_set_string(call->result, "mode", boot_mode_name(migration->choice.mode));
     clone_show_plan(migration->clone, call->result);
+    const struct clone *clone = migration->clone;
+    if (!clone->plan.input.host && clone->facts.target_table.count && !clone->facts.kinship)
+        say_folded("Erased: ", "all that the drive holds. To keep its partitions, add --beside.");
     migration_describe(migration, &lines);
     say_folded("Boot:   ", "%s. %s", boot_mode_name(migration->choice.mode), migration->choice.reason);
     FOR_EACH (line, &lines)
