@@ -41,6 +41,20 @@ const struct note *notes_first(const struct notes *notes, enum note_level level)
     return NULL;
 }
 
+void notes_withdraw(struct notes *notes, const char *code)
+{
+    size_t kept = 0;
+    FOR_EACH (note, notes) {
+        if (streq(note->code, code)) {
+            free(note->text);
+            free(note->remedy);
+        } else {
+            notes->items[kept++] = *note;
+        }
+    }
+    notes->count = kept;
+}
+
 void notes_free(struct notes *notes)
 {
     FOR_EACH (note, notes) {

@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/damage.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
@@ -16,10 +17,10 @@ static char *describe_content(const struct drive *drive)
     if (medium_open(node, &medium) < 0 || table_read(&medium, table) < 0 ||
         (table->kind == TABLE_NONE && fs_identity_read(&medium, 0, medium.size, &whole) < 0))
         return xformat("what it holds is unknown: %s", error_last()->cause);
-    if (table->kind != TABLE_NONE)
-        return table_describe(table);
-    return *whole.type ? xformat("%s \"%s\"", whole.type, whole.label)
-                       : xstrdup("nothing that can be recognised");
+    AUTO_FREE char *found = table->kind != TABLE_NONE ? table_describe(table)
+                            : *whole.type             ? xformat("%s \"%s\"", whole.type, whole.label)
+                                                      : xstrdup("nothing that can be recognised");
+    return damage_describe(&medium, found);
 }
 
 int choose_drive(struct invocation *call, const char *source)

@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/packed.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/system/second_board.h"
 #include "cli/exclude_file.h"
 #include "cli/output.h"
@@ -172,7 +173,8 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     const struct table *table = &clone->plan.layout.table;
     AUTO_FREE char *source = medium_describe(&clone->source);
     AUTO_FREE char *target = medium_describe(&clone->target);
-    AUTO_FREE char *content = describe_target_content(clone);
+    AUTO_FREE char *found = describe_target_content(clone);
+    AUTO_FREE char *content = damage_describe(&clone->target, found);
     medium_json(result, "source", &clone->source);
     medium_json(result, "target", &clone->target);
     say_folded("From:   ", "%s%s", source, clone->facts.source_is_running ? ", running" : "");

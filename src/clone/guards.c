@@ -93,7 +93,7 @@ static int check_health(const struct clone *clone)
 int clone_check_target(struct clone *clone)
 {
     const struct clone_request *request = &clone->request;
-    TRY(check_apart(&clone->source, &clone->target));
+    TRY(check_apart(clone->damaged_source.path ? &clone->damaged_source : &clone->source, &clone->target));
     if (request->beside)
         TRY(beside_read_target(clone));
     else if (request->update)

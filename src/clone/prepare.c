@@ -17,7 +17,7 @@ struct clone *clone_new(struct notes *notes)
 {
     struct clone *clone = xalloc(sizeof(*clone));
     clone->notes = notes;
-    clone->source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
+    clone->source = clone->damaged_source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
     clone->interrupted = COMMIT_CLOSED;
     clone->services.units = &clone->request.stop_units;
     return clone;
@@ -32,6 +32,7 @@ void clone_free(struct clone **freed)
     commit_close(&clone->interrupted);
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
+    medium_close(&clone->damaged_source);
     medium_close(&clone->target);
     image_release(&clone->image);
     extents_free(&clone->plan.input.loader_sectors);
@@ -99,6 +100,9 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
     clone->facts.source_is_running = !source->is_image && drive_holds_root(source->drive.name);
     TRY(image_open_target(clone));
+    TRY(clone_mend_source(clone));
+    if (clone->damaged_source.path)
+        source = &clone->damaged_source;
     TRY(read_source_table(clone));
     TRY(clone_check_target(clone));
     /* Two freezes of one filesystem would collide, so even a clone has a mounted source to itself. */
@@ -196,7 +200,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(open_disks(clone, will_edit_source));
     clone->plan.input.source = &clone->facts.source_table;
     choose_exact_copy(clone);
-    TRY(clone_gather_facts(clone));
+    TRY(clone_judge_damage(clone, clone_gather_facts(clone)));
     TRY(clone_relate(clone));
     TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));

@@ -5,6 +5,11 @@
 
 /* Returns 1 for a table that an update has hidden. */
 int clone_parse_source_table(const struct clone *clone, struct table *out);
+/* Under --rescue, puts a mended view in a damaged source's place. Otherwise it refuses one without a table.
+ */
+int clone_mend_source(struct clone *clone);
+/* Passes on the status of clone_gather_facts(), unless damage has cost the source its system. */
+int clone_judge_damage(struct clone *clone, int status);
 int clone_gather_facts(struct clone *clone);
 int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);

@@ -7,6 +7,7 @@
 #include "bootshift/bootfiles/reference.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/system/tuning.h"
 
@@ -22,6 +23,8 @@ static int open_disk(const char *name, bool will_edit, struct system *out)
     if (will_edit)
         TRY(claim_share(&out->medium, true));
     TRY(table_read(&out->medium, out->table));
+    if (!out->table->count)
+        TRY(damage_refuse(&out->medium));
     out->volumes = volumes_open(&out->medium, out->table, false);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/packed.h"
 #include "bootshift/disk/unfinished.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/sync/lineage.h"
@@ -92,6 +93,27 @@ static int64_t instant_of(const struct medium *medium, const struct table *table
     return lineage_age(&(struct open_disk){medium, table, volumes}, oldest / 1000000000);
 }
 
+static bool has_sound_root(const struct medium *medium, unsigned root)
+{
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    AUTO(volumes_release) struct volumes *volumes = NULL;
+    AUTO(chain_free) struct boot_chain chain = {0};
+    if (table_read(medium, table) < 0)
+        return false;
+    volumes = volumes_open(medium, table, false);
+    return chain_load(volumes, table, &(struct root_hints){.root = root}, &chain) >= 0 &&
+           (chain.is_appliance || (chain.has_system && *table_find(table, chain.root)->fs.type));
+}
+
+void disk_note_damage(const char *name, struct notes *notes)
+{
+    AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
+    AUTO(damage_free) struct damage damage = {0};
+    AUTO_FREE char *path = sys_device(name);
+    if (medium_open(path, &medium) >= 0 && damage_find(&medium, &damage))
+        damage_note(&medium, &damage, NOTE_WARNING, notes);
+}
+
 int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes *notes)
 {
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
@@ -112,6 +134,13 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
         else
             note_set_remedy(note, "Run the same clone or migrate again.");
         return 0;
+    }
+    AUTO(damage_free) struct damage damage = {0};
+    if (damage_find(&medium, &damage)) {
+        bool is_fatal = damage.lost_table || damage.lost_boot_partition || !has_sound_root(&medium, root);
+        damage_note(&medium, &damage, is_fatal ? NOTE_FAULT : NOTE_WARNING, notes);
+        if (is_fatal)
+            return 0;
     }
     TRY(table_read(&medium, table));
     if (table->kind == TABLE_NONE) {

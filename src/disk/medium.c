@@ -216,6 +216,8 @@ void medium_close(struct medium *medium)
     free(medium->path);
     name_close(&medium->entry);
     close_descriptor(&medium->fd);
+    if (medium->server.pid)
+        helper_release(&medium->server);
     *medium = MEDIUM_CLOSED;
 }
 

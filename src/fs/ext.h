@@ -9,6 +9,8 @@
 
 /* For reading, through `reader`, which must outlive the result. */
 int ext_open(const struct fs_reader *reader, int flags, ext2_filsys *out);
+/* By the backup superblock in that block. */
+int ext_open_at(const struct fs_reader *reader, int flags, int block, unsigned block_size, ext2_filsys *out);
 void ext_release(ext2_filsys *fs);
 int ext_failure(errcode_t code, const char *action);
 

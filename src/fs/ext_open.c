@@ -74,9 +74,14 @@ int ext_failure(errcode_t code, const char *action)
 
 int ext_open(const struct fs_reader *reader, int flags, ext2_filsys *out)
 {
+    return ext_open_at(reader, flags, 0, 0, out);
+}
+
+int ext_open_at(const struct fs_reader *reader, int flags, int block, unsigned block_size, ext2_filsys *out)
+{
     reader_being_opened = reader;
-    errcode_t code =
-        ext2fs_open("source", flags | EXT2_FLAG_64BITS | EXT2_FLAG_SKIP_MMP, 0, 0, &reader_manager, out);
+    errcode_t code = ext2fs_open("source", flags | EXT2_FLAG_64BITS | EXT2_FLAG_SKIP_MMP, block, block_size,
+                                 &reader_manager, out);
     reader_being_opened = NULL;
     return ext_failure(code, "read the ext filesystem");
 }

@@ -2,6 +2,7 @@
 
 #include "bootshift/base/sysroot.h"
 #include "bootshift/disk/packed.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/migration/observe.h"
 #include "migration/pair_mapping.h"
 
@@ -63,11 +64,15 @@ int difference_find(const struct settings *settings, const char *name, const cha
     if (place_overlaps(&disk.medium->place, disk.medium->size, &other.medium->place, other.medium->size))
         return with_remedy(refuse("%s and %s are the same disk", name, other.medium->path),
                            "Name the disk to compare with, with --from.");
-    if (!disk.table->count)
+    if (!disk.table->count) {
+        TRY(damage_refuse(disk.medium));
         return refuse("%s has no partition table", name);
+    }
     if (!is_packed_name(name) && TRY(compare_as_pair(settings, &disk, &other, out, notes)))
         return 0;
     TRY(system_disk_load(&disk, false));
+    if (!system_disk_can_start(&disk))
+        TRY(damage_refuse(disk.medium));
     other.volumes = volumes_open(other.medium, other.table, false);
     note_unreplayed(&disk, notes);
     const struct disk_comparison comparison = {.holder = system_disk_files(&disk),

@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
@@ -33,6 +34,7 @@ static int refuse_without_record(const char *card_name)
     TRY(system_disk_load(&card, false));
     if (system_disk_can_start(&card))
         return refuse("%s has no migration on record, so there is nothing to undo", card.medium->path);
+    TRY(damage_refuse(card.medium));
     return with_remedy(
         refuse("%s holds no system that can be read, and so no record of a migration", card.medium->path),
         "If it is the disk that was moved from, mend its root with fsck first.");
@@ -74,11 +76,13 @@ static int check_card_starts(struct pair *pair, bool with_data)
                            reword("Mend it with fsck, or keep to the drive."));
     if (card->appliance_partition)
         return 0;
-    if (!card->chain.has_system)
+    if (!card->chain.has_system) {
+        TRY(damage_refuse(card->medium));
         return with_remedy(
             refuse(reword("the root of the card, %s, holds no %s, so the board would not start from it"),
                    card->medium->path, root && *root->fs.type ? "system" : "filesystem"),
             reword("Mend it with fsck, or keep to the drive."));
+    }
     if (with_data)
         return 0;
     /* Half of its files may be missing until then. This is asked again afterwards. */

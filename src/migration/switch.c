@@ -4,6 +4,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/fs/stamp.h"
 #include "bootshift/migration/catch_up.h"
 #include "bootshift/migration/explain.h"
@@ -89,10 +90,12 @@ static int check_drive_starts(const struct boot_switch *self)
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
     const struct state *earlier = &self->succession.earlier.state;
     AUTO(notes_free) struct notes findings = {0};
-    if (!system_disk_can_start(drive))
+    if (!system_disk_can_start(drive)) {
+        TRY(damage_refuse(drive->medium));
         return with_remedy(
             refuse("%s holds no system to start", drive->medium->path),
             "Restore it with 'bootshift wipe --restore', or fill it with 'bootshift migrate'.");
+    }
     TRY(check_is_this_system(self));
     if (self->is_same_pair)
         TRY(require_admitted(pair, admit_switch(earlier, pair->facts.world.running)));
@@ -248,8 +251,10 @@ int switch_prepare(struct boot_switch *self)
         TRY(system_disk_load(&pair->facts.disks[side], false));
         pair->facts.world.running = is_running(&pair->facts.disks[side]) ? side : pair->facts.world.running;
     }
-    if (!system_disk_can_start(&pair->facts.disks[SIDE_CARD]))
+    if (!system_disk_can_start(&pair->facts.disks[SIDE_CARD])) {
+        TRY(damage_refuse(pair->facts.disks[SIDE_CARD].medium));
         return refuse("%s holds no system", pair->facts.disks[SIDE_CARD].medium->path);
+    }
     TRY(check_drive_starts(self));
     pair->facts.runs_here = pair->facts.world.running != SIDE_NEITHER;
     TRY(self->succession.side

@@ -5,6 +5,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/unfinished.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/migration/system_disk.h"
 #include "bootshift/system/mounts.h"
 
@@ -50,8 +51,10 @@ static int open_disk(const char *name, unsigned root, struct system_disk *disk)
             mark.is_update ? "Finish it first: sudo bootshift clone --update %s"
                            : "Run the command that was making %s again.",
             name);
-    if (!disk->table->count)
+    if (!disk->table->count) {
+        TRY(damage_refuse(medium));
         return with_remedy(refuse("%s has no partitions", name), "Name a whole disk, or an image of one.");
+    }
     /* An update would change the disk under the mounts. */
     TRY(claim_share(medium, false));
     disk->root = root;
@@ -94,8 +97,10 @@ static int gather(const char *name, unsigned root, struct system_disk *disk, str
 {
     AUTO(system_mounts_free) struct system_mounts mounts = {0};
     TRY(open_disk(name, root, disk));
-    if (!disk->chain.has_system)
+    if (!disk->chain.has_system) {
+        TRY(damage_refuse(disk->medium));
         return offer_partitions(disk, offers);
+    }
     TRY(chain_list_mounts(&disk->chain, &mounts));
     FOR_EACH (mount, &mounts)
         offer(disk, mount, offers);

@@ -27,4 +27,6 @@ struct note *note_add(struct notes *notes, enum note_level level, const char *co
 void note_set_remedy(struct note *note, const char *format, ...) PRINTF(2);
 void note_copy(struct notes *notes, const struct note *note);
 const struct note *notes_first(const struct notes *notes, enum note_level level);
+/* Takes back those with that code, which must not have been shown. */
+void notes_withdraw(struct notes *notes, const char *code);
 void notes_free(struct notes *notes);

@@ -110,6 +110,7 @@ struct clone {
 
     /* What it holds open. */
     struct medium source, target;
+    struct medium damaged_source; /* where `source` is a mended view of it */
     struct volumes *source_files; /* open until the question is answered, or an update is done */
     struct image image;
     struct services services;
@@ -147,6 +148,9 @@ int clone_complete(struct clone *clone, int (*equip)(void *context, struct volum
 int clone_publish(struct clone *clone);
 /* clone_complete(), then clone_publish(). */
 int clone_finish(struct clone *clone);
+
+/* Whether the notes tell of damage on the source. */
+bool clone_met_damage(const struct clone *clone);
 
 /* After clone_finish(): compresses an image that was made aside, and gives it its name. */
 int clone_deliver_image(struct clone *clone);

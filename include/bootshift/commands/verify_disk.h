@@ -15,3 +15,5 @@ int64_t spare_instant(const char *name);
 /* Of the attached disk of that name, or by its IDs alone where it cannot be looked into. Empty without a
  * table. */
 void disk_lineage(const char *name, struct lineage *out);
+/* Warns if the disk of that kernel name has lost its table or a superblock. */
+void disk_note_damage(const char *name, struct notes *notes);

@@ -1,6 +1,7 @@
 /* A whole disk or an image file, open for direct I/O. */
 #pragma once
 
+#include "bootshift/base/detach.h"
 #include "bootshift/base/extents.h"
 #include "bootshift/base/held_name.h"
 #include "bootshift/probe/drive.h"
@@ -31,8 +32,12 @@ struct medium {
     uint32_t sector_size;
     uint64_t first_bytes_hash; /* at opening: tells the claim that it is still the same disk */
     struct fence fence;
-    bool may_erase_kept; /* the owner has asked for all of a shared drive */
-    uint64_t mark_place; /* of the sector that disk/unfinished.h takes: 0, except on a shared drive */
+    bool may_erase_kept;   /* the owner has asked for all of a shared drive */
+    uint64_t mark_place;   /* of the sector that disk/unfinished.h takes: 0, except on a shared drive */
+    struct helper server;  /* the process behind a view that is no more than a medium; it ends with it */
+    uint64_t scratch_size; /* of a compressed image: its data, or what its scratch copy would take */
+    bool seeks_slowly;     /* that image is quick to read only from front to back */
+    bool is_scratch_copy;
     struct place place;
     struct drive drive; /* model, serial and bus */
 };

@@ -40,7 +40,12 @@ static int judge(const struct clone *clone)
     if (outcome->damaged_files.count)
         return fault("%zu %s of %s could not be read", outcome->damaged_files.count,
                      outcome->damaged_files.count == 1 ? "file" : "files", clone->source.path);
-    return notes_first(clone->notes, NOTE_FAULT) ? fault("the copy has faults") : 0;
+    if (notes_first(clone->notes, NOTE_FAULT))
+        return fault("the copy has faults");
+    if (clone->request.rescue && clone_met_damage(clone))
+        return with_remedy(fault("%s is damaged, and its copy was mended", clone->source.path),
+                           "Check the files that matter to you, and look into lost+found on the copy.");
+    return 0;
 }
 
 static int ask_and_finish(struct invocation *call, struct clone *clone)
@@ -153,7 +158,7 @@ const struct command command_clone = {
             {"shrink", NULL, "make a small image, which grows to fill its disk", 0},
             {"hostname", "NAME", "for a second board: new name, machine ID, SSH keys", 0},
             {"update", NULL, "refresh an earlier clone; with no SOURCE, finish doing so", 0},
-            {"rescue", NULL, "carry on past sectors that cannot be read", 0},
+            {"rescue", NULL, "copy a damaged disk, and mend the copy", 0},
             {"raw", NULL, "read every sector, used or not", 0},
             {"keep-ids", NULL, "keep the source's IDs; never attach both disks", 0},
             {0},

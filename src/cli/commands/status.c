@@ -150,6 +150,8 @@ static int show_drives(struct invocation *call, const struct board *board, const
         *LIST_APPEND(&shown) = *drive;
         json_object *entry = show_drive(drive, model_room, grid, list);
         health_show(call, drive, has_log ? &log : NULL, entry, &lines);
+        if (!streq(drive->name, root_disk))
+            disk_note_damage(drive->name, &call->notes);
         show_spare(drive, &running, entry, &lines);
         if (status == 0 && drive->sector_size && drive->bus >= BUS_USB)
             status = check_candidate(call, board, drive, boot, entry, &lines);

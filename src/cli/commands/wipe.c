@@ -1,5 +1,6 @@
 #include "bootshift/commands/wipe.h"
 #include "bootshift/base/error.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/migration/other_commands.h"
 #include "cli/clone_view.h"
 #include "cli/output.h"
@@ -9,8 +10,9 @@ static void show_plan(const struct invocation *call, const struct wipe *wipe)
 {
     json_object *result = call->result;
     AUTO_FREE char *disk = medium_describe(&wipe->disk);
-    AUTO_FREE char *content =
+    AUTO_FREE char *found =
         wipe->table.kind == TABLE_NONE ? xstrdup("no partition table") : table_describe(&wipe->table);
+    AUTO_FREE char *content = damage_describe(&wipe->disk, found);
     AUTO(strings_free) struct strings types = {0};
     medium_json(result, "disk", &wipe->disk);
     json_object *signatures = json_set_array(result, "signatures");
