@@ -46,8 +46,8 @@ int label_inherit(int fd, const char *directory, const char *name)
 static int copy_attribute(int from, int to, const char *key, const char *name)
 {
     AUTO_FREE char *value = xalloc(XATTR_SIZE_MAX + 1);
-    /* These two sign the old content. */
-    if (streq(key, "security.ima") || streq(key, "security.evm"))
+    /* These vouch for the old content. */
+    if (streq(key, "security.ima") || streq(key, "security.evm") || streq(key, CHECKSUM_ATTRIBUTE))
         return 0;
     ssize_t size = fgetxattr(from, key, value, XATTR_SIZE_MAX);
     if (size >= 0 && streq(key, LABEL_ATTRIBUTE) && is_placeholder(value))

@@ -168,6 +168,20 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
     json_set_string(entry, "label", *to->fs.label ? to->fs.label : NULL);
 }
 
+static void show_scratch(const struct clone *clone, json_object *plan)
+{
+    const struct medium *source = &clone->source;
+    json_set_string(plan, "scratch", NULL);
+    if (!source->is_scratch_copy && !clone_needs_scratch(clone))
+        return;
+    json_object *scratch = json_set_object(plan, "scratch");
+    json_set_string(scratch, "directory", scratch_copy_directory());
+    json_set_number(scratch, "bytes", source->scratch_size);
+    say_folded("Unpack: ", "%s in %s, until the copy is done, since this image cannot be read %s",
+               format_size(source->scratch_size).text, scratch_copy_directory(),
+               source->is_scratch_copy ? "where it lies" : "file by file where it lies");
+}
+
 void clone_show_plan(const struct clone *clone, json_object *result)
 {
     const struct table *table = &clone->plan.layout.table;
@@ -183,6 +197,7 @@ void clone_show_plan(const struct clone *clone, json_object *result)
         say_folded("Holds:  ", "%s", content);
 
     json_object *plan = json_set_object(result, "plan");
+    show_scratch(clone, plan);
     json_set_string(plan, "table", table_kind_name(table->kind));
     json_set_string(plan, "disk_id", table->id);
     json_set_number(plan, "bytes", clone->plan.layout.bytes);

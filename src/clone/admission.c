@@ -1,7 +1,7 @@
 /* What a copy would cost a target that holds an earlier one: the facts for sync_admit(). */
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
-#include "bootshift/disk/packed.h"
+#include "bootshift/fs/packed_view.h"
 #include "bootshift/sync/admit.h"
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/loss.h"

@@ -6,6 +6,7 @@
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/disk/signatures.h"
 #include "bootshift/fs/mount.h"
 #include "clone/steps.h"
@@ -19,6 +20,8 @@ int clone_claim(struct clone *clone)
         volumes_lend(clone->source_files);
     else
         TRY(volumes_close(&clone->source_files));
+    if (clone_needs_scratch(clone))
+        TRY(scratch_copy_replace(&clone->source));
     AUTO_FREE struct table *now = xalloc(sizeof(*now));
     TRY(clone_parse_source_table(clone, now));
     AUTO_FREE char *difference = table_difference(now, &clone->facts.source_table);

@@ -6,7 +6,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/image_access.h"
-#include "bootshift/disk/packed.h"
+#include "bootshift/fs/packed_view.h"
 #include "clone/steps.h"
 
 #include <errno.h>
@@ -14,7 +14,6 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -32,7 +31,19 @@ int image_open_source(struct clone *clone, bool will_edit)
     if (will_edit)
         return with_remedy(refuse("%s is compressed, and a migration changes its source", name),
                            "Write it to a disk with 'bootshift clone'.");
-    return packed_open(name, &clone->source);
+    TRY(packed_open(name, &clone->source));
+    /* An update reads all of the source's directories before it has a plan. */
+    return clone->request.update && clone->source.seeks_slowly ? scratch_copy_replace(&clone->source) : 0;
+}
+
+bool clone_needs_scratch(const struct clone *clone)
+{
+    const struct plan *plan = &clone->plan.layout;
+    for (size_t i = 0; clone->source.seeks_slowly && i < plan->table.count; i++)
+        if (plan->steps[i].method == METHOD_FILES &&
+            filesystem_kind(plan->table.items[i].fs.type)->holds_tree)
+            return true;
+    return false;
 }
 
 int image_open_target(struct clone *clone)
@@ -58,6 +69,8 @@ int image_check_room(const struct clone *clone)
     const struct medium *target = &clone->target;
     struct statfs host;
     struct stat image = {0};
+    if (clone_needs_scratch(clone))
+        TRY(scratch_copy_check_room(clone->source.path, clone->source.scratch_size));
     if (!target->is_image || (clone->request.options.raw && !clone->image.is_made_aside) ||
         (target->fd >= 0 && !clone->image.is_made_aside && fstat(target->fd, &image) < 0) ||
         fstatfs(target->fd >= 0 ? target->fd : target->entry.directory, &host) < 0 || host.f_blocks == 0)
@@ -88,7 +101,7 @@ static int delete_file(const struct held_name *file)
 static int clear_stale(const struct held_name *file)
 {
     AUTO_CLOSE int fd = name_open(file, O_RDWR | O_NONBLOCK);
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+    if (fd >= 0 && !image_try_lock(fd))
         return with_remedy(refuse("another bootshift is at work on %s", file->path), "Wait for it to end.");
     close_descriptor(&fd);
     return delete_file(file) < 0 && errno != ENOENT ? refuse_errno("cannot delete %s", file->path) : 0;

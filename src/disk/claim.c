@@ -179,6 +179,25 @@ static int check_same_disk(const struct medium *medium)
     return 0;
 }
 
+/* A filesystem without locks cannot be helped. */
+static bool try_flock(int fd)
+{
+    return flock(fd, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EACCES);
+}
+
+/*
+ * On SMB a lock bars every other descriptor from the bytes that it covers, ours too, and flock() covers all.
+ * So that only asks whether another program has the image, and the lock that stays is on a byte past any end.
+ */
+bool image_try_lock(int fd)
+{
+    struct flock far_byte = {.l_type = F_WRLCK, .l_start = INT64_C(1) << 62, .l_len = 1};
+    if (!try_flock(fd))
+        return false;
+    flock(fd, LOCK_UN);
+    return fcntl(fd, F_OFD_SETLK, &far_byte) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
 int claim_take(struct medium *medium)
 {
     TRY(medium->fd < 0 ? medium_create(medium) : check_same_disk(medium));
@@ -192,7 +211,7 @@ int claim_take(struct medium *medium)
         medium_reopen(medium, O_RDWR | (medium->direct ? O_DIRECT : 0) | (is_exclusive ? O_EXCL : 0));
     if (fd < 0)
         return ERROR_REFUSED;
-    for (double since = monotonic_seconds(); flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;)
+    for (double since = monotonic_seconds(); !(medium->is_image ? image_try_lock : try_flock)(fd);)
         if (!wait_a_little(since))
             return refuse("%s is locked by another program", medium->path);
     close_descriptor(&medium->fd);

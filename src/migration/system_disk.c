@@ -7,10 +7,10 @@
 #include "bootshift/copy/baseline.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/disk/claim.h"
-#include "bootshift/disk/packed.h"
 #include "bootshift/disk/share.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
+#include "bootshift/fs/packed_view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +34,11 @@ int system_disk_open(const char *name, struct system_disk *out)
 int system_disk_open_any(const char *name, struct system_disk *out)
 {
     return open_with(is_packed_name(name) ? packed_open : medium_open, name, out);
+}
+
+int system_disk_browse(const char *name, struct system_disk *out)
+{
+    return open_with(is_packed_name(name) ? packed_browse : medium_open, name, out);
 }
 
 int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out)

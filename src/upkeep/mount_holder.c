@@ -40,7 +40,7 @@ static int open_disk(const char *name, unsigned root, struct system_disk *disk)
 {
     struct unfinished mark;
     AUTO(record_free) struct record record = {0};
-    TRY(system_disk_open_any(name, disk));
+    TRY(system_disk_browse(name, disk));
     const struct medium *medium = disk->medium;
     if (place_holds_path(&medium->place, medium->size, "/"))
         return with_remedy(refuse("%s holds the running system", medium->path),

@@ -81,7 +81,7 @@ test_room_for_scratch_copies_is_checked() {
     assert_said 'both must fit'
     zstd -q card.img
     mount -o remount,size=4M tight
-    TMPDIR=tight expect 3 bootshift clone -y card.img.zst drive.img
+    TMPDIR=tight expect 3 bootshift clone -y card.img.zst drive.img --exclude /home
     assert_said 'no room to unpack'
     assert_equal "$(ls -A tight; echo drive*)" 'drive*' "what is left"
 }

@@ -78,8 +78,8 @@ report theirs/file
 status --capture theirs/new
 report $sample --html theirs/new
 EOF
-    gzip -1 <card.img >card.img.gz
-    TMPDIR=theirs/directory expect 3 bootshift verify card.img.gz
+    zstd -q1 card.img
+    TMPDIR=theirs/directory expect 3 bootshift clone -y card.img.zst new.img --exclude /home
     assert_said "another user's link"
     assert_vault_is_untouched
     assert_equal "$(digest card.img)" "$before"

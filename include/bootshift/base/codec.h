@@ -1,7 +1,7 @@
 /* One streaming interface to zlib, liblzma, libzstd and libbz2. */
 #pragma once
 
-#include "bootshift/base/memory.h"
+#include "bootshift/base/text.h"
 
 enum codec_format {
     CODEC_GZIP,
@@ -12,7 +12,7 @@ enum codec_format {
 };
 
 enum codec_job {
-    CODEC_PACK,
+    CODEC_PACK,       /* gzip and xz */
     CODEC_UNPACK,     /* streams that follow each other, to the end of the input */
     CODEC_UNPACK_ONE, /* and leave what follows. CODEC_XZ then takes the older lzma too */
 };
@@ -29,6 +29,12 @@ struct codec_buffers {
 };
 
 int codec_open(enum codec_format format, enum codec_job job, struct codec **out);
-/* Returns 1 once the job is done and its last stream whole. Input that is cut short fails. */
+/* Returns 1 once the job is done and its last stream whole. Input that is cut short fails. CODEC_UNPACK
+ * refuses input that needs more memory than there is. */
 int codec_step(struct codec *codec, struct codec_buffers *buffers);
 void codec_close(struct codec **codec);
+
+/* For CODEC_UNPACK: its whole state, which only this very codec can take back, in this process or a fork. */
+uint64_t codec_memory(const struct codec *codec);
+int codec_save(const struct codec *codec, struct text *out);
+int codec_restore(struct codec *codec, const struct text *saved);

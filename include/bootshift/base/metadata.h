@@ -13,3 +13,6 @@ int metadata_copy(int from, int to, const char *name);
 char *label_read(const char *path);
 /* Gives a new file its directory's label, where a kernel without SELinux has given it none. */
 int label_inherit(int fd, const char *directory, const char *name);
+
+/* On a compressed image: the hash of its bytes. metadata_copy() leaves it behind. */
+#define CHECKSUM_ATTRIBUTE "user.bootshift.checksum"

@@ -20,3 +20,6 @@ int claim_share(const struct medium *medium, bool will_edit);
 
 /* Under --sysroot, refuses anything but an image or a loop device. */
 int claim_check_sysroot(const struct medium *medium);
+
+/* Locks an image that is open for writing, until that is closed. False if another program has it. */
+bool image_try_lock(int fd);

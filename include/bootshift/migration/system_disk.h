@@ -28,6 +28,8 @@ struct system_disk {
 int system_disk_open(const char *name, struct system_disk *out);
 /* The same, but it unpacks a compressed image, which is then only for looking at. */
 int system_disk_open_any(const char *name, struct system_disk *out);
+/* The same, but it checks a compressed image only as far as it is read, where that can be done. */
+int system_disk_browse(const char *name, struct system_disk *out);
 /* The same, among the attached disks. Returns 1, or 0 if it is not there. */
 int system_disk_find(const struct recorded_disk *wanted, struct system_disk *out);
 /* Its root is then never guessed. */

@@ -4,23 +4,19 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
-#include "fs/namespace.h"
 #include "fs/view/fuse_file.h"
+#include "fs/view/fuse_server.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define THROWAWAY_LIMIT (256 * MIB)
-#define SET_IO_FLUSHER 57 /* older headers lack it */
 
 enum {
     FD_FUSE,
@@ -79,45 +75,13 @@ static bool serve_question(struct server *server, int channel)
            (!question.seals || server->state.status < 0);
 }
 
-/* The server shares the very descriptors, and so the claim on the disk lasts as long as it may write. */
-static bool pass_descriptors(int channel, int fds[FD_COUNT], bool sends)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(FD_COUNT * sizeof(int))] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof(control)};
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (sends) {
-        *header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(FD_COUNT * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), fds, FD_COUNT * sizeof(int));
-        return sendmsg(channel, &message, MSG_NOSIGNAL) == 1;
-    }
-    if (recvmsg(channel, &message, 0) != 1 || header->cmsg_len != CMSG_LEN(FD_COUNT * sizeof(int)))
-        return false;
-    memcpy(fds, CMSG_DATA(header), FD_COUNT * sizeof(int));
-    return true;
-}
-
-/* As the last process in bootshift's namespace, a killed server would have to unmount what it serves. */
-static bool leave_mounts(void)
-{
-    if (unshare(CLONE_NEWNS) < 0 || chdir("/") < 0 || umount2(PRIVATE_DIR, MNT_DETACH) < 0)
-        return false;
-    umount2("/", MNT_DETACH); /* so as to keep no other filesystem busy; an initramfs does not allow it */
-    return true;
-}
-
 static void serve(int channel, const void *context)
 {
     struct overlay_options options = *(const struct overlay_options *)context;
     struct medium base = *options.base, store = options.store ? *options.store : base;
     int fds[FD_COUNT];
-    if (!leave_mounts() || !pass_descriptors(channel, fds, false))
+    if (!fuse_server_settle(channel, fds, FD_COUNT))
         return;
-    /* Its allocations must not wait for the writes that it is there to serve. Linux 5.6 and later. */
-    prctl(SET_IO_FLUSHER, 1, 0, 0, 0);
     base.fd = fds[FD_BASE];
     store.fd = fds[FD_STORE];
     store.size = UINT64_MAX; /* it grows */
@@ -134,19 +98,9 @@ static void serve(int channel, const void *context)
     overlay_free(&server.overlay);
 }
 
-static int open_fuse(void)
-{
-    int device = open("/dev/fuse", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    if (device < 0)
-        return with_remedy(
-            refuse_errno("FUSE is needed to keep the disk safe meanwhile, and /dev/fuse cannot be opened"),
-            "Load its module: sudo modprobe fuse");
-    return device;
-}
-
 int view_require(void)
 {
-    AUTO_CLOSE int device = open_fuse();
+    AUTO_CLOSE int device = fuse_device_open();
     return device < 0 ? device : 0;
 }
 
@@ -172,26 +126,12 @@ int view_seal(const struct view *view, int64_t instant, struct redo_link *out)
     return ask(view, (struct question){true, instant}, out);
 }
 
-/* The mount is detached at once, and lasts as long as its file is open. */
 static int connect_server(const struct overlay_options *options, struct view *view)
 {
-    AUTO_FREE char *directory = NULL;
-    AUTO_CLOSE int device = TRY(open_fuse());
-    TRY(scratch_directory(&directory));
-    AUTO_FREE char *path = xformat("%s/view", directory);
-    AUTO_FREE char *settings = xformat("fd=%d,rootmode=100600,user_id=%u,group_id=%u,allow_other,max_read=%u",
-                                       device, geteuid(), getegid(), FUSE_FILE_LARGEST_IO);
-    int fds[] = {device, options->base->fd, (options->store ? options->store : options->base)->fd};
-    TRY(file_replace(path, "", 0, 0600));
-    TRY(helper_start("clone-view", serve, options, &view->server));
-    if (mount("bootshift", path, "fuse", MS_NOSUID | MS_NODEV | MS_NOATIME, settings) < 0)
-        return refuse_errno("cannot mount FUSE");
-    bool is_served = pass_descriptors(view->server.channel, fds, true);
-    close_descriptor(&device);
-    view->medium.fd = is_served ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    int status = view->medium.fd < 0 ? fail_errno("cannot open a view of %s", options->base->path) : 0;
-    umount2(path, MNT_DETACH);
-    return status;
+    const int fds[] = {options->base->fd, (options->store ? options->store : options->base)->fd};
+    const struct fuse_server server = {"clone-view", options->base->path, serve, options, fds, COUNT_OF(fds)};
+    view->medium.fd = TRY(fuse_server_start(&server, &view->server));
+    return 0;
 }
 
 int view_open(const struct overlay_options *options, struct view *out)
