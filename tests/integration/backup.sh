@@ -148,3 +148,21 @@ test_the_timer_and_the_reminder() {
     expect 0 on_board status -J
     assert_json '.backups == []'
 }
+
+test_a_spare_that_was_pulled_during_its_update_is_still_the_backup() {
+    local ROOT_NUMBER=2 line
+    make_board rpi4
+    make_pi_card card.img
+    truncate -s 300M drive.img
+    sim_pair
+    back_up 0 "$CARD" "$DRIVE" -y
+    expect 0 on_board backup --from "$CARD" 1
+    line=$(grep -n -m 1 '^Putting the new data' err | cut -d: -f1)
+    write_diary "$CARD" today
+    sim after-lines "$line" after-requests 4 gone drive
+    on_board backup --from "$CARD" 1 2>sim/log >/dev/null && fail "the drive was pulled, yet the backup succeeded"
+    sim heal
+    assert_no_table "$DRIVE"
+    back_up 0 "$CARD" "$DRIVE"
+    assert_equal "$(diary_on "$DRIVE")" today
+}
