@@ -27,8 +27,10 @@ board_server_with_nas() {
 }
 
 # Every file of the system with its size and time, and every other name. What the server itself writes is in /var and /srv.
+# The trial adds to the initramfs and takes that off again, so in /boot the content counts.
 list_system() {
     guest find / -xdev \( -path /var -o -path /srv -o -path /tmp \) -prune -o \
+        -type f -path '/boot/*' -printf '%p ' -exec md5sum {} ';' -o \
         -type f ! -path /swap -printf '%p %s %T@\n' -o -printf '%p %l\n' | LC_ALL=C sort
 }
 
@@ -116,7 +118,7 @@ finish_and_purge() {
     assert_json '.card_needed == false and .only_on_card == []'
     expect 0 guest dpkg --purge bootshift
     list_system >purged
-    assert_equal "$(diff untouched purged | awk '/^[<>]/ { print $2 }' | sort -u | xargs)" \
+    assert_equal "$(sort untouched purged | uniq -u | cut -d ' ' -f 1 | sort -u | xargs)" \
         '/boot/extlinux/extlinux.conf /etc/fstab' "what differs from the untouched system"
     assert_equal "$(guest find / -xdev -name '*bootshift*')" /srv/bootshift.deb "what is named after bootshift"
     assert_equal "$(guest systemctl list-units --all --no-legend 'bootshift*')" "" "the units that are left"
