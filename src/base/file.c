@@ -85,7 +85,7 @@ static int fill_replacement(const struct held_name *file, int *fd, const struct 
 static int replace(const struct held_name *file, const struct replacement *new)
 {
     /* A fixed name, so that the next attempt clears away what a crash left. */
-    AUTO_FREE char *temporary = xformat(".%s.bootshift-new", file->name);
+    AUTO_FREE char *temporary = xformat(".%s" REPLACEMENT_SUFFIX, file->name);
     int directory = file->directory;
     unlinkat(directory, temporary, 0);
     AUTO_CLOSE int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

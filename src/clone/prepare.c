@@ -69,7 +69,7 @@ static int read_source_table(struct clone *clone)
     table_check_geometry(table, &findings);
     if (findings.count)
         return with_remedy(refuse("%s: %s", path, findings.items[0].text),
-                           "If it is an image, it may have been cut short.");
+                           "If it is an image that only lacks its free space, 'bootshift clone' copies it.");
     if (table_check(&clone->source, table, &findings) < 0 && !clone->request.rescue)
         return ERROR_FAILED;
     const struct note *damage = notes_first(&findings, NOTE_FAULT);
@@ -100,7 +100,10 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     TRY(claim_check_sysroot(source)); /* even a clone freezes it */
     clone->facts.source_is_running = !source->is_image && drive_holds_root(source->drive.name);
     TRY(image_open_target(clone));
-    TRY(clone_mend_source(clone));
+    if (!will_edit_source)
+        TRY(clone_pad_source(clone));
+    if (!clone->damaged_source.path)
+        TRY(clone_mend_source(clone));
     if (clone->damaged_source.path)
         source = &clone->damaged_source;
     TRY(read_source_table(clone));
@@ -200,6 +203,8 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(open_disks(clone, will_edit_source));
     clone->plan.input.source = &clone->facts.source_table;
     choose_exact_copy(clone);
+    if (!will_edit_source)
+        TRY(clone_replay_source(clone));
     TRY(clone_judge_damage(clone, clone_gather_facts(clone)));
     TRY(clone_relate(clone));
     TRY(check_target_is_not_in_fstab(clone));

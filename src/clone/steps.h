@@ -5,6 +5,10 @@
 
 /* Returns 1 for a table that an update has hidden. */
 int clone_parse_source_table(const struct clone *clone, struct table *out);
+/* These put a view in the place of a source that is shorter than its table says, or has a journal to replay.
+ */
+int clone_pad_source(struct clone *clone);
+int clone_replay_source(struct clone *clone);
 /* Under --rescue, puts a mended view in a damaged source's place. Otherwise it refuses one without a table.
  */
 int clone_mend_source(struct clone *clone);

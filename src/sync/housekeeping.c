@@ -89,6 +89,7 @@ bool housekeeping_covers(const struct housekeeping *housekeeping, const char *pa
 {
     const char *name = path_name(path);
     return paths_cover(&housekeeping->places, path) ||
+           (*name == '.' && ends_with(name, REPLACEMENT_SUFFIX)) ||
            ((*name == '.' || strstr(path, "/var/backups/")) && is_left_by_any_use(path)) ||
            (is_named_after_us(name) && paths_cover(&housekeeping->own_dirs, path));
 }

@@ -117,6 +117,7 @@ test_full_mode_hiding_and_wiping_leave_the_rest() {
     assert_json '.mode == "full"'
     assert_pi_copy "$card" "$drive"
     expect 0 on_board rollback -y --from "$card"
+    on_root "$drive" touch etc/.fstab.bootshift-new # as a cut leaves it, and no file of the owner's
     expect 3 on_board clone -y "$card" "$drive"
     assert_said 'migrate --beside'
     expect 3 on_board bench -y --destructive "$drive"

@@ -26,12 +26,18 @@ test_xfs_busy_then_offline() {
     expect 0 bootshift verify "$drive"
 }
 
-test_xfs_with_a_dirty_log_is_refused() {
+test_xfs_with_a_dirty_log_is_copied_with_it() {
     other_root_card xfs mkfs.xfs -q
     cp -a tree/root/. top
     xfs_io -x -c syncfs -c 'shutdown -f' top
     umount top
-    refused 'not cleanly unmounted' drive.img clone -y "$CARD" drive.img
+    local before
+    before=$(digest "$CARD")
+    expect 0 bootshift clone -y "$CARD" drive.img
+    assert_said 'not cleanly unmounted'
+    assert_equal "$(digest "$CARD")" "$before" "the card"
+    mount_partition drive.img 2 copy ro
+    cmp copy/home/pi/photos.bin tree/root/home/pi/photos.bin
 }
 
 test_a_nearly_full_xfs_spare_takes_the_next_update() {

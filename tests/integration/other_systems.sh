@@ -229,3 +229,41 @@ test_an_overlay_in_memory_is_copied_but_not_migrated() {
     expect 3 on_board migrate -n --from card.img other.img
     assert_said disable_overlayfs
 }
+
+test_an_image_of_a_running_system_is_shrunk_and_stays_as_it_is() {
+    local before
+    make_pi_card card.img
+    mount_partition card.img 2 top
+    head -c 1M /dev/urandom | tee expected | dd of=top/late conv=fsync status=none
+    cp --sparse=always card.img taken.img
+    assert_contains "$(ext_field taken.img 2 'Filesystem features')" needs_recovery
+    before=$(digest taken.img)
+    expect 0 bootshift clone -y --shrink taken.img small.img
+    assert_pi_copy taken.img small.img
+    read_file small.img 2 /late | cmp - expected
+    expect 0 bootshift clone -y --update taken.img small.img
+    assert_equal "$(digest taken.img)" "$before" "the source"
+}
+
+test_an_image_that_ends_inside_its_last_partition() {
+    local label
+    for label in dos gpt; do
+        rm -rf ./*.img tree
+        make_disk card.img 200M <<<"label: $label"$'\nstart=8192, size=34M\nstart=38M'
+        pi_trees none
+        sed -i "s/none-01/$(partuuid card.img 1)/; s/none-02/$(partuuid card.img 2)/" tree/boot/cmdline.txt tree/root/etc/fstab
+        make_fat card.img 1 tree/boot
+        mke2fs -qF -t ext4 -d tree/root -E offset=$((38 << 20)) card.img 40M >/dev/null
+        head -c 78M card.img >short.img
+        expect 0 bootshift clone -y short.img copy.img
+        assert_pi_copy card.img copy.img
+        assert_fills_partition copy.img 2
+        cmp short.img <(head -c 78M card.img)
+        refused 'same disk' short.img clone -y short.img short.img
+        truncate -s 77M short.img
+        refused 'cut short' short.img clone -y short.img other.img
+        assert_said 'sudo bootshift clone --rescue short.img other.img'
+        expect 4 bootshift clone -y --rescue short.img other.img
+        read_file other.img 2 /home/pi/photos.bin | cmp - tree/root/home/pi/photos.bin
+    done
+}

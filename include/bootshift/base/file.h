@@ -6,6 +6,9 @@
 
 #include <sys/types.h>
 
+/* Ends the name of a new file until it takes the old one's place. A cut may leave one behind. */
+#define REPLACEMENT_SUFFIX ".bootshift-new"
+
 /* Appends to `out`. Returns 1, or 0 for a missing file; refuses one over `limit` bytes. */
 int file_read(const char *path, size_t limit, struct text *out);
 

@@ -159,13 +159,17 @@ int view_open(const struct overlay_options *options, struct view *out)
 
 int view_open_throwaway(const struct medium *base, struct view *out)
 {
+    return view_open_padded(base, base->size, out);
+}
+
+int view_open_padded(const struct medium *base, uint64_t size, struct view *out)
+{
     AUTO(medium_close)
     struct medium memory = {.path = xstrdup("memory"), .fd = memfd_create("view", MFD_CLOEXEC)};
     if (memory.fd < 0)
         return fail_errno("cannot make a file in memory");
     TRY(view_open(
-        &(struct overlay_options){
-            .base = base, .store = &memory, .size = base->size, .limit = THROWAWAY_LIMIT},
+        &(struct overlay_options){.base = base, .store = &memory, .size = size, .limit = THROWAWAY_LIMIT},
         out));
     out->medium.is_throwaway = true;
     return 0;
