@@ -170,7 +170,7 @@ static void hold(int channel, const char *name, unsigned root)
     if (is_heard && TEMP_FAILURE_RETRY(recv(channel, &watched, sizeof(watched), 0)) == sizeof(watched))
         await_unmount(outer_table, &watched);
     if (outer_table)
-        fclose(outer_table);
+        (void)fclose(outer_table); /* it was only read */
 }
 
 static int receive(const struct mount_holder *holder, void *data, size_t size)

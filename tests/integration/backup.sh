@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153 # sim_pair sets CARD and DRIVE
 # `backup`: spares, images and dated images, their timers, and what `status` and a login say of them.
 . "$ROOT/tests/integration/lib/life.sh"
 

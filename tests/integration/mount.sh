@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153 # other_root_card sets CARD
 # `mount`: a disk as its system saw it, read-only, and nothing left after `umount -R`.
 . "$ROOT/tests/integration/lib/life.sh"
 

@@ -127,7 +127,7 @@ test_tune_refuses_the_unused_half_of_a_root_only_pair() {
     set_up rpi3 raspios_bookworm
     migrate
     expect 3 on_board tune no-uas on -y --from "$drive"
-    assert_said 'Name that card'
+    assert_said 'Name that disk'
     expect 3 on_board tune trim on -y --allow unchecked-trim --from "$card"
     assert_said 'Name that drive'
     expect 0 on_board tune no-uas on -y --from "$card"

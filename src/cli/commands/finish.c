@@ -37,9 +37,7 @@ static void show_plan(struct invocation *call, const struct finish *finish)
         [CARD_SPARE] = "The card is not needed any more.",
         [CARD_MOUNTED] = "The board starts without the card, but the card must stay in for its data.",
         [CARD_IN_USE] = "The card is not needed any more, but it is still in use.",
-        [CARD_NEEDED] =
-            "The card is still needed, and must stay in: it holds the loader and the kernel. So the "
-            "hooks and units that keep it up to date stay too, even if you remove the package.",
+        [CARD_NEEDED] = "The card is still needed, and must stay in: the board starts from it.",
     };
     const struct system_disk *disks = finish->pair->facts.disks;
     const char *card = disks[SIDE_CARD].medium ? disks[SIDE_CARD].medium->path : NULL;
@@ -49,6 +47,10 @@ static void show_plan(struct invocation *call, const struct finish *finish)
                   finish->card_use == CARD_NEEDED || finish->card_use == CARD_MOUNTED);
     plan_begin(call);
     say_folded("", "%s", reword(uses[finish->card_use]));
+    if (finish->card_use == CARD_NEEDED)
+        say_folded(
+            "",
+            "The hooks and units that keep its kernel up to date stay too, even if you remove the package.");
     if (finish->mount_point)
         say_folded("", reword("/etc/fstab mounts a partition of the card at %s."), finish->mount_point);
     show_files(finish, card, call->result);
