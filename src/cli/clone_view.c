@@ -170,7 +170,7 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
 
 static void show_scratch(const struct clone *clone, json_object *plan)
 {
-    const struct medium *source = &clone->source;
+    const struct medium *source = clone->damaged_source.path ? &clone->damaged_source : &clone->source;
     json_set_string(plan, "scratch", NULL);
     if (!source->is_scratch_copy && !clone_needs_scratch(clone))
         return;

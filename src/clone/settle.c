@@ -31,6 +31,7 @@ static int enter_view(struct clone *clone, uint64_t size)
     clone->source = view.medium;
     clone->source.server = view.server;
     clone->source.seeks_slowly = clone->damaged_source.seeks_slowly;
+    clone->source.scratch_size = clone->damaged_source.scratch_size;
     clone->source.writable = clone->source.is_throwaway = false;
     return 0;
 }
@@ -115,7 +116,13 @@ static int awaits_replay(const struct clone *clone, const struct partition *part
         !may_go_by_files(clone, filesystem))
         return 0;
     /* Whatever keeps it from being read is named by the survey. */
-    return filesystem->has_logged_writes(&region) > 0;
+    if (!clone->request.rescue)
+        return filesystem->has_logged_writes(&region) > 0;
+    /* One whose superblock came from a backup is checked on its view: fsck must not run on a dying card. */
+    struct fs_reader reader = region_reader(&region);
+    struct fs_facts facts = {0};
+    return clone->damaged_source.path && !clone->request.update && filesystem->finish && filesystem->survey &&
+           filesystem->survey(&reader, false, &facts) == 0 && facts.unclean;
 }
 
 static int replay(struct clone *clone, const struct partition *partition)
@@ -135,6 +142,7 @@ static int replay(struct clone *clone, const struct partition *partition)
                                                       .wanted = &partition->fs,
                                                       .copied_whole = true,
                                                       .was_mounted = true,
+                                                      .repair = clone->request.rescue,
                                                       .notes = clone->notes});
     TRY(private_mount_open(&view, partition, false, NULL, &mount));
     return private_mount_close(&mount);
@@ -142,7 +150,7 @@ static int replay(struct clone *clone, const struct partition *partition)
 
 int clone_replay_source(struct clone *clone)
 {
-    if (clone->request.rescue || clone->request.options.raw || TRY(is_in_use(&clone->source)))
+    if (clone->request.options.raw || TRY(is_in_use(&clone->source)))
         return 0;
     FOR_EACH (partition, &clone->facts.source_table) {
         AUTO(range_claim_release) struct range_claim claim = {0};

@@ -185,5 +185,8 @@ int damage_open_mended(const struct medium *medium, const struct damage *damage,
     FOR_EACH (mend, &damage->mends)
         TRY(apply(medium, mend, &out->medium));
     out->medium.writable = out->medium.is_throwaway = false;
+    /* The first sector then comes from memory, and the last is the backup GPT's. */
+    if (damage->lost_table)
+        out->medium.sound_sector = round_down(medium->size, medium->sector_size) - medium->sector_size;
     return 0;
 }

@@ -18,7 +18,7 @@ assert_called_damaged() {
     make_board rpi4
     for command in '4 verify card.img' '3 clone -y card.img new.img' '3 migrate -y --from card.img new.img' \
         '3 rollback -y --from card.img' '3 diff --from sound.img card.img' '3 mount card.img tree/root/proc' \
-        '0 wipe -n card.img' '0 clone -n --allow newer-target sound.img card.img'; do
+        '3 switch -y card.img --from sound.img' '0 wipe -n card.img' '0 clone -n --allow newer-target sound.img card.img'; do
         # shellcheck disable=SC2086 # its words
         expect "${command%% *}" on_board ${command#* }
         assert_contains "$(cat out err | tr -s ' \n' ' ')" "$1"
@@ -48,6 +48,9 @@ test_a_lost_superblock() {
     assert_called_damaged 'partition 2 has lost the superblock'
     assert_rescued card.img
     assert_fills_partition drive.img 2
+    truncate -s 150M smaller.img
+    expect 4 bootshift clone -y --rescue card.img smaller.img
+    assert_same_files sound.img smaller.img 2
     expect 0 bootshift clone -n --raw --keep-ids card.img exact.img
 }
 
@@ -66,14 +69,24 @@ test_a_lost_table_boot_sector_and_descriptors() {
 
 test_unreadable_sectors_in_their_place() {
     make_gpt_card
-    sim_start card=card.img
-    local card
-    card=$(sim_attach card)
+    truncate -s 300M new.img
+    sim_start card=card.img new=new.img
+    local dying new
+    dying=$(sim_attach card)
+    new=$(sim_attach new)
     sim bad card 0 512
     sim bad card $(($(partition_start card.img 2) + 1024)) 512
-    expect 3 bootshift clone -y "$card" drive.img
+    expect 3 bootshift clone -y "$dying" drive.img
     assert_said '--rescue'
-    assert_rescued "$card"
+    make_board rpi4
+    add_usb_drive "$dying"
+    expect 0 on_board status -J
+    assert_json 'any(.notes[]; .code == "disk-damaged")'
+    assert_rescued "$dying"
+    # Its first sector comes from memory now, and a card that has gone must still not be copied as zeros.
+    sim after-requests 1 gone card
+    expect 1 bootshift clone -yJ --rescue "$dying" "$new"
+    assert_json '.error.message | test("stopped answering")'
 }
 
 test_btrfs_and_an_mbr_without_a_backup() {

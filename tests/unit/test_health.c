@@ -45,10 +45,10 @@ static void real_drives_are_judged(void **state)
 
 static void no_verdict_is_not_a_good_one(void **state)
 {
+    static const char zeros[] = "{\"smart_status\": {\"passed\": true}, "
+                                "\"nvme_smart_health_information_log\": {\"temperature\": -273}}";
     static const char *const answers[] = {"", "[]", "Unrecognized option: j",
-                                          "{\"smart_status\": {\"passed\": 0}}",
-                                          "{\"smart_status\": {\"passed\": true}, "
-                                          "\"nvme_smart_health_information_log\": {\"temperature\": -273}}"};
+                                          "{\"smart_status\": {\"passed\": 0}}", zeros};
     (void)state;
     struct drive_health health = of_smartctl("bridge-without-verdict.json");
     assert_int_equal(health.condition, CONDITION_UNKNOWN);

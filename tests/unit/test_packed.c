@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <cmocka.h>
 
@@ -132,6 +133,41 @@ static void a_long_window_is_read_or_the_memory_is_named(void **state)
     assert_true(assert_reads_anywhere("long.zst").seeks_slowly);
 }
 
+#define NOISE_MIBS 160
+
+static void make_noise(uint64_t *words, uint64_t mib)
+{
+    for (uint64_t i = 0; i < MIB / 8; i++)
+        words[i] = XXH3_64bits_withSeed(&i, sizeof(i), mib);
+}
+
+/* Its states, one for every few MiB, do not all fit into 16 MiB. */
+static void restart_points_are_thinned_out_and_then_given_up(void **state)
+{
+    AUTO(packed_reader_close) struct packed_reader *reader = NULL;
+    AUTO_CLOSE int fd = open("noise", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    AUTO_FREE uint64_t *wanted = xalloc(MIB);
+    AUTO_FREE uint8_t *data = xalloc(MIB);
+    (void)state;
+    assert_int_equal(set_memory("MemAvailable: 65536 kB"), 0);
+    for (uint64_t mib = 0; mib < NOISE_MIBS; mib++) {
+        make_noise(wanted, mib);
+        assert_int_equal(write_exactly(fd, wanted, MIB, mib * MIB, "noise"), 0);
+    }
+    assert_int_equal(RUN("zstd", "-q1", "noise"), 0);
+    assert_int_equal(packed_reader_open("noise.zst", PACKED_CHECK_FIRST, &reader), 0);
+    assert_false(packed_reader_facts(reader).cannot_seek);
+    for (int mib = NOISE_MIBS - 1; mib >= 0; mib -= 13) {
+        make_noise(wanted, (uint64_t)mib);
+        assert_int_equal(packed_reader_read(reader, data, MIB, (uint64_t)mib * MIB), 0);
+        assert_true(memcmp(data, wanted, MIB) == 0);
+    }
+    packed_reader_close(&reader);
+    assert_int_equal(RUN("zstd", "-qf1", "--zstd=wlog=24", "noise"), 0);
+    assert_int_equal(packed_reader_open("noise.zst", PACKED_CHECK_FIRST, &reader), 0);
+    assert_true(packed_reader_facts(reader).cannot_seek);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +175,7 @@ int main(void)
         cmocka_unit_test(a_single_stream_is_read_from_restart_points),
         cmocka_unit_test(a_change_after_the_check_is_never_passed_on),
         cmocka_unit_test(a_long_window_is_read_or_the_memory_is_named),
+        cmocka_unit_test(restart_points_are_thinned_out_and_then_given_up),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -36,6 +36,7 @@ struct medium {
     uint64_t mark_place;   /* of the sector that disk/unfinished.h takes: 0, except on a shared drive */
     struct helper server;  /* the process behind a view that is no more than a medium; it ends with it */
     uint64_t scratch_size; /* of a compressed image: its data, or what its scratch copy would take */
+    uint64_t sound_sector; /* the offset of one that can be read for as long as the disk is there */
     bool seeks_slowly;     /* that image is quick to read only from front to back */
     bool is_scratch_copy;
     struct place place;

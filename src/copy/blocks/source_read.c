@@ -34,7 +34,7 @@ int source_reread(const struct region *from, void *data, size_t size, uint64_t o
         return reader.read(reader.context, data, size, offset);
     /* Going on without the card would fill the copy with zeros. */
     char first[512];
-    if (medium_read(from->medium, first, sizeof(first), 0) < 0)
+    if (medium_read(from->medium, first, sizeof(first), from->medium->sound_sector) < 0)
         return with_remedy(fail("%s has stopped answering", from->medium->path),
                            "Plug it in again, and add --resume.");
     return narrow_down(from, data, size, offset, unreadable, reported_at);
