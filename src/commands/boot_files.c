@@ -82,6 +82,8 @@ int system_open_chain(const char *from, bool will_edit, struct system *out, stru
         AUTO_FREE char *root = sys_path("/");
         TRY(chain_survey_mounted(root, &out->chain));
     }
+    if (from && (!out->chain.has_system || out->chain.root_flaw))
+        TRY(damage_refuse(&out->medium));
     if (!out->chain.has_system || (!from && !out->chain.boot))
         return with_remedy(refuse("no boot files were found on %s", from ? from : "this machine"),
                            "Name a disk or an image with --from.");

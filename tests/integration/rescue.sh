@@ -18,7 +18,8 @@ assert_called_damaged() {
     make_board rpi4
     for command in '4 verify card.img' '3 clone -y card.img new.img' '3 migrate -y --from card.img new.img' \
         '3 rollback -y --from card.img' '3 diff --from sound.img card.img' '3 mount card.img tree/root/proc' \
-        '3 switch -y card.img --from sound.img' '0 wipe -n card.img' '0 clone -n --allow newer-target sound.img card.img'; do
+        '3 switch -y card.img --from sound.img' '3 tune --from card.img' '0 bench -n --destructive card.img' \
+        '0 wipe -n card.img' '0 clone -n --allow newer-target sound.img card.img'; do
         # shellcheck disable=SC2086 # its words
         expect "${command%% *}" on_board ${command#* }
         assert_contains "$(cat out err | tr -s ' \n' ' ')" "$1"

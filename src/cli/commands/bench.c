@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/fs/damage.h"
 #include "bootshift/migration/other_commands.h"
 #include "cli/output.h"
 #include "cli/runs.h"
@@ -82,6 +83,9 @@ static void show_erasure(const struct medium *disk)
                : disk->is_image   ? "image"
                                   : "no model",
                format_size(disk->size).text, *disk->drive.serial ? ", serial " : "", disk->drive.serial);
+    AUTO(damage_free) struct damage damage = {0};
+    if (damage_find(disk, &damage))
+        say_folded("", "It is damaged: %s.", damage.words.data);
     if (table_read(disk, table) < 0)
         return;
     for (const struct partition *partition = table->items; partition < table->items + table->count;
