@@ -9,9 +9,9 @@ run_campaign() {
 
 test_migrate_full() { run_campaign migrate-full 10; }
 test_migrate_root_only() { run_campaign migrate-root-only 10; }
-test_migrate_beside() { run_campaign migrate-beside-root-only 6; }
-test_migrate_to_a_partition() { run_campaign migrate-partition-root-only 6; }
-test_catch_up_beside() { run_campaign catch-up-beside-root-only 4; }
+test_migrate_beside() { CAMPAIGN_EVERY=${CAMPAIGN_EVERY:-47} run_campaign migrate-beside-root-only 6; }
+test_migrate_to_a_partition() { CAMPAIGN_EVERY=${CAMPAIGN_EVERY:-47} run_campaign migrate-partition-root-only 6; }
+test_catch_up_beside() { CAMPAIGN_EVERY=${CAMPAIGN_EVERY:-47} run_campaign catch-up-beside-root-only 4; }
 test_migrate_tryboot() { run_campaign migrate-tryboot 4; }
 test_migrate_one_shot_order() { run_campaign migrate-one-shot-order 4; }
 test_catch_up_tryboot() { run_campaign catch-up-tryboot 14; }

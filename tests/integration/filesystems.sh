@@ -52,7 +52,7 @@ test_a_nearly_full_xfs_spare_takes_the_next_update() {
     expect 0 bootshift clone -y --update "$CARD" drive.img
 }
 
-test_btrfs_with_a_file_only_in_its_log_is_refused() {
+test_btrfs_with_a_file_only_in_its_log_is_copied_with_it() {
     other_root_card btrfs mkfs.btrfs -q
     cp -a tree/root/. top
     # No commit may empty the log, or run beside the copy.
@@ -61,12 +61,12 @@ test_btrfs_with_a_file_only_in_its_log_is_refused() {
     echo late | dd of=top/late conv=fsync status=none
     cp --sparse=always card.img pulled.img
     umount top
-    refused 'Mount and unmount it once' drive.img clone -y pulled.img drive.img
+    local before
+    before=$(digest pulled.img)
     expect 0 bootshift clone -n --rescue pulled.img drive.img
     assert_said 'lacks its last writes'
-    mount_partition pulled.img 2 top
-    umount top
     expect 0 bootshift clone -y pulled.img drive.img
+    assert_equal "$(digest pulled.img)" "$before" "the card"
     mount_partition drive.img 2 copy
     assert_equal "$(cat copy/late)" late
 }

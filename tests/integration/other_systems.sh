@@ -129,7 +129,7 @@ test_a_card_without_a_disk_id_is_named_by_what_blkid_reports() {
     expect 0 on_board migrate -y --no-bench --mode root-only --from "$card" "$drive"
     name=$(read_file "$drive" 1 /etc/fstab | awk '$2 == "/media/mmcboot" { print $1 }')
     assert_equal "$name" "UUID=$(fs_tag "$card" 1 UUID)"
-    read_file "$card" 1 "/boot/uInitrd-$DISTRO_KERNEL" | grep -aqx "bootshift_card=$name"
+    read_file "$card" 1 "/boot/uInitrd-$DISTRO_KERNEL" | grep -ax "bootshift_card=$name"
 
     # shellcheck disable=SC2317 # called by make_distro
     tweak_tree() { sed -i 's|^LABEL=boot|/dev/mmcblk0p1|' tree/root/etc/fstab; }
@@ -208,7 +208,7 @@ test_an_initramfs_that_the_environment_names_gets_the_trial() {
     migrate
     assert_json '.switch.trial == "initramfs"'
     assert_names_root "$(loader_root "$card")" "$drive"
-    read_file "$card" 1 /start.img | grep -aq bootshift_choose_root
+    read_file "$card" 1 /start.img | grep -ac bootshift_choose_root
 }
 
 # shellcheck disable=SC2317 # called by make_distro
