@@ -69,7 +69,7 @@ bootshift_choose_root() {
     else
         bootshift_say "starting the old root instead of the new one: $bootshift_verdict"
         echo "$bootshift_verdict" >/run/bootshift/fallback
-        bootshift_use_root "$bootshift_card"
+        bootshift_use_root "$bootshift_card" "$bootshift_card_type" "$bootshift_card_flags"
     fi
 }
 

@@ -37,13 +37,14 @@ bootshift_reset_on_failure() {
     [ ! -d /etc/cmdline.d ] || echo 'rd.shell=0 rd.emergency=reboot' >/etc/cmdline.d/99-bootshift.conf
 }
 
-# Whatever runs next learns the root from /proc/cmdline.
+# bootshift_use_root ROOT [TYPE FLAGS]. Whatever runs next learns the root from /proc/cmdline.
 bootshift_use_root() {
-    bootshift_line="root=$1 noresume"
+    bootshift_line="root=$1${2:+ rootfstype=$2}${3:+ rootflags=$3} noresume"
     read -r bootshift_words </proc/cmdline
     for bootshift_word in $bootshift_words; do
         case $bootshift_word in
         root=* | resume=*) ;;
+        rootfstype=* | rootflags=*) [ -n "$2" ] || bootshift_line="$bootshift_line $bootshift_word" ;;
         *) bootshift_line="$bootshift_line $bootshift_word" ;;
         esac
     done

@@ -6,6 +6,7 @@
 # Since version 39, the check of the root reads the last root= in its own copy of the command line.
 bootshift_use_root() {
     root=$1
+    [ -z "$2" ] || rootfstype=$2 rootflags=$3
     [ ! -f /tmp/cmdline ] || echo "root=$1" >>/tmp/cmdline
 }
 

@@ -19,6 +19,7 @@ bootshift_has_init() {
 
 bootshift_use_root() {
     ROOT=$1
+    [ -z "$2" ] || ROOTFSTYPE=$2 ROOTFLAGS=${3:+-o $3}
     resume=
     noresume=y
     # Later scripts read this file again, and it may name the drive.

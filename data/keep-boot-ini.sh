@@ -12,7 +12,7 @@ if grep -qsx old /etc/bootshift/role; then
     exit 0
 fi
 
-sed -E "/^[[:space:]]*setenv/ s#([\"'[:space:]]root=)(PART)?UUID=[-0-9A-Fa-f]+#\\1$ROOT#" "$file" >"$file.new"
+sed -E "/^[[:space:]]*setenv/ s#([\"'[:space:]]root=)(PART)?UUID=[-0-9A-Fa-f]+( rootflags=subvol=[^\"'[:space:]]*)?#\\1$ROOT#" "$file" >"$file.new"
 if cmp -s "$file" "$file.new"; then
     rm "$file.new"
 else

@@ -200,6 +200,12 @@ char *path_parent(const char *path)
     return !slash ? xstrdup(".") : xstrndup(path, slash == path ? 1 : (size_t)(slash - path));
 }
 
+bool path_lies_in(const char *path, const char *directory)
+{
+    size_t length = streq(directory, "/") ? 0 : strlen(directory);
+    return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -16,7 +16,10 @@ static const char *const conflicts[][2] = {
     {"update", "resume"},  {"update", "raw"},        {"update", "root-size"}, {"update", "boot-size"},
     {"raw", "exclude"},    {"no-grow", "root-size"}, {"raw", "exclude-from"}, {"shrink", "raw"},
     {"shrink", "resume"},  {"update", "hostname"},   {"update", "label"},     {"keep-ids", "hostname"},
-    {"keep-ids", "label"},
+    {"keep-ids", "label"}, {"update", "grow"},       {"update", "data"},      {"update", "fs"},
+    {"grow", "no-grow"},   {"grow", "data"},         {"grow", "shrink"},      {"data", "no-grow"},
+    {"data", "shrink"},    {"data", "raw"},          {"data", "keep-ids"},    {"fs", "raw"},
+    {"fs", "keep-ids"},
 };
 
 bool clone_option_suits_update(const char *name)
@@ -71,6 +74,7 @@ int clone_read_options(const struct invocation *call, struct clone_request *requ
     TRY(check_names(request));
     option_values(call, "stop", &request->stop_units);
     TRY(option_root(call, &request->root));
+    TRY(layout_read_options(call, &request->options));
     TRY(option_size(call, "root-size", &request->options.root_size));
     TRY(option_size(call, "boot-size", &request->options.boot_size));
     return check_combination(call);
@@ -133,11 +137,14 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
     const struct partition *to = &clone->plan.layout.table.items[index],
                            *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
     const struct step *step = &clone->plan.layout.steps[index];
+    bool is_branch = from && !mapping_to(&clone->plan.layout.mapping, to->number);
+    bool shows_change = from && !is_branch && !clone->request.update;
     const char *type = to->extended ? "extended" : *to->fs.type ? to->fs.type : "unknown";
     AUTO(text_free) struct text line = {0};
-    text_format(&line, "%s, %s", type,
-                format_size(from && !clone->request.update ? from->size : to->size).text);
-    if (from && !clone->request.update && !streq(format_size(from->size).text, format_size(to->size).text))
+    if (shows_change && !streq(from->fs.type, to->fs.type))
+        text_format(&line, "%s -> ", from->fs.type);
+    text_format(&line, "%s, %s", type, format_size(shows_change ? from->size : to->size).text);
+    if (shows_change && !streq(format_size(from->size).text, format_size(to->size).text))
         text_format(&line, " -> %s", format_size(to->size).text);
     if (!to->extended)
         text_format(&line, ": %s", ways[step->method]);
@@ -147,9 +154,9 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
         text_add_string(&line, ", while in use");
     if (step->reason)
         text_format(&line, " (%s)", step->reason);
-    if (from && !clone->request.update && !streq(from->fs.label, to->fs.label))
+    if (shows_change && !streq(from->fs.label, to->fs.label))
         text_format(&line, "; labelled \"%s\"", to->fs.label);
-    if (from && from->number != to->number)
+    if (from && !is_branch && from->number != to->number)
         text_format(&line, "; from partition %u", from->number);
     AUTO_FREE char *lead = xformat("  %2u  ", to->number);
     say_folded(lead, "%s", line.data);
@@ -214,6 +221,7 @@ void clone_show_plan(const struct clone *clone, json_object *result)
                                              : "new IDs");
     for (size_t i = 0; i < table->count; i++)
         show_step(clone, i, partitions);
+    layout_show_plan(clone, plan);
     if (clone->target.fence.is_up)
         share_show_plan(clone, plan);
     json_set_real(plan, "expected_wait_seconds", clone_expected_wait(clone));

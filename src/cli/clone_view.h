@@ -3,9 +3,10 @@
 
 #include "bootshift/clone/clone.h"
 #include "cli/command.h"
+#include "cli/layout_view.h"
 
 #define CLONE_SHARED_OPTIONS                                                                                 \
-    ROOT_OPTION, {"no-grow", NULL, "keep root at its size", 0},                                              \
+    ROOT_OPTION, LAYOUT_OPTIONS, {"no-grow", NULL, "keep root at its size", 0},                              \
         {"root-size", "SIZE", "make root this large, and leave the rest free", 0},                           \
         {"boot-size", "SIZE", "make the boot partition this large", 0},                                      \
         {"exclude", "PATTERN", "leave these files of root out, as rsync would", 0},                          \

@@ -63,6 +63,11 @@ int clone_relate(struct clone *clone)
         if (status >= 0)
             clone->facts.kinship = lineage_pair_disks(&clone->facts.lineage, &source, &of_target, &target,
                                                       &clone->facts.pairing);
+        /* Its fstab may be the source's, as yet unedited. */
+        if (clone->facts.kinship && clone->facts.found_mark && of_target.items[0].shape.branches.count) {
+            shape_free(&clone->facts.pairing.to);
+            shape_copy(&of_target.items[0].shape, &clone->facts.pairing.to);
+        }
     }
     /* An update in place may have been cut short while it made a filesystem anew. Its mark names the source.
      */
@@ -96,13 +101,20 @@ static int compare(const struct clone *clone, struct sole_files *out)
     const struct root_hints hints = {.root = mapping_target(&clone->facts.pairing, clone->facts.chain.root)};
     bool has_chain = chain_load(files, &clone->facts.target_table, &hints, &chain) >= 0;
     bool is_update = clone->request.update;
+    AUTO(strings_free) struct strings exempt = {0};
+    strings_append(&exempt, &clone->facts.partner.own_files);
+    /* The plan of an image's successor is not about the image that it is compared with. */
+    const struct mapping *mapping = clone->plan.input.earlier ? &clone->plan.layout.mapping : &clone->facts.pairing;
+    FOR_EACH (transfer, mapping)
+        if (is_update && facts_of(&clone->plan.input, transfer->from.partition)->is_skipped)
+            places_add(&exempt, transfer->to.partition, "/");
     return compare_disks(
         &(struct disk_comparison){.holder = {&clone->target, &clone->facts.target_table, files},
                                   .other = source_of(clone),
-                                  .mapping = &clone->facts.pairing,
+                                  .mapping = mapping,
                                   .lineage = &clone->facts.lineage,
                                   .chain = has_chain ? &chain : NULL,
-                                  .exempt = &clone->facts.partner.own_files,
+                                  .exempt = &exempt,
                                   .kept = is_update ? &clone->request.excludes : NULL,
                                   .keeps_unpaired = is_update,
                                   .ignores_unmountable = !is_update,

@@ -109,14 +109,29 @@ static int reveal(const struct clone *clone, struct volumes *copy, const struct 
     return edits_apply(&edits, copy);
 }
 
+/* Until it is edited, the copy's fstab says where the source keeps its files. */
+static struct root_hints hints_for_copy(const struct clone *clone, struct shape *shape)
+{
+    const struct plan *plan = &clone->plan.layout;
+    struct root_hints hints = {.running_name =
+                                   clone->facts.source_is_running ? clone->source.drive.name : NULL,
+                               .root = clone->plan.input.root};
+    if (!plan->parts.count)
+        return hints;
+    shape_copy(&plan->mapping.to, shape);
+    shape_locate(shape, &plan->projected);
+    hints.shape = shape;
+    hints.subvolume = mapping_converts(&plan->mapping) ? shape_find(shape, "/")->volume.subvolume : NULL;
+    return hints;
+}
+
 /* From the copy's own files: the source's may have changed between the plan and the snapshot. */
 int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
 {
     AUTO(chain_free) struct boot_chain chain = {0};
     AUTO(edits_free) struct edits edits = {0};
-    const struct root_hints hints = {.running_name =
-                                         clone->facts.source_is_running ? clone->source.drive.name : NULL,
-                                     .root = clone->plan.input.root};
+    AUTO(shape_free) struct shape shape = {0};
+    const struct root_hints hints = hints_for_copy(clone, &shape);
     TRY(reveal(clone, copy, &hints));
     /* The boot files that stay on the card say how the copy is started. */
     AUTO(volumes_release)

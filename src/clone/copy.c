@@ -175,23 +175,35 @@ static void release_copy(struct partition_copy *copy)
     strings_free(&copy->damaged_files);
 }
 
-static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
+/* All that one copy fills are kept, or made anew, together. */
+static int can_resume_copy(const struct clone *clone, const struct partition_copy *copy)
 {
+    if (has_lost_log(clone))
+        return 0;
+    for (size_t i = 0; copy->parts && i < copy->parts->count; i++)
+        if (copy->parts->items[i].to != copy->to->number &&
+            !TRY(can_resume_filesystem(clone, table_find(copy->target_table, copy->parts->items[i].to))))
+            return 0;
+    return can_resume_filesystem(clone, copy->to);
+}
+
+static int run_copy(struct clone *clone, const struct partition_copy *described, bool is_first,
+                    struct finishing *finishing)
+{
+    AUTO(release_copy) struct partition_copy copy = *described;
+    const struct partition *to = copy.to;
     size_t index = (size_t)(to - clone->plan.layout.table.items);
     const struct step *step = &clone->plan.layout.steps[index];
     struct clone_outcome *outcome = &clone->outcome;
-    if (step->method == METHOD_NONE)
-        return 0;
     bool by_files = step->method == METHOD_FILES || step->method == METHOD_SWAP;
-    AUTO(release_copy) struct partition_copy copy = clone_describe_copy(clone, to);
     progress_step("%s partition %u (%s, %s)",
                   step->method == METHOD_SWAP ? "Making"
                   : clone->request.update     ? "Updating"
                                               : "Copying",
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
-    if (by_files && keeps_target_data(clone) && clone->facts.found_mark)
-        copy.reuse = !has_lost_log(clone) && TRY(can_resume_filesystem(clone, to));
+    if (by_files && is_first && keeps_target_data(clone) && clone->facts.found_mark)
+        copy.reuse = TRY(can_resume_copy(clone, &copy));
     TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
 
     outcome->origins[index] = copy.origin;
@@ -203,6 +215,16 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
         copy.freeze_seconds > outcome->freeze_seconds ? copy.freeze_seconds : outcome->freeze_seconds;
     note_unreadable(clone, &copy, filesystem_find(to->fs.type));
     return by_files ? 0 : start_finishing(clone, &copy, step, finishing);
+}
+
+static int copy_partition(struct clone *clone, const struct partition *to, struct finishing *finishing)
+{
+    struct partition_copy copy;
+    if (clone->plan.layout.steps[to - clone->plan.layout.table.items].method == METHOD_NONE)
+        return 0;
+    for (size_t position = 0; clone_next_copy(clone, to, &position, &copy);)
+        TRY(run_copy(clone, &copy, position == 1, finishing));
+    return 0;
 }
 
 /* Root comes late, so that its instant is near the reboot. The small boot partition is read while root is

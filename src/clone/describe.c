@@ -21,13 +21,14 @@ static int approach_instant(const struct partition_copy *copy)
     return services_stop(&clone->services);
 }
 
-struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to)
+static struct partition_copy describe(struct clone *clone, const struct partition *from,
+                                      const struct partition *to)
 {
     static char *record_path[] = {RECORD_PATH, NULL};
     static const struct strings record = {record_path, 1};
     size_t index = (size_t)(to - clone->plan.layout.table.items);
     const struct step *step = &clone->plan.layout.steps[index];
-    const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
+    bool has_parts = parts_write(&clone->plan.layout.parts, to->number);
     return (struct partition_copy){
         .source = &clone->source,
         .target = &clone->target,
@@ -40,7 +41,10 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
         .tolerate_outrun = clone->request.tolerate_outrun,
         .reuse = step->reuse,
         .make_room = clone->plan.is_tight[index],
-        .excludes = from->number == clone->plan.layout.resizable ? &clone->request.excludes : NULL,
+        .parts = has_parts ? &clone->plan.layout.parts : NULL,
+        .target_table = &clone->plan.layout.table,
+        .excludes =
+            has_parts || from->number == clone->plan.layout.resizable ? &clone->request.excludes : NULL,
         .spared = clone->request.update ? &record : NULL,
         .before_last_round = approach_instant,
         .context = clone,
@@ -49,18 +53,50 @@ struct partition_copy clone_describe_copy(struct clone *clone, const struct part
     };
 }
 
+struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to)
+{
+    return describe(clone, plan_source_of(&clone->plan.input, &clone->plan.layout, to), to);
+}
+
+bool clone_next_copy(struct clone *clone, const struct partition *to, size_t *position,
+                     struct partition_copy *out)
+{
+    const struct parts *parts = &clone->plan.layout.parts;
+    if (!parts_write(parts, to->number)) {
+        *out = clone_describe_copy(clone, to);
+        return (*position)++ == 0;
+    }
+    while (parts->items[0].to == to->number && *position < parts->count) {
+        const struct parts earlier = {parts->items, *position};
+        const struct part *part = &parts->items[(*position)++];
+        if (parts_read(&earlier, part->from))
+            continue;
+        *out = describe(clone, table_find(&clone->facts.source_table, part->from),
+                        table_find(&clone->plan.layout.table, part->to));
+        out->reuse |= parts_write(&earlier, part->to);
+        return true;
+    }
+    return false;
+}
+
 int update_measure(struct clone *clone)
 {
+    const struct table *table = &clone->plan.layout.table;
     clone->plan.new_bytes = 0;
-    for (size_t i = 0; i < clone->plan.layout.table.count; i++) {
+    for (size_t i = 0; i < table->count; i++) {
+        struct partition_copy copy;
         struct files_room room;
-        if (!clone->plan.layout.steps[i].reuse)
-            continue;
-        struct partition_copy copy = clone_describe_copy(clone, &clone->plan.layout.table.items[i]);
-        TRY(copy_files_measure(&copy, 0, &room));
-        TRY(copy_files_check_room(&copy, &room));
-        clone->plan.is_tight[i] = !room.holds_both;
-        clone->plan.new_bytes += room.new_bytes;
+        uint64_t promised = 0;
+        clone->plan.is_tight[i] = false;
+        for (size_t position = 0; clone->plan.layout.steps[i].reuse &&
+                                  clone_next_copy(clone, &table->items[i], &position, &copy);) {
+            copy.promised = promised;
+            TRY(copy_files_measure(&copy, 0, &room));
+            TRY(plan_advise_on_room(&clone->plan.input, copy.from, copy_files_check_room(&room)));
+            clone->plan.is_tight[i] |= !room.holds_both;
+            promised += room.new_bytes;
+        }
+        clone->plan.new_bytes += promised;
     }
     return 0;
 }

@@ -30,11 +30,12 @@ int enlarge_plan(struct clone *clone)
         table_find(&clone->facts.source_table, plan_choose_resizable(&clone->plan.input));
     const struct partition *to =
         from ? table_find(table, mapping_target(&clone->facts.pairing, from->number)) : NULL;
-    if (!clone->target.is_image || !to || !streq(to->fs.type, from->fs.type))
+    bool has_parts = clone->plan.input.root_part.file_count;
+    if (!clone->target.is_image || !to || (!has_parts && !streq(to->fs.type, from->fs.type)))
         return 0;
     clone->image.grows_itself |= target_grows_itself(clone);
     struct partition *last = &table->items[to - table->items];
-    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    const struct filesystem *filesystem = filesystem_find(to->fs.type);
     struct region region = region_of(&clone->target, last);
     struct fs_reader reader = region_reader(&region);
     struct fs_facts present = {0};
@@ -44,9 +45,9 @@ int enlarge_plan(struct clone *clone)
         return 0;
     /* By the filesystem's size: an earlier run may have been cut short after it enlarged the partition. */
     TRY(filesystem->describe(&reader, &present));
-    const struct fs_facts *facts = &facts_of(&clone->plan.input, from->number)->fs;
-    uint64_t least = filesystem_room_for(filesystem, facts),
-             wanted = plan_shrunk_size(&clone->plan.input, from);
+    const struct fs_facts *facts =
+        has_parts ? &clone->plan.input.root_part : &facts_of(&clone->plan.input, from->number)->fs;
+    uint64_t least = filesystem_room_for(filesystem, facts), wanted = plan_shrunk_size(to->fs.type, facts);
     bool lacks_inodes = present.most_files && facts->file_count + facts->file_count / 8 > present.most_files;
     /* Inodes come with the groups that growing adds, in the proportion that the filesystem has. */
     if (lacks_inodes)

@@ -100,11 +100,28 @@ void clone_note_running_services(const struct clone *clone)
                         "To lose nothing, add%s", flags.data);
 }
 
+static int is_held(const struct clone *clone, const struct partition *partition)
+{
+    AUTO(users_free) struct users users = {0};
+    struct place place = clone->source.place;
+    place.offset += partition->start;
+    TRY(users_of(&place, partition->size, &users));
+    FOR_EACH (user, &users)
+        if (*user->holder && user->place.offset == place.offset)
+            return 1;
+    return 0;
+}
+
 static int gather_partition(struct clone *clone, const struct partition *partition,
                             struct partition_facts *facts)
 {
     AUTO(source_access_close) struct source_access access = {0};
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+    facts->is_held = !filesystem && TRY(is_held(clone, partition));
+    if (facts->is_held)
+        return 0;
+    facts->meets_its_twin =
+        filesystem_is_pooled(partition->fs.type) && clone_would_attach_twin(clone, partition);
     TRY(source_access_open(&clone->source, partition, &access));
     facts->live = access.mount && access.mount->writable;
     facts->traceable = facts->live && (clone->request.rescue || tracker_available(access.mount));
@@ -170,11 +187,12 @@ static int check_size(const struct clone *clone, const struct partition *partiti
                        "Make the partition as large as it was, and check the filesystem.");
 }
 
-int clone_gather_facts(struct clone *clone)
+int clone_survey_source(struct clone *clone)
 {
     const struct plan_options *options = &clone->request.options;
     FOR_EACH (partition, &clone->facts.source_table)
-        TRY(check_size(clone, partition));
+        if (!options->skips[partition->number])
+            TRY(check_size(clone, partition));
     clone->source_files = volumes_open(&clone->source, &clone->facts.source_table, false);
     /* An exact copy is dd: it takes whatever the disk holds, and needs to know root only to grow it. */
     bool exact = options->raw && options->keep_ids;
@@ -187,8 +205,14 @@ int clone_gather_facts(struct clone *clone)
     clone->plan.input.root = clone->facts.chain.root;
     clone->plan.input.boot = clone->facts.chain.boot;
     clone->plan.input.data = clone->facts.chain.data;
+    clone->plan.input.written = clone->facts.chain.written;
+    return 0;
+}
+
+int clone_gather_facts(struct clone *clone)
+{
     FOR_EACH (partition, &clone->facts.source_table)
-        if (!partition->extended)
+        if (!partition->extended && !facts_of(&clone->plan.input, partition->number)->is_skipped)
             TRY(gather_partition(clone, partition,
                                  &clone->plan.input.facts[partition - clone->facts.source_table.items]));
     TRY(tolerate(clone, clone_find_board_keys(clone), "a board's keys there may be lost"));

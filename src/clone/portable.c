@@ -9,12 +9,13 @@
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#include <uuid/uuid.h>
 
-#define SAMPLE_SIZE (64 * MIB)
+#define SAMPLE_SIZE (256 * MIB) /* sparse */
 
 struct sample {
     const struct clone *clone;
-    const struct partition *model;
+    const struct partition *model; /* its start is 0 for a new one with the usual features */
     const char *path;
 };
 
@@ -26,15 +27,18 @@ static int is_sample_unwritable(const struct sample *sample)
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     struct partition partition = {.size = SAMPLE_SIZE, .fs = sample->model->fs};
     struct statvfs state;
-    COPY_STRING(partition.fs.uuid, "random");
+    uuid_t own;
+    uuid_generate(own);
+    uuid_unparse(own, partition.fs.uuid);
     AUTO_CLOSE int fd = open(sample->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || ftruncate(fd, SAMPLE_SIZE) < 0)
         return 0;
     TRY(medium_open_node(sample->clone->source.path, &source));
     TRY(medium_open_node(sample->path, &image));
     TRY(filesystem_find(partition.fs.type)
-            ->make(&(struct fs_make){region_of(&source, sample->model), region_of(&image, &partition),
-                                     &partition.fs, &(struct fs_facts){0}}));
+            ->make(&(struct fs_make){sample->model->start ? region_of(&source, sample->model)
+                                                          : (struct region){0},
+                                     region_of(&image, &partition), &partition.fs, &(struct fs_facts){0}}));
     return private_mount_open(&image, &partition, true, NULL, &mount) < 0 ||
            (statvfs(mount.path, &state) == 0 && state.f_flag & ST_RDONLY);
 }
@@ -74,12 +78,25 @@ static int inspect_files(struct clone *clone, const struct partition *to, struct
     return 0;
 }
 
+static int check_new_filesystem(const struct clone *clone)
+{
+    struct partition wanted = {0};
+    COPY_STRING(wanted.fs.type, clone->plan.input.options.fs);
+    if (!*wanted.fs.type || !TRY(ask_kernel(clone, &wanted)))
+        return 0;
+    return with_remedy(refuse("the kernel that runs here cannot mount a new %s for writing", wanted.fs.type),
+                       "After a kernel upgrade, reboot first. Otherwise install a kernel that has %s.",
+                       wanted.fs.type);
+}
+
 int clone_check_files(struct clone *clone)
 {
+    TRY(check_new_filesystem(clone));
     for (size_t i = 0; i < clone->plan.layout.table.count && !clone->plan.layout.exact; i++) {
         const struct partition *to = &clone->plan.layout.table.items[i];
         const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
-        if (clone->plan.layout.steps[i].method == METHOD_NONE)
+        if (clone->plan.layout.steps[i].method == METHOD_NONE ||
+            !mapping_to(&clone->plan.layout.mapping, to->number))
             continue;
         struct partition_facts *facts = &clone->plan.input.facts[from - clone->facts.source_table.items];
         if (facts->fs.is_unwritable ||

@@ -38,6 +38,7 @@ void clone_free(struct clone **freed)
     extents_free(&clone->plan.input.loader_sectors);
     extents_free(&clone->plan.input.source_keys);
     extents_free(&clone->plan.input.target_keys);
+    shape_free(&clone->plan.input.shape);
     plan_free(&clone->plan.layout);
     lineage_free(&clone->facts.lineage);
     mapping_free(&clone->facts.pairing);
@@ -125,7 +126,6 @@ static int open_disks(struct clone *clone, bool will_edit_source)
 static int make_plan(struct clone *clone)
 {
     struct plan_input *input = &clone->plan.input;
-    input->options = clone->request.options;
     input->subvolume = clone->facts.chain.has_system ? chain_subvolume(&clone->facts.chain) : NULL;
     input->options.excludes = clone->request.excludes.count > 0;
     input->target_size = clone->image.is_made_aside ? clone->source.size : clone->target.size;
@@ -139,9 +139,10 @@ static int make_plan(struct clone *clone)
         if (clone->request.options.keep_ids && !input->options.keep_ids)
             return with_remedy(refuse("%s has IDs of its own, which an update keeps", clone->target.path),
                                "Make a new copy, without --update.");
-        if (!clone->target.fence.is_up)
-            TRY(enlarge_plan(clone));
     }
+    TRY(clone_measure_parts(clone));
+    if (clone->request.update && !clone->target.fence.is_up)
+        TRY(enlarge_plan(clone));
     input->seed = clone->facts.mark.seed;
     if (!clone->request.resume || !clone->facts.found_mark)
         TRY(random_fill(&input->seed, sizeof(input->seed)));
@@ -178,7 +179,9 @@ static int check_target_is_not_in_fstab(const struct clone *clone)
 static bool lacks_a_counterpart(const struct clone *clone)
 {
     FOR_EACH (from, &clone->facts.source_table)
-        if (!from->extended && !mapping_from(&clone->plan.layout.mapping, from->number))
+        if (!from->extended && !mapping_from(&clone->plan.layout.mapping, from->number) &&
+            !facts_of(&clone->plan.input, from->number)->is_skipped &&
+            !parts_read(&clone->plan.layout.parts, from->number))
             return clone->plan.layout.table.is_shared;
     return false;
 }
@@ -205,8 +208,11 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     choose_exact_copy(clone);
     if (!will_edit_source)
         TRY(clone_replay_source(clone));
-    TRY(clone_judge_damage(clone, clone_gather_facts(clone)));
+    clone->plan.input.options = clone->request.options;
+    TRY(clone_judge_damage(clone, clone_survey_source(clone)));
     TRY(clone_relate(clone));
+    TRY(clone_choose_layout(clone));
+    TRY(clone_gather_facts(clone));
     TRY(check_target_is_not_in_fstab(clone));
     TRY(make_plan(clone));
     clone->plan.retarget = (struct retarget){
@@ -214,6 +220,8 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
         .bus = clone->target.drive.bus,
         .allowed = clone->request.options.allowed,
         .has_own_record = clone->request.update,
+        .mapping = &clone->plan.layout.mapping,
+        .root = shape_find(&clone->plan.layout.mapping.to, "/"),
         .root_only = clone->request.update && lacks_a_counterpart(clone),
         .drive_name =
             clone->facts.source_is_running && !clone->target.is_image ? clone->target.drive.name : NULL};
@@ -259,11 +267,11 @@ double clone_expected_wait(const struct clone *clone)
     double longest = 0;
     for (size_t i = 0; i < clone->plan.layout.table.count && !clone->request.rescue; i++) {
         const struct partition *to = &clone->plan.layout.table.items[i];
-        const struct filesystem *filesystem = filesystem_find(to->fs.type);
+        const struct partition *from = plan_source_of(&clone->plan.input, &clone->plan.layout, to);
+        const struct filesystem *filesystem = from ? filesystem_find(from->fs.type) : NULL;
         if (clone->plan.layout.steps[i].method == METHOD_NONE || !filesystem || !filesystem->holds_tree)
             continue;
-        const struct partition_facts *facts =
-            facts_of(&clone->plan.input, mapping_source(&clone->plan.layout.mapping, to->number));
+        const struct partition_facts *facts = facts_of(&clone->plan.input, from->number);
         bool walks = clone->plan.layout.steps[i].method == METHOD_FILES &&
                      (!facts->traceable || !filesystem->changed_inodes);
         double seconds = 1 + (walks ? (double)facts->fs.file_count * SECONDS_A_FROZEN_FILE : 0);

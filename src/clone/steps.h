@@ -12,9 +12,14 @@ int clone_replay_source(struct clone *clone);
 /* Under --rescue, puts a mended view in a damaged source's place. Otherwise it refuses one without a table.
  */
 int clone_mend_source(struct clone *clone);
-/* Passes on the status of clone_gather_facts(), unless damage has cost the source its system. */
+/* Passes on the status of a look at the source, unless damage has cost the source its system. */
 int clone_judge_damage(struct clone *clone, int status);
+int clone_survey_source(struct clone *clone);
+/* After clone_relate(): which partitions are copied, and whether the options on the layout can be met. */
+int clone_choose_layout(struct clone *clone);
 int clone_gather_facts(struct clone *clone);
+bool clone_would_attach_twin(const struct clone *clone, const struct partition *from);
+int clone_measure_parts(struct clone *clone);
 int clone_apply_excludes(struct clone *clone);
 int clone_check_target(struct clone *clone);
 /* Finds how the two disks are related. Refuses a stranger, and a source that has lost what the target has. */
@@ -40,6 +45,12 @@ bool has_lost_log(const struct clone *clone);
 int clone_check_files(struct clone *clone);
 /* What is known of that partition's copy before it begins. */
 struct partition_copy clone_describe_copy(struct clone *clone, const struct partition *to);
+/*
+ * The same for each copy that fills it, from *position 0 on. A root gets one for each of the source's
+ * partitions that holds parts of it, and those fill its branches too.
+ */
+bool clone_next_copy(struct clone *clone, const struct partition *to, size_t *position,
+                     struct partition_copy *out);
 int clone_prepare_table_sectors(struct clone *clone);
 void clone_note_running_services(const struct clone *clone);
 

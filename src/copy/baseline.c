@@ -17,7 +17,7 @@
 
 /*
  * A list is a file: this head, the versions, and their hash, each in eight bytes with the lowest first. Its
- * name is OF.PEER.copied, OF.PEER.shared if it holds for both filesystems, or OF.edited.
+ * name is OF.PEER.copied and a part's key, OF.PEER.shared if it holds for both filesystems, or OF.edited.
  */
 #define HEAD "bsknown1"
 #define WORD 8
@@ -100,23 +100,46 @@ int baseline_load_shared(const char *top, const char *of, const char *peer, stru
     return 0;
 }
 
-uint64_t baseline_count_copied(const char *top, const char *of, const char *peer)
+static char *copied_path(struct copied_list list)
 {
-    AUTO_FREE char *path = list_path(top, of, peer, "copied");
+    AUTO_FREE char *kind = xformat("copied%s", list.key);
+    return list_path(list.top, list.of, list.peer, kind);
+}
+
+uint64_t baseline_count_copied(struct copied_list list)
+{
+    AUTO_FREE char *path = copied_path(list);
     struct stat found;
     return lstat(path, &found) == 0 && found.st_size > 2 * WORD ? (uint64_t)found.st_size / WORD - 2 : 0;
 }
 
-int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out)
+int baseline_load_copied(struct copied_list list, struct versions *out)
 {
-    return load(top, of, peer, "copied", out);
+    AUTO_FREE char *kind = xformat("copied%s", list.key);
+    return load(list.top, list.of, list.peer, kind, out);
 }
 
-int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions)
+int baseline_save_copied(struct copied_list list, struct versions *versions)
 {
-    AUTO_FREE char *path = list_path(top, of, peer, "copied");
+    AUTO_FREE char *path = copied_path(list);
     versions_sort(versions);
-    return save(top, path, versions);
+    return save(list.top, path, versions);
+}
+
+/* Returns how many lists there are. */
+static int load_all_copied(const char *top, const char *of, const char *peer, struct versions *out)
+{
+    AUTO(strings_free) struct strings names = {0};
+    AUTO_FREE char *path = list_path(top, of, peer, "copied");
+    AUTO_FREE char *directory = path_parent(path);
+    const char *stem = path_name(path);
+    int lists = 0;
+    TRY(directory_list(directory, &names));
+    FOR_EACH (name, &names)
+        if (starts_with(*name, stem) && !strchr(*name + strlen(stem), '.'))
+            lists +=
+                TRY(baseline_load_copied((struct copied_list){top, of, peer, *name + strlen(stem)}, out));
+    return lists;
 }
 
 static bool holds_tree(const struct partition *partition)
@@ -300,7 +323,7 @@ int baseline_load(const struct open_disk *disk, const struct partition *partitio
     if (!TRY(find_top(disk, partition, &top)))
         return 0;
     TRY(load(top, of, NULL, "edited", out));
-    int lists = TRY(load(top, of, peer, "copied", out));
+    int lists = TRY(load_all_copied(top, of, peer, out));
     lists += TRY(load(top, of, peer, "shared", out));
     lists += TRY(load(top, peer, of, "shared", out));
     return lists > 0;

@@ -8,41 +8,6 @@ const char *copy_method_name(enum copy_method method)
     return methods[method];
 }
 
-struct volume_name volume_name_of(const struct partition *partition)
-{
-    struct volume_name name = {.partition = partition->number};
-    COPY_STRING(name.partuuid, partition->partuuid);
-    COPY_STRING(name.type, partition->fs.type);
-    COPY_STRING(name.uuid, partition->fs.uuid);
-    return name;
-}
-
-bool volume_names_match(const struct volume_name *a, const struct volume_name *b, bool by_partition)
-{
-    return by_partition ? *a->partuuid && streq(a->partuuid, b->partuuid)
-                        : *a->uuid && streq(a->uuid, b->uuid);
-}
-
-void volume_name_print(const struct volume_name *name, json_object *object)
-{
-    json_set_number(object, "partition", name->partition);
-    json_set_string(object, "partuuid", name->partuuid);
-    json_set_string(object, "type", name->type);
-    json_set_string(object, "uuid", name->uuid);
-    if (*name->subvolume)
-        json_set_string(object, "subvolume", name->subvolume);
-}
-
-struct volume_name volume_name_parse(json_object *object)
-{
-    struct volume_name name = {.partition = (unsigned)json_get_number(object, "partition")};
-    COPY_STRING(name.partuuid, json_get_string(object, "partuuid"));
-    COPY_STRING(name.type, json_get_string(object, "type"));
-    COPY_STRING(name.uuid, json_get_string(object, "uuid"));
-    COPY_STRING(name.subvolume, json_get_string(object, "subvolume"));
-    return name;
-}
-
 void transfer_print_how(enum volume_role role, enum copy_method method, json_object *object)
 {
     json_set_string(object, "role", roles[role]);
@@ -66,6 +31,8 @@ void mapping_free(struct mapping *mapping)
 {
     free_pointer(&mapping->items);
     mapping->count = 0;
+    shape_free(&mapping->from);
+    shape_free(&mapping->to);
 }
 
 struct transfer *mapping_add(struct mapping *mapping, const struct partition *from,
@@ -83,6 +50,8 @@ void mapping_copy(const struct mapping *mapping, bool reversed, struct mapping *
         *LIST_APPEND(out) =
             reversed ? (struct transfer){transfer->role, transfer->method, transfer->to, transfer->from}
                      : *transfer;
+    shape_copy(&mapping->from, reversed ? &out->to : &out->from);
+    shape_copy(&mapping->to, reversed ? &out->from : &out->to);
 }
 
 struct transfer *mapping_from(const struct mapping *mapping, unsigned source_partition)
@@ -113,30 +82,17 @@ unsigned mapping_source(const struct mapping *mapping, unsigned target_partition
     return transfer ? transfer->from.partition : 0;
 }
 
-/* A disk that is not attached leaves the name as it is. */
-static bool locate(struct volume_name *name, const struct table *table)
-{
-    for (int by_partition = 0; table && by_partition < 2; by_partition++)
-        FOR_EACH (partition, table) {
-            struct volume_name present = volume_name_of(partition);
-            if (!volume_names_match(name, &present, by_partition))
-                continue;
-            COPY_STRING(present.subvolume, name->subvolume);
-            *name = present;
-            return true;
-        }
-    return !table;
-}
-
 void mapping_locate(struct mapping *mapping, const struct table *source, const struct table *target)
 {
-    struct mapping found = {0};
+    struct mapping found = {.from = mapping->from, .to = mapping->to};
     FOR_EACH (transfer, mapping)
-        if (locate(&transfer->from, source) && locate(&transfer->to, target) &&
+        if (volume_name_locate(&transfer->from, source) && volume_name_locate(&transfer->to, target) &&
             !mapping_from(&found, transfer->from.partition) && !mapping_to(&found, transfer->to.partition))
             *LIST_APPEND(&found) = *transfer;
-    mapping_free(mapping);
+    free_pointer(&mapping->items);
     *mapping = found;
+    shape_locate(&mapping->from, source);
+    shape_locate(&mapping->to, target);
 }
 
 void mapping_project(const struct mapping *mapping, const struct table *source, const struct table *target,
@@ -151,9 +107,11 @@ void mapping_project(const struct mapping *mapping, const struct table *source, 
     }
 }
 
-void mapping_print(const struct mapping *mapping, json_object *parent, const char *key)
+void mapping_print(const struct mapping *mapping, json_object *parent)
 {
-    json_object *array = json_set_array(parent, key);
+    json_object *array = json_set_array(parent, "mapping");
+    shape_print(&mapping->from, json_set_object(parent, "from_shape"));
+    shape_print(&mapping->to, json_set_object(parent, "to_shape"));
     FOR_EACH (transfer, mapping) {
         json_object *object = json_set_object(array, NULL);
         transfer_print_how(transfer->role, transfer->method, object);
@@ -162,8 +120,11 @@ void mapping_print(const struct mapping *mapping, json_object *parent, const cha
     }
 }
 
-void mapping_parse(json_object *array, struct mapping *out)
+void mapping_parse(json_object *parent, struct mapping *out)
 {
+    json_object *array = json_get(parent, "mapping", json_type_array);
+    shape_parse(json_get(parent, "from_shape", json_type_object), &out->from);
+    shape_parse(json_get(parent, "to_shape", json_type_object), &out->to);
     for (size_t i = 0; i < json_length(array) && i < PARTITION_LIMIT; i++) {
         json_object *object = json_object_array_get_idx(array, i);
         struct transfer *transfer = LIST_APPEND(out);

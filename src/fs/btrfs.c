@@ -85,6 +85,9 @@ static int make(const struct fs_make *request)
     STRINGS_ADD(&argv, "mkfs.btrfs", "-qfK", "-U", request->identity->uuid, "-L", request->identity->label);
     if (request->model.medium)
         TRY(follow_model(&request->model, &argv));
+    else
+        strings_add(&argv,
+                    "-s4096"); /* before 6.7 it takes the page size, which smaller pages cannot mount */
     return region_run(&request->region, true, &argv);
 }
 
@@ -150,12 +153,14 @@ const struct filesystem filesystem_btrfs = {
     .label_limit = 255,
     .holds_tree = true,
     .needs_unique_uuid = true,
+    .is_unchecked_at_boot = true,
     .has_wide_inodes = true,
     .has_subvolumes = true,
     .compresses = true,
     .never_overwrites = true,
     .flags_need_empty_file = true,
     .overhead = 128 * MIB,
+    .bytes_a_file = 3 * ITEMS_SIZE,
     .describe = describe,
     .needs_replay = has_logged_writes,
     .has_logged_writes = has_logged_writes,

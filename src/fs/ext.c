@@ -193,8 +193,10 @@ static int make(const struct fs_make *request)
     STRINGS_ADD(&argv, "mke2fs", "-qF", "-t", request->identity->type, "-U", request->identity->uuid, "-L",
                 request->identity->label, "-E", "nodiscard,lazy_itable_init=1");
     strings_format(&argv, "-N%" PRIu64, max_u64(request->region.size / (16 * KIB), files + files / 2 + 1024));
-    if (!request->model.medium)
+    if (!request->model.medium) {
+        strings_add(&argv, "-b4096");
         return region_run(&request->region, true, &argv);
+    }
 
     struct fs_reader reader = region_reader(&request->model);
     AUTO(ext_release) ext2_filsys model = NULL;

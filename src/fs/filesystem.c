@@ -40,6 +40,30 @@ const struct filesystem *filesystem_find(const char *type)
     return kind->make ? kind : NULL;
 }
 
+const char *filesystem_container_name(const char *type)
+{
+    static const char *const containers[][2] = {
+        {"crypto_LUKS", "a LUKS volume"},
+        {"LVM2_member", "an LVM volume"},
+        {"linux_raid_member", "a RAID member"},
+        {"zfs_member", "part of a ZFS pool"},
+    };
+    for (size_t i = 0; i < COUNT_OF(containers); i++)
+        if (streq(type, containers[i][0]))
+            return containers[i][1];
+    return NULL;
+}
+
+bool filesystem_is_pooled(const char *type)
+{
+    return ends_with(type, "_member");
+}
+
+bool filesystem_is_offered(const char *type)
+{
+    return streq(type, "ext4") || streq(type, "btrfs");
+}
+
 int filesystem_require_programs(const struct filesystem *filesystem)
 {
     for (const char *const *program = filesystem->programs; *program; program++)

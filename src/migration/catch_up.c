@@ -207,8 +207,7 @@ static void note_success(struct catch_up *catch_up, double started)
                     reword("Files had been changed on the drive before it took over. The card's won, and "
                            "the drive's are in " ASIDE_DIRECTORY " on the same partition."));
     FOR_EACH (note, pair->request.notes)
-        if (streq(note->code, "partition-left") || streq(note->code, "not-levelled") ||
-            streq(note->code, "writers-killed"))
+        if (streq(note->code, "partition-left") || streq(note->code, "writers-killed"))
             strings_add(&sentences, note->text);
     if (catch_up->is_last && pair->facts.world.is_hindered)
         strings_add(&sentences, pair->facts.hindrance);

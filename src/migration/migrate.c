@@ -13,6 +13,7 @@
 #include "bootshift/migration/running.h"
 #include "bootshift/migration/spare.h"
 #include "bootshift/sync/file_sync.h"
+#include "bootshift/system/shape.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -33,6 +34,9 @@ struct migration migration_new(const struct settings *settings, struct notes *no
 
 static const char *why_card_is_needed(const struct clone *clone)
 {
+    const char *type = clone->plan.input.options.fs;
+    if (type && chain_check_loader_reads(&clone->facts.chain, type, "") < 0)
+        return "the loader reads the kernel from the root, and is not known to read the new filesystem";
     return clone->plan.input.host && clone->target.drive.bus == BUS_EMMC
                ? "beside kept partitions, no boot loader is written"
                : clone->plan.layout.needs_card_because;
@@ -250,6 +254,7 @@ static int arrange(struct migration *migration)
     system_disk_take_root(card, &pair->facts.record.disks[SIDE_CARD]);
     system_disk_take_root(drive, &pair->facts.record.disks[SIDE_CARD]);
     drive->root = drive_root;
+    COPY_STRING(drive->subvolume, mapping_to(&clone->plan.layout.mapping, drive_root)->to.subvolume);
     TRY(system_disk_unload(&pair->facts.boot_disk));
     return system_disk_unload(card);
 }
@@ -326,14 +331,16 @@ void migration_next_steps(const struct migration *migration, struct strings *lin
 static int carry_benchmark(void *context, struct volumes *copy)
 {
     const struct migration *migration = context;
+    const struct boot_chain *chain = &migration->clone->facts.chain;
     AUTO(text_free) struct text before = {0};
-    struct volume *root;
-    if (!migration->comparison || !TRY(volumes_get(copy, migration->clone->plan.input.root, &root)) ||
-        TRY(volume_kind(root, "/var/lib")) != FILE_DIRECTORY)
+    AUTO(edits_free) struct edits edits = {0};
+    if (!migration->comparison || !system_has(chain, "/var/lib"))
         return 0;
     comparison_document(migration->comparison, &before);
-    TRY(volume_remove(root, DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE));
-    return volume_write(root, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, before.size, 0644);
+    TRY(system_edit(chain, EDIT_REMOVE, DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE, NULL, "", &edits));
+    TRY(system_edit(chain, EDIT_WRITE, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, "", &edits));
+    TRY(clone_place_edits(migration->clone, &edits));
+    return edits_apply(&edits, copy);
 }
 
 static int load_disks(struct pair *pair)

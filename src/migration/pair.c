@@ -10,6 +10,7 @@ struct pair *pair_new(const struct settings *settings, struct notes *notes)
     pair->request.settings = settings;
     pair->request.notes = notes;
     pair->plan.projected = xalloc(sizeof(*pair->plan.projected));
+    pair->plan.mapping = xalloc(sizeof(*pair->plan.mapping));
     return pair;
 }
 
@@ -32,6 +33,8 @@ void pair_free(struct pair **freed)
     firmware_change_free(&pair->plan.firmware);
     strings_free(&pair->plan.card_files);
     free(pair->plan.projected);
+    mapping_free(pair->plan.mapping);
+    free(pair->plan.mapping);
     free(pair);
     *freed = NULL;
 }
@@ -61,11 +64,15 @@ struct retarget pair_destination(const struct pair *pair, const struct system_di
     const struct system_disk *disk = &pair->facts.disks[side];
     const struct drive *drive = &disk->medium->drive;
     bool is_drive = side == SIDE_DRIVE || pair->facts.record.card_is_a_drive;
-    return (struct retarget){.table = project(pair, from, side),
-                             .bus = is_drive ? board_bus(&pair->facts.board, drive) : BUS_OTHER,
-                             .drive_name =
-                                 is_drive && pair->facts.runs_here && drive->name[0] ? drive->name : NULL,
-                             .allowed = pair->request.settings->allowed};
+    mapping_free(pair->plan.mapping);
+    mapping_copy(&pair->facts.record.mapping, side == SIDE_CARD, pair->plan.mapping);
+    return (struct retarget){
+        .table = project(pair, from, side),
+        .mapping = from == &pair->facts.disks[other_side(side)] ? pair->plan.mapping : NULL,
+        .root = shape_find(&pair->plan.mapping->to, "/"),
+        .bus = is_drive ? board_bus(&pair->facts.board, drive) : BUS_OTHER,
+        .drive_name = is_drive && pair->facts.runs_here && drive->name[0] ? drive->name : NULL,
+        .allowed = pair->request.settings->allowed};
 }
 
 int pair_mark_loader(struct pair *pair)

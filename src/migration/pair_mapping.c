@@ -1,4 +1,6 @@
 #include "migration/pair_mapping.h"
+#include "bootshift/migration/admit.h"
+#include "bootshift/system/shape.h"
 
 struct open_disk system_disk_files(const struct system_disk *disk)
 {
@@ -60,6 +62,8 @@ static void make_mapping(struct pair *pair)
         FOR_EACH (transfer, &of_lineage)
             add_pair(pair, transfer->from.partition, transfer->to.partition,
                      transfer->from.partition == card->boot ? VOLUME_BOOT : VOLUME_DATA);
+    shape_copy(&of_lineage.from, &pair->facts.record.mapping.from);
+    shape_copy(&of_lineage.to, &pair->facts.record.mapping.to);
     add_pair(pair, card->boot, drive->boot, VOLUME_BOOT);
     pair_by_mount_points(pair);
 }
@@ -67,9 +71,18 @@ static void make_mapping(struct pair *pair)
 void pair_map(struct pair *pair)
 {
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
-    mapping_locate(&pair->facts.record.mapping, card->table, drive->table);
-    if (!pair->facts.record.mapping.count && card->chain.has_system && drive->chain.has_system)
+    const struct state *state = &pair->facts.record.state;
+    struct mapping *mapping = &pair->facts.record.mapping;
+    mapping_locate(mapping, card->table, drive->table);
+    if (!mapping->count && card->chain.has_system && drive->chain.has_system) {
+        mapping_free(mapping);
         make_mapping(pair);
+    }
+    /* A disk that is being copied to may have the other's fstab, as yet unedited. */
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
+        if (!state->torn || side != catch_up_target(state))
+            chain_describe_shape(&pair->facts.disks[side].chain,
+                                 side == SIDE_CARD ? &mapping->from : &mapping->to);
 }
 
 void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *out)

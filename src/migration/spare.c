@@ -6,6 +6,7 @@
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/sync_plan.h"
+#include "bootshift/system/shape.h"
 
 void spare_release(struct spare *spare)
 {
@@ -14,7 +15,8 @@ void spare_release(struct spare *spare)
 
 static int reunite(void *context, struct volumes *copy)
 {
-    const struct spare *spare = context;
+    struct spare *spare = context;
+    TRY(clone_place_edits(spare->clone, &spare->reunion));
     return edits_apply(&spare->reunion, copy);
 }
 
@@ -31,6 +33,9 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
         return with_remedy(
             refuse(reword_boot("the card's boot partition is in use by the drive, which has none to copy")),
             reword("To give the card the drive's data, run: sudo bootshift rollback --with-data"));
+    const struct branch *root = spare->clone->plan.retarget.root;
+    if (!lacks_boot && root && !streq(root->volume.type, table_find(card->table, card->chain.root)->fs.type))
+        TRY(chain_check_loader_reads(&card->chain, root->volume.type, "Make the copy with --fs ext4."));
     TRY(chain_reveal(&drive->chain, &spare->reunion));
     if (!lacks_boot && !chain_keeps_own_boot(&drive->chain))
         TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));

@@ -111,7 +111,11 @@ int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *f
         places_on(&places, partition->number, &paths);
         strings_sort(&paths);
         FOR_EACH (path, &paths) {
-            TRY(volumes_get(drive->volumes, partition->number, &volume));
+            if (!TRY(volumes_get(drive->volumes, partition->number, &volume)))
+                return with_remedy(
+                    refuse("partition %u of the drive has been written to, and would be overwritten",
+                           partition->number),
+                    "Copy what you need from it, and run 'bootshift migrate' again.");
             TRY(set_aside(volume, ASIDE_DIRECTORY, *path));
             strings_format(files, "partition %u: %s", partition->number, *path);
         }
@@ -188,6 +192,20 @@ static int refresh_from_earlier_disks(struct pair *pair)
     return 0;
 }
 
+/* What was left off on purpose has not been stranded. */
+static int list_strays(struct pair *pair, enum side side, struct sole_files *out)
+{
+    const struct mapping *mapping = &pair->facts.record.mapping;
+    AUTO(strings_free) struct strings left_off = {0};
+    FOR_EACH (name, side == SIDE_CARD ? &mapping->from.left_off : &mapping->to.left_off)
+        places_add(&left_off, name->partition, "/");
+    return compare_sides(
+        pair, side,
+        (struct disk_comparison){.exempt = &left_off,
+                                 .is_half_copied = may_be_half_copied(&pair->facts.record, side)},
+        out);
+}
+
 int stranded_refresh(struct pair *pair)
 {
     AUTO(sole_files_free) struct sole_files files = {0};
@@ -198,7 +216,7 @@ int stranded_refresh(struct pair *pair)
         return 0;
     if (may_have_been_used(record, running) && pair->facts.disks[side].chain.has_system) {
         progress_step("Looking for files that only the %s holds", side_title(side));
-        TRY(stranded_list(pair, side, false, &files));
+        TRY(list_strays(pair, side, &files));
         if (files.total || !*record->stranded.earlier_disk)
             has_changed = take_account(pair, &pair->facts.disks[side], false, &files);
     }

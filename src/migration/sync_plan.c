@@ -7,6 +7,7 @@
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/set_aside.h"
 #include "bootshift/system/fallback.h"
+#include "bootshift/system/shape.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/effects/undo.h"
 #include "migration/pair_mapping.h"
@@ -76,9 +77,18 @@ int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *
         AUTO(strings_free) struct strings paths = {0};
         if (!pair->facts.record.boot_disk.id[0] || side == SIDE_DRIVE)
             undo_list_paths(pair, side, transfer->to.partition, &paths);
-        TRY(list_spared(pair, side, transfer->from.partition, &paths));
         FOR_EACH (path, &paths)
             places_add(places, transfer->to.partition, *path);
+    }
+    FOR_EACH (from, pair->facts.disks[other_side(side)].table) {
+        AUTO(strings_free) struct strings paths = {0};
+        TRY(list_spared(pair, side, from->number, &paths));
+        FOR_EACH (path, &paths) {
+            AUTO_FREE char *there = NULL;
+            unsigned number = mapping_follow(&mapping, from->number, *path, &there);
+            if (number)
+                places_add(places, number, there);
+        }
     }
     return 0;
 }
@@ -86,8 +96,7 @@ int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *
 static bool lies_in(const struct strings *places, const char *path)
 {
     FOR_EACH (place, places)
-        if (streq(*place, "/") || streq(*place, path) ||
-            (starts_with(path, *place) && path[strlen(*place)] == '/'))
+        if (path_lies_in(path, *place))
             return true;
     return false;
 }
@@ -130,7 +139,9 @@ static int check_mounts_go_along(const struct pair *pair, enum side target, cons
 {
     const struct system_disk *source = &pair->facts.disks[other_side(target)];
     FOR_EACH (partition, source->table) {
-        if (target == SIDE_DRIVE && stays_on_card(pair, partition->number))
+        if ((target == SIDE_DRIVE && stays_on_card(pair, partition->number)) ||
+            shape_leaves_off(&mapping->from, partition->number) ||
+            shape_branch_on(&mapping->from, partition->number))
             continue;
         AUTO_FREE char *mount = mapping_from(mapping, partition->number)
                                     ? NULL
@@ -164,13 +175,7 @@ int sync_plan_edits(struct pair *pair, enum side target, struct edits *out)
     FOR_EACH (rename, &renames)
         if (rename->kind == EDIT_RENAME && !stays_on_card(pair, rename->partition))
             TRY(write_hidden(source, rename, out));
-    FOR_EACH (edit, out) {
-        if (!mapping_from(&mapping, edit->partition))
-            return refuse("partition %u of the %s holds boot files, and has no counterpart on the %s",
-                          edit->partition, side_title(other_side(target)), side_title(target));
-        edit->partition = mapping_target(&mapping, edit->partition);
-    }
-    return 0;
+    return edits_follow_mapping(out, &mapping);
 }
 
 static int add_partition(struct pair *pair, enum side target, const struct partition *from,
@@ -192,9 +197,30 @@ static int add_partition(struct pair *pair, enum side target, const struct parti
     return 0;
 }
 
+/* Those of one partition of the source. */
+static int add_parts(struct pair *pair, enum side target, const struct partition *from,
+                     const struct parts *parts, const struct edits *renames, struct file_sync *file_sync)
+{
+    size_t first = file_sync->partitions.count;
+    FOR_EACH (part, parts) {
+        if (part->from != from->number)
+            continue;
+        TRY(add_partition(pair, target, from, table_find(file_sync->target_table, part->to), renames,
+                          file_sync));
+        part_copy(part, &file_sync->partitions.items[file_sync->partitions.count - 1].part);
+        struct file_sync_partition *leader = &file_sync->partitions.items[first];
+        if (target == SIDE_DRIVE && !*part->to_path)
+            strings_format(&leader->spared, "%s" ASIDE_DIRECTORY, part->from_path);
+        leader->excludes = target == SIDE_DRIVE ? &pair->facts.record.excludes : NULL;
+    }
+    return 0;
+}
+
 static bool are_alike(const struct transfer *transfer)
 {
-    return transfer && streq(transfer->from.type, transfer->to.type) &&
+    return transfer &&
+           (streq(transfer->from.type, transfer->to.type) ||
+            (!filesystem_find(transfer->from.type) && !filesystem_find(transfer->to.type))) &&
            streq(transfer->from.subvolume, transfer->to.subvolume);
 }
 
@@ -203,7 +229,9 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
     const struct system_disk *from = &pair->facts.disks[other_side(target)], *to = &pair->facts.disks[target];
     AUTO(edits_free) struct edits renames = {0};
     AUTO(mapping_free) struct mapping mapping = {0};
+    AUTO(parts_free) struct parts parts = {0};
     pair_mapping_to(pair, target, &mapping);
+    parts_find(&mapping, &parts);
     /* The drive is not started until it is up to date. The card may be all that is left of a bad day. */
     bool stages = target == SIDE_CARD && !pair->facts.record.may_copy_in_place &&
                   !(pair->request.settings->allowed & GUARD_BIT(GUARD_IN_PLACE));
@@ -218,7 +246,12 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
         TRY(chain_hide(&from->chain, &renames));
     FOR_EACH (partition, from->table) {
         const struct transfer *transfer = mapping_from(&mapping, partition->number);
-        if (are_alike(transfer))
+        if (shape_leaves_off(&mapping.from, partition->number))
+            continue;
+        if (parts_read(&parts, partition->number) &&
+            (!transfer || mapping_converts(&mapping) || are_alike(transfer)))
+            TRY(add_parts(pair, target, partition, &parts, &renames, out));
+        else if (are_alike(transfer))
             TRY(add_partition(pair, target, partition, table_find(to->table, transfer->to.partition),
                               &renames, out));
         else if (partition->number == from->chain.root)

@@ -5,6 +5,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
+#include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/fat_walk.h"
 #include "bootshift/fs/stamp.h"
@@ -16,17 +17,19 @@
 #include <strings.h>
 #include <xxhash.h>
 
-/* Of one partition. */
+/* Of one partition, or one part of it. */
 struct search {
     const struct disk_comparison *comparison;
     const struct partition *own, *other; /* the second may be NULL */
     struct volume *own_files, *other_files;
+    const struct parts *parts; /* NULL where the partition is compared whole */
+    const struct part *part;   /* NULL for the files that are in none */
     bool is_root;
     struct strings exempt;
     struct housekeeping housekeeping;
     struct recollection known;
-    struct versions
-        names; /* of the other's files, and their sizes and times, by which a moved one is known */
+    /* Of the other's files, and their sizes and times, by which a moved one is known. */
+    struct versions *names;
     struct sole_list *list;
 };
 
@@ -35,7 +38,12 @@ static void search_free(struct search *search)
     strings_free(&search->exempt);
     housekeeping_free(&search->housekeeping);
     recollection_free(&search->known);
-    versions_free(&search->names);
+}
+
+/* Free it. */
+static char *others_path(const struct search *search, const char *path)
+{
+    return search->part ? part_translate(search->part, true, path) : xstrdup(path);
 }
 
 void places_add(struct strings *places, unsigned partition, const char *path)
@@ -56,6 +64,11 @@ void places_on(const struct strings *places, unsigned partition, struct strings 
 static bool matches(const struct search *search, const struct strings *patterns, const char *path,
                     bool is_directory)
 {
+    const struct part *part = search->part;
+    if (patterns && patterns->count && part && !streq(part->directory, "/")) {
+        AUTO_FREE char *whole = xformat("%s%s", part->directory, path + strlen(part->to_path));
+        return patterns_hide(patterns, whole, is_directory);
+    }
     const char *root = search->housekeeping.root;
     size_t skipped = root && starts_with(path, root) && path[strlen(root)] == '/' ? strlen(root) : 0;
     return patterns && patterns->count && patterns_hide(patterns, path + skipped, is_directory);
@@ -77,8 +90,9 @@ static bool examine_other(const struct search *search, const char *path, struct 
     if (!search->other)
         return false;
     const char *top = volume_directory(search->other_files);
-    return streq(path, "/") ? stat(top, found) == 0
-                            : name_find_beneath(top, path, &name) > 0 && name_examine(&name, found) == 0;
+    AUTO_FREE char *there = others_path(search, path);
+    return streq(there, "/") ? stat(top, found) == 0
+                             : name_find_beneath(top, there, &name) > 0 && name_examine(&name, found) == 0;
 }
 
 /* Without lists: a file that the other disk has deleted since has left its mark on a directory there. */
@@ -86,7 +100,7 @@ static bool was_never_there(const struct search *search, const char *path)
 {
     AUTO_FREE char *nearest = xstrdup(path);
     struct stat found;
-    if (search->known.has_lists || !search->other || examine_other(search, path, &found))
+    if (search->known.has_lists || !search->other || search->part || examine_other(search, path, &found))
         return false;
     do {
         AUTO_FREE char *inner = nearest;
@@ -135,8 +149,9 @@ static bool count_file(const struct search *search, const char *path, const stru
         min_u64((uint64_t)found->st_size, (uint64_t)found->st_blocks * 512) / max_u64(found->st_nlink, 1);
     files->all.files++;
     files->all.bytes += bytes;
-    if (versions_contain(&search->names, name_of(path)) ||
-        versions_contain(&search->names, likeness_of(found)))
+    AUTO_FREE char *there = others_path(search, path);
+    if (versions_contain(search->names, name_of(there)) ||
+        versions_contain(search->names, likeness_of(found)) || is_swap_file(search->own_files, path, found))
         return false;
     files->deleted.files++;
     files->deleted.bytes += bytes;
@@ -154,12 +169,21 @@ static void add_file(const struct search *search, struct sole_file file, uint64_
                   search->housekeeping.root);
 }
 
+/* Whether the files that are searched may lie under this, which is not one of them. */
+static bool leads_to_own_files(const struct search *search, const char *path)
+{
+    char *const *top = search->part ? &search->part->to_path : NULL;
+    return !top || streq(path, "/") || paths_lie_under(&(struct strings){(char **)top, 1}, path);
+}
+
 static int visit_tree(void *context, const char *path, const struct stat *found)
 {
     struct search *search = context;
     const struct disk_comparison *comparison = search->comparison;
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
+    if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->part)
+        return leads_to_own_files(search, path) ? TREE_GO_ON : TREE_SKIP;
     if (paths_cover(&search->exempt, path) || housekeeping_covers(&search->housekeeping, path) ||
         is_kept(search, path, found && S_ISDIR(found->st_mode)))
         return TREE_SKIP;
@@ -177,7 +201,8 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
             add_file(search, file, file_version(found));
         return TREE_GO_ON;
     }
-    if (other_has_file(search->own_files, search->other_files, found, &file, &twin))
+    AUTO_FREE char *there = others_path(search, path);
+    if (other_has_file(search->own_files, search->other_files, there, found, &file, &twin))
         return TREE_GO_ON;
     /* The copy that was cut short had reason to touch only what had changed on its source. */
     if (!comparison->is_half_copied || file.kind != SOLE_CHANGED ||
@@ -216,8 +241,8 @@ static int list_other_names(void *context)
 {
     struct search *search = context;
     volume_warm(search->other_files, search->other);
-    TRY(tree_walk(volume_directory(search->other_files), true, note_name, &search->names));
-    versions_sort(&search->names);
+    TRY(tree_walk(volume_directory(search->other_files), true, note_name, search->names));
+    versions_sort(search->names);
     return 0;
 }
 
@@ -228,7 +253,7 @@ static int search_tree(struct search *search)
     if (paths_cover(&search->housekeeping.places, "/"))
         return 0;
     AUTO(task_release) struct task listing = {0};
-    if (comparison->counts_deletions && search->other)
+    if (comparison->counts_deletions && search->other && !search->names->count)
         task_start(&listing, list_other_names, search);
     volume_warm(search->own_files, search->own);
     TRY(task_finish(&listing));
@@ -244,7 +269,7 @@ static int search_opaque(struct search *search)
     AUTO(versions_free) struct versions other = {0};
     if (search->other) {
         TRY(recall(comparison, search->own, search->other, &(struct earlier_partitions){0}, &search->known));
-        if (!search->known.has_lists)
+        if (!search->known.has_lists || comparison->is_half_copied)
             return 0;
         TRY(baseline_read_versions(&comparison->holder, search->own, &own));
         if (was_shared(search, "/", own.items[0], INT64_MAX))
@@ -258,18 +283,14 @@ static int search_opaque(struct search *search)
     return 0;
 }
 
-static int compare_partition(const struct disk_comparison *comparison, const struct partition *own,
-                             struct earlier_partitions *earlier, struct sole_list *list)
+/* `search` has no more than which files of which partitions are meant. */
+static int compare_files(struct search *meant, struct earlier_partitions *earlier)
 {
-    const struct transfer *transfer = mapping_to(comparison->mapping, own->number);
+    AUTO(search_free) struct search search = *meant;
+    const struct disk_comparison *comparison = search.comparison;
+    const struct partition *own = search.own;
     const struct filesystem *filesystem = filesystem_find(own->fs.type);
-    AUTO(search_free)
-    struct search search = {.comparison = comparison,
-                            .own = own,
-                            .other = transfer ? table_find(comparison->other.table, transfer->from.partition)
-                                              : NULL,
-                            .is_root = comparison->chain && comparison->chain->root == own->number,
-                            .list = list};
+    search.is_root = search.part || (comparison->chain && comparison->chain->root == own->number);
     places_on(comparison->exempt, own->number, &search.exempt);
     if (strings_contain(&search.exempt, "/") || (!search.other && comparison->keeps_unpaired))
         return 0;
@@ -299,15 +320,57 @@ static int compare_partition(const struct disk_comparison *comparison, const str
     return status == ERROR_FAULT ? 0 : status;
 }
 
+static int compare_partition(struct search search, const struct parts *parts,
+                             struct earlier_partitions *earlier)
+{
+    const struct disk_comparison *comparison = search.comparison;
+    const struct table *others = comparison->other.table;
+    AUTO(versions_free) struct versions names = {0};
+    search.names = &names;
+    if (!parts_write(parts, search.own->number)) {
+        search.other = table_find(others, mapping_source(comparison->mapping, search.own->number));
+        return compare_files(&search, earlier);
+    }
+    search.parts = parts;
+    FOR_EACH (part, parts) {
+        if (part->to != search.own->number)
+            continue;
+        if (search.other != table_find(others, part->from))
+            versions_free(&names);
+        search.part = part;
+        search.other = table_find(others, part->from);
+        TRY(compare_files(&search, earlier));
+    }
+    search.part = NULL;
+    search.other = NULL;
+    return compare_files(&search, earlier);
+}
+
+/* No copy onto the holder touches its snapshots. */
+static int find_parts(const struct disk_comparison *comparison, struct parts *out)
+{
+    parts_find(comparison->mapping, out);
+    FOR_EACH (part, out) {
+        struct volume *volume;
+        if (mapping_converts(comparison->mapping) &&
+            volumes_get(comparison->holder.volumes, part->to, &volume) > 0)
+            part_leave_snapshots(part, volume_directory(volume), part->to_path);
+    }
+    return interrupt_check();
+}
+
 int compare_disks(const struct disk_comparison *comparison, struct sole_files *out)
 {
     AUTO(sole_list_finish) struct sole_list list = {.files = out};
+    AUTO(parts_free) struct parts parts = {0};
     struct earlier_partitions earlier = {0};
+    TRY(find_parts(comparison, &parts));
     for (int holds_tree = 1; holds_tree >= 0; holds_tree--)
         FOR_EACH (own, comparison->holder.table) {
+            const struct search search = {.comparison = comparison, .own = own, .list = &list};
             if ((filesystem_find(own->fs.type) || baseline_is_opaque(own)) &&
                 filesystem_kind(own->fs.type)->holds_tree == holds_tree)
-                TRY(with_context(compare_partition(comparison, own, &earlier, &list), "partition %u of %s",
+                TRY(with_context(compare_partition(search, &parts, &earlier), "partition %u of %s",
                                  own->number, comparison->holder.medium->path));
         }
     return 0;
@@ -321,7 +384,7 @@ int compare_copies(const struct disk_comparison *comparison, struct sole_files *
     struct disk_comparison paired = *comparison;
     TRY(lineage_read(&comparison->holder, &own));
     TRY(lineage_read(&comparison->other, &lineage));
-    if (lineage_pair(&lineage, &own, &mapping) == KINSHIP_NONE)
+    if (lineage_pair_disks(&lineage, &comparison->other, &own, &comparison->holder, &mapping) == KINSHIP_NONE)
         return 0;
     paired.mapping = &mapping;
     paired.lineage = &lineage;

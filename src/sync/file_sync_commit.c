@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/sync/file_sync.h"
 #include "bootshift/sync/set_aside.h"
+#include "sync/block_sync.h"
 #include "sync/stage.h"
 
 static const struct filesystem *kind_of(const struct file_sync_partition *partition)
@@ -12,7 +13,10 @@ static const struct filesystem *kind_of(const struct file_sync_partition *partit
 
 static int put_tree_in_place(const struct file_sync *file_sync, const struct file_sync_partition *partition)
 {
+    struct part part = partition->part;
     struct partition_copy copy = {.target = file_sync->target,
+                                  .parts = &(struct parts){&part, part.directory != NULL},
+                                  .target_table = file_sync->target_table,
                                   .from = partition->from,
                                   .to = partition->to,
                                   .origin = partition->origin};
@@ -32,8 +36,8 @@ static int put_fat_in_place(const struct file_sync *file_sync, const struct file
     return fat_make_changes(&partition->changes, &files);
 }
 
-/* Until it is edited, a FAT is as its source. */
-static int list_fat(const struct open_disk *target, const struct file_sync_partition *partition)
+/* Until it is edited, a FAT is as its source. So is a partition of unknown content. */
+static int list_shared(const struct open_disk *target, const struct file_sync_partition *partition)
 {
     AUTO(versions_free) struct versions versions = {0};
     TRY(baseline_read_versions(target, partition->to, &versions));
@@ -45,14 +49,16 @@ static int finish(const struct file_sync *file_sync, const struct file_sync_endi
     FOR_EACH (partition, &file_sync->partitions)
         if (file_sync->stage && kind_of(partition)->holds_tree)
             TRY(put_tree_in_place(file_sync, partition));
+        else if (file_sync->stage && !filesystem_find(partition->to->fs.type))
+            TRY(block_sync_commit(file_sync, partition));
     AUTO(volumes_release)
     struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
     const struct open_disk target = {file_sync->target, file_sync->target_table, volumes};
     FOR_EACH (partition, &file_sync->partitions) {
         if (file_sync->stage && kind_of(partition)->holds_plain_files)
             TRY(put_fat_in_place(file_sync, partition, volumes));
-        if (kind_of(partition)->holds_plain_files)
-            TRY(list_fat(&target, partition));
+        if (kind_of(partition)->holds_plain_files || baseline_is_opaque(partition->to))
+            TRY(list_shared(&target, partition));
     }
     TRY(edits_apply(&ending->edits, volumes));
     TRY(lineage_write(&target, &ending->lineage));
@@ -84,14 +90,19 @@ static int save_later_work(const struct staged *staged, struct strings *set_asid
     const struct file_sync *file_sync = &staged->file_sync;
     AUTO(volumes_release)
     struct volumes *volumes = volumes_open(file_sync->target, file_sync->target_table, true);
+    const struct partition *saved = NULL;
     FOR_EACH (partition, &file_sync->partitions) {
         struct volume *volume;
         struct origin origin;
-        if (!kind_of(partition)->holds_tree || !TRY(volumes_get(volumes, partition->to->number, &volume)))
+        if (partition->to == saved || !kind_of(partition)->holds_tree ||
+            !TRY(volumes_get(volumes, partition->to->number, &volume)))
             continue;
-        TRY(origin_read(volume_directory(volume), &origin));
-        if (origin.manifest != partition->origin.manifest || origin.unfinished)
-            TRY(set_aside_copies_of_later(volume, staged->saved, set_aside));
+        AUTO_FREE char *place = part_origin_place(&partition->part, volume_directory(volume));
+        TRY(origin_read(place, &origin));
+        if (origin.manifest == partition->origin.manifest && !origin.unfinished)
+            continue;
+        TRY(set_aside_copies_of_later(volume, staged->saved, set_aside));
+        saved = partition->to;
     }
     return volumes_close(&volumes);
 }

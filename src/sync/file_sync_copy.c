@@ -7,12 +7,21 @@
 #include "bootshift/copy/follower.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/sync/file_sync.h"
+#include "sync/block_sync.h"
 #include "sync/stage.h"
 
 static int describe_copy(struct file_sync *file_sync, struct file_sync_partition *partition,
-                         struct partition_copy *out)
+                         struct parts *parts, struct partition_copy *out)
 {
-    AUTO(users_free) struct users mounted = {0};
+    bool is_mounted = false;
+    FOR_EACH (each, &file_sync->partitions) {
+        AUTO(users_free) struct users mounted = {0};
+        if (each->from != partition->from)
+            continue;
+        is_mounted |= TRY(partition_mount_find(file_sync->target, each->to, &mounted));
+        if (each->part.directory)
+            part_copy(&each->part, LIST_APPEND(parts));
+    }
     *out = (struct partition_copy){.source = file_sync->source,
                                    .target = file_sync->target,
                                    .from = partition->from,
@@ -20,8 +29,9 @@ static int describe_copy(struct file_sync *file_sync, struct file_sync_partition
                                    .tolerate_outrun = file_sync->tolerate_outrun,
                                    .reuse = true,
                                    .stage = file_sync->stage,
-                                   .follow =
-                                       !TRY(partition_mount_find(file_sync->target, partition->to, &mounted)),
+                                   .follow = !is_mounted,
+                                   .parts = parts,
+                                   .target_table = file_sync->target_table,
                                    .excludes = partition->excludes,
                                    .spared = &partition->spared,
                                    .totals = &file_sync->totals};
@@ -30,14 +40,18 @@ static int describe_copy(struct file_sync *file_sync, struct file_sync_partition
 
 static int sync_tree(struct file_sync *file_sync, struct file_sync_partition *partition, bool is_tight)
 {
+    AUTO(parts_free) struct parts parts = {0};
     struct partition_copy copy;
-    TRY(describe_copy(file_sync, partition, &copy));
+    TRY(describe_copy(file_sync, partition, &parts, &copy));
     copy.make_room = is_tight && !file_sync->stage;
     int status = copy_files(&copy);
-    partition->origin = copy.origin;
-    partition->write_mark = copy.write_mark;
-    partition->followed = copy.followed;
-    COPY_STRING(partition->compression, copy.compression);
+    FOR_EACH (each, &file_sync->partitions)
+        if (each->from == partition->from) {
+            each->origin = copy.origin;
+            each->write_mark = copy.write_mark;
+            each->followed = copy.followed;
+            COPY_STRING(each->compression, copy.compression);
+        }
     if (copy.freeze_seconds > file_sync->freeze_seconds)
         file_sync->freeze_seconds = copy.freeze_seconds;
     return status;
@@ -150,41 +164,55 @@ static int refuse_in_place(const struct file_sync *file_sync, int status)
     return status;
 }
 
-/* `wanted_spare` is copy_files_measure()'s. */
-static int measure(struct file_sync *file_sync, struct file_sync_partition *partition, uint64_t wanted_spare,
-                   struct files_room *room)
+static int measure_blocks(const struct file_sync *file_sync, const struct file_sync_partition *partition)
 {
+    const struct partition *from = partition->from, *to = partition->to;
+    if (block_sync_takes(partition) && from->size > to->size)
+        return refuse("partition %u of %s is smaller than partition %u of %s", to->number,
+                      file_sync->target->path, from->number, file_sync->source->path);
+    return 0;
+}
+
+/* `wanted_spare` is copy_files_measure()'s. The rooms are in step with the partitions. */
+static int measure(struct file_sync *file_sync, size_t index, uint64_t wanted_spare, struct files_room *rooms)
+{
+    struct file_sync_partition *partition = &file_sync->partitions.items[index];
+    struct files_room *room = &rooms[index];
+    AUTO(parts_free) struct parts parts = {0};
     const struct filesystem *filesystem = filesystem_kind(partition->from->fs.type);
     struct partition_copy copy;
     *room = (struct files_room){.holds_both = true};
-    if (!streq(partition->from->fs.type, partition->to->fs.type))
+    if (file_sync_continues(file_sync, partition))
+        return 0;
+    if (!partition->part.directory && filesystem_find(partition->from->fs.type) &&
+        !streq(partition->from->fs.type, partition->to->fs.type))
         return refuse("partition %u of %s has no counterpart on %s", partition->from->number,
                       file_sync->source->path, file_sync->target->path);
     if (!filesystem_find(partition->from->fs.type))
-        note_add(file_sync->notes, NOTE_WARNING, "not-levelled",
-                 "Partition %u holds no filesystem that bootshift knows, and stays as it was copied.",
-                 partition->from->number);
+        return measure_blocks(file_sync, partition);
     if (!filesystem->holds_tree)
         return filesystem->holds_plain_files ? measure_fat(file_sync, partition, room) : 0;
     TRY(check_source_is_clean(file_sync, partition->from));
-    TRY(describe_copy(file_sync, partition, &copy));
+    TRY(describe_copy(file_sync, partition, &parts, &copy));
+    for (size_t i = 0; i < index; i++)
+        copy.promised += file_sync->partitions.items[i].to == partition->to ? rooms[i].new_bytes : 0;
     TRY(copy_files_measure(&copy, wanted_spare, room));
-    TRY(with_remedy(copy_files_check_room(&copy, room), "Delete files from %s, until they fit on %s.",
+    TRY(with_remedy(copy_files_check_room(room), "Delete files from %s, until they fit on %s.",
                     file_sync->source->path, file_sync->target->path));
     if (file_sync->stage && !room->holds_new)
         return refuse_in_place(file_sync,
                                refuse("partition %u of %s has no room for the new files beside the old",
-                                      partition->to->number, file_sync->target->path));
+                                      room->partition, file_sync->target->path));
     return 0;
 }
 
 int file_sync_measure(struct file_sync *file_sync, uint64_t *bytes)
 {
-    struct files_room room;
+    AUTO_FREE struct files_room *rooms = xalloc((file_sync->partitions.count + 1) * sizeof(*rooms));
     *bytes = 0;
-    FOR_EACH (partition, &file_sync->partitions) {
-        TRY(measure(file_sync, partition, UINT64_MAX, &room));
-        *bytes += room.due;
+    for (size_t i = 0; i < file_sync->partitions.count; i++) {
+        TRY(measure(file_sync, i, UINT64_MAX, rooms));
+        *bytes += rooms[i].due;
     }
     return 0;
 }
@@ -193,19 +221,22 @@ int file_sync_run(struct file_sync *file_sync)
 {
     AUTO_FREE struct files_room *rooms = xalloc((file_sync->partitions.count + 1) * sizeof(*rooms));
     for (size_t i = 0; i < file_sync->partitions.count; i++)
-        TRY(measure(file_sync, &file_sync->partitions.items[i], 0, &rooms[i]));
+        TRY(measure(file_sync, i, 0, rooms));
     if (file_sync->stage)
         TRY(stage_clear(file_sync->target, file_sync->target_table, file_sync->stage, true));
     file_sync->has_begun = !file_sync->stage;
     for (size_t i = 0; i < file_sync->partitions.count; i++) {
         struct file_sync_partition *partition = &file_sync->partitions.items[i];
         const struct filesystem *filesystem = filesystem_kind(partition->from->fs.type);
-        if (!filesystem->holds_tree && !filesystem->holds_plain_files)
+        if (file_sync_continues(file_sync, partition) ||
+            (!filesystem->holds_tree && !filesystem->holds_plain_files &&
+             !block_sync_takes(partition)))
             continue;
         progress_step("Bringing partition %u of %s up to date", partition->to->number,
                       file_sync->target->path);
-        int status = filesystem->holds_tree ? sync_tree(file_sync, partition, !rooms[i].holds_both)
-                                            : sync_fat(file_sync, partition);
+        int status = filesystem->holds_tree          ? sync_tree(file_sync, partition, !rooms[i].holds_both)
+                     : filesystem->holds_plain_files ? sync_fat(file_sync, partition)
+                                                     : block_sync_run(file_sync, partition);
         /* How much of a large file has changed shows only in the copying. */
         bool may_lack_room = file_sync->stage && rooms[i].spare < rooms[i].due;
         if (status < 0)

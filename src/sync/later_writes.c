@@ -46,7 +46,7 @@ static int find_changed_files(const struct file_sync *file_sync, const struct fi
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     AUTO(search_free) struct search search = {.partition = partition};
-    if (!filesystem_find(from->fs.type)->holds_tree) {
+    if (!filesystem_kind(from->fs.type)->holds_tree) {
         strings_format(evidence, "partition %u has been written to", from->number);
         return 0;
     }
@@ -78,7 +78,7 @@ int file_sync_find_later_writes(const struct file_sync *file_sync, bool minds_pr
 {
     FOR_EACH (partition, &file_sync->partitions) {
         const struct partition *from = partition->from;
-        if (!partition->origin.instant)
+        if (!partition->origin.instant || file_sync_continues(file_sync, partition))
             continue;
         if (minds_programs)
             TRY(find_programs(file_sync, from, evidence));

@@ -11,6 +11,8 @@
 static void ancestor_free(struct ancestor *ancestor)
 {
     strings_free(&ancestor->left_out);
+    strings_free(&ancestor->skipped);
+    shape_free(&ancestor->shape);
     free(ancestor->items);
 }
 
@@ -122,6 +124,14 @@ static const struct named_volume *counterpart(struct link link, const struct anc
     return far ? with_id(target, far->id) : NULL;
 }
 
+static void take_shape(const struct ancestor *disk, const struct ancestor *other, struct shape *out)
+{
+    shape_copy(&disk->shape, out);
+    FOR_EACH (volume, disk)
+        if (strings_contain(&other->skipped, volume->id) && !with_id(other, volume->id))
+            *LIST_APPEND(&out->left_off) = volume->name;
+}
+
 enum kinship lineage_pair(const struct lineage *source, const struct lineage *target, struct mapping *out)
 {
     struct link link = find_link(source, target);
@@ -133,6 +143,10 @@ enum kinship lineage_pair(const struct lineage *source, const struct lineage *ta
             *LIST_APPEND(out) =
                 (struct transfer){from->role ? from->role : to->role, to->method, from->name, to->name};
     }
+    if (out) {
+        take_shape(&source->items[0], &target->items[0], &out->from);
+        take_shape(&target->items[0], &source->items[0], &out->to);
+    }
     bool begins_anew = (target->is_of_second_board && link.of_target == &target->items[target->count - 1] &&
                         has_derived_ids(link.of_target, link.of_source)) ||
                        (source->is_of_second_board && link.of_source == &source->items[source->count - 1] &&
@@ -140,17 +154,29 @@ enum kinship lineage_pair(const struct lineage *source, const struct lineage *ta
     return begins_anew ? KINSHIP_OTHER_BOARD : KINSHIP_SAME_SYSTEM;
 }
 
+/* The root, if that volume holds a directory of it. */
+static const struct named_volume *root_of(const struct ancestor *disk, const struct named_volume *volume)
+{
+    const struct named_volume *here = with_id(disk, volume->id);
+    return here && shape_branch_on(&disk->shape, here->name.partition)
+               ? in_partition(disk, shape_find(&disk->shape, "/")->volume.partition)
+               : NULL;
+}
+
 void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
                                struct strings *uuids, struct strings *left_out)
 {
     const struct named_volume *own = lineage->count ? in_partition(&lineage->items[0], partition) : NULL;
     for (size_t i = 1; own && i < lineage->count && lineage->items[i].is_linked; i++) {
-        const struct named_volume *earlier = with_id(&lineage->items[i], own->id);
+        const struct named_volume *earlier = with_id(&lineage->items[i], own->id),
+                                  *root = root_of(&lineage->items[i - 1], own);
+        if (!earlier && root)
+            earlier = with_id(&lineage->items[i], (own = root)->id);
         if (!earlier)
             return;
         if (lineage->items[i - 1].instant >= since)
             strings_add(uuids, earlier->name.uuid);
-        if (own->role == VOLUME_ROOT)
+        if (own->role == VOLUME_ROOT || root)
             strings_append(left_out, &lineage->items[i].left_out);
     }
 }
@@ -163,9 +189,26 @@ static struct ancestor *add_copy_of(const struct ancestor *ancestor, struct line
     copy->age = ancestor->age;
     copy->is_linked = ancestor->is_linked;
     strings_append(&copy->left_out, &ancestor->left_out);
+    strings_append(&copy->skipped, &ancestor->skipped);
+    shape_copy(&ancestor->shape, &copy->shape);
     FOR_EACH (volume, ancestor)
         *LIST_APPEND(copy) = *volume;
     return copy;
+}
+
+static void add_shape(const struct descent *descent, struct ancestor *self)
+{
+    FOR_EACH (branch, &descent->mapping->to.branches) {
+        *LIST_APPEND(&self->shape.branches) = *branch;
+        if (!branch->volume.partition || in_partition(self, branch->volume.partition))
+            continue;
+        struct named_volume *volume = LIST_APPEND(self);
+        *volume = (struct named_volume){"", VOLUME_DATA, METHOD_FILES, branch->volume};
+        COPY_STRING(volume->id, branch->volume.uuid);
+    }
+    FOR_EACH (volume, &descent->source->items[0])
+        if (shape_leaves_off(&descent->mapping->from, volume->name.partition))
+            strings_add(&self->skipped, volume->id);
 }
 
 void lineage_descend(const struct descent *descent, const char *disk, struct lineage *out)
@@ -183,6 +226,7 @@ void lineage_descend(const struct descent *descent, const char *disk, struct lin
         *volume = (struct named_volume){"", transfer->role, transfer->method, transfer->to};
         COPY_STRING(volume->id, from->id);
     }
+    add_shape(descent, self);
     out->is_of_second_board = descent->is_second_board || source->is_of_second_board;
     /* The disk's own earlier self stays in the list too: spares of that time name it. */
     for (size_t i = 0; i < source->count && !descent->is_second_board; i++) {
@@ -207,6 +251,8 @@ void lineage_print(const struct lineage *lineage, json_object *object)
         json_set_number(disk, "data_ns", (uint64_t)ancestor->age);
         json_set_bool(disk, "linked", ancestor->is_linked);
         json_set_byte_strings(disk, "left_out", "pattern", &ancestor->left_out);
+        json_set_strings(disk, "skipped", &ancestor->skipped);
+        shape_print(&ancestor->shape, disk);
         FOR_EACH (volume, ancestor) {
             json_object *entry = json_set_object(volumes, NULL);
             json_set_string(entry, "id", volume->id);
@@ -227,6 +273,8 @@ void lineage_parse(json_object *object, struct lineage *out)
         COPY_STRING(ancestor->disk, json_get_string(disk, "id"));
         ancestor->instant = (int64_t)json_get_number(disk, "copied_ns");
         ancestor->age = (int64_t)json_get_number(disk, "data_ns");
+        json_get_strings(disk, "skipped", &ancestor->skipped);
+        shape_parse(disk, &ancestor->shape);
         /* What it left out must be known, or its files count for nothing. */
         ancestor->is_linked = json_get_byte_strings(disk, "left_out", "pattern", &ancestor->left_out) &&
                               json_get_bool(disk, "linked");

@@ -5,6 +5,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/sync/lineage.h"
+#include "bootshift/system/shape.h"
 #include "bootshift/system/system.h"
 
 #include <stdlib.h>
@@ -63,6 +64,7 @@ int lineage_read(const struct open_disk *disk, struct lineage *out)
         *volume = *known;
         volume->name = name;
     }
+    shape_locate(&stored->shape, disk->table);
     free(stored->items);
     stored->items = present->items;
     stored->count = present->count;
@@ -97,13 +99,16 @@ int lineage_write(const struct open_disk *disk, const struct lineage *lineage)
     return volume_write(volume, PATH, text.data, text.size, 0600);
 }
 
-/* Empty where the system has none yet, as before its first boot. */
-static char *machine_id_of(const struct open_disk *disk, unsigned root)
+/* Describes its shape too. The ID is empty where the system has none yet, as before its first boot. */
+static char *machine_id_of(const struct open_disk *disk, unsigned root, struct shape *shape)
 {
     AUTO(chain_free) struct boot_chain chain = {0};
     AUTO(text_free) struct text id = {0};
     if (chain_load(disk->volumes, disk->table, &(struct root_hints){.root = root}, &chain) < 0 ||
-        !chain.has_system || system_read(&chain, "/etc/machine-id", (size_t)KIB, &id) <= 0 ||
+        !chain.has_system)
+        return xstrdup("");
+    chain_describe_shape(&chain, shape);
+    if (system_read(&chain, "/etc/machine-id", (size_t)KIB, &id) <= 0 ||
         strspn(id.data, "0123456789abcdef") != MACHINE_ID_LENGTH)
         return xstrdup("");
     return xstrndup(id.data, MACHINE_ID_LENGTH);
@@ -115,13 +120,13 @@ enum kinship lineage_pair_disks(const struct lineage *source, const struct open_
 {
     enum kinship kinship = lineage_pair(source, target, out);
     struct transfer root = {0};
-    if (kinship != KINSHIP_SAME_SYSTEM)
+    if (kinship == KINSHIP_NONE)
         return kinship;
     FOR_EACH (transfer, out)
         root = transfer->role == VOLUME_ROOT ? *transfer : root;
-    AUTO_FREE char *ours = machine_id_of(source_disk, root.from.partition);
-    AUTO_FREE char *theirs = machine_id_of(target_disk, root.to.partition);
-    return *ours && *theirs && !streq(ours, theirs) ? KINSHIP_OTHER_BOARD : KINSHIP_SAME_SYSTEM;
+    AUTO_FREE char *ours = machine_id_of(source_disk, root.from.partition, &out->from);
+    AUTO_FREE char *theirs = machine_id_of(target_disk, root.to.partition, &out->to);
+    return *ours && *theirs && !streq(ours, theirs) ? KINSHIP_OTHER_BOARD : kinship;
 }
 
 int lineage_inherit_baselines(const struct lineage *of_source, const struct open_disk *source,

@@ -119,7 +119,8 @@ int recall(const struct disk_comparison *comparison, const struct partition *own
     versions_sort(&out->shared.versions);
     versions_sort(&out->inherited.versions);
     versions_sort(&out->taken);
-    if (comparison->left_out && comparison->chain && comparison->chain->root == own->number)
+    if (comparison->left_out && comparison->chain &&
+        (comparison->chain->root == own->number || shape_branch_on(&comparison->mapping->to, own->number)))
         strings_append(&out->inherited.left_out, comparison->left_out);
     out->since = comparison->parted;
     if (!filesystem_kind(own->fs.type)->holds_tree) {

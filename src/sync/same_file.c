@@ -33,6 +33,16 @@ static bool is_swap(int fd, const struct stat *found)
            swap_fills_file(header, (uint64_t)found->st_size);
 }
 
+bool is_swap_file(struct volume *volume, const char *path, const struct stat *found)
+{
+    AUTO(name_close) struct held_name name = {0};
+    if (!S_ISREG(found->st_mode) || !swap_may_be_file(found->st_uid, (uint64_t)found->st_size) ||
+        name_find_beneath(volume_directory(volume), path, &name) <= 0)
+        return false;
+    AUTO_CLOSE int fd = name_open(&name, O_RDONLY | O_NONBLOCK);
+    return fd >= 0 && is_swap(fd, found);
+}
+
 static bool have_same_destination(const struct held_name *own, const struct held_name *other)
 {
     char first[PATH_MAX] = {0}, second[PATH_MAX] = {0};
@@ -40,8 +50,8 @@ static bool have_same_destination(const struct held_name *own, const struct held
            readlinkat(other->directory, other->name, second, sizeof(second) - 1) > 0 && streq(first, second);
 }
 
-bool other_has_file(struct volume *own, struct volume *other, const struct stat *found,
-                    struct sole_file *file, struct stat *twin)
+bool other_has_file(struct volume *own, struct volume *other, const char *other_path,
+                    const struct stat *found, struct sole_file *file, struct stat *twin)
 {
     AUTO(name_close) struct held_name here = {0};
     AUTO(name_close) struct held_name there = {0};
@@ -53,7 +63,7 @@ bool other_has_file(struct volume *own, struct volume *other, const struct stat 
         return true;
     file->kind = SOLE_NEW;
     if (!other || !volume_directory(other) ||
-        name_find_beneath(volume_directory(other), file->path, &there) <= 0 || name_examine(&there, twin) < 0)
+        name_find_beneath(volume_directory(other), other_path, &there) <= 0 || name_examine(&there, twin) < 0)
         return false;
     file->kind = SOLE_CHANGED;
     if ((twin->st_mode ^ found->st_mode) & S_IFMT)

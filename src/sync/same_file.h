@@ -1,4 +1,4 @@
-/* Whether the other disk has a file's very bytes, under the same name. */
+/* Whether the other disk has a file's very bytes, under the name that it would have there. */
 #pragma once
 
 #include "bootshift/fs/volume.h"
@@ -10,5 +10,6 @@
  * `other` may be NULL. Where it has not, the file's kind is set, and `twin` is what it has by that name, if
  * that is SOLE_CHANGED. A swap file counts as the same, whatever it holds.
  */
-bool other_has_file(struct volume *own, struct volume *other, const struct stat *found,
-                    struct sole_file *file, struct stat *twin);
+bool other_has_file(struct volume *own, struct volume *other, const char *other_path,
+                    const struct stat *found, struct sole_file *file, struct stat *twin);
+bool is_swap_file(struct volume *volume, const char *path, const struct stat *found);

@@ -52,6 +52,11 @@ static void print_partition(const struct file_sync_partition *partition, json_ob
     json_set_string(object, "source_uuid", partition->from->fs.uuid);
     json_set_string(object, "origin", origin);
     json_set_string(object, "compression", partition->compression);
+    if (partition->part.directory) {
+        json_object *part = json_set_object(object, "part");
+        json_set_string(part, "key", partition->part.key);
+        json_set_bytes(part, "path", partition->part.to_path, strlen(partition->part.to_path));
+    }
     FOR_EACH (change, &partition->changes) {
         json_object *entry = json_set_object(changes, NULL);
         set_path(entry, change->path);
@@ -109,6 +114,21 @@ static bool parse_path(json_object *object, char **path)
     return is_sound;
 }
 
+/* With no more than its commit needs. */
+static bool parse_part(json_object *object, struct file_sync_partition *out)
+{
+    AUTO(text_free) struct text path = {0};
+    struct part part = {.directory = "/", .to = out->to->number, .from_path = ""};
+    if (!object)
+        return true;
+    if (!json_get_bytes(object, "path", &path))
+        return false;
+    part.to_path = (char *)text_string(&path);
+    COPY_STRING(part.key, json_get_string(object, "key"));
+    part_copy(&part, &out->part);
+    return true;
+}
+
 static bool parse_partition(json_object *object, struct partition *source, struct file_sync *file_sync)
 {
     json_object *changes = json_get(object, "changes", json_type_array);
@@ -129,7 +149,8 @@ static bool parse_partition(json_object *object, struct partition *source, struc
         if (!parse_path(entry, &change->path))
             return false;
     }
-    return origin_parse(json_get_string(object, "origin"), &partition->origin);
+    return parse_part(json_get(object, "part", json_type_object), partition) &&
+           origin_parse(json_get_string(object, "origin"), &partition->origin);
 }
 
 static bool parse_edit(json_object *object, struct staged *out)
@@ -137,7 +158,7 @@ static bool parse_edit(json_object *object, struct staged *out)
     AUTO_FREE char *path = NULL;
     const char *tag = json_get_string(object, "tag");
     uint64_t kind = json_get_number(object, "kind");
-    if (!parse_path(object, &path) || kind > EDIT_EXTEND_INITRAMFS)
+    if (!parse_path(object, &path) || kind > EDIT_MOVE_SWAP)
         return false;
     struct edit *edit = edits_add(&out->ending.edits, (enum edit_kind)kind,
                                   (unsigned)json_get_number(object, "partition"), path, "%s", "");

@@ -53,6 +53,7 @@ struct chain_details {
     bool root_is_unknown;       /* the load ended there, which says nothing against the disk */
     bool boots_elsewhere;       /* a root-only drive */
     char *subvolume;            /* "/@", or "" */
+    const struct shape *shape;  /* from the hints */
     struct strings own_names;   /* what its files call this disk: "mmcblk0" */
     char running_version[80];
     bool is_searched;
@@ -152,6 +153,40 @@ bool mention_mounts_boot(const struct chain_file *file, const struct mention *me
 bool mention_is_optional(const struct chain_file *file, const struct mention *mention);
 /* "UUID=x in /etc/fstab" */
 char *mention_describe(const struct chain_file *file, const struct mention *mention);
+
+/* pending.c: a file as the edits so far leave it, and one more change to that. */
+int file_pending_text(const struct chain_file *file, const struct edits *edits, struct text *out);
+int file_edit_further(const struct chain_file *file, const struct text *text, const char *description,
+                      struct edits *edits);
+/* For those two: a file of the system that need not be in the chain. Returns 1, or 0 if it is missing. */
+int system_file_load(const struct boot_chain *chain, const char *path, enum format format,
+                     struct chain_file *out);
+void system_file_free(struct chain_file *file);
+
+/* tuning.c. The file from which a script builds the command line; NULL if there is none. */
+const struct chain_file *chain_environment(const struct boot_chain *chain);
+
+/* Where the next kernel upgrade takes its arguments from. */
+struct argument_setting {
+    const char *path, *variable; /* the second is NULL for a file of nothing but arguments */
+    const char *initial;         /* what it counts as while it is not set */
+};
+
+/* Returns 1, or 0 where no upgrade writes them anew. */
+int chain_find_argument_setting(const struct boot_chain *chain, struct argument_setting *out);
+
+/* Whether the kernel needs other arguments for that root, which may be NULL. */
+bool chain_root_differs(const struct boot_chain *chain, const struct branch *root);
+int root_arguments_convert(const struct boot_chain *chain, const struct branch *root, bool with_generators,
+                           struct edits *edits);
+char *branch_root_flags(const struct branch *root); /* its rootflags=, or "" */
+
+/* edit/mounts.c, swap_files.c */
+int mounts_refit(const struct boot_chain *chain, const struct mapping *mapping, struct edits *edits);
+/* Appends those that any filesystem takes, or else the others, but never a subvolume's name. */
+void mount_options_pick(const char *options, bool common, struct strings *out);
+void chain_list_swap_files(const struct boot_chain *chain, struct strings *paths);
+int swap_files_move(const struct boot_chain *chain, const struct mapping *mapping, struct edits *edits);
 
 /* upkeep.c: what makes the move outlast an upgrade. `fstab` is the copy's text, and may grow. */
 int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits);

@@ -300,7 +300,7 @@ test_a_drive_that_the_loader_prefers_is_hidden_until_it_is_level() {
     assert_no_file "$drive" 2 "$BOOT_FILE.bootshift-off"
 }
 
-test_every_partition_is_caught_up_or_named() {
+test_every_partition_is_caught_up() {
     make_board rpi4
     distro_raspios_bookworm card.img
     make_disk card.img 160M <<<"label-id: 0x$(disk_id card.img)"$'\n4M,34M,c\n38M,70M\n108M,30M\n138M,+'
@@ -315,12 +315,13 @@ test_every_partition_is_caught_up_or_named() {
     mount_at "${card}p3" root/var
     migrate_running
     echo logged >root/var/log
+    echo raw | dd of="${card}p4" conv=fsync status=none
     work
     umount root/var
     shut_down 0
     assert_caught_up
     assert_equal "$(read_file "$drive" 3 /log)" logged
-    assert_contains "$(read_file "$drive" 3 /lib/bootshift/message)" 'Partition 4 holds no filesystem that bootshift knows'
+    assert_equal "$(head -c 3 "${drive}p4")" raw
 }
 
 test_a_database_is_warned_of_only_without_a_catch_up() {

@@ -187,7 +187,7 @@ static void the_early_switch_comes_and_goes(void **state)
         disk_put(disk, 2, path, "");
     }
     assert_true(chain_can_switch_early(&disk->chain));
-    const struct fallback fallback = {&disk->card.items[1], &disk->copy.items[1], false};
+    const struct fallback fallback = {.card_root = &disk->card.items[1], .drive_root = &disk->copy.items[1]};
     assert_int_equal(chain_add_early_switch(&disk->chain, &fallback, &on), 0);
     assert_int_equal(edits_apply(&on, disk->volumes), 0);
     assert_string_equal(disk_get(disk, 1, "/cmdline.txt"),

@@ -49,6 +49,8 @@ int directory_make_at(const struct held_name *directory, mode_t mode);
 int directory_flush(const struct held_name *entry);
 char *path_parent(const char *path);
 const char *path_name(const char *path);
+/* Whether it is that directory, or lies under it. Every path lies in "". */
+bool path_lies_in(const char *path, const char *directory);
 
 /* All of it or a failure, which calls the file `name`. */
 int read_exactly(int fd, void *data, size_t size, uint64_t offset, const char *name);

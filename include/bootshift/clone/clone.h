@@ -131,6 +131,8 @@ int clone_admit_successor(const struct clone *clone);
 /* Works out the edits to the boot files, by clone->plan.retarget, and what stays behind, by clone->request.
  * The caller may have changed both. */
 int clone_prepare_edits(struct clone *clone);
+/* Turns edits of the source's files into edits of the copy's, as it is opened by its projected table. */
+int clone_place_edits(const struct clone *clone, struct edits *edits);
 /* Whether clone_claim() will have to unpack a compressed source. */
 bool clone_needs_scratch(const struct clone *clone);
 double clone_expected_seconds(const struct clone *clone);

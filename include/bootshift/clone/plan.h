@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bootshift/base/guards.h"
-#include "bootshift/disk/mapping.h"
+#include "bootshift/copy/parts.h"
 #include "bootshift/fs/filesystem.h"
 
 struct plan_options {
@@ -12,6 +12,10 @@ struct plan_options {
     bool excludes;                 /* some of root's files are to be left out */
     uint64_t root_size, boot_size; /* 0: automatic */
     guard_set allowed;
+    unsigned grow;                   /* the partition that gets the new space; 0: automatic */
+    const char *fs;                  /* the root's new type; NULL to keep it */
+    char data_directory[256];        /* gets a partition of its own; may be empty */
+    bool skips[PARTITION_LIMIT + 1]; /* by number */
 };
 
 struct partition_facts {
@@ -19,6 +23,12 @@ struct partition_facts {
     bool live;                                   /* mounted for writing */
     bool traceable;                              /* the kernel can report its writes */
     bool label_in_use, uuid_in_use, name_in_use; /* the system boots or mounts by these */
+    bool is_skipped, may_be_skipped;
+    bool is_held;        /* by LVM, LUKS or RAID */
+    bool meets_its_twin; /* its copy would be attached beside another of its UUID */
+    /* In an outline. */
+    bool follows_gap;
+    const char *rebuilt_because;
 };
 
 struct plan_input {
@@ -27,6 +37,11 @@ struct plan_input {
     struct partition_facts facts[PARTITION_LIMIT]; /* in step with source->items */
     unsigned root, boot;                           /* partition numbers; 0 where there is no system */
     unsigned data;                                 /* takes the new space instead of root; may be 0 */
+    unsigned written;                              /* the same, and root keeps its other roles */
+    struct shape shape;                            /* the source's */
+    struct fs_facts root_part, data_part;          /* what each gets of a root that is copied in parts */
+    const char *swap_directory;                    /* for a root that gets subvolumes; may be NULL */
+    bool has_plain_home;
     bool source_table_sound;
     struct extents loader_sectors; /* those of the source's first MiB that are neither zero nor its table */
     struct extents source_keys, target_keys; /* where each holds a board's own address and keys */
@@ -53,16 +68,18 @@ struct plan {
     struct table table;                 /* the target's, with the new IDs */
     struct step steps[PARTITION_LIMIT]; /* in step with table.items */
     struct mapping mapping;
+    struct parts parts;
+    unsigned data;          /* the partition that --data makes; may be 0 */
     struct table projected; /* `table`, as mapping_project() gives it */
     struct extents loader;  /* what is copied outside the partitions, to the same offsets */
     unsigned resizable;     /* the source's partition that takes up the slack; may be 0 */
     bool exact;             /* no byte of a filesystem changes, except to grow it */
     bool verbatim;          /* the table's own sectors are the source's too */
     uint64_t bytes;
+    /* The target's, in step with the source's; 0 for one that stays behind. */
+    unsigned numbers[PARTITION_LIMIT];
     /* Where either disk is shared. */
     bool is_rearranged;
-    unsigned
-        numbers[PARTITION_LIMIT];   /* the target's, in step with the source's; 0 for one that stays behind */
     const char *needs_card_because; /* the firmware is not known to start the copy; or NULL */
 };
 
@@ -70,20 +87,30 @@ struct plan {
 int plan_clone(const struct plan_input *input, struct plan *out, struct notes *notes);
 void plan_free(struct plan *plan);
 
-/* The source's partition that goes there; NULL for none. */
+/* The source's partition that goes there, or a part of which does; NULL for none. */
 const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
                                        const struct partition *to);
 
 /* The number of the partition that takes up the slack; 0 if none can. */
 unsigned plan_choose_resizable(const struct plan_input *input);
 /* The size of that partition in a shrunk image: its files, and room to boot in. */
-uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition *from);
+uint64_t plan_shrunk_size(const char *type, const struct fs_facts *facts);
+/* Gives the refusal of an update that does not fit its remedy. `from` is the partition to blame. */
+int plan_advise_on_room(const struct plan_input *input, const struct partition *from, int status);
+/* Gives a mapping that has its transfers its two shapes. `data` is the partition for --data, or NULL. */
+void plan_shapes(const struct plan_input *input, const struct partition *data, struct mapping *mapping);
 
 /* For the files of src/clone/plan. */
 const struct partition_facts *facts_of(const struct plan_input *input, unsigned number);
 /* Why that partition cannot be copied by blocks at any size; NULL if it can. */
 const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
                               const struct partition *from);
+/* Why the options have the root copied in parts; NULL if they do not. */
+const char *plan_splits_root(const struct plan_input *input);
+/* Lays a new copy out, and sets plan->numbers and plan->data. */
+int plan_outline(const struct plan_input *input, struct plan *plan, struct notes *notes);
+/* With what would make up for `missing` bytes. `least` has the smallest sizes, in step with the source. */
+int plan_refuse_shortfall(const struct plan_input *input, const uint64_t *least, uint64_t missing);
 int plan_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);
 /* In place of plan_geometry(), where either disk is shared. */
 int plan_beside_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);

@@ -52,7 +52,12 @@ bool baseline_has_room(const char *top, uint64_t bytes);
 
 /* For the files of src/copy: the lists of a copy of files, mounted at `top`. */
 int baseline_load_shared(const char *top, const char *of, const char *peer, struct versions *out);
-uint64_t baseline_count_copied(const char *top, const char *of, const char *peer);
-int baseline_load_copied(const char *top, const char *of, const char *peer, struct versions *out);
-int baseline_save_copied(const char *top, const char *of, const char *peer, struct versions *versions);
+/* Each part of a filesystem has its own, under its key. */
+struct copied_list {
+    const char *top, *of, *peer, *key;
+};
+
+uint64_t baseline_count_copied(struct copied_list list);
+int baseline_load_copied(struct copied_list list, struct versions *out);
+int baseline_save_copied(struct copied_list list, struct versions *versions);
 #define BASELINE_NAME "known"

@@ -1,6 +1,7 @@
 /* Copying one filesystem as it was at one instant, by blocks or by files. */
 #pragma once
 
+#include "bootshift/copy/parts.h"
 #include "bootshift/copy/pump.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/disk/range_claim.h"
@@ -29,7 +30,12 @@ struct partition_copy {
     bool make_room; /* first delete what is out of date */
     bool follow;    /* use a follower's marks, where they are complete */
     const struct strings *excludes;
-    const struct strings *spared; /* paths at which the target keeps what it has; may be NULL */
+    const struct strings *spared; /* the source's paths at which the target keeps what it has; may be NULL */
+    /* May be NULL. Those that come from `from` are copied, at one instant, to partitions of `target_table`.
+     */
+    const struct parts *parts;
+    const struct table *target_table;
+    uint64_t promised; /* bytes of the target that the copy of another filesystem is to take */
 
     /* Called once the bulk is copied, before the instant is taken. May be NULL. */
     int (*before_last_round)(const struct partition_copy *copy);
@@ -58,6 +64,7 @@ int copy_files_commit(struct partition_copy *copy);
 int copy_make_state_directory(const char *top, const char *disk, const char *name);
 
 struct files_room {
+    unsigned partition; /* of the target; of several, the one that is short of room */
     uint64_t due;       /* at most this many bytes are to be copied */
     uint64_t new_bytes; /* and at least this many; counted only where room is short */
     uint64_t missing_bytes, missing_inodes;
@@ -68,7 +75,7 @@ struct files_room {
 
 /* For a target that is reused. Writes nothing. It looks no closer once it knows of `wanted_spare`. */
 int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struct files_room *out);
-int copy_files_check_room(const struct partition_copy *copy, const struct files_room *room);
+int copy_files_check_room(const struct files_room *room);
 
 struct files_inspection {
     uint64_t bytes, count; /* with shared and compressed data in full */
@@ -81,6 +88,11 @@ int copy_files_check_kernel(void);
  */
 int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
                        struct files_inspection *out);
+/* The same for one part of the filesystem that is mounted at `top`. `converts`: to another kind. */
+int copy_files_inspect_part(const char *top, const char *disk, const struct part *part,
+                            const struct strings *excludes, bool converts, struct files_inspection *out);
+/* Makes a hole of snapper's snapshots, if that directory has them. No other filesystem could hold them. */
+void part_leave_snapshots(struct part *part, const char *top, const char *path);
 int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,
                                  const struct strings *excludes, struct files_inspection *out);
 

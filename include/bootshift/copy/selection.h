@@ -16,6 +16,7 @@ struct selection {
     const struct strings *excludes; /* may be NULL */
     const struct strings *spared;   /* may be NULL */
     struct strings subvolumes;      /* their paths: the patterns start anew in each */
+    const char *top, *directory;    /* of a part: where it lies, and what the system calls it; or NULL */
 };
 
 /* It is not read from the source, and stays on the target. Its directory is taken to be selected. */
@@ -24,4 +25,6 @@ bool selection_skips(const struct selection *selection, const char *path, bool i
 bool selection_hides(const struct selection *selection, const char *path, bool is_directory);
 /* Call it before asking about anything inside. */
 void selection_add_subvolume(struct selection *selection, const char *path);
+/* For the files under `top`, which the system has in `directory`. Both must outlive it. */
+void selection_narrow(struct selection *selection, const char *top, const char *directory);
 void selection_free(struct selection *selection);

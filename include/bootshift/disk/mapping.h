@@ -2,8 +2,7 @@
  */
 #pragma once
 
-#include "bootshift/base/json.h"
-#include "bootshift/disk/table.h"
+#include "bootshift/disk/shape.h"
 
 enum volume_role {
     VOLUME_DATA,
@@ -21,19 +20,6 @@ enum copy_method {
 
 const char *copy_method_name(enum copy_method method);
 
-/* How a volume is found again. {0} is none. */
-struct volume_name {
-    unsigned partition; /* in the table at hand; a stored one is looked up anew */
-    char partuuid[40], type[32], uuid[48];
-    char subvolume[256]; /* the root's */
-};
-
-struct volume_name volume_name_of(const struct partition *partition);
-/* By its filesystem, which outlasts a new table, or else by its partition, which outlasts mkfs. */
-bool volume_names_match(const struct volume_name *a, const struct volume_name *b, bool by_partition);
-void volume_name_print(const struct volume_name *name, json_object *object);
-struct volume_name volume_name_parse(json_object *object);
-
 struct transfer {
     enum volume_role role;
     enum copy_method method;
@@ -43,10 +29,11 @@ struct transfer {
 void transfer_print_how(enum volume_role role, enum copy_method method, json_object *object);
 void transfer_parse_how(json_object *object, enum volume_role *role, enum copy_method *method);
 
-/* {0} is empty. A partition that is in no transfer has no counterpart. */
+/* {0} is empty. A partition that is in no transfer has no counterpart, unless it is a branch. */
 struct mapping {
     struct transfer *items;
     size_t count;
+    struct shape from, to;
 };
 
 void mapping_free(struct mapping *mapping);
@@ -70,5 +57,5 @@ void mapping_locate(struct mapping *mapping, const struct table *source, const s
 void mapping_project(const struct mapping *mapping, const struct table *source, const struct table *target,
                      struct table *out);
 
-void mapping_print(const struct mapping *mapping, json_object *parent, const char *key);
-void mapping_parse(json_object *array, struct mapping *out);
+void mapping_print(const struct mapping *mapping, json_object *parent);
+void mapping_parse(json_object *parent, struct mapping *out);

@@ -92,6 +92,7 @@ struct filesystem {
     const char *programs[6];
     size_t label_limit;
     uint64_t overhead, smallest_size; /* of a new, empty one */
+    uint64_t bytes_a_file;            /* that it takes besides what any filesystem does */
     const char *driver;               /* the kernel's module */
     uint32_t magic;                   /* as statfs() gives it */
     const char *gpt_type;             /* of its partition, unless that is Linux's usual one */
@@ -110,6 +111,7 @@ struct filesystem {
     bool needs_unique_uuid;     /* the kernel confuses two that share one, even unmounted */
     bool needs_own_sector;      /* it works only on a disk with the sector size that it was made for */
     bool check_grows_with_size; /* checking takes time even where it is empty */
+    bool is_unchecked_at_boot;
     bool thaw_writes_block;
     bool counts_files;           /* statfs() says how many there are */
     bool has_fixed_inodes;       /* they can run out before the room does */
@@ -176,6 +178,12 @@ const struct filesystem *filesystem_find(const char *type);
 /* These two never give NULL: an unknown kind can do nothing. */
 const struct filesystem *filesystem_kind(const char *type);
 const struct filesystem *filesystem_by_magic(uint32_t magic);
+/* "a LUKS volume", for a type that holds filesystems of its own; otherwise NULL. */
+const char *filesystem_container_name(const char *type);
+/* Whether it is put together with whatever else bears its UUID, as LVM and RAID are. */
+bool filesystem_is_pooled(const char *type);
+/* Whether --fs takes that name. */
+bool filesystem_is_offered(const char *type);
 int filesystem_require_programs(const struct filesystem *filesystem);
 /* The smallest new filesystem of that kind that holds these files. */
 uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts);

@@ -42,6 +42,8 @@ int volume_copy(struct volume *source, const char *from, struct volume *target, 
 int volume_make_link(struct volume *volume, const char *path, const char *destination);
 int volume_rename(struct volume *volume, const char *from, const char *to);
 int volume_remove(struct volume *volume, const char *path);
+/* Into a directory that exists, on a filesystem with subvolumes. Without that swap file it does nothing. */
+int volume_move_swap(struct volume *volume, const char *from, const char *to);
 
 /* The filesystems of one disk, each opened on first use. */
 struct volumes;

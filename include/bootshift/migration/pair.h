@@ -31,6 +31,7 @@ struct pair_plan {
     struct strings card_files;
     const char *no_trial_because;
     struct table *projected; /* for pair_destination() */
+    struct mapping *mapping; /* the same */
 };
 
 /* What the last run has done, and left to do. */

@@ -13,6 +13,8 @@
 /* Paths start at the filesystem's own top, as in volume.h. A directory stands for all that is in it. */
 struct file_sync_partition {
     const struct partition *from, *to;
+    struct part
+        part; /* where it is only that. Those of one source come together, and the first one speaks for all */
     const struct strings *excludes; /* as --exclude; may be NULL */
     struct strings spared;          /* the target keeps what it has there */
 
@@ -46,6 +48,8 @@ struct file_sync {
 /* `to` may be NULL for file_sync_check_possible(). The result is valid until the next addition. */
 struct file_sync_partition *file_sync_add(struct file_sync *file_sync, const struct partition *from,
                                           const struct partition *to);
+/* Whether it is a further part of the source before it. */
+bool file_sync_continues(const struct file_sync *file_sync, const struct file_sync_partition *partition);
 void file_sync_free(struct file_sync *file_sync);
 
 /*

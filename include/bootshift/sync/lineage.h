@@ -21,6 +21,8 @@ struct ancestor {
     int64_t age;             /* the instant of its data: an earlier one, if that came from an image */
     bool is_linked;          /* the disk before it in the list was copied from it */
     struct strings left_out; /* the patterns of what that one did not get */
+    struct strings skipped;  /* the IDs of the volumes that it was made without */
+    struct shape shape;      /* its branches, as it was last given them */
     struct named_volume *items;
     size_t count;
 };
@@ -45,11 +47,12 @@ enum kinship {
     KINSHIP_SAME_SYSTEM,
 };
 
-/* Pure. Unless they are strangers, `out`, which may be NULL, pairs their volumes. */
+/* Pure. Unless they are strangers, `out`, which may be NULL, pairs their volumes, and gets their shapes. */
 enum kinship lineage_pair(const struct lineage *source, const struct lineage *target, struct mapping *out);
 /* Pure, and by their IDs alone. */
 bool lineage_is_made_from(const struct lineage *copy, const struct lineage *source);
-/* As lineage_pair(), and it minds the two systems' machine IDs, where both have one. */
+/* As lineage_pair(), with the shapes as they are now. It minds the two systems' machine IDs, where both have
+ * one. */
 enum kinship lineage_pair_disks(const struct lineage *source, const struct open_disk *source_disk,
                                 const struct lineage *target, const struct open_disk *target_disk,
                                 struct mapping *out);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bootshift/base/guards.h"
+#include "bootshift/disk/mapping.h"
 #include "bootshift/system/edits.h"
 
 struct chain_details;
@@ -17,6 +18,7 @@ struct boot_chain {
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
     unsigned data;            /* where new space belongs, if not to the root */
+    unsigned written;         /* the same, beside an ordinary root that is mounted read-only */
     bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
     bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;
@@ -27,6 +29,8 @@ struct root_hints {
     const char *running_name; /* "mmcblk0", where the disk holds the running system */
     unsigned root;            /* from --root or a record */
     const char *subvolume;    /* "/@" or "", from a record; NULL if unknown */
+    const struct shape
+        *shape; /* of a fresh copy whose fstab still describes the source; it must outlive the chain */
 };
 
 /*
@@ -71,6 +75,8 @@ struct retarget {
     bool has_own_record;       /* the migration record there is the target's, not a copy of the source's */
     bool has_card; /* the source boots through a card, whose boot files the caller gives to the copy */
     guard_set allowed;
+    const struct mapping *mapping; /* from this chain's disk to the copy; may be NULL */
+    const struct branch *root;     /* the copy's; may be NULL */
 };
 
 /*

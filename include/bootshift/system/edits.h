@@ -11,6 +11,7 @@ enum edit_kind {
     EDIT_MAKE_LINK,        /* to `content` */
     EDIT_RENAME,           /* to `content`, if `path` is there */
     EDIT_EXTEND_INITRAMFS, /* `content` is an archive for initramfs_extend(), under `tag` */
+    EDIT_MOVE_SWAP,        /* to `content`, if `path` is there */
 };
 
 struct edit {

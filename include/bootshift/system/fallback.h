@@ -19,7 +19,8 @@ bool chain_can_fall_back(const struct boot_chain *chain);
 
 struct fallback {
     const struct partition *card_root, *drive_root;
-    bool kernel_may_age; /* it is the card's, while upgrades go to the drive */
+    bool kernel_may_age;           /* it is the card's, while upgrades go to the drive */
+    const struct mapping *mapping; /* from the card to the drive; may be NULL */
 };
 
 /* Makes the initramfs start the card's root where the drive's is missing, broken or has failed its trial. */

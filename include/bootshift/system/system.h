@@ -4,7 +4,7 @@
 #include "bootshift/base/embedded.h"
 #include "bootshift/system/chain.h"
 
-/* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID" for that drive. */
+/* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID TYPE" for that drive. */
 #define MOVED_TO_PATH "/etc/bootshift/moved-to"
 /* On a drive whose loader and kernel stay on a card. */
 #define ROOT_ONLY_PATH "/etc/bootshift/root-only"
@@ -55,6 +55,7 @@ int system_read(const struct boot_chain *chain, const char *path, size_t limit, 
 int system_list(const struct boot_chain *chain, const char *path, struct strings *names);
 bool system_has(const struct boot_chain *chain, const char *path);
 bool system_has_systemd(const struct boot_chain *chain);
+bool system_has_program(const struct boot_chain *chain, const char *name);
 /* Adds an edit of that file itself: a link in the last place is not followed. `content` may be NULL. */
 int system_edit(const struct boot_chain *chain, enum edit_kind kind, const char *path, const char *content,
                 const char *description, struct edits *edits);

@@ -13,13 +13,14 @@ struct slot {
     struct partition *to;
     uint64_t natural; /* the source's size, in whole sectors of the target */
     uint64_t smallest;
+    bool follows_gap;
 };
 
 struct layout {
     const struct plan_input *input;
     struct table *table;
     uint64_t limit;
-    struct slot *resizable;
+    struct slot *resizable, *growing;
     size_t count;
     struct slot items[PARTITION_LIMIT]; /* in disk order, without an extended partition that has contents */
 };
@@ -44,6 +45,7 @@ static uint64_t place(struct layout *layout, const struct slot *as_if_resized)
     FOR_EACH (slot, layout) {
         bool logical = partition_is_logical(layout->table, slot->to); /* its record goes before it */
         uint64_t start = slot->from->start;
+        packed |= slot->follows_gap;
         if (packed || start % sector || start < cursor + (logical ? sector : 0))
             start = max_u64(round_up(cursor, MIB) + (logical ? MIB : 0), packed ? 0 : round_up(start, MIB));
         slot->to->start = start;
@@ -77,6 +79,7 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
     uint64_t room = rebuildable ? filesystem_room_for(filesystem, facts) : 0;
     bool forced = rebuildable && plan_forces_files(input, plan, from);
 
+    slot->follows_gap = facts_of(input, from->number)->follows_gap;
     slot->natural = round_up(from->size, input->target_sector_size);
     slot->to->size = forced ? max_u64(slot->natural, room) : slot->natural;
     slot->smallest = !rebuildable ? slot->natural
@@ -94,16 +97,10 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
 
 static int refuse_shortfall(const struct layout *layout, uint64_t end)
 {
-    const struct plan_options *options = &layout->input->options;
-    return with_remedy(refuse("the target is too small by %s: it has %s and needs %s",
-                              format_size(end - layout->limit).text,
-                              format_size(layout->table->disk_size).text,
-                              format_size(layout->table->disk_size + end - layout->limit).text),
-                       "%s",
-                       options->raw ? "Without --raw only the data has to fit."
-                       : options->root_size || options->boot_size
-                           ? "Ask for a smaller size."
-                           : "Use a larger drive, delete files, or leave some out with --exclude.");
+    uint64_t least[PARTITION_LIMIT] = {0};
+    FOR_EACH (slot, layout)
+        least[slot->from - layout->input->source->items] = slot->smallest;
+    return plan_refuse_shortfall(layout->input, least, end - layout->limit);
 }
 
 /* Each partition that can shrink gives up the same share of its free space. */
@@ -139,10 +136,11 @@ static int fit(struct layout *layout)
         resizable->to->size = min_u64(room, resizable->to->size);
     if (place(layout, NULL) > layout->limit)
         TRY(shrink_all(layout));
-    if (resizable && !options->no_grow) {
-        uint64_t largest = facts_of(layout->input, resizable->from->number)->fs.largest_size;
-        room = min_u64(room_for(layout, resizable), largest ? round_down(largest, MIB) : UINT64_MAX);
-        resizable->to->size = max_u64(resizable->to->size, room);
+    if (layout->growing) {
+        struct slot *growing = layout->growing;
+        uint64_t largest = facts_of(layout->input, growing->from->number)->fs.largest_size;
+        room = min_u64(room_for(layout, growing), largest ? round_down(largest, MIB) : UINT64_MAX);
+        growing->to->size = max_u64(growing->to->size, room);
     }
     place(layout, NULL);
     return 0;
@@ -179,6 +177,19 @@ static bool collides_with_loader(const struct plan_input *input, const struct ta
     return false;
 }
 
+/* The number of the partition that gets the new space; 0 for none. */
+static unsigned choose_growing(const struct plan_input *input, const struct plan *plan)
+{
+    const struct plan_options *options = &input->options;
+    const struct partition *written = table_find(input->source, input->written);
+    if (options->no_grow || (options->root_size && !options->grow))
+        return 0;
+    if (table_find(input->source, options->grow))
+        return options->grow;
+    return written && (!options->raw || filesystem_kind(written->fs.type)->finish) ? written->number
+                                                                                   : plan->resizable;
+}
+
 static bool wants_more_than_mbr(const struct plan_input *input, const struct plan *plan, uint64_t mbr_limit)
 {
     const struct plan_options *options = &input->options;
@@ -188,8 +199,7 @@ static bool wants_more_than_mbr(const struct plan_input *input, const struct pla
     if (plan->resizable && options->root_size)
         end =
             end - table_find(input->source, plan->resizable)->size + options->root_size + options->boot_size;
-    return input->target_size > mbr_limit &&
-           (end > mbr_limit || (plan->resizable && !options->no_grow && !options->root_size));
+    return input->target_size > mbr_limit && (end > mbr_limit || choose_growing(input, plan));
 }
 
 static int choose_table_kind(const struct plan_input *input, struct plan *plan, struct notes *notes)
@@ -212,11 +222,15 @@ static int choose_table_kind(const struct plan_input *input, struct plan *plan, 
     AUTO_FREE struct table *converted = xalloc(sizeof(*converted));
     *converted = *table;
     plan_convert_to_gpt(converted);
-    if (input->options.keep_ids || collides_with_loader(input, converted)) {
+    bool must_stay = input->board_needs_mbr && choose_growing(input, plan) &&
+                     choose_growing(input, plan) != plan->resizable;
+    if (input->options.keep_ids || must_stay || collides_with_loader(input, converted)) {
         note_add(notes, NOTE_WARNING, "mbr-limit",
                  "Only the first %s of the target are used: a GPT would %s.",
                  format_size(MBR_SECTOR_LIMIT * sector).text,
-                 input->options.keep_ids ? "change the IDs" : "overwrite the boot loader");
+                 input->options.keep_ids ? "change the IDs"
+                 : must_stay             ? "not boot on this board"
+                                         : "overwrite the boot loader");
         return 0;
     }
     if (input->board_needs_mbr)
@@ -248,6 +262,8 @@ int plan_geometry(const struct plan_input *input, struct plan *plan, struct note
         TRY(size_slot(input, plan, slot));
         if (slot->to->number == plan->resizable)
             layout->resizable = slot;
+        if (slot->to->number == choose_growing(input, plan))
+            layout->growing = slot;
     }
     TRY(fit(layout));
     FOR_EACH (partition, table)

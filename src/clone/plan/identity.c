@@ -51,19 +51,27 @@ static void renew_table_ids(const struct plan_input *input, struct plan *plan)
             snprintf(partition->partuuid, sizeof(partition->partuuid), "%.8s-%02x", table->id,
                      partition->number);
         const struct partition *from = plan_source_of(input, plan, partition);
-        if (from && facts_of(input, from->number)->name_in_use)
+        if (from && partition->number != plan->data && facts_of(input, from->number)->name_in_use)
             make_distinct(partition->name, GPT_NAME_LIMIT, false, table->id);
     }
 }
 
 /* In an update the target's own stay, unless an interrupted run has left the source's in their place. */
-static int renew_fs_ids(const struct plan_input *input, const char *disk_id, const struct partition *from,
+static int renew_fs_ids(const struct plan_input *input, const struct plan *plan, const struct partition *from,
                         struct partition *to)
 {
+    const char *disk_id = plan->table.id;
     const struct partition_facts *facts = facts_of(input, from->number);
-    const struct filesystem *filesystem = filesystem_find(from->fs.type);
-    if (!filesystem || !streq(to->fs.type, from->fs.type))
+    bool has_parts = parts_write(&plan->parts, to->number);
+    const struct filesystem *filesystem = filesystem_find(has_parts ? to->fs.type : from->fs.type);
+    if (facts->is_skipped)
+        return 0;
+    if (to->number == plan->data)
+        derive_uuid(disk_id, input->options.data_directory, to->fs.uuid);
+    if (!has_parts && (!filesystem || !streq(to->fs.type, from->fs.type)))
         to->fs = from->fs;
+    if (has_parts && strlen(to->fs.label) > filesystem->label_limit)
+        make_distinct(to->fs.label, filesystem->label_limit, false, disk_id);
     if (!filesystem) {
         if (!facts->uuid_in_use && !facts->label_in_use)
             return 0;
@@ -89,7 +97,7 @@ int plan_identities(const struct plan_input *input, struct plan *plan)
         renew_table_ids(input, plan);
     FOR_EACH (partition, &plan->table)
         if (plan_source_of(input, plan, partition))
-            TRY(renew_fs_ids(input, plan->table.id, plan_source_of(input, plan, partition), partition));
+            TRY(renew_fs_ids(input, plan, plan_source_of(input, plan, partition), partition));
     if (input->host)
         plan_beside_identities(input, plan);
     return 0;

@@ -9,7 +9,16 @@ const struct partition_facts *facts_of(const struct plan_input *input, unsigned 
 const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
                                        const struct partition *to)
 {
-    return table_find(input->source, mapping_source(&plan->mapping, to->number));
+    unsigned number = mapping_source(&plan->mapping, to->number);
+    bool is_branch = to->number == plan->data || parts_write(&plan->parts, to->number);
+    return table_find(input->source, number ? number : is_branch ? input->root : 0);
+}
+
+const char *plan_splits_root(const struct plan_input *input)
+{
+    return input->options.fs                  ? "it gets another filesystem"
+           : input->options.data_directory[0] ? "--data picks files"
+                                              : NULL;
 }
 
 const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,
@@ -18,6 +27,8 @@ const char *plan_forces_files(const struct plan_input *input, const struct plan 
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     const struct partition_facts *facts = facts_of(input, from->number);
     bool sector_changes = input->target_sector_size != input->source->sector_size;
+    if (facts->rebuilt_because)
+        return facts->rebuilt_because;
     if (!filesystem->map && !plan->exact)
         return "this filesystem needs making anew to get a new UUID";
     if (filesystem->map &&
@@ -29,4 +40,21 @@ const char *plan_forces_files(const struct plan_input *input, const struct plan 
     if (facts->live && filesystem->holds_tree && !facts->traceable)
         return "this kernel cannot trace writes";
     return facts->fs.fixed_uuid && !input->options.keep_ids ? "its UUID cannot be changed in place" : NULL;
+}
+
+/* The data partition or root; on a disk without a system the largest filesystem that can change size. */
+unsigned plan_choose_resizable(const struct plan_input *input)
+{
+    const struct partition *chosen = NULL;
+    bool has_data = table_find(input->source, input->data) && !facts_of(input, input->data)->is_skipped;
+    bool is_about_root = input->root && (input->options.excludes || plan_splits_root(input));
+    unsigned wanted = has_data && !is_about_root ? input->data : input->root;
+    FOR_EACH (partition, input->source) {
+        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
+        if (filesystem && filesystem->holds_tree && !facts_of(input, partition->number)->is_skipped &&
+            (filesystem->finish || !input->options.raw) &&
+            (wanted ? partition->number == wanted : !chosen || partition->size > chosen->size))
+            chosen = partition;
+    }
+    return chosen ? chosen->number : 0;
 }

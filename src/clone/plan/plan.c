@@ -7,44 +7,38 @@
 
 #include <string.h>
 
-#define BREATHING_ROOM (32 * MIB)
 #define LOADER_GAP_LIMIT (64 * MIB) /* a larger gap between partitions is just free space */
+
+/* Its copy has the same IDs, and nothing can hold its writers back. */
+static int check_container(const struct plan_input *input, const struct partition *from)
+{
+    const struct partition_facts *facts = facts_of(input, from->number);
+    const char *name = filesystem_container_name(from->fs.type);
+    AUTO_FREE char *skip =
+        facts->may_be_skipped ? xformat("Leave it off with --skip %u. ", from->number) : xstrdup("");
+    if (facts->is_held)
+        return with_remedy(refuse("partition %u is %s in use, of which no copy would be one instant",
+                                  from->number, name ? name : "under another device, and"),
+                           "%sTo copy it too, close it first.", skip);
+    if (!name || input->options.keep_ids || !facts->meets_its_twin || !filesystem_is_pooled(from->fs.type))
+        return 0;
+    return guard(input->options.allowed, GUARD_SHARED_ID,
+                 with_remedy(refuse("partition %u is %s. With its copy attached too, neither might start",
+                                    from->number, name),
+                             "%sOtherwise never start a system with both disks attached.", skip));
+}
 
 static int check_content(const struct plan_input *input, const struct plan *plan,
                          const struct partition *from)
 {
-    static const char *const volumes[][2] = {
-        {"crypto_LUKS", "a LUKS volume"},
-        {"LVM2_member", "an LVM volume"},
-        {"linux_raid_member", "a RAID member"},
-        {"zfs_member", "part of a ZFS pool"},
-    };
-    for (size_t i = 0; i < COUNT_OF(volumes) && !plan->exact; i++)
-        if (streq(from->fs.type, volumes[i][0]))
-            return with_remedy(
-                refuse("partition %u is %s, which bootshift cannot give new IDs or grow", from->number,
-                       volumes[i][1]),
-                "Copy the disk while it is not in use with 'bootshift clone --raw --keep-ids --no-grow', "
-                "then take the source out before you boot the copy.");
+    if (facts_of(input, from->number)->is_skipped)
+        return 0;
+    TRY(check_container(input, from));
     if (filesystem_kind(from->fs.type)->needs_unique_uuid && input->options.keep_ids && !plan->exact)
         return with_remedy(refuse("partition %u is %s, and the kernel must not see its UUID twice",
                                   from->number, from->fs.type),
                            "Drop --keep-ids, or else --shrink, --exclude and --update.");
     return 0;
-}
-
-/* The data partition or root; on a disk without a system the largest filesystem that can change size. */
-unsigned plan_choose_resizable(const struct plan_input *input)
-{
-    const struct partition *chosen = NULL;
-    unsigned wanted = input->data && !(input->root && input->options.excludes) ? input->data : input->root;
-    FOR_EACH (partition, input->source) {
-        const struct filesystem *filesystem = filesystem_find(partition->fs.type);
-        if (filesystem && filesystem->holds_tree && (filesystem->finish || !input->options.raw) &&
-            (wanted ? partition->number == wanted : !chosen || partition->size > chosen->size))
-            chosen = partition;
-    }
-    return chosen ? chosen->number : 0;
 }
 
 static const char *why_files(const struct plan_input *input, const struct plan *plan,
@@ -54,6 +48,8 @@ static const char *why_files(const struct plan_input *input, const struct plan *
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
     if (input->earlier && filesystem->holds_tree)
         return "only what has changed";
+    if (parts_write(&plan->parts, to->number))
+        return to->number == plan->data ? "from the root" : plan_splits_root(input);
     if (plan_forces_files(input, plan, from))
         return plan_forces_files(input, plan, from);
     if (to->size < facts->size)
@@ -61,7 +57,19 @@ static const char *why_files(const struct plan_input *input, const struct plan *
     return facts->fixed_size && to->size >= from->size + MIB ? "it cannot grow in place" : NULL;
 }
 
-static int choose_files(const struct plan_input *input, const struct partition *from,
+/* An update of a disk finds out later how large its parts are. */
+static uint64_t bytes_for(const struct plan_input *input, const struct plan *plan,
+                          const struct partition *from, const struct partition *to)
+{
+    bool is_root = mapping_to(&plan->mapping, to->number);
+    if (!parts_write(&plan->parts, to->number))
+        return facts_of(input, from->number)->fs.data;
+    if (input->root_part.file_count)
+        return is_root ? input->root_part.data : input->data_part.data;
+    return is_root ? min_u64(facts_of(input, from->number)->fs.data, to->size) : 0;
+}
+
+static int choose_files(const struct plan_input *input, const struct plan *plan, const struct partition *from,
                         const struct partition *to, struct step *step)
 {
     const struct partition_facts *facts = facts_of(input, from->number);
@@ -74,12 +82,12 @@ static int choose_files(const struct plan_input *input, const struct partition *
             refuse("partition %u was not cleanly unmounted, so its files cannot be read as they are",
                    from->number),
             "Mount and unmount it once. Run fsck on it if that does not help.");
-    if (facts->fs.data > to->size)
-        return with_remedy(refuse("partition %u of the target is too small by %s", from->number,
-                                  format_size(facts->fs.data - to->size).text),
-                           "Delete files, or leave some out with --exclude.");
     step->method = METHOD_FILES;
-    step->bytes = facts->fs.data;
+    step->bytes = bytes_for(input, plan, from, to);
+    if (step->bytes > to->size)
+        return plan_advise_on_room(input, from,
+                                   refuse("partition %u of the target is too small by %s", to->number,
+                                          format_size(step->bytes - to->size).text));
     step->reuse = input->earlier && filesystem_find(from->fs.type)->holds_tree;
     return 0;
 }
@@ -88,7 +96,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
                          struct step *step)
 {
     const struct partition *from = plan_source_of(input, plan, to);
-    if (!from)
+    if (!from || facts_of(input, from->number)->is_skipped)
         return 0;
     const struct filesystem *filesystem = filesystem_find(from->fs.type);
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
@@ -97,7 +105,7 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
         return 0;
     }
     if (filesystem && (step->reason = why_files(input, plan, from, to)))
-        return choose_files(input, from, to, step);
+        return choose_files(input, plan, from, to, step);
     if (!filesystem && to->size < from->size)
         return refuse("partition %u of the target is smaller than the source's", from->number);
     step->reason = input->options.raw ? NULL
@@ -113,24 +121,34 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
     return 0;
 }
 
-/* The target's table stays, so it must have room for every partition of the source. */
-static int keep_geometry(const struct plan_input *input, struct plan *plan)
+static void keep_geometry(const struct plan_input *input, struct plan *plan)
 {
     plan->table = *input->earlier;
     if (!input->source->is_shared)
         memcpy(plan->table.first_sector, input->source->first_sector, 440);
-    FOR_EACH (from, input->source) {
-        const struct partition *to = table_find(input->earlier, mapping_target(input->pairing, from->number));
-        const struct filesystem *filesystem = filesystem_find(from->fs.type);
-        bool is_kept = filesystem && (filesystem->holds_tree || filesystem->holds_swap);
-        if (!to && input->earlier->is_shared && from->number != input->root)
-            continue; /* it stayed on the card */
-        if (!from->extended && (!to || to->extended || (is_kept && !streq(to->fs.type, from->fs.type))))
-            return with_remedy(
-                refuse("the source's partition %u has no counterpart on the target", from->number),
-                "The layout has changed: clone again without --update.");
-    }
-    return 0;
+    for (size_t i = 0; i < input->source->count; i++)
+        plan->numbers[i] = mapping_target(input->pairing, input->source->items[i].number);
+}
+
+/* The target's table stays, so it must have room for every partition of the source. */
+static int check_counterpart(const struct plan_input *input, const struct plan *plan,
+                             const struct partition *from)
+{
+    const struct partition *to = table_find(input->earlier, mapping_target(input->pairing, from->number));
+    const struct partition_facts *facts = facts_of(input, from->number);
+    const struct filesystem *filesystem = filesystem_find(from->fs.type);
+    bool is_kept = filesystem && (filesystem->holds_tree || filesystem->holds_swap);
+    bool stayed_on_card = !to && input->earlier->is_shared && from->number != input->root;
+    bool changes_type = from->number == input->root ? mapping_converts(&plan->mapping) : !to;
+    if (from->extended || facts->is_skipped || stayed_on_card ||
+        (changes_type && parts_read(&plan->parts, from->number)) ||
+        (to && !to->extended && (!is_kept || streq(to->fs.type, from->fs.type))))
+        return 0;
+    error_set("the source's partition %u has no counterpart on the target", from->number);
+    if (facts->may_be_skipped)
+        return with_remedy(ERROR_REFUSED, "Leave it out with --skip %u, or clone again without --update.",
+                           from->number);
+    return with_remedy(ERROR_REFUSED, "The layout has changed: clone again without --update.");
 }
 
 static bool keeps_every_sector(const struct plan_input *input, const struct plan *plan)
@@ -193,64 +211,39 @@ static void keep_targets_keys(const struct plan_input *input, struct plan *plan,
                      (unsigned)(store->start / 512));
 }
 
-uint64_t plan_shrunk_size(const struct plan_input *input, const struct partition *from)
-{
-    const struct fs_facts *facts = &facts_of(input, from->number)->fs;
-    uint64_t least = filesystem_room_for(filesystem_find(from->fs.type), facts);
-    return round_up(least + least / 16 + BREATHING_ROOM, MIB);
-}
-
-static int lay_out(const struct plan_input *input, struct plan *plan, struct notes *notes)
-{
-    return (input->host || input->source->is_shared ? plan_beside_geometry : plan_geometry)(input, plan,
-                                                                                            notes);
-}
-
-/* Laid out once with room to spare, to learn where the partitions end. */
-static int shrink_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes)
-{
-    AUTO_FREE struct plan_input *small = xalloc(sizeof(*small));
-    const struct partition *resizable = table_find(input->source, plan->resizable);
-    *small = *input;
-    small->options.no_grow = true;
-    if (!input->options.root_size && plan_shrunk_size(input, resizable) < resizable->size)
-        small->options.root_size = plan_shrunk_size(input, resizable);
-    small->target_size += small->options.root_size + small->options.boot_size + GIB;
-    TRY(lay_out(small, plan, notes));
-    uint64_t end = 0;
-    FOR_EACH (partition, &plan->table)
-        if (!partition->extended)
-            end = max_u64(end, partition->start + partition->size);
-    small->target_size = round_up(end, MIB) + (plan->table.kind == TABLE_GPT ? MIB : 0);
-    return lay_out(small, plan, notes);
-}
-
 static int relabel(const struct plan_input *input, struct plan *plan)
 {
     const char *label = input->options.label;
     const struct partition *from = table_find(input->source, input->root ? input->root : plan->resizable);
-    const struct filesystem *filesystem = from ? filesystem_find(from->fs.type) : NULL;
+    const struct partition *to =
+        from ? table_find(&plan->table, mapping_target(&plan->mapping, from->number)) : NULL;
+    const struct filesystem *filesystem = to ? filesystem_find(to->fs.type) : NULL;
     if (!filesystem)
         return refuse("the source has no root filesystem for --label to act on");
     if (strlen(label) > filesystem->label_limit)
-        return refuse("'%s' is too long: a label on %s has %zu bytes at most", label, from->fs.type,
+        return refuse("'%s' is too long: a label on %s has %zu bytes at most", label, to->fs.type,
                       filesystem->label_limit);
     if (facts_of(input, from->number)->label_in_use &&
         (streq(label, from->fs.label) || strpbrk(label, " \t\"'\\$#;")))
         return with_remedy(refuse("the system finds its root by label, and '%s' will not do for that", label),
                            "Choose one that differs from the source's, of letters, digits and dashes.");
-    const struct partition *to = table_find(&plan->table, mapping_target(&plan->mapping, from->number));
     COPY_STRING(plan->table.items[to - plan->table.items].fs.label, label);
     return 0;
 }
 
-/* A new table keeps the source's numbers, unless a disk is shared. */
+static void find_parts(const struct plan_input *input, struct plan *plan)
+{
+    shape_free(&plan->mapping.from);
+    shape_free(&plan->mapping.to);
+    parts_free(&plan->parts);
+    plan_shapes(input, table_find(&plan->table, plan->data), &plan->mapping);
+    parts_find(&plan->mapping, &plan->parts);
+}
+
 static void pair_volumes(const struct plan_input *input, struct plan *plan)
 {
     FOR_EACH (from, input->source) {
-        unsigned number = input->earlier        ? mapping_target(input->pairing, from->number)
-                          : plan->is_rearranged ? plan->numbers[from - input->source->items]
-                                                : from->number;
+        unsigned number = plan->numbers[from - input->source->items];
         if (from->extended || !number)
             continue;
         struct transfer *transfer = mapping_add(&plan->mapping, from, table_find(&plan->table, number));
@@ -259,6 +252,7 @@ static void pair_volumes(const struct plan_input *input, struct plan *plan)
                                                        : VOLUME_DATA;
         COPY_STRING(transfer->from.subvolume, transfer->role == VOLUME_ROOT ? input->subvolume : "");
     }
+    find_parts(input, plan);
 }
 
 /* Once the copy's IDs and the methods are known. */
@@ -268,8 +262,12 @@ static void complete_mapping(const struct plan_input *input, struct plan *plan)
         const struct partition *to = table_find(&plan->table, transfer->to.partition);
         transfer->to = volume_name_of(to);
         transfer->method = plan->steps[to - plan->table.items].method;
-        COPY_STRING(transfer->to.subvolume, transfer->from.subvolume);
+        bool is_converted = transfer->role == VOLUME_ROOT && mapping_converts(&plan->mapping);
+        COPY_STRING(transfer->to.subvolume, is_converted
+                                                ? shape_find(&plan->mapping.to, "/")->volume.subvolume
+                                                : transfer->from.subvolume);
     }
+    find_parts(input, plan);
     mapping_project(&plan->mapping, input->source, &plan->table, &plan->projected);
 }
 
@@ -287,10 +285,13 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
                                                                                                  : "exclude");
     if (options->boot_size && (!input->boot || input->boot == input->root))
         return refuse("the source has no separate boot partition for --boot-size to act on");
-    TRY(input->earlier    ? keep_geometry(input, out)
-        : options->shrink ? shrink_geometry(input, out, notes)
-                          : lay_out(input, out, notes));
+    if (input->earlier)
+        keep_geometry(input, out);
+    else
+        TRY(plan_outline(input, out, notes));
     pair_volumes(input, out);
+    for (size_t i = 0; input->earlier && i < input->source->count; i++)
+        TRY(check_counterpart(input, out, &input->source->items[i]));
     TRY(plan_identities(input, out));
     if (options->label)
         TRY(relabel(input, out));
@@ -310,4 +311,5 @@ void plan_free(struct plan *plan)
 {
     extents_free(&plan->loader);
     mapping_free(&plan->mapping);
+    parts_free(&plan->parts);
 }

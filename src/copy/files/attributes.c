@@ -18,6 +18,7 @@
     (FS_SECRM_FL | FS_UNRM_FL | FS_COMPR_FL | FS_SYNC_FL | FS_NODUMP_FL | FS_NOATIME_FL | FS_NOCOMP_FL |     \
      FS_JOURNAL_DATA_FL | FS_NOTAIL_FL | FS_DIRSYNC_FL | FS_TOPDIR_FL | FS_NOCOW_FL | FS_DAX_FL |            \
      FS_PROJINHERIT_FL | FS_CASEFOLD_FL)
+#define COMMON_FLAGS (FS_SYNC_FL | FS_NODUMP_FL | FS_NOATIME_FL | FS_DIRSYNC_FL | LOCK_FLAGS)
 #define XFS_ONLY_FLAGS                                                                                       \
     (FS_XFLAG_NOSYMLINKS | FS_XFLAG_EXTSIZE | FS_XFLAG_EXTSZINHERIT | FS_XFLAG_NODEFRAG |                    \
      FS_XFLAG_FILESTREAM | FS_XFLAG_COWEXTSIZE)
@@ -122,6 +123,22 @@ int attributes_read(const struct tree *tree, uint64_t id, int fd, const struct s
         text_add(out, value, (size_t)size);
     }
     return 0;
+}
+
+void attributes_make_common(struct text *attributes)
+{
+    struct attributes *fixed = (void *)attributes->data;
+    char *kept = attributes->data + sizeof(*fixed);
+    fixed->flags &= COMMON_FLAGS | FS_ENCRYPT_FL | FS_VERITY_FL; /* those two are refused by name */
+    fixed->project = fixed->xfs_flags = fixed->extent_size = fixed->cow_extent_size = 0;
+    fixed->is_read_only = fixed->is_default = 0;
+    for (const char *name = kept, *end = attributes->data + attributes->size; name < end;) {
+        size_t size = strlen(name) + 1 + 4 + (size_t)get_le(name + strlen(name) + 1, 4);
+        if (!starts_with(name, "btrfs."))
+            kept = (char *)memmove(kept, name, size) + size;
+        name += size;
+    }
+    attributes->size = (size_t)(kept - attributes->data);
 }
 
 int attributes_set_flags(const struct tree *tree, int fd, const struct attributes *wanted)

@@ -14,6 +14,8 @@ struct attributes {
 
 /* All of these return -1 and set errno. `fd` is from handle_open_as_fits(). */
 int attributes_read(const struct tree *tree, uint64_t id, int fd, const struct stat *found, struct text *out);
+/* Leaves what every kind of filesystem can keep. */
+void attributes_make_common(struct text *attributes);
 /* The flags alone, some of which only an empty file takes. */
 int attributes_set_flags(const struct tree *tree, int fd, const struct attributes *wanted);
 /* Everything that differs, but for what would bar further changes: the locks, and a subvolume's state. */

@@ -1,4 +1,5 @@
 /* Giving each directory of the copy the source's entries. */
+#include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "copy/files/attributes.h"
 #include "copy/files/sync.h"
@@ -71,9 +72,11 @@ static int place_child(struct sync *sync, int fd, const char *name, struct paren
         parent->is_complete = false;
         return source_trouble(sync, child->source.id);
     }
-    bool is_subvolume = id_is_subvolume(&sync->source, child->source.id);
+    bool are_alike = sync->source.kind == sync->target.tree.kind;
+    bool is_subvolume = are_alike && id_is_subvolume(&sync->source, child->source.id);
     child->copy = parent->is_complete ? NULL : find_place(sync, parent->target, name);
-    if (child->copy && id_is_subvolume(&sync->target.tree, child->copy->node.id) == is_subvolume &&
+    if (child->copy &&
+        (!are_alike || id_is_subvolume(&sync->target.tree, child->copy->node.id) == is_subvolume) &&
         !(id_is_stub(&sync->source, child->source.id) && child->copy->source)) {
         child->is_thorough |= !is_home(sync, child->source, child->copy);
         return 1;
@@ -133,7 +136,8 @@ static int add_kept(struct sync *sync, const struct directory *directory, const 
         if (entries_find(&copied, entry->name))
             continue;
         AUTO_FREE char *path = xformat("%s/%s", sync->path.data, entry->name);
-        if (selection_skips(&sync->selection, path, entry->is_directory) || streq(path, "/lost+found") ||
+        if (selection_skips(&sync->selection, path, entry->is_directory) ||
+            (handle.id == sync->target.tree.top.id && streq(entry->name, "lost+found")) ||
             strings_contain(unreadable, entry->name) ||
             (entry->is_directory && paths_lie_under(sync->selection.spared, path)))
             *LIST_APPEND(&kept) = (struct entry){xstrdup(entry->name), entry->handle, entry->is_directory};
@@ -200,7 +204,7 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
     uint64_t id = directory->source.id;
     struct stat found;
     AUTO_CLOSE int fd = directory_open(&sync->source, directory->source, sync->path.data);
-    if (fd < 0 || fstat(fd, &found) < 0 || attributes_read(&sync->source, id, fd, &found, &attributes) < 0 ||
+    if (fd < 0 || fstat(fd, &found) < 0 || source_attributes(sync, id, fd, &found, &attributes) < 0 ||
         entries_read(&sync->source, directory->source, fd, &entries) < 0)
         return source_trouble(sync, id);
     const struct attributes *fixed = (const void *)attributes.data;
@@ -241,19 +245,31 @@ static int sync_directory(struct sync *sync, const struct directory *directory, 
     return 0;
 }
 
-static int find_top(struct sync *sync, struct directory *out)
+int sync_find_top(struct sync *sync)
 {
-    *out = (struct directory){.source = sync->source.top};
+    struct handle top;
+    if (patterns_hide(sync->selection.excludes, sync->part.directory + streq(sync->part.directory, "/"),
+                      true) ||
+        !TRY(directory_reach(&sync->source, sync->part.from_path, &top)))
+        top = (struct handle){0};
+    sync->must_walk |= sync->source_top.id && !handle_equal(top, sync->source_top);
+    sync->source_top = top;
+    return 0;
+}
+
+static int start_at_top(struct sync *sync, struct directory *out)
+{
+    *out = (struct directory){.source = sync->source_top};
     sync->path.size = 0;
-    text_add(&sync->path, "", 0);
-    out->copy = find_place(sync, sync->target.tree.top, "");
-    return out->copy ? 0 : target_failure(&sync->target, "open", sync->target.tree.top);
+    text_add_string(&sync->path, sync->part.from_path);
+    out->copy = find_place(sync, sync->target_top, "");
+    return out->copy ? 0 : target_failure(&sync->target, "open", sync->target_top);
 }
 
 int sync_everything(struct sync *sync)
 {
     struct directory top;
-    TRY(find_top(sync, &top));
+    TRY(start_at_top(sync, &top));
     top.is_thorough = true;
     return sync_directory(sync, &top, 0);
 }
@@ -263,8 +279,10 @@ static int sync_path(struct sync *sync, const char *path)
 {
     AUTO(strings_free) struct strings names = {0};
     struct directory directory;
-    TRY(find_top(sync, &directory));
-    strings_split(&names, path, "/");
+    if (!path_lies_in(path, sync->part.from_path))
+        return 1; /* it is another part's */
+    TRY(start_at_top(sync, &directory));
+    strings_split(&names, path + strlen(sync->part.from_path), "/");
     FOR_EACH (name, &names) {
         AUTO_CLOSE int fd = directory_open(&sync->source, directory.source, sync->path.data);
         text_format(&sync->path, "/%s", *name);
@@ -315,6 +333,9 @@ static int sync_inode(struct sync *sync, uint64_t id)
 
 int sync_dirty(struct sync *sync)
 {
+    const struct home *home = lookup_find(&sync->manifest.homes, sync->source_top.id);
+    if (*sync->part.from_path && (!home || home->place != place_key(sync->target_top.id, "")))
+        return 0;
     FOR_EACH (path, &sync->revisit)
         TRY(sync_path(sync, *path));
     strings_free(&sync->revisit);

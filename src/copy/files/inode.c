@@ -299,13 +299,41 @@ static int walk_directory(struct walk *walk, struct handle directory, unsigned d
     return 0;
 }
 
+int inodes_walk_below(const struct tree *tree, struct handle directory, const char *path, bool lenient,
+                      int (*visitor)(void *, const struct visit *), void *context)
+{
+    struct walk walk = {tree, lenient, visitor, context, {0}, NULL, NULL};
+    text_add_string(&walk.path, path);
+    int status = walk_directory(&walk, directory, 0);
+    text_free(&walk.path);
+    return status;
+}
+
 int inodes_walk(const struct tree *tree, bool lenient, int (*visitor)(void *, const struct visit *),
                 void *context)
 {
-    struct walk walk = {tree, lenient, visitor, context, {0}, NULL, NULL};
-    int status = walk_directory(&walk, tree->top, 0);
-    text_free(&walk.path);
-    return status;
+    return inodes_walk_below(tree, tree->top, "", lenient, visitor, context);
+}
+
+int directory_reach(const struct tree *tree, const char *path, struct handle *out)
+{
+    AUTO(strings_free) struct strings names = {0};
+    AUTO_CLOSE int fd = -1;
+    *out = tree->top;
+    strings_split(&names, path, "/");
+    FOR_EACH (name, &names) {
+        AUTO_CLOSE int parent = fd;
+        fd = openat(parent < 0 ? tree->fd : parent, *name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0 && errno == ENOENT)
+            return 0;
+        if (fd < 0 && (errno == ENOTDIR || errno == ELOOP))
+            return with_remedy(refuse("%s on %s is no longer a plain directory, and the other disk mounts it",
+                                      path, tree->name),
+                               "Make it a directory again, or make a new copy.");
+        if (fd < 0 || handle_at(fd, "", out) < 0)
+            return fail_errno("cannot open %s on %s", path, tree->name);
+    }
+    return 1;
 }
 
 void inodes_name(const struct tree *tree, struct extents *ids, struct strings *paths)

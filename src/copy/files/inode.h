@@ -85,6 +85,11 @@ struct visit {
  */
 int inodes_walk(const struct tree *tree, bool lenient,
                 int (*visitor)(void *context, const struct visit *visit), void *context);
+/* The same below that directory, which lies at `path`. */
+int inodes_walk_below(const struct tree *tree, struct handle directory, const char *path, bool lenient,
+                      int (*visitor)(void *context, const struct visit *visit), void *context);
+/* Returns 1, or 0 if it is missing. Refuses anything else on the way than a directory. */
+int directory_reach(const struct tree *tree, const char *path, struct handle *out);
 /* For messages: these walk the tree to find the paths of those inodes, readable or not. */
 void inodes_name(const struct tree *tree, struct extents *ids, struct strings *paths);
 char *inode_name(const struct tree *tree, uint64_t id);

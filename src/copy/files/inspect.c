@@ -58,20 +58,57 @@ int copy_files_check_kernel(void)
         "Use another kernel, or copy the disk on another computer.");
 }
 
-int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
-                       struct files_inspection *out)
+static int inspect_below(const char *top, const char *disk, const char *path, struct selection *selection,
+                         struct files_inspection *out)
 {
     struct inspection inspection = {.selection = selection, .out = out};
+    struct handle start;
     *out = (struct files_inspection){0};
     TRY(copy_files_check_kernel());
     int status = tree_open(top, disk, &inspection.tree);
     /* The walk would pass over all that it cannot open. */
     if (status == 0 && handle_stat(&inspection.tree, inspection.tree.top, &(struct stat){0}) < 0)
         status = fail_errno("cannot reach the files of %s", disk);
-    if (status == 0)
-        status = inodes_walk(&inspection.tree, true, inspect, &inspection);
+    if (status == 0 && (status = directory_reach(&inspection.tree, path, &start)) > 0)
+        status = inodes_walk_below(&inspection.tree, start, path, true, inspect, &inspection);
     tree_close(&inspection.tree);
     return status;
+}
+
+int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
+                       struct files_inspection *out)
+{
+    return inspect_below(top, disk, "", selection, out);
+}
+
+void part_leave_snapshots(struct part *part, const char *top, const char *path)
+{
+    AUTO(tree_close) struct tree tree = {0};
+    AUTO_FREE char *snapshots = xformat("%s" SNAPSHOTS_NAME, path);
+    struct error earlier = *error_last();
+    struct handle found;
+    if (tree_open(top, "", &tree) == 0 && tree.kind->has_subvolumes &&
+        directory_reach(&tree, snapshots, &found) > 0 && id_is_subvolume(&tree, found.id))
+        strings_add(&part->holes, SNAPSHOTS_NAME);
+    *error_last() = earlier;
+}
+
+int copy_files_inspect_part(const char *top, const char *disk, const struct part *part,
+                            const struct strings *excludes, bool converts, struct files_inspection *out)
+{
+    AUTO(strings_free) struct strings spared = {0};
+    AUTO(selection_free) struct selection selection = {.excludes = excludes, .spared = &spared};
+    AUTO(part_free) struct part own = {0};
+    part_copy(part, &own);
+    if (converts)
+        part_leave_snapshots(&own, top, part->from_path);
+    FOR_EACH (hole, &own.holes)
+        strings_format(&spared, "%s%s", part->from_path, *hole);
+    selection_narrow(&selection, part->from_path, part->directory);
+    *out = (struct files_inspection){0};
+    return !streq(part->directory, "/") && patterns_hide(excludes, part->directory, true)
+               ? 0
+               : inspect_below(top, disk, part->from_path, &selection, out);
 }
 
 int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,

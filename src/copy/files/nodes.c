@@ -4,6 +4,7 @@
 #include "bootshift/fs/tree.h"
 #include "copy/files/attributes.h"
 #include "copy/files/layout.h"
+#include "copy/files/swap_file.h"
 #include "copy/files/sync.h"
 
 #include <errno.h>
@@ -37,6 +38,23 @@ bool twin_find(struct sync *sync, struct handle source, const struct stat *found
     return true;
 }
 
+int source_attributes(const struct sync *sync, uint64_t id, int fd, const struct stat *found,
+                      struct text *out)
+{
+    if (attributes_read(&sync->source, id, fd, found, out) < 0)
+        return -1;
+    struct attributes *fixed = (void *)out->data;
+    if (id == sync->source_top.id && (*sync->part.from_path || *sync->part.to_path))
+        fixed->is_default = fixed->is_read_only = 0;
+    if (sync->source.kind == sync->target.tree.kind)
+        return 0;
+    attributes_make_common(out);
+    /* Swap needs blocks that stay where they are. */
+    if (sync->target.tree.kind->never_overwrites && S_ISREG(found->st_mode) && swap_file_is(fd, found))
+        fixed->flags |= FS_NOCOW_FL;
+    return 0;
+}
+
 int send_attributes(struct sync *sync, struct node *node, const struct text *attributes)
 {
     const struct attributes *fixed = (const void *)attributes->data;
@@ -50,7 +68,7 @@ static int fill_opened(struct sync *sync, struct node *node, struct handle sourc
                        const struct stat *found, const char *whole)
 {
     AUTO(text_free) struct text attributes = {0};
-    if (attributes_read(&sync->source, source.id, fd, found, &attributes) < 0)
+    if (source_attributes(sync, source.id, fd, found, &attributes) < 0)
         return source_trouble(sync, source.id);
     const struct attributes *fixed = (const void *)attributes.data;
     if (flags_check_portable(fixed->flags, "") < 0) {

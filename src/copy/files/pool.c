@@ -19,7 +19,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define POOL "pool"
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 struct pool_name {
@@ -63,8 +62,9 @@ static int make_pool(struct target *target, struct pool *pool)
     struct handle top;
     TRY(target_lift_read_only(target, pool->subvolume, &top));
     AUTO_CLOSE int state = TRY(open_state(target, top));
-    AUTO_CLOSE int fd =
-        mkdirat(state, POOL, 0700) < 0 && errno != EEXIST ? -1 : openat(state, POOL, DIRECTORY_FLAGS);
+    AUTO_CLOSE int fd = mkdirat(state, target->pool_name, 0700) < 0 && errno != EEXIST
+                            ? -1
+                            : openat(state, target->pool_name, DIRECTORY_FLAGS);
     if (fd < 0 || flags_change(fd, FS_PROJINHERIT_FL, 0) < 0 || handle_at(fd, "", &pool->handle) < 0)
         return fail_errno("cannot create a directory on %s", target->tree.name);
     *LIST_APPEND(&target->pools) = *pool;
@@ -148,6 +148,22 @@ int target_create(struct target *target, struct handle directory, const char *na
     return 0;
 }
 
+int target_make_directory(struct target *target, const char *path, bool is_subvolume)
+{
+    AUTO_FREE char *above = path_parent(path);
+    struct handle reached;
+    struct stat found;
+    if (TRY(directory_reach(&target->tree, path, &reached)))
+        return 0;
+    TRY(target_make_directory(target, above, false));
+    TRY(directory_reach(&target->tree, above, &reached));
+    AUTO_CLOSE int fd = TRY(target_unlock(target, reached, false, &found));
+    if (make_at(fd, path_name(path), &(struct stat){.st_mode = S_IFDIR}, NULL, is_subvolume) < 0 ||
+        fchmodat(fd, path_name(path), 0755, 0) < 0)
+        return fail_errno("cannot create %s on %s", path, target->tree.name);
+    return 0;
+}
+
 static int remove_entry(struct target *target, struct handle directory, const struct entry *entry,
                         unsigned depth);
 
@@ -189,21 +205,24 @@ static int remove_entry(struct target *target, struct handle directory, const st
     return 0;
 }
 
-/* The top's own directory stays, for the manifest. */
+/* The top's own directory stays, for the manifest. A subvolume's goes with the last part's pool. */
 static int tidy_subvolume(struct target *target, const char *path)
 {
     AUTO_CLOSE int fd = openat(target->tree.fd, *path ? path : ".", DIRECTORY_FLAGS);
     AUTO_CLOSE int state = fd < 0 ? -1 : openat(fd, COPY_STATE_NAME, DIRECTORY_FLAGS);
-    struct handle parent;
+    struct handle top, parent;
     struct stat before;
-    if (state < 0 || (!*path && faccessat(state, POOL, F_OK, 0) < 0))
+    bool has_pool = state >= 0 && faccessat(state, target->pool_name, F_OK, 0) == 0;
+    if (state < 0 || (!*path && !has_pool))
         return errno_is_gone() ? 0 : fail_errno("cannot open /%s on %s", path, target->tree.name);
-    if (handle_at(*path ? fd : state, "", &parent) < 0)
+    if (handle_at(fd, "", &top) < 0 || handle_at(state, "", &parent) < 0)
         return fail_errno("cannot open /%s on %s", path, target->tree.name);
-    AUTO_CLOSE int writable = TRY(target_unlock(target, parent, false, &before));
-    TRY(remove_entry(target, parent, &(struct entry){*path ? COPY_STATE_NAME : POOL, .is_directory = true},
-                     0));
-    return restore_times(writable, &before) < 0 ? target_failure(target, "set the times of", parent) : 0;
+    AUTO_CLOSE int writable = TRY(target_unlock(target, *path ? top : parent, false, &before));
+    if (has_pool)
+        TRY(remove_entry(target, parent, &(struct entry){target->pool_name, .is_directory = true}, 0));
+    if (*path && unlinkat(fd, COPY_STATE_NAME, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY)
+        return target_failure(target, "delete", parent);
+    return restore_times(writable, &before) < 0 ? target_failure(target, "set the times of", top) : 0;
 }
 
 int target_tidy(struct target *target)
@@ -225,7 +244,7 @@ int copy_make_state_directory(const char *top, const char *disk, const char *nam
 {
     AUTO(target_close) struct target target = {0};
     AUTO_FREE char *path = NULL;
-    TRY(target_open(top, disk, &target));
+    TRY(target_open(top, disk, "", &target));
     TRY(target_state_path(&target, name, &path));
     TRY(directory_make(path, 0700));
     TRY(label_apply(top, path + strlen(top), false));

@@ -17,13 +17,14 @@
 #define SUDDEN_BYTES (16 * MIB)
 
 struct rounds {
-    struct sync *sync;
+    const struct syncs *syncs;
+    struct partition_copy *copy;
+    const struct tree *source;
     const struct source_access *access;
     const struct filesystem *filesystem;
     struct freezer freezer;
     struct tracker *tracker;
-    struct extents unexamined; /* marks that may yet turn out to hold inodes */
-    bool may_put_off;
+    bool is_live, is_frozen, may_put_off;
     int losses;
     uint64_t bytes_read; /* in the last round */
 };
@@ -32,7 +33,6 @@ static void rounds_close(struct rounds *rounds)
 {
     tracker_release(&rounds->tracker);
     freezer_stop(&rounds->freezer);
-    extents_free(&rounds->unexamined);
 }
 
 /* Any part of a large file that lies there must be read again. */
@@ -43,22 +43,34 @@ static void distrust(struct sync *sync, struct extents *addresses)
                               addresses);
 }
 
-static void lose_track(struct rounds *rounds)
+static void lose_track_of(struct sync *sync)
 {
     AUTO(extents_free) struct extents everywhere = {0};
     extents_add(&everywhere, 0, INT64_MAX);
-    distrust(rounds->sync, &everywhere);
-    rounds->sync->marks_reach_back = false;
-    rounds->sync->must_walk = true;
+    distrust(sync, &everywhere);
+    sync->marks_reach_back = false;
+    sync->must_walk = true;
 }
 
-static void add_marks(struct rounds *rounds, struct extents *marks)
+static void lose_track(const struct rounds *rounds)
+{
+    FOR_EACH (sync, rounds->syncs)
+        lose_track_of(sync);
+}
+
+static void add_marks(struct sync *sync, struct extents *marks)
 {
     extents_tidy(marks);
-    distrust(rounds->sync, marks);
-    extents_unite(&rounds->unexamined, marks);
-    if (rounds->sync->marks_reach_back)
-        extents_unite(&rounds->sync->marks, marks);
+    distrust(sync, marks);
+    extents_unite(&sync->unexamined, marks);
+    if (sync->marks_reach_back)
+        extents_unite(&sync->marks, marks);
+}
+
+static void begin_round(const struct rounds *rounds, int64_t now)
+{
+    FOR_EACH (sync, rounds->syncs)
+        sync->round_began = now;
 }
 
 /* Marks are taken before anything is read, so that a write during the read shows up in the next round. */
@@ -71,70 +83,80 @@ static uint64_t take_marks(struct rounds *rounds)
         return 0;
     }
     tracker_take(rounds->tracker, &changed, &written);
-    add_marks(rounds, &changed);
+    FOR_EACH (sync, rounds->syncs)
+        add_marks(sync, &changed);
     return extents_size(&written);
 }
 
 /* Only for speed: whatever fails here fails again later, by name. */
 static void warm_source(const struct rounds *rounds)
 {
-    if (rounds->filesystem->warm && !rounds->sync->copy->rescue)
-        rounds->filesystem->warm(rounds->sync->source_node);
+    if (rounds->filesystem->warm && !rounds->copy->rescue)
+        rounds->filesystem->warm(rounds->syncs->items[0].source_node);
 }
 
-static int copy_changes(struct rounds *rounds)
+static int copy_changes_of(const struct rounds *rounds, struct sync *sync)
 {
-    struct sync *sync = rounds->sync;
     struct fs_reader reader = region_reader(&rounds->access->region);
-    uint64_t read_before = sync->copy->totals->bytes_read;
     extents_free(&sync->dirty);
     sync->dirty = sync->again;
     sync->again = (struct extents){0};
-    sync->must_walk |= !rounds->filesystem->changed_inodes;
+    TRY(sync_find_top(sync));
+    sync->must_walk |= !rounds->filesystem->changed_inodes || !sync->source_top.id;
     if (sync->must_walk)
-        extents_free(&rounds->unexamined);
+        extents_free(&sync->unexamined);
     else
-        TRY(rounds->filesystem->changed_inodes(&reader, &rounds->unexamined, &sync->dirty));
+        TRY(rounds->filesystem->changed_inodes(&reader, &sync->unexamined, &sync->dirty));
+    if (!sync->source_top.id)
+        return 0;
     if (sync->must_walk || !TRY(sync_dirty(sync)))
         TRY(sync_everything(sync));
     strings_free(&sync->revisit);
     sync->must_walk = sync->adopts = false;
-    TRY(sync_queued(sync));
-    rounds->bytes_read = sync->copy->totals->bytes_read - read_before;
+    return sync_queued(sync);
+}
+
+static int copy_changes(struct rounds *rounds)
+{
+    uint64_t read_before = rounds->copy->totals->bytes_read;
+    FOR_EACH (sync, rounds->syncs)
+        TRY(copy_changes_of(rounds, sync));
+    rounds->bytes_read = rounds->copy->totals->bytes_read - read_before;
     return 0;
 }
 
-static int end_round(struct sync *sync)
+static int end_round(const struct rounds *rounds)
 {
-    for (size_t i = 0; i < sync->manifest.files.count; i++)
-        ((struct node *)lookup_at(&sync->manifest.files, i))->state &= ~NODE_VISITED & 0xff;
-    TRY(read_back_finish(&sync->target.read_back));
-    return target_change(&sync->target, true, CHANGE_ROUND, (struct handle){0}, 0, 0, NULL, 0);
+    FOR_EACH (sync, rounds->syncs) {
+        for (size_t i = 0; i < sync->manifest.files.count; i++)
+            ((struct node *)lookup_at(&sync->manifest.files, i))->state &= ~NODE_VISITED & 0xff;
+        TRY(read_back_finish(&sync->target.read_back));
+        TRY(target_change(&sync->target, true, CHANGE_ROUND, (struct handle){0}, 0, 0, NULL, 0));
+    }
+    return 0;
 }
 
 static int open_round(struct rounds *rounds, double *seconds)
 {
-    struct sync *sync = rounds->sync;
     /* A write through mmap moves ctime only if its page was clean. After the flush, every page has been. */
-    sync->round_began = epoch_nanoseconds();
-    if (sync->is_live && !sync->copy->rescue)
-        TRY(tree_flush(&sync->source));
+    begin_round(rounds, epoch_nanoseconds());
+    if (rounds->is_live)
+        TRY(tree_flush(rounds->source));
     double started = monotonic_seconds();
     take_marks(rounds);
     TRY(copy_changes(rounds));
     *seconds = monotonic_seconds() - started;
-    return end_round(sync);
+    return end_round(rounds);
 }
 
 /* Returns 1 if the target now holds this instant, given that the source stood still. */
 static int copy_instant(void *context)
 {
     struct rounds *rounds = context;
-    struct sync *sync = rounds->sync;
-    origin_take_instant(&sync->copy->origin);
-    TRY(copy_mark_frozen_source(sync->copy, rounds->access));
-    if (sync->is_frozen)
-        sync->round_began = sync->copy->origin.instant;
+    origin_take_instant(&rounds->copy->origin);
+    TRY(copy_mark_frozen_source(rounds->copy, rounds->access));
+    if (rounds->is_frozen)
+        begin_round(rounds, rounds->copy->origin.instant);
     int audit = rounds->tracker ? TRY(tracker_audit(rounds->tracker, 0.25)) : AUDIT_COMPLETE;
     uint64_t written = take_marks(rounds);
     if (audit != AUDIT_COMPLETE) {
@@ -145,17 +167,23 @@ static int copy_instant(void *context)
     }
     if (rounds->may_put_off && written > SUDDEN_BYTES + 2 * rounds->bytes_read)
         return 0;
-    sync->is_last_round = true;
-    sync->has_missed = false;
+    FOR_EACH (sync, rounds->syncs) {
+        sync->is_last_round = true;
+        sync->has_missed = false;
+    }
     int status = copy_changes(rounds);
-    sync->is_last_round = false;
-    sync->must_walk |= status < 0; /* after an early thaw, a failure only ends the round */
-    return status < 0 ? status : !sync->has_missed;
+    bool has_missed = false;
+    FOR_EACH (sync, rounds->syncs) {
+        sync->is_last_round = false;
+        sync->must_walk |= status < 0; /* after an early thaw, a failure only ends the round */
+        has_missed |= sync->has_missed;
+    }
+    return status < 0 ? status : !has_missed;
 }
 
 static int flush_and_count(const struct rounds *rounds, uint32_t *sectors)
 {
-    TRY(tree_flush(&rounds->sync->source));
+    TRY(tree_flush(rounds->source));
     return write_counter_read(rounds->access->mount->device, sectors);
 }
 
@@ -163,36 +191,50 @@ static int flush_and_count(const struct rounds *rounds, uint32_t *sectors)
 static int try_without_freeze(struct rounds *rounds)
 {
     uint32_t before, after;
-    rounds->sync->round_began = epoch_nanoseconds();
+    begin_round(rounds, epoch_nanoseconds());
     TRY(flush_and_count(rounds, &before));
     int is_complete = TRY(copy_instant(rounds));
     TRY(flush_and_count(rounds, &after));
-    rounds->sync->copy->write_mark = after; /* no thaw adds to it */
-    TRY(end_round(rounds->sync));
+    rounds->copy->write_mark = after; /* no thaw adds to it */
+    TRY(end_round(rounds));
     return is_complete && before == after;
 }
 
-static int try_freeze(struct rounds *rounds, double deadline_seconds)
+static void set_frozen(struct rounds *rounds, bool is_frozen)
 {
-    struct sync *sync = rounds->sync;
-    sync->is_frozen = sync->target.read_back.must_not_wait = true;
-    int status = freezer_hold(&rounds->freezer, deadline_seconds, copy_instant, rounds);
-    sync->is_frozen = sync->target.read_back.must_not_wait = false;
-    if (status < 0 && sync->unreadable) {
-        errno = sync->unreadable_error;
-        return source_failure(sync, sync->unreadable);
-    }
-    sync->unreadable = 0;
-    TRY(status);
-    /* What was read after the deadline had thawed it cannot be trusted to have been still. */
-    for (size_t i = 0; !status && i < sync->manifest.files.count; i++) {
+    rounds->is_frozen = is_frozen;
+    FOR_EACH (sync, rounds->syncs)
+        sync->is_frozen = sync->target.read_back.must_not_wait = is_frozen;
+}
+
+/* What was read after the deadline had thawed it cannot be trusted to have been still. */
+static void distrust_visited(struct sync *sync)
+{
+    for (size_t i = 0; i < sync->manifest.files.count; i++) {
         struct node *node = lookup_at(&sync->manifest.files, i);
         if (node->state & NODE_VISITED) {
             node->version = 0;
             sync->must_walk = true;
         }
     }
-    TRY(end_round(sync));
+}
+
+static int try_freeze(struct rounds *rounds, double deadline_seconds)
+{
+    set_frozen(rounds, true);
+    int status = freezer_hold(&rounds->freezer, deadline_seconds, copy_instant, rounds);
+    set_frozen(rounds, false);
+    FOR_EACH (sync, rounds->syncs) {
+        if (status < 0 && sync->unreadable) {
+            errno = sync->unreadable_error;
+            return source_failure(sync, sync->unreadable);
+        }
+        sync->unreadable = 0;
+        if (!status)
+            distrust_visited(sync);
+    }
+    TRY(status);
+    TRY(end_round(rounds));
     return status;
 }
 
@@ -209,37 +251,45 @@ static int try_instant(struct rounds *rounds, double expected_seconds)
     return is_done;
 }
 
+static int take_earlier_marks(const struct rounds *rounds, struct sync *sync)
+{
+    AUTO(extents_free) struct extents earlier = {0};
+    sync->marks_reach_back =
+        rounds->tracker && sync->can_follow && !sync->origin.unfinished && !sync->origin.is_damaged &&
+        (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
+        TRY(follower_ask(rounds->copy->source, rounds->access->mount, &sync->origin, &earlier));
+    if (sync->marks_reach_back)
+        add_marks(sync, &earlier);
+    else
+        lose_track_of(sync);
+    return 0;
+}
+
 static int start_tracking(struct rounds *rounds)
 {
-    struct sync *sync = rounds->sync;
     const struct user *mount = rounds->access->mount;
-    AUTO(extents_free) struct extents earlier = {0};
+    bool will_walk = false;
     /* btrfs has addresses of its own, which tell of a change by themselves. */
-    if (!sync->source.kind->never_overwrites && tracker_available(mount)) {
+    if (!rounds->filesystem->never_overwrites && tracker_available(mount)) {
         TRY(tracker_start(mount, &rounds->tracker));
         if (!TRY(copy_set_baseline(rounds->tracker, &rounds->freezer)))
             TRY(tracker_stop(&rounds->tracker));
     }
-    sync->marks_reach_back = rounds->tracker && sync->can_follow && !sync->origin.unfinished &&
-                             !sync->origin.is_damaged &&
-                             (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
-                             TRY(follower_ask(sync->copy->source, mount, &sync->origin, &earlier));
-    if (sync->marks_reach_back)
-        add_marks(rounds, &earlier);
-    else
-        lose_track(rounds);
+    FOR_EACH (sync, rounds->syncs) {
+        TRY(take_earlier_marks(rounds, sync));
+        will_walk |= sync->must_walk && sync->source_top.id;
+    }
+    if (will_walk)
+        warm_source(rounds);
     return 0;
 }
 
 static int converge(struct rounds *rounds)
 {
-    struct sync *sync = rounds->sync;
-    struct partition_copy *copy = sync->copy;
+    struct partition_copy *copy = rounds->copy;
     double previous, seconds;
-    TRY(freezer_start(sync->source.path, &rounds->freezer));
+    TRY(freezer_start(rounds->source->path, &rounds->freezer));
     TRY(start_tracking(rounds));
-    if (sync->must_walk)
-        warm_source(rounds);
     TRY(open_round(rounds, &previous));
     TRY(copy_enter_last_round(copy));
     for (int round = 1; round <= ROUND_LIMIT; round++) {
@@ -254,21 +304,28 @@ static int converge(struct rounds *rounds)
         if (is_shrinking || (seconds > longest && rounds->bytes_read > SUDDEN_BYTES) ||
             !TRY(try_instant(rounds, seconds)))
             continue;
-        copy->consistency = sync->source.kind->has_subvolumes ? CONSISTENCY_SNAPSHOT : CONSISTENCY_FILES;
+        copy->consistency = rounds->filesystem->has_subvolumes ? CONSISTENCY_SNAPSHOT : CONSISTENCY_FILES;
         copy->freeze_seconds = rounds->freezer.longest_seconds;
-        copy->followed = sync->marks_reach_back;
+        copy->followed = true;
+        FOR_EACH (sync, rounds->syncs)
+            copy->followed &= sync->marks_reach_back;
         return tracker_stop(&rounds->tracker);
     }
     return copy_outrun(copy, rounds->access);
 }
 
-int sync_in_rounds(struct sync *sync, const struct source_access *access)
+int sync_in_rounds(const struct syncs *syncs, const struct source_access *access)
 {
+    const struct sync *first = syncs->items;
     AUTO(rounds_close)
-    struct rounds rounds = {
-        .sync = sync, .access = access, .filesystem = filesystem_find(sync->copy->from->fs.type)};
+    struct rounds rounds = {.syncs = syncs,
+                            .copy = first->copy,
+                            .source = &first->source,
+                            .access = access,
+                            .filesystem = first->source.kind,
+                            .is_live = first->is_live && !first->copy->rescue};
     double seconds;
-    if (sync->is_live && !sync->copy->rescue)
+    if (rounds.is_live)
         return converge(&rounds);
     warm_source(&rounds);
     return open_round(&rounds, &seconds);

@@ -110,8 +110,12 @@ static bool is_excluded(const struct selection *selection, const char *path, boo
     FOR_EACH (subvolume, &selection->subvolumes)
         if (lies_under(path, *subvolume) && strlen(*subvolume) > top)
             top = strlen(*subvolume);
+    AUTO_FREE char *whole =
+        selection->top && top == strlen(selection->top) && !streq(selection->directory, "/")
+            ? xformat("%s%s", selection->directory, path + top)
+            : NULL;
     FOR_EACH (pattern, selection->excludes)
-        if (pattern_matches(*pattern, path + top, is_directory))
+        if (pattern_matches(*pattern, whole ? whole : path + top, is_directory))
             return true;
     return false;
 }
@@ -142,6 +146,14 @@ void selection_add_subvolume(struct selection *selection, const char *path)
 {
     if (!strings_contain(&selection->subvolumes, path))
         strings_add(&selection->subvolumes, path);
+}
+
+void selection_narrow(struct selection *selection, const char *top, const char *directory)
+{
+    selection->top = top;
+    selection->directory = directory;
+    if (*top)
+        selection_add_subvolume(selection, top);
 }
 
 void selection_free(struct selection *selection)

@@ -15,13 +15,27 @@
 
 #define REVISIT_LIMIT 2048
 
-static bool is_skipped(struct sync *sync, const struct tree *tree, const struct visit *visit)
+static bool is_skipped(struct sync *sync, const struct tree *tree, const struct visit *visit,
+                       const char *path)
 {
-    if (selection_skips(&sync->selection, visit->path, S_ISDIR(visit->found.st_mode)))
+    if (selection_skips(&sync->selection, path, S_ISDIR(visit->found.st_mode)))
         return true;
-    if (id_is_subvolume(tree, visit->id))
-        selection_add_subvolume(&sync->selection, visit->path);
+    if (id_is_subvolume(tree, visit->id) && sync->source.kind->has_subvolumes)
+        selection_add_subvolume(&sync->selection, path);
     return false;
+}
+
+/* Of a file on the target. Free it. */
+static char *source_path(const struct sync *sync, const struct visit *visit)
+{
+    return xformat("%s%s", sync->part.from_path, visit->path + strlen(sync->part.to_path));
+}
+
+static int walk_target(struct sync *sync, bool lenient, int (*visitor)(void *, const struct visit *),
+                       void *context)
+{
+    return inodes_walk_below(&sync->target.tree, sync->target_top, sync->part.to_path, lenient, visitor,
+                             context);
 }
 
 /* Its share, where it has several names. */
@@ -92,7 +106,8 @@ static int survey_inode(void *context, const struct visit *visit)
 {
     const struct survey *survey = context;
     struct sync *sync = survey->sync;
-    if (*visit->path && is_skipped(sync, &sync->target.tree, visit))
+    AUTO_FREE char *path = source_path(sync, visit);
+    if (*visit->name && is_skipped(sync, &sync->target.tree, visit, path))
         return 1;
     bool is_directory = S_ISDIR(visit->found.st_mode);
     struct directory_node *directory =
@@ -109,7 +124,7 @@ static int survey_inode(void *context, const struct visit *visit)
         extents_add(&sync->inodes, visit->id, 1);
     if (!is_as_left && sync->can_follow) {
         extents_add(&sync->edited, visit->id, 1);
-        revisit(sync, visit->path, strlen(visit->path) - (is_directory ? 0 : strlen(visit->name) + 1));
+        revisit(sync, path, strlen(path) - (is_directory ? 0 : strlen(visit->name) + 1));
     }
     sync->reclaimable_bytes += room_of(&visit->found);
     sync->reclaimable_inodes += is_directory || visit->found.st_nlink == 1;
@@ -131,14 +146,15 @@ int sync_survey_target(struct sync *sync, bool lenient)
     struct manifest *manifest = &sync->manifest;
     AUTO_FREE uint32_t *by_target = xalloc((manifest->files.count + 1) * sizeof(*by_target));
     struct survey survey = {sync, by_target};
-    struct visit top = {"", "", tree->fd, tree->top, tree->top.id, {0}};
+    AUTO_CLOSE int fd = directory_open(tree, sync->target_top, sync->part.to_path);
+    struct visit top = {sync->part.to_path, "", fd, sync->target_top, sync->target_top.id, {0}};
     for (uint32_t i = 0; i < manifest->files.count; i++)
         by_target[i] = i;
     qsort_r(by_target, manifest->files.count, sizeof(*by_target), compare_targets, sync);
-    if (fstat(tree->fd, &top.found) < 0)
+    if (fd < 0 || fstat(fd, &top.found) < 0)
         return fail_errno("cannot examine %s", tree->name);
     TRY(survey_inode(&survey, &top));
-    TRY(inodes_walk(tree, lenient, survey_inode, &survey));
+    TRY(walk_target(sync, lenient, survey_inode, &survey));
     forget_unseen(&manifest->files);
     forget_unseen(&manifest->directories);
     /* After a power cut, data may have reached the disk without the times that would show it. */
@@ -157,7 +173,7 @@ static int count_inode(void *context, const struct visit *visit)
     struct counting *counting = context;
     struct sync *sync = counting->sync;
     const struct stat *found = &visit->found;
-    if (is_skipped(sync, &sync->source, visit))
+    if (is_skipped(sync, &sync->source, visit, visit->path))
         return 1;
     bool is_directory = S_ISDIR(found->st_mode), is_current = false;
     const struct node *node = is_directory ? NULL : node_find(&sync->manifest.files, visit->id);
@@ -196,23 +212,32 @@ int tree_free_room(const struct tree *tree, struct free_room *out)
     return 0;
 }
 
-int sync_count_room(struct sync *sync, struct files_room *out)
+int sync_count_room(const struct syncs *syncs, const struct partition *to, struct free_room target,
+                    struct files_room *out)
 {
-    struct counting counting = {.sync = sync};
-    struct free_room target, source;
-    TRY(tree_free_room(&sync->target.tree, &target));
-    TRY(tree_free_room(&sync->source, &source));
-    source.used_bytes += sync->copy->facts ? sync->copy->facts->unshared : 0;
-    TRY(inodes_walk(&sync->source, true, count_inode, &counting));
+    const struct sync *first = syncs->items;
+    struct counting counting = {0};
+    struct free_room source, reclaimable = {0};
+    TRY(tree_free_room(&first->source, &source));
+    source.used_bytes += first->copy->facts ? first->copy->facts->unshared : 0;
+    FOR_EACH (sync, syncs) {
+        if (sync->to != to || !sync->source_top.id)
+            continue;
+        counting.sync = sync;
+        TRY(inodes_walk_below(&sync->source, sync->source_top, sync->part.from_path, true, count_inode,
+                              &counting));
+        reclaimable.bytes += sync->reclaimable_bytes;
+        reclaimable.inodes += sync->reclaimable_inodes;
+    }
     /* Shared and compressed data count in full in each file, but not on the disk. */
-    if (counting.bytes > source.used_bytes || sync->reclaimable_bytes > target.used_bytes) {
+    if (first->source.kind == filesystem_kind(to->fs.type) &&
+        (counting.bytes > source.used_bytes || reclaimable.bytes > target.used_bytes)) {
         counting.new_bytes = 0;
         counting.bytes = min_u64(counting.bytes, source.used_bytes);
         counting.due_bytes = min_u64(counting.due_bytes, counting.bytes);
-        sync->reclaimable_bytes = min_u64(sync->reclaimable_bytes, target.used_bytes);
     }
-    uint64_t bytes = target.bytes + sync->reclaimable_bytes,
-             inodes = target.inodes + sync->reclaimable_inodes;
+    uint64_t bytes = target.bytes + min_u64(reclaimable.bytes, target.used_bytes),
+             inodes = target.inodes + reclaimable.inodes;
     *out = (struct files_room){.due = counting.due_bytes,
                                .new_bytes = counting.new_bytes,
                                .missing_bytes = counting.bytes - min_u64(counting.bytes, bytes),
@@ -231,13 +256,14 @@ static int delete_outdated(void *context, const struct visit *visit)
     struct sync *sync = context;
     const struct stat *copy = &visit->found;
     struct stat found;
-    if (is_skipped(sync, &sync->target.tree, visit))
+    AUTO_FREE char *path = source_path(sync, visit);
+    if (is_skipped(sync, &sync->target.tree, visit, path))
         return 1;
     if (S_ISDIR(copy->st_mode))
         return 0;
     struct handle source;
-    if (fstatat(sync->source.fd, visit->path + 1, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
-        found.st_size >= copy->st_size && handle_at(sync->source.fd, visit->path + 1, &source) == 0) {
+    if (fstatat(sync->source.fd, path + 1, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+        found.st_size >= copy->st_size && handle_at(sync->source.fd, path + 1, &source) == 0) {
         const struct node *node = node_find(&sync->manifest.files, source.id);
         if (node ? node->id == visit->id : sync->adopts || (sync->is_block_copy && source.id == visit->id))
             return 0;
@@ -249,6 +275,7 @@ static int delete_outdated(void *context, const struct visit *visit)
 
 int sync_make_room(struct sync *sync)
 {
-    TRY(inodes_walk(&sync->target.tree, false, delete_outdated, sync));
+    if (sync->source_top.id)
+        TRY(walk_target(sync, false, delete_outdated, sync));
     return tree_flush(&sync->target.tree);
 }

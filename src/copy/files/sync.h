@@ -21,6 +21,10 @@ struct queued_file {
 
 struct sync {
     struct partition_copy *copy;
+    struct part part; /* of a whole filesystem too */
+    const struct partition *to;
+    struct handle source_top, target_top; /* the part's. The id is 0 while it is missing */
+    struct strings spared;
     struct tree source;
     const char *source_node;
     const struct region *disk; /* under the source; NULL where files may not be read from it */
@@ -51,6 +55,7 @@ struct sync {
     struct extents dirty, again; /* inodes: for this round, and the next */
     bool marks_reach_back;       /* `marks` has every write since the target's instant */
     struct extents marks;
+    struct extents unexamined; /* marks that may yet turn out to hold inodes */
 
     uint64_t large_size, least_chunk;
     struct {
@@ -62,7 +67,15 @@ struct sync {
     struct text path; /* of the directory in hand. Those above it are its prefixes */
 };
 
+/* The parts of one source, which share their instant. */
+struct syncs {
+    struct sync *items;
+    size_t count;
+};
+
 /* directories.c */
+/* Looks for the source's top anew. */
+int sync_find_top(struct sync *sync);
 int sync_everything(struct sync *sync);
 /* Returns 0 if it cannot tell where a dirty directory is, so that only sync_everything() will do. */
 int sync_dirty(struct sync *sync);
@@ -83,6 +96,9 @@ int sync_file(struct sync *sync, int fd, const char *name, uint64_t id, struct p
 int sync_queued(struct sync *sync);
 int send_change(struct sync *sync, struct node *node, enum change_kind kind, uint64_t offset, uint64_t length,
                 const void *data, size_t size);
+/* As attributes_read(), less what the target's kind of filesystem or the part's top cannot take. */
+int source_attributes(const struct sync *sync, uint64_t id, int fd, const struct stat *found,
+                      struct text *out);
 int send_attributes(struct sync *sync, struct node *node, const struct text *attributes);
 /* After a call on the source has failed. Returns 0 where the file is gone, and under --rescue. */
 int source_trouble(struct sync *sync, uint64_t id);
@@ -100,8 +116,10 @@ struct free_room {
 };
 int tree_free_room(const struct tree *tree, struct free_room *out);
 int sync_survey_target(struct sync *sync, bool lenient);
-int sync_count_room(struct sync *sync, struct files_room *out);
+/* For those that go to that partition, which have been surveyed. */
+int sync_count_room(const struct syncs *syncs, const struct partition *to, struct free_room target,
+                    struct files_room *out);
 int sync_make_room(struct sync *sync);
 
 /* rounds.c */
-int sync_in_rounds(struct sync *sync, const struct source_access *access);
+int sync_in_rounds(const struct syncs *syncs, const struct source_access *access);

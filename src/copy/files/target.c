@@ -8,13 +8,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-int target_open(const char *path, const char *name, struct target *out)
+int target_open(const char *path, const char *name, const char *key, struct target *out)
 {
     *out = (struct target){.read_back.tree = &out->tree};
+    snprintf(out->pool_name, sizeof(out->pool_name), "pool%s", key);
     TRY(random_fill(&out->last_name, sizeof(out->last_name)));
     return tree_open(path, name, &out->tree);
 }

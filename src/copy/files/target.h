@@ -33,6 +33,7 @@ struct pool {
 
 struct target {
     bool is_replaying;
+    char pool_name[24]; /* each part has its own */
     struct tree tree;
     struct journal journal; /* open while yesterday's files must stay as they are */
     struct read_back read_back;
@@ -47,7 +48,9 @@ struct target {
     uint64_t last_name;
 };
 
-int target_open(const char *path, const char *name, struct target *out);
+int target_open(const char *path, const char *name, const char *key, struct target *out);
+/* Makes it, and the directories above it, where they are missing. */
+int target_make_directory(struct target *target, const char *path, bool is_subvolume);
 void target_close(struct target *target);
 /* The path of one of our own files, whose directory it makes if need be. */
 int target_state_path(struct target *target, const char *name, char **path);

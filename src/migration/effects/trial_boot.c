@@ -11,7 +11,8 @@ static const struct trial_kind *kind_of(const struct pair *pair)
     return trial_kind(pair->facts.record.state.strategy.trial);
 }
 
-static enum presence check_files(struct pair *pair, enum side side, enum part parts, trial_edits *find_edits)
+static enum presence check_files(struct pair *pair, enum side side, enum undo_part parts,
+                                 trial_edits *find_edits)
 {
     AUTO(edits_free) struct edits edits = {0};
     const struct system_disk *disk = side == SIDE_CARD ? pair_loader(pair) : &pair->facts.disks[side];

@@ -16,7 +16,7 @@ static struct system_disk *disk_of(struct pair *pair, enum side side)
     return side == SIDE_CARD ? pair_loader(pair) : &pair->facts.disks[side];
 }
 
-static enum part part_of(json_object *entry)
+static enum undo_part part_of(json_object *entry)
 {
     const char *path = json_get_string(entry, "path"), *addition = json_get_string(entry, "addition");
     if (addition)
@@ -90,7 +90,7 @@ int undo_edit(struct pair *pair, enum side side, const struct edits *edits)
     return edits_apply(edits, volumes);
 }
 
-bool undo_has(const struct pair *pair, enum side side, enum part parts)
+bool undo_has(const struct pair *pair, enum side side, enum undo_part parts)
 {
     json_object *undo = list_of(pair, side);
     for (size_t i = 0; i < json_length(undo); i++)
@@ -130,7 +130,7 @@ static int add_reversal(json_object *entry, const struct system_disk *disk, stru
     return 0;
 }
 
-int undo_revert(struct pair *pair, enum side side, enum part parts)
+int undo_revert(struct pair *pair, enum side side, enum undo_part parts)
 {
     json_object *undo = list_of(pair, side);
     const struct system_disk *disk = disk_of(pair, side);
@@ -147,7 +147,7 @@ int undo_revert(struct pair *pair, enum side side, enum part parts)
     return 0;
 }
 
-void undo_describe(const struct pair *pair, enum side side, enum part parts, struct strings *lines)
+void undo_describe(const struct pair *pair, enum side side, enum undo_part parts, struct strings *lines)
 {
     json_object *undo = list_of(pair, side);
     for (size_t i = 0; i < json_length(undo); i++) {

@@ -231,7 +231,7 @@ int record_parse(const struct text *text, struct record *out)
         if (!record.disks[side].id[0])
             return refuse("the record does not say which disk is the %s", sides[side]);
     }
-    mapping_parse(json_get(document, "mapping", json_type_array), &record.mapping);
+    mapping_parse(document, &record.mapping);
     if (!json_get_byte_strings(document, "excludes", "pattern", &record.excludes))
         return refuse("the record's list of excluded files is damaged");
     record.card_undo = json_object_get(json_get(document, "card_undo", json_type_array));
@@ -368,7 +368,7 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_set_string(document, "catch_up_news", record->catch_up_news);
     if (record->boot_disk.id[0])
         print_disk(&record->boot_disk, json_set_object(document, "starter"));
-    mapping_print(&record->mapping, document, "mapping");
+    mapping_print(&record->mapping, document);
     json_set_byte_strings(document, "excludes", "pattern", &record->excludes);
     json_object_object_add(document, "card_undo", json_object_get(record->card_undo));
     json_object_object_add(document, "trial_undo", json_object_get(record->trial_undo));

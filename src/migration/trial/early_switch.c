@@ -7,8 +7,9 @@ static int arming_edits(struct pair *pair, struct edits *edits)
     AUTO_FREE struct table *roots = xalloc(2 * sizeof(*roots));
     recorded_table(&pair->facts.record.disks[SIDE_CARD], &roots[0]);
     recorded_table(&pair->facts.record.disks[SIDE_DRIVE], &roots[1]);
-    return chain_add_early_switch(&pair->facts.disks[SIDE_CARD].chain,
-                                  &(struct fallback){roots[0].items, roots[1].items, true}, edits);
+    return chain_add_early_switch(
+        &pair->facts.disks[SIDE_CARD].chain,
+        &(struct fallback){roots[0].items, roots[1].items, true, &pair->facts.record.mapping}, edits);
 }
 
 const struct trial_kind trial_early_switch = {

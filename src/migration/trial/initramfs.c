@@ -8,8 +8,10 @@ void fallback_edits(const struct pair *pair, const struct boot_chain *chain, boo
     AUTO_FREE struct table *roots = xalloc(2 * sizeof(*roots));
     recorded_table(&pair->facts.record.disks[SIDE_CARD], &roots[0]);
     recorded_table(&pair->facts.record.disks[SIDE_DRIVE], &roots[1]);
-    const struct fallback fallback = {
-        .card_root = roots[0].items, .drive_root = roots[1].items, .kernel_may_age = is_on_card};
+    const struct fallback fallback = {.card_root = roots[0].items,
+                                      .drive_root = roots[1].items,
+                                      .kernel_may_age = is_on_card,
+                                      .mapping = &pair->facts.record.mapping};
     if (chain_can_fall_back(chain))
         chain_add_fallback(chain, &fallback, edits);
 }

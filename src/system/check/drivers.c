@@ -19,6 +19,7 @@ static const struct {
     const char *needed; /* no such drive works without these */
     const char *useful; /* the likely controllers too: added wherever something is added */
 } bus_modules[] = {
+    [BUS_OTHER] = {"", ""},
     [BUS_SD] = {"mmc_block", ""},
     [BUS_EMMC] = {"mmc_block", ""},
     [BUS_USB] = {"usb_storage sd_mod", "uas xhci_pci xhci_plat_hcd ehci_platform ehci_pci dwc2 dwc3"},
@@ -196,17 +197,37 @@ static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const str
     return 0;
 }
 
-static int refuse_module(const struct kernel *kernel, const char *module, const char *lack)
+/* The driver that the copy's root needs and the source's does not; or NULL. */
+static const char *new_root_driver(const struct boot_chain *chain, const struct retarget *to)
 {
+    return chain_root_differs(chain, to->root) ? filesystem_kind(to->root->volume.type)->driver : NULL;
+}
+
+static int refuse_module(const struct kernel *kernel, const struct retarget *to, const char *module,
+                         const char *lack)
+{
+    if (streq(module, new_root_driver(kernel->chain, to)))
+        return with_remedy(refuse("kernel %s needs the module %s to mount the new root, and %s",
+                                  kernel->version, module, lack),
+                           "Install initramfs-tools, have the loader load its initramfs (on a Raspberry Pi: "
+                           "auto_initramfs=1 in "
+                           "config.txt), reboot, and try again.");
     return with_remedy(
         refuse("kernel %s needs the module %s to reach the drive, and %s", kernel->version, module, lack),
         "Have the loader load an initramfs with that module in it, reboot, and try again.");
 }
 
-static void note_unknown(const struct retarget *to, const char *reason, struct notes *notes)
+/* A drive's driver is nearly always there. One for another filesystem is not. */
+static int note_unknown(const struct kernel *kernel, const struct retarget *to, const char *module, const char *reason,
+                        struct notes *notes)
 {
-    note_add(notes, NOTE_INFO, "drivers-unchecked",
-             "Whether the kernel has drivers for a %s drive is unchecked: %s.", bus_name(to->bus), reason);
+    if (streq(module, new_root_driver(kernel->chain, to)))
+        return with_remedy(refuse("there is no telling whether the kernel can mount a root on %s: %s",
+                                  to->root->volume.type, reason),
+                           "Install the kernel's package anew, or leave --fs out.");
+    note_add(notes, NOTE_INFO, "drivers-unchecked", "Whether the kernel has drivers for a %s drive is unchecked: %s.",
+             bus_name(to->bus), reason);
+    return 0;
 }
 
 /* Leaves in `loadable` those that are modules, the needed ones first, and returns how many are needed. */
@@ -214,9 +235,11 @@ static int sort_modules(const struct kernel *kernel, const struct retarget *to, 
                         struct notes *notes)
 {
     AUTO(strings_free) struct strings wanted = {0};
+    const char *driver = new_root_driver(kernel->chain, to);
+    strings_split(&wanted, driver ? driver : "", " ");
     strings_split(&wanted, bus_modules[to->bus].needed, " ");
     size_t essential = wanted.count;
-    if (to->drive_name)
+    if (to->drive_name && to->bus != BUS_OTHER)
         add_bound_modules(to->drive_name, &wanted);
     size_t needed = wanted.count;
     strings_split(&wanted, bus_modules[to->bus].useful, " ");
@@ -230,11 +253,11 @@ static int sort_modules(const struct kernel *kernel, const struct retarget *to, 
             strings_add(loadable, module);
             count += i < needed;
         } else if (i < essential && kernel->builtin.size && kernel->dependencies.size) {
-            return with_remedy(
-                refuse("kernel %s has no %s driver, so it cannot reach the drive", kernel->version, module),
-                "Install a kernel that has one.");
+            return with_remedy(refuse("kernel %s has no %s driver, so it cannot %s", kernel->version, module,
+                                      streq(module, driver) ? "mount the new root" : "reach the drive"),
+                               "Install a kernel that has one.");
         } else if (i < essential) {
-            note_unknown(to, "its list of modules is incomplete", notes);
+            TRY(note_unknown(kernel, to, module, "its list of modules is incomplete", notes));
         }
     }
     return count;
@@ -254,12 +277,10 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
     if (!needed)
         return 0;
     if (entry->lacks_initramfs)
-        return refuse_module(&kernel, loadable.items[0], "no initramfs is loaded");
+        return refuse_module(&kernel, to, loadable.items[0], "no initramfs is loaded");
     kernel.initramfs = entry_initramfs(chain, entry);
-    if (!kernel.initramfs->is_readable) {
-        note_unknown(to, "the initramfs could not be found or unpacked", notes);
-        return 0;
-    }
+    if (!kernel.initramfs->is_readable)
+        return note_unknown(&kernel, to, loadable.items[0], "the initramfs could not be found or unpacked", notes);
     if (guess && kernel.initramfs->kernel_version[0] && !streq(guess, kernel.initramfs->kernel_version))
         return check_entry(chain, entry, to, added, edits, notes);
 
@@ -272,7 +293,7 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
     if (!first_needed)
         return 0;
     if (!initramfs_flavour(kernel.initramfs))
-        return refuse_module(&kernel, first_needed, "its initramfs lacks it");
+        return refuse_module(&kernel, to, first_needed, "its initramfs lacks it");
     FOR_EACH (module, &lacking)
         if (!strings_contain(added, *module))
             strings_add(added, *module);
@@ -305,10 +326,14 @@ static int keep_for_next_initramfs(const struct boot_chain *chain, const struct 
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                         struct notes *notes)
 {
-    if (!chain->has_system || to->bus == BUS_OTHER)
+    if (!chain->has_system || (to->bus == BUS_OTHER && !new_root_driver(chain, to)))
         return 0;
     const struct chain_details *details = chain->details;
     AUTO(strings_free) struct strings added = {0};
+    /* After an upgrade, the initramfs must still be able to fall back to the source's root. */
+    const char *old_driver = filesystem_kind(table_find(details->table, chain->root)->fs.type)->driver;
+    if (new_root_driver(chain, to) && old_driver)
+        strings_add(&added, old_driver);
     struct boot_entry unknown = {0};
     if (!details->entries.count)
         return check_entry(chain, &unknown, to, &added, edits, notes);

@@ -52,6 +52,8 @@ static int apply(const struct edit *edit, struct volumes *volumes)
                    : volume_rename(volume, edit->path, content);
     case EDIT_EXTEND_INITRAMFS:
         return extend_initramfs(edit, volume);
+    case EDIT_MOVE_SWAP:
+        return volume_move_swap(volume, edit->path, content);
     }
     return fail("unknown kind of edit");
 }

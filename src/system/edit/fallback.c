@@ -5,6 +5,7 @@
 #include "bootshift/base/run.h"
 
 #include "bootshift/base/disk_names.h"
+#include "bootshift/copy/parts.h"
 #include "bootshift/system/tuning.h"
 #include "system/details.h"
 
@@ -33,15 +34,27 @@ bool chain_can_fall_back(const struct boot_chain *chain)
     return able > 0 && root_is_given_by_id(chain);
 }
 
+/* Where the two roots are of different kinds, the kernel's arguments fit only one. Free it. */
+static char *describe_root(const struct fallback *fallback, bool is_card, const char *prefix)
+{
+    if (!fallback->mapping || !mapping_converts(fallback->mapping))
+        return xstrdup("");
+    const struct branch *root = shape_find(is_card ? &fallback->mapping->from : &fallback->mapping->to, "/");
+    AUTO_FREE char *flags = branch_root_flags(root);
+    flags[strcspn(flags, "'")] = '\0';
+    return xformat("%stype=%s\n%sflags='%s'\n", prefix, root->volume.type, prefix, flags);
+}
+
 static char *fallback_script(const struct fallback *fallback, const char *prologue)
 {
     const struct partition *drive = fallback->drive_root;
     AUTO_FREE char *card = reference_to(fallback->card_root);
-    return xformat("bootshift_card=%s\n"
+    AUTO_FREE char *kind = describe_root(fallback, true, "bootshift_card_");
+    return xformat("bootshift_card=%s\n%s"
                    "bootshift_drive_partuuid=%s\n"
                    "bootshift_drive_uuid=%s\n"
                    "bootshift_kernel_may_age=%s\n%s%s",
-                   card, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
+                   card, kind, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
                    fallback->kernel_may_age ? "yes" : "", prologue, data_file("initramfs-fallback.sh"));
 }
 
@@ -62,22 +75,11 @@ void chain_add_fallback(const struct boot_chain *chain, const struct fallback *f
     }
 }
 
-static bool has_program(const struct boot_chain *chain, const char *name)
-{
-    for (const char *const *directory = ARGV("/usr/sbin", "/usr/bin", "/sbin", "/bin"); *directory;
-         directory++) {
-        AUTO_FREE char *path = xformat("%s/%s", *directory, name);
-        if (system_has(chain, path))
-            return true;
-    }
-    return false;
-}
-
 bool chain_can_switch_early(const struct boot_chain *chain)
 {
     for (const char *const *name = ARGV("sh", "blkid", "init", "mount", "mountpoint", "pivot_root", "umount");
          *name; name++)
-        if (!has_program(chain, *name))
+        if (!system_has_program(chain, *name))
             return false;
     AUTO_FREE char *init = chain_argument(chain, "init");
     AUTO(edits_free) struct edits edits = {0};
@@ -90,8 +92,9 @@ int chain_add_early_switch(const struct boot_chain *chain, const struct fallback
                            struct edits *edits)
 {
     const char *why = "start the drive's root on trial";
-    AUTO_FREE char *prologue = xformat("bootshift_drive=PARTUUID=%s\nbootshift_root=$bootshift_drive\n",
-                                       fallback->drive_root->partuuid);
+    AUTO_FREE char *drive = describe_root(fallback, false, "bootshift_");
+    AUTO_FREE char *prologue = xformat("bootshift_drive=PARTUUID=%s\nbootshift_root=$bootshift_drive\n%s",
+                                       fallback->drive_root->partuuid, drive);
     AUTO_FREE char *script = fallback_script(fallback, prologue);
     TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH ".d/fallback", script, why, edits));
     TRY(system_edit(chain, EDIT_WRITE, EARLY_SWITCH_PATH ".d/generic", data_file("initramfs-generic.sh"), why,
@@ -276,16 +279,4 @@ int chain_versions_without_modules(const struct boot_chain *loader, const struct
             strings_add(versions, version);
     }
     return 0;
-}
-
-bool chain_starts_moved_root(const struct boot_chain *chain)
-{
-    FOR_EACH_MENTION (file, mention, chain) {
-        struct reference reference = reference_parse(&file->text, mention);
-        unsigned number;
-        if (chain->details->moved_to && file->purpose <= PURPOSE_INITRAMFS && mention->role == ROLE_ROOT &&
-            mention_is_live(file, mention) && reference_match(&reference, chain->details->moved_to, &number))
-            return true;
-    }
-    return false;
 }

@@ -67,10 +67,19 @@ static int read_if_different(const struct mirror *mirror, const char *from, cons
            memcmp(text_string(content) + ours.start, text_string(&present) + theirs.start, ours.length) != 0;
 }
 
+/* The two roots may be different subvolumes. Free it. */
+static char *target_path(const struct mirror *mirror, const char *path)
+{
+    const char *top = chain_subvolume(mirror->from);
+    bool is_in_root = mirror->from->boot == mirror->from->root && path_lies_in(path, top);
+    return is_in_root ? xformat("%s%s", chain_subvolume(mirror->to), path + strlen(top)) : xstrdup(path);
+}
+
 static bool is_same(const struct mirror *mirror, const char *path)
 {
     AUTO(text_free) struct text content = {0};
-    return !path || read_if_different(mirror, path, path, &content) == 0;
+    AUTO_FREE char *there = path ? target_path(mirror, path) : NULL;
+    return !path || read_if_different(mirror, path, there, &content) == 0;
 }
 
 static bool is_loaders_file(const struct chain_file *file, const struct boot_chain *chain)
@@ -131,7 +140,7 @@ static int mirror_name(struct mirror *mirror, const char *from, const char *to, 
         return 0;
     if (span_end(without_additions(&content)) < content.size)
         TRY(initramfs_extend(&content, FALLBACK_TAG, &(struct text){0}));
-    struct edits *list = streq(from, to) ? list_for(mirror, from) : &mirror->last;
+    struct edits *list = streq(path_name(from), path_name(to)) ? list_for(mirror, from) : &mirror->last;
     if (present_link)
         edits_add(list, EDIT_REMOVE, partition, to, "replace the link");
     unsigned mode = (unsigned)TRY(volume_mode_for_copy(mirror->source, from));
@@ -145,13 +154,14 @@ static int mirror_name(struct mirror *mirror, const char *from, const char *to, 
 static int mirror_directory(struct mirror *mirror, const char *directory, unsigned depth)
 {
     AUTO(strings_free) struct strings names = {0};
+    AUTO_FREE char *there = target_path(mirror, directory);
     if (depth > DEPTH_LIMIT)
         return refuse("%s is nested past the limit of %d levels", directory, DEPTH_LIMIT);
     TRY(volume_list(mirror->source, *directory ? directory : "/", &names));
     FOR_EACH (name, &names) {
         AUTO_FREE char *plain = unhidden_name(*name);
         AUTO_FREE char *from = xformat("%s/%s", directory, *name);
-        AUTO_FREE char *to = xformat("%s/%s", directory, plain);
+        AUTO_FREE char *to = xformat("%s/%s", there, plain);
         bool is_outdated = !streq(plain, *name) && strings_contain(&names, plain);
         if (!is_outdated && (depth || !matches_any(*name, left_alone, COUNT_OF(left_alone))))
             TRY(mirror_name(mirror, from, to, depth));
@@ -164,9 +174,10 @@ static int remove_old_kernels(struct mirror *mirror, const char *directory)
     AUTO(strings_free) struct strings ours = {0};
     AUTO(strings_free) struct strings theirs = {0};
     TRY(volume_list(mirror->source, *directory ? directory : "/", &ours));
-    TRY(volume_list(mirror->target, *directory ? directory : "/", &theirs));
+    AUTO_FREE char *there = target_path(mirror, directory);
+    TRY(volume_list(mirror->target, *there ? there : "/", &theirs));
     FOR_EACH (name, &theirs) {
-        AUTO_FREE char *path = xformat("%s/%s", directory, *name);
+        AUTO_FREE char *path = xformat("%s/%s", there, *name);
         if (matches_any(*name, versioned, COUNT_OF(versioned)) && !strings_contain(&ours, *name) &&
             TRY(volume_kind(mirror->target, path)) == FILE_REGULAR)
             edits_add(&mirror->last, EDIT_REMOVE, mirror->to->boot, path, "remove the old kernel's file");

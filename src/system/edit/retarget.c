@@ -4,7 +4,9 @@
 #include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
 #include "bootshift/bootfiles/ids.h"
+#include "bootshift/copy/parts.h"
 #include "bootshift/system/fallback.h"
+#include "bootshift/system/shape.h"
 #include "system/details.h"
 
 #include <fnmatch.h>
@@ -296,11 +298,28 @@ static int retarget_appliance(const struct boot_chain *chain, const struct retar
     return drop_staged_firmware(chain, edits);
 }
 
+static int follow_layout(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
+{
+    if (to->mapping)
+        TRY(mounts_refit(chain, to->mapping, edits));
+    bool converts = to->mapping && mapping_converts(to->mapping);
+    if (!converts && !chain_root_differs(chain, to->root))
+        return 0;
+    if (converts && !to->root_only && !to->has_card)
+        TRY(chain_check_loader_reads(
+            chain, to->root->volume.type,
+            "Keep the kernel on this disk, with 'bootshift migrate --mode root-only'; or "
+            "leave --fs out."));
+    return root_arguments_convert(chain, to->root, true, edits);
+}
+
 int chain_retarget(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                    struct notes *notes)
 {
-    if ((!chain->has_system && !chain->is_appliance) || streq(chain->details->table->id, to->table->id))
+    if (!chain->has_system && !chain->is_appliance)
         return 0;
+    if (streq(chain->details->table->id, to->table->id))
+        return follow_layout(chain, to, edits);
     AUTO_FREE char *fixed = chain_fixed_ids_reason(chain);
     if (fixed)
         return refuse_new_ids(fixed);
@@ -326,6 +345,7 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
             "Write one that mounts / and the boot partition.");
     TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
     TRY(upkeep_generators(chain, to, edits));
+    TRY(follow_layout(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
     TRY(drop_records(chain, to, edits));
     TRY(chain_check_drivers(chain, to, edits, notes));
@@ -353,7 +373,8 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
             *LIST_APPEND(edits) = *edit;
             *edit = (struct edit){0};
         }
-    return rewrite_files(&(struct rewriting){.chain = chain, .to = to, .is_for_card = true}, edits);
+    TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to, .is_for_card = true}, edits));
+    return chain_root_differs(chain, to->root) ? root_arguments_convert(chain, to->root, false, edits) : 0;
 }
 
 int chain_point_root_at_card(const struct boot_chain *chain, struct edits *edits)
@@ -361,5 +382,13 @@ int chain_point_root_at_card(const struct boot_chain *chain, struct edits *edits
     const struct retarget home = {.table = chain->details->table};
     const struct rewriting rewriting = {
         .chain = chain, .to = &home, .is_for_card = true, .is_homeward = true};
-    return chain->details->moved_to ? rewrite_files(&rewriting, edits) : 0;
+    AUTO(shape_free) struct shape own = {0};
+    if (!chain->details->moved_to)
+        return 0;
+    TRY(rewrite_files(&rewriting, edits));
+    chain_describe_shape(chain, &own);
+    const struct branch *root = shape_find(&own, "/");
+    return chain_starts_moved_root(chain) && chain_root_differs(chain, root)
+               ? root_arguments_convert(chain, root, false, edits)
+               : 0;
 }

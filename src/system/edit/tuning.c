@@ -64,7 +64,7 @@ bool chain_loader_file(const struct boot_chain *chain, enum format format, struc
 }
 
 /* Armbian's and DietPi's scripts build the command line from an environment file. */
-static const struct chain_file *environment(const struct boot_chain *chain)
+const struct chain_file *chain_environment(const struct boot_chain *chain)
 {
     const struct chain_file *env = loader_file(chain, FORMAT_ENV),
                             *script = loader_file(chain, FORMAT_SCRIPT);
@@ -102,7 +102,7 @@ static char *variable_argument(const struct chain_file *file, const char *variab
 
 char *chain_argument(const struct boot_chain *chain, const char *name)
 {
-    const struct chain_file *env = environment(chain);
+    const struct chain_file *env = chain_environment(chain);
     if (env) {
         char *value = variable_argument(env, "extraargs", name);
         return !value && has_quirks_variable(chain, env, name)
@@ -166,9 +166,10 @@ static int set_in_lists(const struct chain_file *file, const struct change *chan
     return found;
 }
 
-static int set_in_system_file(const struct boot_chain *chain, const char *path, const char *variable,
-                              const char *initial, const struct change *change)
+static int set_in_system_file(const struct boot_chain *chain, struct argument_setting setting,
+                              const struct change *change)
 {
+    const char *path = setting.path, *variable = setting.variable, *initial = setting.initial;
     AUTO(text_free) struct text text = {0};
     TRY(system_read(chain, path, BOOT_FILE_LIMIT, &text));
     AUTO_FREE char *before = xstrdup(text_string(&text));
@@ -185,7 +186,7 @@ static int set_in_system_file(const struct boot_chain *chain, const char *path, 
     return system_edit(chain, EDIT_WRITE, path, text_string(&text), change->description, change->edits);
 }
 
-static int set_in_generator(const struct boot_chain *chain, const struct change *change)
+int chain_find_argument_setting(const struct boot_chain *chain, struct argument_setting *out)
 {
     const struct chain_file *menu_settings = NULL;
     FOR_EACH (file, &chain->details->files) {
@@ -193,19 +194,21 @@ static int set_in_generator(const struct boot_chain *chain, const struct change 
             file->format == FORMAT_SHELL ? env_get(FORMAT_SHELL, &file->text, "U_BOOT_PARAMETERS") : NULL;
         menu_settings = set && *set ? file : menu_settings;
     }
-    if (menu_settings)
-        return set_in_system_file(chain, menu_settings->path, "U_BOOT_PARAMETERS", "", change);
-    if (system_has(chain, "/etc/kernel/cmdline"))
-        return set_in_system_file(chain, "/etc/kernel/cmdline", NULL, NULL, change);
-    if (system_has(chain, "/usr/sbin/u-boot-update"))
-        return set_in_system_file(chain, "/etc/default/u-boot", "U_BOOT_PARAMETERS", "ro quiet", change);
-    if (system_has(chain, "/etc/default/extlinux"))
-        return set_in_system_file(chain, "/etc/default/extlinux", "APPEND", "$APPEND", change);
     AUTO(text_free) struct text hook = {0};
     TRY(system_read(chain, "/etc/kernel/postinst.d/z50-raspi-firmware", BOOT_FILE_LIMIT, &hook));
-    if (strstr(text_string(&hook), "raspi-extra-cmdline"))
-        return set_in_system_file(chain, "/etc/default/raspi-extra-cmdline", NULL, NULL, change);
-    return 0;
+    *out = (struct argument_setting){.initial = ""};
+    if (menu_settings)
+        *out = (struct argument_setting){menu_settings->path + strlen(chain->details->subvolume),
+                                         "U_BOOT_PARAMETERS", ""};
+    else if (system_has(chain, "/etc/kernel/cmdline"))
+        out->path = "/etc/kernel/cmdline";
+    else if (system_has(chain, "/usr/sbin/u-boot-update"))
+        *out = (struct argument_setting){"/etc/default/u-boot", "U_BOOT_PARAMETERS", "ro quiet"};
+    else if (system_has(chain, "/etc/default/extlinux"))
+        *out = (struct argument_setting){"/etc/default/extlinux", "APPEND", "$APPEND"};
+    else if (strstr(text_string(&hook), "raspi-extra-cmdline"))
+        out->path = "/etc/default/raspi-extra-cmdline";
+    return out->path != NULL;
 }
 
 static int set_argument(const struct boot_chain *chain, const char *name, const char *value,
@@ -213,7 +216,7 @@ static int set_argument(const struct boot_chain *chain, const char *name, const 
 {
     AUTO_FREE char *description = value ? xformat("set %s=%s", name, value) : xformat("remove %s", name);
     const struct change change = {name, value, description, edits};
-    const struct chain_file *env = environment(chain);
+    const struct chain_file *env = chain_environment(chain);
     if (env)
         return set_in_environment(chain, env, &change);
     bool found = false;
@@ -223,7 +226,10 @@ static int set_argument(const struct boot_chain *chain, const char *name, const 
     if (!found)
         return with_remedy(refuse("no boot file with the kernel's command line was found"),
                            "Make this change to the command line by hand: %s.", description);
-    return outlasts_upgrades ? set_in_generator(chain, &change) : 0;
+    struct argument_setting setting;
+    return outlasts_upgrades && TRY(chain_find_argument_setting(chain, &setting))
+               ? set_in_system_file(chain, setting, &change)
+               : 0;
 }
 
 int chain_set_argument(const struct boot_chain *chain, const char *name, const char *value,

@@ -20,9 +20,7 @@ static int pin_raspi_firmware(const struct boot_chain *chain, const char *root, 
     if (file)
         text_add(&text, text_string(&file->text), file->text.size);
     /* The hook adds the subvolume only while ROOTPART is not set, and in the same variable. */
-    const char *subvolume = chain->details->subvolume;
-    AUTO_FREE char *value = xformat("%s%s%s", root, *subvolume ? " rootflags=subvol=" : "", subvolume);
-    env_set(FORMAT_SHELL, &text, "ROOTPART", value);
+    env_set(FORMAT_SHELL, &text, "ROOTPART", root);
     return system_edit(chain, EDIT_WRITE, path, text.data, "set ROOTPART for kernel upgrades", edits);
 }
 
@@ -42,7 +40,7 @@ static int guard_boot_ini(const struct boot_chain *chain, const char *root, stru
     if (!system_has(chain, "/usr/share/bootini") || chain_find_file(chain, "/etc/bootshift/boot-ini.conf"))
         return 0;
     const char *why = "keep the root in boot.ini after an upgrade";
-    AUTO_FREE char *setting = xformat("ROOT=%s\n", root);
+    AUTO_FREE char *setting = xformat(strchr(root, ' ') ? "ROOT=\"%s\"\n" : "ROOT=%s\n", root);
     TRY(system_edit(chain, EDIT_WRITE, "/etc/bootshift/boot-ini.conf", setting, why, edits));
     TRY(system_edit(chain, EDIT_WRITE, BOOT_INI_PROGRAM, data_file("keep-boot-ini.sh"), why, edits));
     return system_edit(chain, EDIT_WRITE, "/etc/dpkg/dpkg.cfg.d/bootshift-boot-ini",
@@ -51,7 +49,10 @@ static int guard_boot_ini(const struct boot_chain *chain, const char *root, stru
 
 int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
-    AUTO_FREE char *root = reference_to(table_find(to->table, chain->root));
+    const char *subvolume =
+        chain_root_differs(chain, to->root) ? to->root->volume.subvolume : chain->details->subvolume;
+    AUTO_FREE char *name = reference_to(table_find(to->table, chain->root));
+    AUTO_FREE char *root = xformat("%s%s%s", name, *subvolume ? " rootflags=subvol=" : "", subvolume);
     TRY(pin_raspi_firmware(chain, root, edits));
     TRY(pin_radxa_generator(chain, root, edits));
     return guard_boot_ini(chain, root, edits);

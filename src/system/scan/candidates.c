@@ -192,6 +192,7 @@ struct table *moved_to_parse(const struct text *text)
         partition->number = (unsigned)number;
         COPY_STRING(partition->partuuid, fields.items[1]);
         COPY_STRING(partition->fs.uuid, fields.count > 2 ? fields.items[2] : "");
+        COPY_STRING(partition->fs.type, fields.count > 3 ? fields.items[3] : "");
     }
     return drive;
 }

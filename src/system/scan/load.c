@@ -151,6 +151,7 @@ int chain_load(struct volumes *volumes, const struct table *table, const struct 
     *out = (struct boot_chain){.details = details};
     const struct root_hints known = hints ? *hints : (struct root_hints){0};
     const char *running_name = known.running_name;
+    details->shape = known.shape;
     AUTO_FREE char *release = running_name ? sys_read("/proc/sys/kernel/osrelease") : NULL;
     if (release)
         COPY_STRING(details->running_version, release);

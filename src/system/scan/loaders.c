@@ -178,20 +178,32 @@ static int find_named(struct volume *volume, const char *directory, const char *
     return 0;
 }
 
+/* A root-only drive's menu is written for the card, which has /boot at its top. */
+static int find_in_menu(const struct boot_chain *chain, struct volume *volume, const struct chain_file *file,
+                        const char *name, char **found)
+{
+    const struct chain_details *details = chain->details;
+    AUTO_FREE char *directory = path_parent(file->path);
+    AUTO_FREE char *inside = xformat("%s%s", details->subvolume, name);
+    if (TRY(find_named(volume, directory, name, found)))
+        return 1;
+    bool is_for_card = file->partition == chain->root && (details->boots_elsewhere || details->shape);
+    return is_for_card && *name == '/' ? find_named(volume, directory, inside, found) : 0;
+}
+
 static int add_menu_entry(struct boot_chain *chain, struct volume *volume, const struct chain_file *file,
                           struct menu_entry named)
 {
     if (!named.kernel.length)
         return 0;
     struct boot_entry *entry = chain_add_entry(chain, file->partition);
-    AUTO_FREE char *directory = path_parent(file->path);
     AUTO_FREE char *kernel = span_copy(&file->text, named.kernel);
     AUTO_FREE char *initramfs = span_copy(&file->text, named.initramfs);
     kernel[strcspn(kernel, "#")] = '\0'; /* a FIT image's configuration */
-    if (*initramfs && !TRY(find_named(volume, directory, initramfs, &entry->initramfs)) &&
+    if (*initramfs && !TRY(find_in_menu(chain, volume, file, initramfs, &entry->initramfs)) &&
         !strpbrk(initramfs, "$,"))
         entry->missing = xstrdup(initramfs);
-    if (!TRY(find_named(volume, directory, kernel, &entry->kernel)) && !strchr(kernel, '$') &&
+    if (!TRY(find_in_menu(chain, volume, file, kernel, &entry->kernel)) && !strchr(kernel, '$') &&
         !entry->missing)
         entry->missing = xstrdup(kernel);
     entry->lacks_initramfs = !*initramfs && !ends_with(kernel, ".itb");

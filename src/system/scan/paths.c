@@ -1,17 +1,12 @@
 /* Files of a surveyed system, by the paths that it uses itself once booted. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/run.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static bool lies_under(const char *path, const char *directory)
-{
-    size_t length = strlen(directory);
-    return starts_with(path, directory) && (!path[length] || path[length] == '/');
-}
 
 /* A volume follows an absolute link from its own top, which for btrfs lies above the root's subvolume. */
 int resolve_on_root(const struct boot_chain *chain, const char *path, char **resolved)
@@ -26,7 +21,7 @@ int resolve_on_root(const struct boot_chain *chain, const char *path, char **res
         free_pointer(&current);
         current = NULL;
         TRY(volume_resolve(volume, inside, &current));
-        if (lies_under(current, top)) {
+        if (path_lies_in(current, top)) {
             *resolved = xstrdup(current + strlen(top));
             return 1;
         }
@@ -51,15 +46,28 @@ int system_locate(const struct boot_chain *chain, const char *path, unsigned *pa
     *path_there = xformat("%s%s", chain->details->subvolume, resolved);
 
     const struct chain_file *fstab = chain_fstab(chain);
+    const struct shape *shape = chain->details->shape;
+    size_t longest = 1;
+    for (size_t i = 0; shape && i < shape->branches.count; i++) {
+        const struct branch *branch = &shape->branches.items[i];
+        if (strlen(branch->directory) <= longest || !path_lies_in(resolved, branch->directory) ||
+            !branch->volume.partition)
+            continue;
+        longest = strlen(branch->directory);
+        free(*path_there);
+        *path_there = xformat("%s%s", branch->volume.subvolume, resolved[longest] ? resolved + longest : "/");
+        *partition = branch->volume.partition;
+    }
     if (!fstab)
         return 0;
-    size_t longest = 1;
     FOR_EACH (mention, &fstab->mentions) {
         AUTO_FREE char *mount_point = mention_mount_point(fstab, mention);
-        if (strlen(mount_point) <= longest || !lies_under(resolved, mount_point))
+        if (strlen(mount_point) <= longest || !path_lies_in(resolved, mount_point))
             continue;
         unsigned number = chain_resolve(chain, fstab, mention);
-        if (!number)
+        struct volume *volume;
+        if (!number ||
+            (shape && (number == chain->root || !TRY(volumes_get(chain->details->volumes, number, &volume)))))
             continue;
         longest = strlen(mount_point);
         AUTO_FREE char *top = subvolume_of(fstab, mention);
@@ -79,7 +87,7 @@ bool system_is_mounted_apart(const struct boot_chain *chain, const char *path)
     FOR_EACH (mention, &fstab->mentions) {
         AUTO_FREE char *mount_point = mention_mount_point(fstab, mention);
         if (mount_point && strlen(mount_point) > 1 && !streq(mount_point, "/usr") &&
-            lies_under(resolved, mount_point))
+            path_lies_in(resolved, mount_point))
             return true;
     }
     return false;
@@ -133,6 +141,17 @@ bool system_has(const struct boot_chain *chain, const char *path)
     struct volume *volume;
     AUTO_FREE char *there = NULL;
     return find(chain, path, &volume, &there) > 0 && volume_kind(volume, there) > FILE_MISSING;
+}
+
+bool system_has_program(const struct boot_chain *chain, const char *name)
+{
+    for (const char *const *directory = ARGV("/usr/sbin", "/usr/bin", "/sbin", "/bin"); *directory;
+         directory++) {
+        AUTO_FREE char *path = xformat("%s/%s", *directory, name);
+        if (system_has(chain, path))
+            return true;
+    }
+    return false;
 }
 
 bool system_has_systemd(const struct boot_chain *chain)
