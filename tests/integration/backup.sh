@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2153 # sim_pair sets CARD and DRIVE
 # `backup`: spares, images and dated images, their timers, and what `status` and a login say of them.
 . "$ROOT/tests/integration/lib/life.sh"
+. "$ROOT/tests/integration/lib/layouts.sh"
 
 # back_up STATUS SOURCE ARGUMENT...
 back_up() { expect "$1" on_board backup -J --from "${@:2}"; }
@@ -165,4 +166,28 @@ test_a_spare_that_was_pulled_during_its_update_is_still_the_backup() {
     assert_no_table "$DRIVE"
     back_up 0 "$CARD" "$DRIVE"
     assert_equal "$(diary_on "$DRIVE")" today
+}
+
+test_a_layout_is_kept_up_after_the_system_has_got_another() {
+    local target drive
+    make_board rpi4
+    # shellcheck disable=SC2317 # make_data_disk calls it
+    tweak_tree() { equip_for_btrfs; }
+    make_data_disk card.img
+    mount_at tmpfs share -t tmpfs
+    back_up 0 card.img share -y --keep 1 --skip 3 --shrink
+    back_up 0 card.img spare.img -y --skip 3 --root-size 60M --data /home
+    drive=$(blank drive 900M)
+    expect 0 bootshift clone -y --fs btrfs card.img "$drive"
+    in_system_of "$drive" tee home/pi/diary <<<moved
+    mkdir old
+    defer umount -R "$WORK/old"
+    for target in share spare.img; do
+        back_up 0 "$drive" $target
+        assert_json '.plan.skipped == [3]'
+        expect 0 bootshift mount "$(result '.image // .target.path')" old
+        assert_equal "$(<old/home/pi/diary) $(ls old/srv)" 'moved '
+        mountpoint -q old/home || fail "/home is neither a subvolume nor a partition in $target"
+        umount -R old
+    done
 }
