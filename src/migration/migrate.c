@@ -254,7 +254,8 @@ static int arrange(struct migration *migration)
     system_disk_take_root(card, &pair->facts.record.disks[SIDE_CARD]);
     system_disk_take_root(drive, &pair->facts.record.disks[SIDE_CARD]);
     drive->root = drive_root;
-    COPY_STRING(drive->subvolume, mapping_to(&clone->plan.layout.mapping, drive_root)->to.subvolume);
+    if (mapping_converts(&clone->plan.layout.mapping))
+        COPY_STRING(drive->subvolume, clone->plan.retarget.root->volume.subvolume);
     TRY(system_disk_unload(&pair->facts.boot_disk));
     return system_disk_unload(card);
 }
@@ -331,15 +332,20 @@ void migration_next_steps(const struct migration *migration, struct strings *lin
 static int carry_benchmark(void *context, struct volumes *copy)
 {
     const struct migration *migration = context;
-    const struct boot_chain *chain = &migration->clone->facts.chain;
+    const struct clone *clone = migration->clone;
+    AUTO(chain_free) struct boot_chain chain = {0};
     AUTO(text_free) struct text before = {0};
     AUTO(edits_free) struct edits edits = {0};
-    if (!migration->comparison || !system_has(chain, "/var/lib"))
+    if (!migration->comparison || !clone->facts.chain.has_system)
+        return 0;
+    TRY(chain_load(copy, &clone->plan.layout.projected, &(struct root_hints){.root = clone->plan.input.root},
+                   &chain));
+    if (!system_has(&chain, "/var/lib"))
         return 0;
     comparison_document(migration->comparison, &before);
-    TRY(system_edit(chain, EDIT_REMOVE, DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE, NULL, "", &edits));
-    TRY(system_edit(chain, EDIT_WRITE, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, "", &edits));
-    TRY(clone_place_edits(migration->clone, &edits));
+    TRY(system_edit(&chain, EDIT_REMOVE, DEFAULT_STATE_DIR "/" COMPARISON_AFTER_FILE, NULL, "", &edits));
+    TRY(system_edit(&chain, EDIT_WRITE, DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE, before.data, "",
+                    &edits));
     return edits_apply(&edits, copy);
 }
 

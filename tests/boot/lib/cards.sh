@@ -143,3 +143,13 @@ make_extlinux_card() {
     extlinux_conf boot "" PARTUUID=5e3da3da-02
     two_partition_card "$1" /boot
 }
+
+# add_btrfs ARCH: to root/, as apt would leave it, but for the initramfs.
+add_btrfs() {
+    local version
+    version=$(ls root/usr/lib/modules)
+    BTRFS_LAYER=$(cached "$LAB/recipes/btrfs-layer" "$1" "$version")
+    cp -a "$BTRFS_LAYER/programs/." root
+    cp -r "$BTRFS_LAYER/modules/." root/usr/lib/modules
+    depmod -b root "$version"
+}

@@ -38,6 +38,7 @@ make_lived_in_card() {
     install_host_build
     pose_as_rock_pi_4
     add_writers
+    ! declare -F equip_server >/dev/null || equip_server
     systemctl -q --root root add-wants sysinit.target lab-agent.service # also where only SSH is started
     systemctl -q --root root enable systemd-networkd.service
     systemctl -q --root root mask {serial-,}getty@.service {systemd-networkd-wait-online,e2scrub_reap,modprobe@}.service
@@ -113,7 +114,7 @@ restart_onto() {
     assert_no_loop_device
     await_writers
     restart
-    assert_mounted / "$1"
+    assert_equal "$(guest findmnt -nvo SOURCE /)" "$1" "the root's device"
     await_first_boot
     assert_every_write
     expect 0 guest bootshift verify --json

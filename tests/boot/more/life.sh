@@ -2,6 +2,7 @@
 # The life after the move: a kernel upgrade, the way back with the data, and the way forward again.
 . "$ROOT/tests/boot/lib/lab.sh"
 
+# make_card_with_menu IMAGE [EQUIP]
 make_card_with_menu() {
     local next
     next=$(cached "$LAB/recipes/next-kernel")
@@ -11,6 +12,7 @@ make_card_with_menu() {
     mkdir -p root/srv
     cp -r "$next/kernel" root/srv/kernel
     printf '%s\n' U_BOOT_TIMEOUT=1 U_BOOT_ALTERNATIVES=default >root/etc/default/u-boot
+    "${2:-true}"
     radxa_card "$1"
 }
 
@@ -107,4 +109,52 @@ test_beside_a_kept_partition() {
     power_off
     assert_clean nvme.img 1
     assert_equal "$(sfdisk -d nvme.img | grep -E '^label-id|name="films"')" "$entry" "the kept partition's entry"
+}
+
+# Neither initramfs has the module: the card's is not made again, and the next is made by Debian's hooks.
+add_btrfs_to_both_kernels() {
+    local modules=root/srv/kernel/usr/lib/modules/$NEW
+    add_btrfs arm64
+    cp -r "$BTRFS_LAYER/modules/$OLD/." "$modules"
+    LC_ALL=C find "$modules" -name '*.ko' -exec sed -i "s/${OLD//./\\.}/$NEW/g" {} +
+    mkdir -p root/home/owner
+}
+
+assert_runs_from_btrfs() {
+    assert_mounted / '/dev/nvme0n1p1[/@]'
+    assert_mounted /home '/dev/nvme0n1p1[/@home]'
+    await_first_boot
+    assert_every_commit
+    expect 0 guest bootshift verify --json
+    assert_json '.migration.state == "confirmed"'
+}
+
+test_a_root_converted_to_btrfs() {
+    make_card_with_menu card.img add_btrfs_to_both_kernels
+    truncate -s 2G nvme.img
+    power_on rock_pi_4 card=card.img nvme=nvme.img
+    migrate_while_writing /dev/nvme0n1 root-only --fs btrfs --no-bench
+    guest sh -c 'echo late >/home/owner/diary'
+    restart
+    assert_runs_from_btrfs
+    assert_equal "$(guest cat /home/owner/diary)" late
+
+    upgrade_kernel
+    start_guest_writer
+    restart
+    assert_runs_from_btrfs
+    assert_runs_new_kernel
+
+    guest sh -c 'echo later >/home/owner/diary'
+    start_guest_writer
+    expect 0 guest bootshift rollback --with-data --yes
+    restart
+    assert_mounted / /dev/mmcblk0p1
+    await_first_boot
+    assert_every_commit
+    assert_runs_new_kernel
+    assert_equal "$(guest cat /home/owner/diary)" later
+    power_off
+    assert_clean nvme.img 1
+    assert_clean card.img 1
 }
