@@ -4,7 +4,7 @@
 
 # set_up_shared BOARD DISTRO KEPT <sfdisk-script
 set_up_shared() {
-    make_shared_drive drive.img 256M "$3"
+    make_shared_drive drive.img "${DRIVE_SIZE:-256M}" "$3"
     make_board "$1"
     make_distro "$2" card.img
     card=$(attach card.img)
@@ -256,4 +256,27 @@ test_large_sectors_and_a_backup_gpt_that_is_not_at_the_end() {
     assert_contains "$(sgdisk -v "$drive")" 'No problems found'
     (($(partition_size "$drive" 3) > 190 << 20)) || fail "root has not got the drive's new end"
     assert_equal "$(loader_root card.img)" "UUID=$(fs_tag "$drive" 3 UUID)"
+}
+
+test_another_filesystem_and_a_data_partition_in_the_free_space() {
+    # shellcheck disable=SC2317 # called by make_distro
+    tweak_tree() {
+        tree_put root /srv/song one
+        touch tree/root/usr/sbin/{mkfs.btrfs,btrfs,btrfstune,mke2fs}
+        printf '%s\n' kernel/fs/{btrfs/btrfs,ext4/ext4}.ko >>"tree/root/usr/lib/modules/$DISTRO_KERNEL/modules.builtin"
+    }
+    DRIVE_SIZE=900M set_up_shared rpi4 raspios_bookworm 1 <<<$'label: gpt\nsize=40M'
+    expect 0 on_board migrate -y --no-bench --beside --fs btrfs --root-size 400M --data /srv --from "$card" "$drive"
+    assert_equal "$(fs_tag "$drive" 3 TYPE)" btrfs
+    assert_contains "$(read_file "$card" 1 /cmdline.txt)" "root=PARTUUID=$(partuuid "$drive" 3) rootfstype=btrfs"
+    mount_at "${drive}p4" data
+    echo two >>"$(find data -name song)"
+    umount data
+    expect 0 on_board rollback -y --with-data --allow newer-target --from "$card"
+    assert_equal "$(read_file "$card" 2 /srv/song | xargs)" 'one two'
+    assert_card_restored
+    expect 0 on_board clone -y --update "$card" "$drive"
+    expect 0 on_board wipe -Jy "$drive"
+    assert_json '[.kept[].number] == [1] and [.erased[].number] == [2, 3, 4]'
+    assert_kept drive.img
 }

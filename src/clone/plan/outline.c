@@ -176,5 +176,11 @@ int plan_outline(const struct plan_input *input, struct plan *plan, struct notes
         else
             plan->numbers[table_find(input->source, number) - input->source->items] = numbers[i];
     }
-    return outline->data && !plan->data ? refuse("the drive's table has no entry left for --data") : 0;
+    return outline->data && !plan->data
+               ? with_remedy(
+                     refuse("%s", input->host_partition
+                                      ? "a named partition takes root alone, and leaves no room for --data"
+                                      : "the drive's table has no entry left for --data"),
+                     "Drop --data.")
+               : 0;
 }
