@@ -205,7 +205,6 @@ int clone_survey_source(struct clone *clone)
     clone->plan.input.root = clone->facts.chain.root;
     clone->plan.input.boot = clone->facts.chain.boot;
     clone->plan.input.data = clone->facts.chain.data;
-    clone->plan.input.written = clone->facts.chain.written;
     return 0;
 }
 

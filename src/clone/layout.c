@@ -96,6 +96,7 @@ int clone_choose_layout(struct clone *clone)
     chain_describe_shape(&clone->facts.chain, &input->shape);
     TRY(choose_skipped(clone));
     TRY(check_growing(clone));
+    input->written = clone->request.update ? 0 : chain_written_partition(&clone->facts.chain);
     TRY(check_conversion(clone));
     if (input->options.data_directory[0] && (!root || !filesystem_kind(root->fs.type)->holds_tree))
         return refuse("the source has no root filesystem for --data to act on");
@@ -191,6 +192,7 @@ int clone_place_edits(const struct clone *clone, struct edits *edits)
         return 0;
     TRY(edits_follow_mapping(edits, &plan->mapping));
     FOR_EACH (edit, edits)
-        edit->partition = plan->projected.items[table_find(&plan->table, edit->partition) - plan->table.items].number;
+        edit->partition =
+            plan->projected.items[table_find(&plan->table, edit->partition) - plan->table.items].number;
     return 0;
 }

@@ -45,7 +45,7 @@ double comparison_seconds(void)
 static int run_both(const struct comparison_request *request, struct bench_runs *runs)
 {
     const char *directory = request->card_directory;
-    struct bench_target card = {.label = reword("card"), .medium = request->card};
+    struct bench_target card = {.label = "card", .medium = request->card};
     struct bench_target drive = {
         .label = "drive", .medium = request->target, .destructive = true, .margin = MIB};
     struct suite suite;

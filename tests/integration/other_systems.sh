@@ -165,6 +165,7 @@ test_a_second_board_is_told_of_fixed_addresses_and_gets_its_identity_in_an_overl
     ssh-keygen -q -t ed25519 -N '' -f tree/upper/root/etc/ssh/ssh_host_ed25519_key
     pi_format card.img
     make_ext4 card.img 3 tree/upper
+    truncate -s 256M copy.img
 
     expect 0 bootshift clone -Jy --hostname shed card.img copy.img
     assert_equal "$(result '[.notes[] | select(.code == "stays-shared")] | length')" 4
@@ -172,6 +173,8 @@ test_a_second_board_is_told_of_fixed_addresses_and_gets_its_identity_in_an_overl
         assert_said "a MAC address in common, from /etc/$file."
     done
     assert_equal "$(read_file copy.img 3 /root/etc/hostname)" shed
+    assert_equal "$(partition_size copy.img 2)" "$(partition_size card.img 2)" "the size of a root that is never written"
+    (($(partition_size copy.img 3) > $(partition_size card.img 3))) || fail "the overlay has not grown"
     for file in machine-id ssh/ssh_host_ed25519_key{,.pub}; do
         assert_differ "$(read_file copy.img 3 "/root/etc/$file")" "$(read_file card.img 3 "/root/etc/$file")" "$file"
     done

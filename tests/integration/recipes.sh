@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The commands of docs/recipes.md, on a stand-in board that has moved to its drive.
+. "$ROOT/tests/integration/lib/layouts.sh"
 . "$ROOT/tests/integration/lib/switch.sh"
 
 moved_board() {
@@ -58,6 +59,33 @@ test_a_drive_that_already_holds_data() {
     assert_equal "$(read_file "$further" 3 /news)" 'written on the drive'
     ROOT_NUMBER=3 assert_names_root "$(loader_root "$card")" "$further"
     assert_kept further.img
+}
+
+test_a_drive_with_a_data_partition() {
+    make_board rpi4
+    make_data_disk drive.img
+    drive=drive.img further=further.img
+    truncate -s 170M further.img
+    follow 'A card as the spare of a large drive'
+    assert_equal "$(partx -go NR further.img | xargs)" '1 2'
+    further=larger.img
+    truncate -s 400M larger.img
+    follow 'More room for the data partition'
+    assert_equal "$(partition_size larger.img 3)" $((240 << 20))
+}
+
+test_a_data_partition_and_a_root_with_snapshots() {
+    tweak_tree() { equip_for_btrfs; }
+    moved_board
+    follow 'A partition for the data' --from "$drive" --no-bench
+    assert_has_news "$further"
+    assert_contains "$(fstab_of "$further")" "PARTUUID=$(partuuid "$further" 3) /srv ext4"
+    expect 0 on_board rollback -y --from "$drive"
+    further=$(blank fourth 600M)
+    add_usb_drive "$further"
+    follow 'A root with snapshots' --from "$drive" --no-bench
+    assert_equal "$(in_system_of "$further" cat news)" 'written on the drive'
+    assert_contains "$(read_file "$card" 1 /boot.ini)" rootflags=subvol=@
 }
 
 test_back_to_the_card() {

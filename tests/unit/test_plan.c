@@ -19,6 +19,7 @@ static struct notes notes;
 static void start_disk(enum table_kind kind)
 {
     extents_free(&input.loader_sectors);
+    shape_free(&input.shape);
     source = (struct table){.kind = kind, .sector_size = 512};
     COPY_STRING(source.id, kind == TABLE_MBR ? "5e3da3da" : "0f0e0d0c-0b0a-4908-8706-050403020100");
     if (kind == TABLE_GPT) {
@@ -114,6 +115,28 @@ static void a_full_data_partition_and_root_both_give_way(void **state)
     assert_int_equal(plan.table.items[0].size, 512 * MIB);
 }
 
+static void a_container_is_refused_only_where_its_copy_would_do_harm(void **state)
+{
+    (void)state;
+    start_pi_card(8 * GIB, GIB);
+    add(3, 8 * GIB, GIB, "LVM2_member", 0);
+    input.facts[2].may_be_skipped = true;
+    assert_int_equal(make_plan(64 * GIB), 0);
+    assert_int_equal(plan.steps[2].method, METHOD_WHOLE);
+
+    input.facts[2].meets_its_twin = true;
+    assert_int_equal(make_plan(64 * GIB), ERROR_REFUSED);
+    assert_string_equal(error_last()->guard, "shared-id");
+
+    input.options.allowed = GUARD_BIT(GUARD_SHARED_ID);
+    input.facts[2].is_held = true;
+    assert_int_equal(make_plan(64 * GIB), ERROR_REFUSED);
+    assert_non_null(strstr(error_last()->remedy, "--skip 3"));
+    input.facts[2].is_skipped = true;
+    assert_int_equal(make_plan(64 * GIB), 0);
+    assert_int_equal(plan.table.count, 2);
+}
+
 /* Clones in the field are recognised by these values. */
 static void ids_follow_from_the_seed_and_show_kinship(void **state)
 {
@@ -205,8 +228,8 @@ static void assert_plan_is_sound(void)
     table_check_geometry(&plan.table, &faults);
     assert_int_equal(faults.count, 0);
     FOR_EACH (from, &source) {
-        const struct partition *to = table_find(&plan.table, from->number);
-        assert_true(to || from->extended);
+        const struct partition *to = table_find(&plan.table, mapping_target(&plan.mapping, from->number));
+        assert_true(from->extended || !to == facts_of(&input, from->number)->is_skipped);
         if (to && !from->extended)
             assert_partition_is_well_placed(from, to);
     }
@@ -224,6 +247,20 @@ static void assert_plan_is_sound(void)
     }
 }
 
+static void choose_random_options(uint64_t *seed)
+{
+    FOR_EACH (from, &source)
+        input.facts[from - source.items].is_skipped = !from->extended && from->number != input.root &&
+                                                      from->number != input.boot && !random_below(seed, 3);
+    shape_set(&input.shape, "/", volume_name_of(table_find(&source, input.root)));
+    if (random_below(seed, 2))
+        return;
+    COPY_STRING(input.options.data_directory, "/srv");
+    input.options.no_grow = false;
+    input.root_part = input.data_part = facts_of(&input, input.root)->fs;
+    input.data_part.data = input.data_part.needed = input.root_part.data / 3;
+}
+
 static void random_layouts_give_sound_tables(void **state)
 {
     (void)state;
@@ -239,12 +276,16 @@ static void random_layouts_give_sound_tables(void **state)
         input.options.root_size = input.root && random_below(&seed, 5) == 0 ? 6 * GIB : 0;
         uint64_t target_size =
             max_u64(round_down(sizes[random_below(&seed, COUNT_OF(sizes))] % (4 * TIB), 4096), 8 * MIB);
+        if (input.root && round % 2)
+            choose_random_options(&seed);
         int status = make_plan(target_size);
         if (status < 0) {
             assert_int_equal(status, ERROR_REFUSED);
-            assert_true(target_size < source.disk_size + 16 * GIB);
+            assert_true(target_size < source.disk_size + 18 * GIB ||
+                        strstr(error_last()->cause, "no entry left"));
             continue;
         }
+        assert_int_equal(table_find(&plan.table, plan.data) != NULL, *input.options.data_directory != '\0');
         assert_plan_is_sound();
         planned++;
     }
@@ -257,6 +298,7 @@ static int release(void **state)
     plan_free(&plan);
     notes_free(&notes);
     extents_free(&input.loader_sectors);
+    shape_free(&input.shape);
     return 0;
 }
 
@@ -266,6 +308,7 @@ int main(void)
         cmocka_unit_test(a_128_gb_card_fits_a_120_gb_drive),
         cmocka_unit_test(an_equal_target_keeps_the_last_odd_sectors),
         cmocka_unit_test(a_full_data_partition_and_root_both_give_way),
+        cmocka_unit_test(a_container_is_refused_only_where_its_copy_would_do_harm),
         cmocka_unit_test(ids_follow_from_the_seed_and_show_kinship),
         cmocka_unit_test(an_id_that_cannot_change_must_not_be_in_use),
         cmocka_unit_test(random_layouts_give_sound_tables),

@@ -18,7 +18,6 @@ struct boot_chain {
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
     unsigned data;            /* where new space belongs, if not to the root */
-    unsigned written;         /* the same, beside an ordinary root that is mounted read-only */
     bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
     bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;

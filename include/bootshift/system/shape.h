@@ -14,6 +14,8 @@ void chain_describe_shape(const struct boot_chain *chain, struct shape *shape);
 
 /* Why a copy needs that partition in order to start, to follow "which"; NULL if it does not. */
 const char *chain_needs_partition(const struct boot_chain *chain, unsigned partition);
+/* Where a system whose root is never written keeps what it writes; 0 for any other. */
+unsigned chain_written_partition(const struct boot_chain *chain);
 /* Refuses a directory that cannot be given a partition of its own. */
 int chain_check_data_directory(const struct boot_chain *chain, const char *directory);
 /* Whether it is a plain directory on the root, and nothing is mounted there. */

@@ -68,33 +68,11 @@ static unsigned last_data_partition(const struct boot_chain *chain, const struct
     return last->number;
 }
 
-/* The largest of those that the system mounts beside a root that it does not write to. */
-static unsigned written_partition(const struct boot_chain *chain)
-{
-    const struct chain_file *fstab = chain_fstab(chain);
-    const struct partition *largest = NULL;
-    bool is_read_only = false;
-    for (size_t i = 0; fstab && i < fstab->mentions.count; i++) {
-        const struct mention *mention = &fstab->mentions.items[i];
-        const struct partition *partition =
-            table_find(chain->details->table, chain_resolve(chain, fstab, mention));
-        AUTO_FREE char *options =
-            span_copy(&fstab->text, fstab_entry_at(&fstab->text, mention->span.start).options);
-        AUTO_FREE char *flag = option_find(options, "ro");
-        is_read_only |= mention->role == ROLE_ROOT && flag;
-        if (partition && partition->number != chain->root && !mention_mounts_boot(fstab, mention) &&
-            filesystem_kind(partition->fs.type)->holds_tree && (!largest || partition->size > largest->size))
-            largest = partition;
-    }
-    return is_read_only && largest ? largest->number : 0;
-}
-
 int chain_classify(struct boot_chain *chain, const struct candidates *candidates)
 {
     chain->is_appliance =
         !chain->has_system && chain->boot &&
         (names_an_image(chain) || (!chain_loader_names_root(chain) && TRY(chain_has_a_kernel(chain))));
-    chain->written = written_partition(chain);
     if (!chain->is_appliance && !chain_root_is_an_image(chain) &&
         !(chain->has_system && has_second_slot(chain, candidates)))
         return 0;

@@ -92,6 +92,29 @@ const char *chain_needs_partition(const struct boot_chain *chain, unsigned parti
     return NULL;
 }
 
+unsigned chain_written_partition(const struct boot_chain *chain)
+{
+    unsigned overlay = 0;
+    if (!chain->has_system || chain_upper_layer(chain, &overlay))
+        return overlay;
+    const struct chain_file *fstab = chain_fstab(chain);
+    const struct partition *largest = NULL;
+    bool is_read_only = false;
+    for (size_t i = 0; fstab && i < fstab->mentions.count; i++) {
+        const struct mention *mention = &fstab->mentions.items[i];
+        const struct partition *partition =
+            table_find(chain->details->table, chain_resolve(chain, fstab, mention));
+        AUTO_FREE char *options =
+            span_copy(&fstab->text, fstab_entry_at(&fstab->text, mention->span.start).options);
+        AUTO_FREE char *flag = option_find(options, "ro");
+        is_read_only |= mention->role == ROLE_ROOT && flag;
+        if (partition && partition->number != chain->root && !mention_mounts_boot(fstab, mention) &&
+            filesystem_kind(partition->fs.type)->holds_tree && (!largest || partition->size > largest->size))
+            largest = partition;
+    }
+    return is_read_only && largest ? largest->number : 0;
+}
+
 /* Returns an enum file_kind. A link there, or on the way, is FILE_OTHER. */
 static int kind_on_root(const struct boot_chain *chain, const char *directory, bool *is_on_root)
 {
