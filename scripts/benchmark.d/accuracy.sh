@@ -96,4 +96,5 @@ for medium in card ssd; do
     against_hdparm $medium "$device" buffered-read
     against_hdparm $medium "$device" direct-read --direct
 done
+[ -z "${KEPT:-}" ] || touch "$KEPT/finished"
 exit "$missed"

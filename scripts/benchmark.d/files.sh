@@ -15,32 +15,32 @@ mounted_card() {
     sim_time card card
 }
 
-# measure NAME TARGET_MS RATE OPTION...: TARGET_MS is empty where there is none.
+# measure NAME TARGET_MS RATE OPTION...
 measure() {
     start_pager root/database "$3"
     timed_bootshift "${@:4}" "$CARD" "$DRIVE"
     stop_pager
     echo "| $1 | $TOOK | $(result '.freeze_ms | round') | $LONGEST |"
-    [ -z "$2" ] || held+=("$1, ms|$(result '.freeze_ms | round')")
+    held+=("freeze: $1, ms" "$(result '.freeze_ms | round')" "$2")
 }
 
 held=()
 printf '| copy | seconds | freeze, ms | longest write, ms |\n|-|-:|-:|-:|\n'
 for type in ext4 xfs btrfs f2fs; do
+    [ -z "$SHORT" ] || [[ $type = xfs || $type = btrfs ]] || continue
     grep -qw "$type" /proc/filesystems || modprobe -q "$type" || continue
-    target=$([ "$type" != ext4 ] || echo 1000)
     mounted_card "$type" 200000
-    measure "$type, 200,000 files, smaller target" "$target" 10 --root-size 3G
-    measure "$type, 200,000 files, --update" "$target" 10 --update
+    measure "$type, 200,000 files, smaller target" 500 10 --root-size 3G
+    measure "$type, 200,000 files, --update" 500 10 --update
     if [ "$type" = ext4 ]; then
-        measure 'ext4, 300 writes a second, --update' "$target" 300 --update
-        measure 'ext4, 300 writes a second, by blocks' "$target" 300 --no-grow
+        measure 'ext4, 300 writes a second, --update' 500 300 --update
+        measure 'ext4, 300 writes a second, by blocks' 500 300 --no-grow
     fi
     unplug
 done
 
 verdict_heading
-for line in "${held[@]}"; do
-    verdict "freeze: ${line%|*}" "${line#*|}" 1000
+for ((at = 0; at < ${#held[@]}; at += 3)); do
+    verdict "${held[@]:at:3}"
 done
 finish

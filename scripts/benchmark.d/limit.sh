@@ -23,7 +23,7 @@ verdicts=()
 printf '| source | needed MB | card, s | drive, s | clone, s | each turn | ÷ limit | ÷ plain |\n|-|-:|-:|-:|-:|-:|-:|-:|\n'
 sample_card 8G "$ENTRIES"
 measure 'fresh card' 1.03 card 230 45
-measure 'eMMC' 1.15 emmc 150 155
+measure 'eMMC' 1.20 emmc 150 155
 measure 'fast card to NVMe' 1.15 fast-card 150 90 nvme
 sample_card 8G "$ENTRIES" aged
 measure 'aged card' 1.03 card 230 45

@@ -1,11 +1,9 @@
 #!/bin/bash
 # Restoring a compressed image from a share to the SSD, with the scratch directory on a card, against unpacking
-# it into dd and reading that back. RESTORE_ENTRIES sets the image's number of files.
+# it into dd and reading that back. The short form's images have a third of the files, and a tenth for xz.
 # shellcheck source=scripts/lib/race.sh
 . "$(dirname "$0")/../lib/race.sh"
 
-sample_card 8G "${RESTORE_ENTRIES:-$ENTRIES}"
-bootshift clone -qy card.img plain.img --shrink
 truncate -s 16G share.img spare.img
 mkfs.ext4 -q -E lazy_itable_init=1 share.img
 mkfs.ext4 -q -E lazy_itable_init=1 spare.img
@@ -16,14 +14,19 @@ DRIVE=$(sim_attach drive ssd)
 SPARE=$(sim_attach spare card)
 mount_at "$SHARE" share -o noinit_itable
 mount_at "$SPARE" scratch -o noinit_itable
-for ending in zst xz; do
-    bootshift clone -qy plain.img "own.img.$ending" --no-grow
-done
-zstd -q <plain.img >other.img.zst
-xz -1 -T1 <plain.img >other.img.xz
-cp --preserve=xattr own.img.* other.img.* share
-sync -f share
-sim timing card 200 110 200 110
+
+# share_images ENTRIES ENDING PACKER...: plain.img, and on the share bootshift's own image of it and another's.
+share_images() {
+    sim_time card instant
+    rm -f plain.img share/*.img.*
+    sample_card 8G "$1"
+    bootshift clone -qy card.img plain.img --shrink >/dev/null
+    "${@:3}" <plain.img >"share/other.img.$2" &
+    bootshift clone -qy plain.img "share/own.img.$2" --no-grow >/dev/null
+    wait $!
+    sync -f share
+    sim timing card 200 110 200 110
+}
 
 # from_cold_share COMMAND...
 from_cold_share() {
@@ -52,8 +55,10 @@ race() {
 
 verdicts=()
 printf '| image | MB | peer, s | bootshift, s | MiB on the card | peak MiB |\n|-|-:|-:|-:|-:|-:|\n'
+share_images $((SHORT ? ENTRIES / 3 : ENTRIES)) zst zstd -q
 race own.img.zst 1.5 zstd -dc
 race other.img.zst 2.5 zstd -dc
+share_images $((SHORT ? ENTRIES / 10 : ENTRIES)) xz xz -0 -T1
 race own.img.xz 1.5 xz -dc -T0
 race other.img.xz 2.5 xz -dc -T0
 

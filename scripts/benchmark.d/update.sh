@@ -3,15 +3,6 @@
 # shellcheck source=scripts/lib/race.sh
 . "$(dirname "$0")/../lib/race.sh"
 
-change_a_little() {
-    local directory
-    mount_at "${CARD}p2" root
-    for directory in root/usr/share/p1?; do
-        head -c 500000 /dev/urandom >"$directory/new"
-    done
-    umount root
-}
-
 sample_card 8G "$ENTRIES"
 plug_in card
 timed_bootshift "$CARD" "$DRIVE"
@@ -29,6 +20,6 @@ rsync_root --delete
 echo "| rsync with rpi-clone's flags: root only | $TOOK | $READ | $(($(sim_stat drive-written) / 1000000)) |"
 
 verdict_heading
-verdict 'update ÷ rsync' "$(calculate "$ours / $TOOK")" 1.00
+verdict 'update ÷ rsync' "$(calculate "$ours / $TOOK")" 0.60
 verdict "bytes written ÷ a first clone's" "$(calculate "$written / $first" 3)" 0.10
 finish

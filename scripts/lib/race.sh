@@ -4,13 +4,34 @@
 . "$(dirname "${BASH_SOURCE[0]}")/workbench.sh"
 
 MISSED=0
-export ENTRIES=75800 TURNS=${TURNS:-3}
+# $KEPT is a directory that lasts from one part to the next.
+export ENTRIES=${ENTRIES:-75800} TURNS=${TURNS:-3} SHORT=${SHORT:-} KEPT=${KEPT:-$WORK}
 SSD_SIZE=480103981056
 RPI_CLONE_FLAGS=(--force -rltWDEHXAgopx)
 
-# sample_card SIZE ENTRIES [aged|riddled]: card.img, laid out like Raspberry Pi OS, with 50 MB on its FAT.
+# sample_card SIZE ENTRIES [aged|riddled|tiny]: card.img, laid out like Raspberry Pi OS, with 50 MB on its FAT.
 sample_card() {
+    local kept="$KEPT/card $*"
     rm -rf card.img tree
+    if [ -e "$kept" ]; then
+        cp --sparse=always "$kept" card.img
+    else
+        make_sample_card "$@"
+        [ -z "$SHORT" ] || { cp --sparse=always card.img "$kept" && sync "$kept"; }
+    fi
+    sync card.img
+}
+
+# large_card TIMES: one of 64 GB, with that many times the files. In the short form the larger one's are nearly empty.
+large_card() {
+    if [ -n "$SHORT" ] && (($1 > 1)); then
+        sample_card 59G $((ENTRIES * $1)) tiny
+    else
+        sample_card 59G $((ENTRIES * $1))
+    fi
+}
+
+make_sample_card() {
     make_disk card.img "$1" <<<$'label-id: 0x5e3da3da\nstart=8192, size=512M, type=c\nstart=1056768'
     pi_trees 5e3da3da
     head -c 47000000 /dev/urandom >tree/boot/initramfs-spare
@@ -20,7 +41,6 @@ sample_card() {
     mkdir root/usr/share
     "$BUILD/tests/tools/populate" root/usr/share "${@:2}"
     umount root
-    sync card.img
 }
 
 # plug_in SOURCE_MEDIUM [TARGET_MEDIUM]: sets $CARD and $DRIVE, which is blank, and an SSD unless named.
@@ -51,7 +71,7 @@ needed_bytes() {
 # sequential_speed DEVICE read|write: with two requests waiting, so that the medium never idles.
 sequential_speed() {
     fio --output-format=json --name=sequential --filename="$1" --rw="$2" --bs=1m --size=256m --ioengine=libaio \
-        --direct=1 --iodepth=2 --zero_buffers --time_based --runtime=2 | jq ".jobs[0].$2.bw_bytes"
+        --direct=1 --iodepth=2 --zero_buffers --time_based --runtime=$((SHORT ? 1 : 2)) | jq ".jobs[0].$2.bw_bytes"
 }
 
 # holes_cost LATENCY_US MBPS: what those among root's used blocks cost the best possible reader, who either
@@ -121,10 +141,20 @@ verdict() {
     if [ "$(calculate "($2 <= $3)" 0)" != 1 ]; then
         word=MISSED MISSED=1
     fi
-    echo "| $1 | $2 | $3 | $word |"
+    echo "| $1 | $2 | $3 | $word |" | tee -a "$KEPT/verdicts"
 }
 
-finish() { exit "$MISSED"; }
+finish() { touch "$KEPT/finished" && exit "$MISSED"; }
+
+# Ten new files on the card.
+change_a_little() {
+    local directory
+    mount_at "${CARD}p2" root
+    for directory in root/usr/share/p?; do
+        head -c 500000 /dev/urandom >"$directory/new"
+    done
+    umount root
+}
 
 # rsync_root [FLAG...]: as rpi-clone does, from the card's root to the drive's second partition.
 rsync_root() {
