@@ -21,6 +21,8 @@ _bootshift() {
         words='full root-only'
     elif [[ $previous == --fallback ]]; then
         words='normal ssh-only'
+    elif [[ $previous == --unlock ]]; then
+        words='console ssh card'
     elif [[ $previous == --every ]]; then
         words='daily weekly off'
     elif [[ $placeholder ]]; then

@@ -21,6 +21,7 @@ for line in ${(f)"$(_call_program options $program $command --help)"}; do
     *:) action= ;;
     --board:*) action=:board:_bootshift_boards ;;
     --mode:*) action=':mode:(full root-only)' ;;
+    --unlock:*) action=':unlock:(console ssh card)' ;;
     --fallback:*) action=':fallback:(normal ssh-only)' ;;
     --every:*) action=':interval:(daily weekly off)' ;;
     *:DIR) action=':directory:_directories' ;;

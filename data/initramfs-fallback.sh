@@ -47,7 +47,7 @@ bootshift_choose_root() {
     esac
     mkdir -p /run/bootshift/root
     bootshift_verdict=drive-missing
-    if bootshift_wait "PARTUUID=$bootshift_drive_partuuid" 30; then
+    if bootshift_wait "PARTUUID=$bootshift_drive_partuuid" 30 && { [ -z "$bootshift_drive_luks" ] || bootshift_unlock; }; then
         bootshift_verdict=root-broken
         bootshift_type=$(bootshift_type_of "$bootshift_device")
         modprobe "$bootshift_type"
@@ -55,6 +55,7 @@ bootshift_choose_root() {
             bootshift_verdict=$(bootshift_judge /run/bootshift/root)
             umount /run/bootshift/root
         fi
+        [ -z "$bootshift_drive_luks" ] || bootshift_lock "$bootshift_verdict"
     fi
     [ -n "$bootshift_verdict" ] || return
 
@@ -69,6 +70,7 @@ bootshift_choose_root() {
     else
         bootshift_say "starting the old root instead of the new one: $bootshift_verdict"
         echo "$bootshift_verdict" >/run/bootshift/fallback
+        [ -z "$bootshift_drive_luks" ] || bootshift_unlock_card_instead
         bootshift_use_root "$bootshift_card" "$bootshift_card_type" "$bootshift_card_flags"
     fi
 }

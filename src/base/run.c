@@ -156,8 +156,9 @@ static int collect(const struct run *request, int output, int errors, struct tex
                 return fail_errno("cannot read from %s", request->argv[0]);
             if (got == 0)
                 streams[i].fd = -1;
-            else
-                TRY(deliver(request, i == 0, piece, (size_t)got, words));
+            int status = got ? deliver(request, i == 0, piece, (size_t)got, words) : 0;
+            explicit_bzero(piece, (size_t)got); /* it may be a key */
+            TRY(status);
         }
     }
     return 0;

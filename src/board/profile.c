@@ -38,6 +38,8 @@ static const struct key {
     KEY("board", "pcie_generation", COUNT, pcie_generation),
     KEY("board", "pcie_lanes", COUNT, pcie_lanes),
     KEY("board", "pcie_driver", WORDS, pcie_driver),
+    KEY("board", "aes", FLAG, has_aes),
+    KEY("board", "memory_mib", COUNT, memory_mib),
     KEY("board", "tunings", WORDS, tunings),
     KEY("boot", "method", WORDS, method),
     KEY("boot", "full", BUSES, full_buses),

@@ -44,7 +44,7 @@ void arguments_mentions(const struct text *text, const struct argument_list *lis
         /* postmarketOS's initramfs goes by this, and not by root=. */
         if (value.length && span_is(text, name, "pmos_root_uuid"))
             *LIST_APPEND(out) =
-                (struct mention){value, ROLE_ROOT, SPELLING_BARE_UUID, list->dormant, list->name};
+                (struct mention){value, ROLE_ROOT, SPELLING_BARE_UUID, list->dormant, list->name, 0};
         enum role role = role_of(text, name);
         struct span bare = span_unquote(text, value);
         if (!value.length || (role == ROLE_OTHER && !span_starts_with(text, bare, "UUID=") &&
@@ -55,7 +55,7 @@ void arguments_mentions(const struct text *text, const struct argument_list *lis
                 out->items[last_root].dormant = true;
             last_root = out->count;
         }
-        *LIST_APPEND(out) = (struct mention){value, role, SPELLING_PLAIN, list->dormant, list->name};
+        *LIST_APPEND(out) = (struct mention){value, role, SPELLING_PLAIN, list->dormant, list->name, 0};
     }
 }
 

@@ -55,8 +55,8 @@ static bool add_naming_variable(const struct text *text, const struct argument_l
         if (!span_is(text, list->name, naming_variables[i].name) || !next_word(text, &rest, "\"", &word) ||
             span_starts_with(text, word, "root="))
             continue;
-        *LIST_APPEND(out) = (struct mention){word, naming_variables[i].role, naming_variables[i].spelling,
-                                             list->dormant, list->name};
+        *LIST_APPEND(out) = (struct mention){
+            word, naming_variables[i].role, naming_variables[i].spelling, list->dormant, list->name, 0};
         return true;
     }
     return false;

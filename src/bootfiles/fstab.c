@@ -76,3 +76,18 @@ void crypttab_mentions(const struct text *text, struct mentions *out)
             *LIST_APPEND(out) =
                 (struct mention){.span = device, .role = ROLE_OTHER, .spelling = SPELLING_FSTAB};
 }
+
+struct crypttab_entry crypttab_entry_around(const struct text *text, struct span source)
+{
+    struct crypttab_entry entry = {0};
+    size_t start = source.start;
+    while (start && text->data[start - 1] != '\n')
+        start--;
+    next_line(text, &start, &entry.line);
+    struct span rest = entry.line;
+    next_word(text, &rest, "", &entry.name);
+    rest = span_between(span_end(source), span_end(entry.line));
+    if (!next_word(text, &rest, "\"", &entry.key))
+        entry.key = (struct span){span_end(entry.line), 0};
+    return entry;
+}

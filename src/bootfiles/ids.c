@@ -67,7 +67,7 @@ static bool find_label(const struct text *text, size_t position, const struct ta
         size_t length =
             spelled_length(at, form == FORM_LABEL ? partition->fs.label : partition->name, false, false);
         if (length && at[length] != '-' && at[length] != '_' && !starts_with(at + length, ESCAPED_DASH)) {
-            *use = (struct id_use){{position, length}, form, partition->number};
+            *use = (struct id_use){{position, length}, form, partition->number, false};
             return true;
         }
     }
@@ -83,8 +83,11 @@ static bool find_id(const struct text *text, size_t position, const struct table
         enum form form = length ? FORM_PARTUUID : FORM_UUID;
         if (!length && strlen(partition->fs.uuid) >= SHORTEST_ID)
             length = spelled_length(at, partition->fs.uuid, true, false);
+        bool is_of_container = !length && partition->luks.is_open;
+        if (is_of_container)
+            length = spelled_length(at, partition->luks.uuid, true, false);
         if (length) {
-            *use = (struct id_use){{position, length}, form, partition->number};
+            *use = (struct id_use){{position, length}, form, partition->number, is_of_container};
             return true;
         }
     }
@@ -95,7 +98,7 @@ static bool find_id(const struct text *text, size_t position, const struct table
     bool is_an_id = length > SHORTEST_ID || !start || comes_after(text, start, "id=") ||
                     comes_after(text, start, "id ") || comes_after(text, start, "id: ") ||
                     comes_after(text, start, "partuuid/") || starts_with(at + length, "-0");
-    *use = (struct id_use){{position, length}, FORM_NONE, 0};
+    *use = (struct id_use){{position, length}, FORM_NONE, 0, false};
     return length && is_an_id;
 }
 
@@ -158,6 +161,8 @@ static const char *id_of(const struct id_use *use, const struct table *table)
     const struct partition *partition = table_find(table, use->partition);
     if (!partition)
         return use->partition ? NULL : table->id;
+    if (use->is_of_container)
+        return *partition->luks.uuid ? partition->luks.uuid : NULL;
     return use->form == FORM_PARTUUID ? partition->partuuid
            : use->form == FORM_UUID   ? partition->fs.uuid
            : use->form == FORM_LABEL  ? partition->fs.label

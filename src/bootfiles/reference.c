@@ -90,6 +90,11 @@ struct reference reference_parse(const struct text *text, const struct mention *
     AUTO_FREE char *written = span_copy(text, reference.whole);
     if (strchr(written, '$'))
         return reference;
+    if (mention->mapped) {
+        reference.form = FORM_MAPPED;
+        reference.number = (int)mention->mapped;
+        return reference;
+    }
     if (mention->spelling == SPELLING_BARE_UUID || mention->spelling == SPELLING_BARE_LABEL) {
         reference.form = mention->spelling == SPELLING_BARE_UUID ? FORM_UUID : FORM_LABEL;
         take_value(text, mention, &reference);
@@ -117,9 +122,10 @@ static bool matches(const struct reference *reference, const struct partition *p
     case FORM_PARTUUID: /* the kernel takes a prefix */
         return strncasecmp(partition->partuuid, reference->value, strlen(reference->value)) == 0;
     case FORM_UUID:
-        return strcasecmp(partition->fs.uuid, reference->value) == 0;
+        return strcasecmp(partition->fs.uuid, reference->value) == 0 ||
+               strcasecmp(partition->luks.uuid, reference->value) == 0;
     case FORM_LABEL:
-        return streq(partition->fs.label, reference->value);
+        return streq(partition->fs.label, reference->value) || streq(partition->luks.label, reference->value);
     case FORM_PARTLABEL:
         return streq(partition->name, reference->value);
     default:
@@ -144,7 +150,7 @@ size_t reference_match(const struct reference *reference, const struct table *ta
 enum form reference_best_form(const struct partition *partition)
 {
     bool lacks_id = starts_with(partition->partuuid, "00000000-") && strlen(partition->partuuid) <= 11;
-    return lacks_id && *partition->fs.uuid ? FORM_UUID : FORM_PARTUUID;
+    return (lacks_id || partition->luks.is_open) && *partition->fs.uuid ? FORM_UUID : FORM_PARTUUID;
 }
 
 char *reference_to(const struct partition *partition)

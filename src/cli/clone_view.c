@@ -7,6 +7,7 @@
 #include "bootshift/system/second_board.h"
 #include "cli/exclude_file.h"
 #include "cli/output.h"
+#include "cli/passphrase.h"
 #include "cli/share_view.h"
 
 #define DAMAGED_FILES_SHOWN 200
@@ -19,7 +20,7 @@ static const char *const conflicts[][2] = {
     {"keep-ids", "label"}, {"update", "grow"},       {"update", "data"},      {"update", "fs"},
     {"grow", "no-grow"},   {"grow", "data"},         {"grow", "shrink"},      {"data", "no-grow"},
     {"data", "shrink"},    {"data", "raw"},          {"data", "keep-ids"},    {"fs", "raw"},
-    {"fs", "keep-ids"},
+    {"fs", "keep-ids"},    {"encrypt", "raw"},       {"encrypt", "keep-ids"},
 };
 
 bool clone_option_suits_update(const char *name)
@@ -54,6 +55,19 @@ static int check_names(const struct clone_request *request)
     return 0;
 }
 
+static int read_encryption(const struct invocation *call, struct clone_request *request)
+{
+    const char *unlock = option_value(call, "unlock");
+    request->options.encrypt = option_given(call, "encrypt");
+    request->encryption.unlock = unlock_parse(unlock);
+    request->encryption.is_at_console = user_is_at_console();
+    if (unlock && !request->encryption.unlock)
+        return bad_usage("--unlock is console, ssh or card, not '%s'", unlock);
+    if (unlock && !request->options.encrypt)
+        return bad_usage("--unlock goes with --encrypt. A copy of an encrypted system unlocks as that does");
+    return passphrase_offer_files(call);
+}
+
 int clone_read_options(const struct invocation *call, struct clone_request *request)
 {
     request->options = (struct plan_options){.raw = option_given(call, "raw"),
@@ -72,6 +86,7 @@ int clone_read_options(const struct invocation *call, struct clone_request *requ
         TRY(exclude_file_read(*file, &request->excludes));
     request->hostname = option_value(call, "hostname");
     TRY(check_names(request));
+    TRY(read_encryption(call, request));
     option_values(call, "stop", &request->stop_units);
     TRY(option_root(call, &request->root));
     TRY(layout_read_options(call, &request->options));
@@ -146,6 +161,8 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
     text_format(&line, "%s, %s", type, format_size(shows_change ? from->size : to->size).text);
     if (shows_change && !streq(format_size(from->size).text, format_size(to->size).text))
         text_format(&line, " -> %s", format_size(to->size).text);
+    if (to->luks.is_open)
+        text_format(&line, ", encrypted with %s", to->luks.cipher);
     if (!to->extended)
         text_format(&line, ": %s", ways[step->method]);
     if (step->bytes && !step->reuse)
@@ -173,6 +190,9 @@ static void show_step(const struct clone *clone, size_t index, json_object *part
     json_set_string(entry, "partuuid", to->partuuid);
     json_set_string(entry, "uuid", *to->fs.uuid ? to->fs.uuid : NULL);
     json_set_string(entry, "label", *to->fs.label ? to->fs.label : NULL);
+    json_set_string(entry, "luks_uuid", *to->luks.uuid ? to->luks.uuid : NULL);
+    json_set_string(entry, "cipher", to->luks.is_open ? to->luks.cipher : NULL);
+    json_set_string(entry, "unlock", unlock_name(to->luks.unlock));
 }
 
 static void show_scratch(const struct clone *clone, json_object *plan)

@@ -12,6 +12,8 @@
         {"exclude", "PATTERN", "leave these files of root out, as rsync would", 0},                          \
         {"exclude-from", "FILE", "the same, for each line of this file", 0},                                 \
         {"label", "LABEL", "give the copy's root filesystem this label", 0},                                 \
+        {"encrypt", NULL, "encrypt the copy's root with LUKS2", 0},                                          \
+        {"unlock", "HOW", "console, ssh or card: how it gets its key at boot", 0}, KEY_FILE_OPTION,          \
         {"stop", "UNIT", "stop this service before the snapshot is taken", 0},                               \
     {                                                                                                        \
         "resume", NULL, "finish an interrupted copy, keeping what is right", 0                               \

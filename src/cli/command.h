@@ -45,6 +45,11 @@ void help_show(const struct command *command); /* NULL for the overview */
 bool option_given(const struct invocation *call, const char *name);
 const char *option_value(const struct invocation *call, const char *name); /* the last; NULL if none */
 void option_values(const struct invocation *call, const char *name, struct strings *out);
+#define KEY_FILE_OPTION                                                                                      \
+    {                                                                                                        \
+        "key-file", "FILE", "read the passphrase of an encrypted disk from this file", 0                     \
+    }
+
 #define ROOT_OPTION                                                                                          \
     {                                                                                                        \
         "root", "N", "the root's partition, where several could be", 0                                       \

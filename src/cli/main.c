@@ -1,5 +1,6 @@
 #include "bootshift/base/error.h"
 #include "cli/output.h"
+#include "cli/passphrase.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -75,6 +76,8 @@ int main(int argc, char **argv)
     json_set_number(call.result, "schema", 1);
 
     int status = arguments_parse(argc, argv, &call);
+    if (status == 0)
+        status = passphrase_set_up(&call);
     if (status == 0) {
         meter_start();
 

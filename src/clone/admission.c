@@ -104,7 +104,8 @@ static int compare(const struct clone *clone, struct sole_files *out)
     AUTO(strings_free) struct strings exempt = {0};
     strings_append(&exempt, &clone->facts.partner.own_files);
     /* The plan of an image's successor is not about the image that it is compared with. */
-    const struct mapping *mapping = clone->plan.input.earlier ? &clone->plan.layout.mapping : &clone->facts.pairing;
+    const struct mapping *mapping =
+        clone->plan.input.earlier ? &clone->plan.layout.mapping : &clone->facts.pairing;
     FOR_EACH (transfer, mapping)
         if (is_update && facts_of(&clone->plan.input, transfer->from.partition)->is_skipped)
             places_add(&exempt, transfer->to.partition, "/");

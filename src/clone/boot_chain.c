@@ -18,7 +18,8 @@ bool clone_keeps_ids(const struct clone *clone)
 int clone_advise_keeping_ids(const struct clone *clone, int status)
 {
     const struct clone_request *request = &clone->request;
-    if (status != ERROR_REFUSED || clone_keeps_ids(clone) || strstr(error_last()->remedy, "--raw --keep-ids"))
+    if (status != ERROR_REFUSED || clone_keeps_ids(clone) || request->options.encrypt ||
+        strstr(error_last()->remedy, "--raw --keep-ids"))
         return status;
     AUTO_FREE char *other = xstrdup(strstr(error_last()->remedy, "--keep-ids") ? "" : error_last()->remedy);
     bool shrinks = request->options.shrink;
@@ -149,6 +150,7 @@ int clone_edit_boot_files(struct clone *clone, struct volumes *copy)
                            "Check what --exclude leaves out.");
     TRY(chain_retarget(&chain, &clone->plan.retarget, &edits, clone->notes));
     TRY(clone_personalise(clone, &chain, false, &edits));
+    TRY(clone_write_data_key(clone, &chain));
     return edits_apply(&edits, copy);
 }
 

@@ -28,7 +28,10 @@ int clone_claim(struct clone *clone)
     if (difference)
         return refuse("%s is no longer the disk that was shown: %s has changed", clone->source.path,
                       difference);
-    return image_claim_target(clone);
+    TRY(clone_prepare_headers(clone));
+    TRY(image_claim_target(clone));
+    clone_keep_keys(clone);
+    return 0;
 }
 
 int clone_blank(struct clone *clone)
@@ -107,7 +110,7 @@ static int can_resume_filesystem(const struct clone *clone, const struct partiti
     struct region region = region_of(&clone->target, to);
     struct fs_identity found;
     struct volume *replayed;
-    TRY(fs_identity_read(&clone->target, to->start, to->size, &found));
+    TRY(fs_identity_read(region.medium, region.start, region.size, &found));
     if (!filesystem->holds_tree || !streq(found.uuid, to->fs.uuid))
         return 0;
     AUTO(volumes_release)
@@ -202,6 +205,7 @@ static int run_copy(struct clone *clone, const struct partition_copy *described,
                                               : "Copying",
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
+    TRY(is_first ? clone_write_header(clone, to) : 0);
     if (by_files && is_first && keeps_target_data(clone) && clone->facts.found_mark)
         copy.reuse = TRY(can_resume_copy(clone, &copy));
     TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));

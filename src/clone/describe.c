@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/copy/follower.h"
+#include "bootshift/disk/keys.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/system/system.h"
 #include "clone/steps.h"
@@ -24,8 +25,8 @@ static int approach_instant(const struct partition_copy *copy)
 static struct partition_copy describe(struct clone *clone, const struct partition *from,
                                       const struct partition *to)
 {
-    static char *record_path[] = {RECORD_PATH, NULL};
-    static const struct strings record = {record_path, 1};
+    static char *record_path[] = {RECORD_PATH, DATA_KEY_PATH, NULL};
+    static const struct strings record = {record_path, 1}, record_and_key = {record_path, 2};
     size_t index = (size_t)(to - clone->plan.layout.table.items);
     const struct step *step = &clone->plan.layout.steps[index];
     bool has_parts = parts_write(&clone->plan.layout.parts, to->number);
@@ -45,7 +46,9 @@ static struct partition_copy describe(struct clone *clone, const struct partitio
         .target_table = &clone->plan.layout.table,
         .excludes =
             has_parts || from->number == clone->plan.layout.resizable ? &clone->request.excludes : NULL,
-        .spared = clone->request.update ? &record : NULL,
+        .spared = !clone->request.update                    ? NULL
+                  : to->luks.is_open && !from->luks.is_open ? &record_and_key
+                                                            : &record,
         .before_last_round = approach_instant,
         .context = clone,
         .totals = &clone->outcome.totals,

@@ -53,10 +53,10 @@ int enlarge_plan(struct clone *clone)
     if (lacks_inodes)
         wanted = max_u64(wanted, (present.size + EXT_GROUP) / present.most_files *
                                      (facts->file_count + facts->file_count / 2));
-    else if (present.size >=
-             min_u64(least + (wanted - min_u64(least, wanted)) / 2, round_down(from->size, MIB)))
+    else if (present.size >= min_u64(least + (wanted - min_u64(least, wanted)) / 2,
+                                     round_down(partition_content_size(from), MIB)))
         return 0;
-    uint64_t more = round_up(wanted - min_u64(wanted, last->size), MIB);
+    uint64_t more = round_up(wanted - min_u64(wanted, partition_content_size(last)), MIB);
     FOR_EACH (partition, table)
         if (partition == last || (partition->extended && partition_is_logical(table, last)))
             partition->size += more;

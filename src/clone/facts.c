@@ -50,7 +50,7 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
     const struct plan_options *options = &clone->request.options;
     struct fs_reader reader = region_reader(&access->region);
     bool live = access->mount && access->mount->writable;
-    *facts = (struct fs_facts){.size = partition->size};
+    *facts = (struct fs_facts){.size = partition_content_size(partition)};
     if (filesystem->survey)
         TRY(filesystem->survey(&reader, live, facts));
     if (options->raw || !filesystem->holds_tree)
@@ -58,7 +58,7 @@ static int survey_filesystem(const struct clone *clone, const struct partition *
     if (filesystem->describe)
         TRY(filesystem->describe(&reader, facts));
     if (!filesystem->survey)
-        facts->size = partition->size;
+        facts->size = partition_content_size(partition);
     if (filesystem->needs_replay && !access->mount)
         facts->unclean = TRY(filesystem->needs_replay(&access->region));
     /* Such a kind is whole without its log, and a dying card may no longer take the writes of a replay. */
@@ -142,8 +142,8 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     int status = with_context(survey_filesystem(clone, partition, &access, &facts->fs), "partition %u of %s",
                               partition->number, clone->source.path);
     if (TRY(tolerate(clone, status, "it is copied whole")))
-        facts->fs = (struct fs_facts){.size = partition->size,
-                                      .largest_size = partition->size,
+        facts->fs = (struct fs_facts){.size = partition_content_size(partition),
+                                      .largest_size = partition_content_size(partition),
                                       .unit = clone->target.sector_size,
                                       .unclean = true};
     return 0;
@@ -179,11 +179,11 @@ static int check_size(const struct clone *clone, const struct partition *partiti
     if (!filesystem || !filesystem->describe || clone->request.options.raw || clone->request.rescue)
         return 0;
     TRY(filesystem->describe(&reader, &facts));
-    if (facts.size <= partition->size)
+    if (facts.size <= region.size)
         return 0;
     return with_remedy(refuse("partition %u of %s: its filesystem is larger than the partition, by %s",
                               partition->number, clone->source.path,
-                              format_size(facts.size - partition->size).text),
+                              format_size(facts.size - region.size).text),
                        "Make the partition as large as it was, and check the filesystem.");
 }
 

@@ -153,6 +153,7 @@ int clone_publish(struct clone *clone)
 {
     progress_step("Writing the partition table");
     TRY(interrupt_check());
+    medium_drop_layers(&clone->target);
     TRY(medium_flush(&clone->target));
     if (clone->plan.input.host) {
         TRY(beside_publish(clone));

@@ -5,6 +5,7 @@
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/share.h"
 #include "bootshift/probe/drive_health.h"
+#include "bootshift/system/unlock.h"
 #include "clone/steps.h"
 
 static int check_apart(const struct medium *source, const struct medium *target)
@@ -106,6 +107,8 @@ int clone_check_target(struct clone *clone)
     if (clone->image.is_packed)
         return 0;
     TRY(read_target(clone));
+    if (request->update)
+        TRY(system_unlock(&clone->target, &clone->facts.target_table, 0, request->options.encrypt));
     if (request->resume)
         return check_resumable(clone);
     return request->update ? check_updatable(clone) : 0;

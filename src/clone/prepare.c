@@ -35,6 +35,7 @@ void clone_free(struct clone **freed)
     medium_close(&clone->damaged_source);
     medium_close(&clone->target);
     image_release(&clone->image);
+    encryption_release(&clone->encryption);
     extents_free(&clone->plan.input.loader_sectors);
     extents_free(&clone->plan.input.source_keys);
     extents_free(&clone->plan.input.target_keys);
@@ -79,7 +80,7 @@ static int read_source_table(struct clone *clone)
         note_add(clone->notes, NOTE_WARNING, damage->code, "%s; the copy gets a sound one.", damage->text);
     FOR_EACH (partition, table)
         if (!partition->extended &&
-            fs_identity_read(&clone->source, partition->start, partition->size, &partition->fs) < 0 &&
+            partition_identify(&clone->source, partition, !clone->request.options.raw) < 0 &&
             !clone->request.rescue)
             return with_remedy(ERROR_FAILED, RESCUE_REMEDY);
     if (!clone->request.options.raw || !clone->request.options.keep_ids)
@@ -108,6 +109,7 @@ static int open_disks(struct clone *clone, bool will_edit_source)
     if (clone->damaged_source.path)
         source = &clone->damaged_source;
     TRY(read_source_table(clone));
+    TRY(clone_unlock_source(clone));
     TRY(clone_check_target(clone));
     /* Two freezes of one filesystem would collide, so even a clone has a mounted source to itself. */
     AUTO(users_free) struct users users = {0};
@@ -214,6 +216,7 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(clone_choose_layout(clone));
     TRY(clone_gather_facts(clone));
     TRY(check_target_is_not_in_fstab(clone));
+    TRY(clone_choose_encryption(clone));
     TRY(make_plan(clone));
     clone->plan.retarget = (struct retarget){
         .table = &clone->plan.layout.projected,
@@ -242,7 +245,8 @@ int clone_prepare_edits(struct clone *clone)
         return 0;
     TRY(clone_advise_keeping_ids(
         clone, chain_retarget(&clone->facts.chain, &clone->plan.retarget, &clone->plan.edits, clone->notes)));
-    return clone_personalise(clone, &clone->facts.chain, true, &clone->plan.edits);
+    TRY(clone_personalise(clone, &clone->facts.chain, true, &clone->plan.edits));
+    return clone_check_encryption(clone);
 }
 
 double clone_expected_seconds(const struct clone *clone)

@@ -77,3 +77,13 @@ void clone_announce(struct clone *clone);
 int staged_v1_prepare(struct clone *clone);
 int staged_v1_finish(struct clone *clone);
 void staged_v1_free(struct staged_v1 **staged);
+
+/* encryption.c, in the order of their use. Nothing is written before clone_keep_keys(). */
+int clone_unlock_source(struct clone *clone);
+int clone_choose_encryption(struct clone *clone);
+int clone_check_encryption(const struct clone *clone);
+int clone_prepare_headers(struct clone *clone);
+void clone_keep_keys(const struct clone *clone);
+int clone_write_header(struct clone *clone, const struct partition *to);
+int clone_write_data_key(const struct clone *clone, const struct boot_chain *copy);
+void encryption_release(struct encryption *encryption);

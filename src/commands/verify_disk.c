@@ -12,6 +12,7 @@
 #include "bootshift/sync/lineage.h"
 #include "bootshift/system/chain.h"
 #include "bootshift/system/system.h"
+#include "bootshift/system/unlock.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -148,6 +149,7 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
         return 0;
     }
     TRY(table_check(&medium, table, notes));
+    TRY(system_unlock(&medium, table, root, false));
     *instant = instant_of(&medium, table);
     int has_system = check_chain(&medium, table, root, notes);
     if (has_system == ERROR_NO_PROGRAM || has_system == ERROR_REFUSED)

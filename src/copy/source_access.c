@@ -18,13 +18,14 @@
 int source_access_open(const struct medium *source, const struct partition *partition,
                        struct source_access *out)
 {
+    TRY(partition_reach(source, partition, false));
     *out = (struct source_access){.device = MEDIUM_CLOSED, .region = region_of(source, partition)};
     if (!TRY(partition_mount_find_or_claim(source, partition, &out->mounted, &out->claim)))
         return 0;
     /* Only the device under the mount is sure to show what the filesystem has written. */
     out->mount = &out->mounted.items[0];
     TRY(medium_open_node(out->mount->node, &out->device));
-    out->region = (struct region){&out->device, 0, min_u64(partition->size, out->device.size)};
+    out->region = (struct region){&out->device, 0, min_u64(out->region.size, out->device.size)};
     return 0;
 }
 
@@ -41,8 +42,8 @@ static int read_write_mark(const struct medium *source, const struct partition *
 {
     AUTO(users_free) struct users users = {0};
     struct place place = source->place;
-    place.offset += partition->start;
-    TRY(users_of(&place, partition->size, &users));
+    place.offset += partition->start + partition_header_size(partition);
+    TRY(users_of(&place, partition_content_size(partition), &users));
     *mark = 0;
     FOR_EACH (user, &users) {
         /* A whole disk also counts the writes to its other partitions. */
@@ -53,7 +54,7 @@ static int read_write_mark(const struct medium *source, const struct partition *
         if (top >= 0 && syncfs(top) < 0)
             return fail_errno("cannot flush %s", user->mount_point);
         /* Our own loop devices come and go, with whatever their last user left in the counters. */
-        if (user->is_loop && !user->mount_point)
+        if ((user->is_loop || user->is_temporary) && !user->mount_point)
             continue;
         TRY(write_counter_read(user->device, &sectors));
         *mark += sectors;

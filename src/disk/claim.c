@@ -161,6 +161,7 @@ int claim_check(const struct medium *medium)
     AUTO_FREE char *held = xformat("/proc/self/fd/%d", medium->fd);
     if (access(held, W_OK) < 0)
         return refuse_errno("cannot write to %s", medium->path);
+    medium_drop_layers(medium);
     TRY(check_nothing_is_kept(medium));
     for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
         if (!wait_a_little(since))
@@ -202,6 +203,7 @@ int claim_take(struct medium *medium)
 {
     TRY(medium->fd < 0 ? medium_create(medium) : check_same_disk(medium));
     TRY(lock_against_bootshift(medium, F_WRLCK));
+    medium_drop_layers(medium);
     range_claims_yield(&medium->place, medium->size);
     TRY(claim_check(medium));
     if (medium->fence.is_up)

@@ -211,8 +211,22 @@ int medium_create(struct medium *medium)
     return close_written(&fd, medium->path);
 }
 
+static void (*layer_dropper)(const struct medium *medium);
+
+void medium_set_layer_dropper(void (*drop)(const struct medium *medium))
+{
+    layer_dropper = drop;
+}
+
+void medium_drop_layers(const struct medium *medium)
+{
+    if (layer_dropper && medium->fd >= 0)
+        layer_dropper(medium);
+}
+
 void medium_close(struct medium *medium)
 {
+    medium_drop_layers(medium);
     free(medium->path);
     name_close(&medium->entry);
     close_descriptor(&medium->fd);
@@ -308,6 +322,8 @@ int medium_flush(const struct medium *medium)
         return fail_errno("cannot flush %s", medium->path);
     if (!medium->direct)
         posix_fadvise(medium->fd, 0, 0, POSIX_FADV_DONTNEED);
+    if (medium->cached_fd)
+        posix_fadvise(medium->cached_fd, 0, 0, POSIX_FADV_DONTNEED);
     return 0;
 }
 

@@ -117,6 +117,16 @@ static bool is_temporary_loop(const struct user *user)
     return user->is_loop && clears_itself;
 }
 
+/* It is then used through that mapping, which is claimed in its place. */
+static bool is_open_as_luks(const struct user *container, const struct users *users)
+{
+    FOR_EACH (user, users)
+        if (user->is_luks && !user->is_temporary && *container->holder &&
+            place_overlaps(&user->place, user->size, &container->place, container->size) && user != container)
+            return true;
+    return false;
+}
+
 /* Returns the seconds that an obstacle is worth waiting for, with the refusal set, or 0 if there is none. */
 static int claim_users(const struct users *users, const struct place *place, bool will_write,
                        struct range_claim *claim)
@@ -126,8 +136,9 @@ static int claim_users(const struct users *users, const struct place *place, boo
             return with_remedy(refuse("%s is mounted on %s", user->node, user->mount_point),
                                "Unmount it: sudo umount %s", user->node);
         bool is_in_use = user->mount_point || user->is_swap || *user->holder;
-        if (user->is_ours || (is_in_use && !will_write) || is_temporary_loop(user) ||
-            has_partition_among(user, users) || !TRY(claim_device(user, claim)))
+        if (user->is_ours || (is_in_use && !will_write) || is_temporary_loop(user) || user->is_temporary ||
+            is_open_as_luks(user, users) || has_partition_among(user, users) ||
+            !TRY(claim_device(user, claim)))
             continue;
         bool is_bootshift = is_claimed_by_another_bootshift(user->device);
         /* A whole disk is also busy while a partition elsewhere on it is mounted. */

@@ -4,6 +4,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/keys.h"
+#include "bootshift/disk/plaintext.h"
 
 #include <blkid/blkid.h>
 #include <ctype.h>
@@ -198,6 +200,62 @@ int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size,
     return identify(fd, medium->path, start, min_u64(size, 128 * KIB), out);
 }
 
+uint64_t partition_header_size(const struct partition *partition)
+{
+    return partition->luks.is_open ? partition->luks.header_size : 0;
+}
+
+uint64_t partition_content_size(const struct partition *partition)
+{
+    return partition->size - partition_header_size(partition);
+}
+
+static int look_inside(const struct medium *medium, struct partition *partition)
+{
+    AUTO(plaintext_close) struct plaintext *plaintext = NULL;
+    struct luks *luks = &partition->luks;
+    struct fs_identity inside;
+    dev_t mapping;
+    if (luks->obstacle || (!TRY(plaintext_find_mapping(medium, partition->start, luks, &mapping)) &&
+                           !TRY(key_recall(medium, partition->start, luks))))
+        return 0;
+    TRY(plaintext_open_once(medium, partition->start, partition->size, luks, &plaintext));
+    TRY(fs_identity_read(plaintext_medium(plaintext), 0, partition->size, &inside));
+    if (!*inside.type || ends_with(inside.type, "_member") || streq(inside.type, LUKS_TYPE)) {
+        luks->obstacle = streq(inside.type, "LVM2_member") ? "holds LVM" : "holds no filesystem";
+        return 0;
+    }
+    partition->fs = inside;
+    luks->is_open = true;
+    return 0;
+}
+
+int partition_identify(const struct medium *medium, struct partition *partition, bool looks_inside)
+{
+    partition->luks = (struct luks){0};
+    TRY(fs_identity_read(medium, partition->start, partition->size, &partition->fs));
+    if (!looks_inside || !streq(partition->fs.type, LUKS_TYPE))
+        return 0;
+    /* It then stays locked. partition_unlock() says why, to whoever needs it open. */
+    struct error earlier = *error_last();
+    if (luks_read(medium, partition->start, partition->size, &partition->luks) == 0)
+        look_inside(medium, partition);
+    *error_last() = earlier;
+    return 0;
+}
+
+int partition_unlock(const struct medium *medium, struct partition *partition, bool may_ask)
+{
+    AUTO_FREE char *name = xformat("partition %u of %s", partition->number, medium->path);
+    dev_t mapping = 0;
+    if (partition->luks.obstacle)
+        return 0;
+    TRY(plaintext_find_mapping(medium, partition->start, &partition->luks, &mapping));
+    if (!TRY(key_obtain(medium, partition->start, &partition->luks, mapping, may_ask ? name : NULL)))
+        return 0;
+    return partition->luks.is_open ? 0 : look_inside(medium, partition);
+}
+
 int table_read_whole(const struct medium *medium, struct table *out)
 {
     if (medium->fd < 0)
@@ -206,6 +264,6 @@ int table_read_whole(const struct medium *medium, struct table *out)
     TRY(table_parse(fd, medium->path, medium->size, medium->sector_size, out));
     FOR_EACH (partition, out)
         if (!partition->extended)
-            TRY(fs_identity_read(medium, partition->start, partition->size, &partition->fs));
+            TRY(partition_identify(medium, partition, true));
     return 0;
 }

@@ -134,6 +134,6 @@ int unfinished_read_table(const struct medium *medium, struct table *out)
     TRY(parse_shadow(medium, shadow, guess, out));
     FOR_EACH (partition, out)
         if (!partition->extended)
-            TRY(fs_identity_read(medium, partition->start, partition->size, &partition->fs));
+            TRY(partition_identify(medium, partition, true));
     return 0;
 }

@@ -89,7 +89,7 @@ int filesystem_grow(const struct medium *medium, const struct partition *partiti
         return filesystem->finish(&(struct fs_finish){.region = region,
                                                       .was = &partition->fs,
                                                       .wanted = &partition->fs,
-                                                      .grow_to = round_down(partition->size, 4096),
+                                                      .grow_to = round_down(region.size, 4096),
                                                       .notes = notes});
     if (filesystem->grow_unmounted) {
         strings_add(&argv, filesystem->grow_unmounted);
@@ -106,11 +106,6 @@ int refuse_feature(const char *name)
 {
     return with_remedy(refuse("the source's filesystem has the feature %s, which the target's lacks", name),
                        "Make a new clone, which gets it.");
-}
-
-struct region region_of(const struct medium *medium, const struct partition *partition)
-{
-    return (struct region){medium, partition->start, partition->size};
 }
 
 static int read_region(void *context, void *data, size_t size, uint64_t offset)

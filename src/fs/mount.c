@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/region.h"
 #include "fs/namespace.h"
 
 #include <errno.h>
@@ -45,7 +46,7 @@ int scratch_directory(char **path)
 static bool is_exactly(const struct user *user, const struct medium *medium,
                        const struct partition *partition)
 {
-    return user->place.offset == medium->place.offset + partition->start;
+    return user->place.offset == medium->place.offset + partition->start + partition_header_size(partition);
 }
 
 static int list_users(const struct medium *medium, const struct partition *partition, struct users *out)
@@ -227,13 +228,16 @@ static int choose_node(const struct medium *medium, const struct partition *part
     if (streq(partition->fs.type, "btrfs") && !medium->writable)
         TRY(list_users(medium, partition, &users));
     FOR_EACH (user, &users)
-        if (is_exactly(user, medium, partition) && (user->is_ours || (!user->is_loop && !own->writable))) {
+        if (is_exactly(user, medium, partition) &&
+            (user->is_ours || (!user->is_loop && !user->is_temporary && !own->writable))) {
             if (!user->is_ours)
                 range_claims_yield(&user->place, user->size);
             COPY_STRING(own->node, user->node);
             return 0;
         }
-    TRY(loop_open_unseen(medium, partition->start, partition->size, own->writable || medium->is_throwaway,
+    TRY(partition_reach(medium, partition, own->writable));
+    struct region region = region_of(medium, partition);
+    TRY(loop_open_unseen(region.medium, region.start, region.size, own->writable || medium->is_throwaway,
                          &own->loop));
     COPY_STRING(own->node, own->loop.node);
     return 0;

@@ -61,7 +61,9 @@ static int open_volume(const struct medium *medium, const struct partition *part
     if (streq(partition->fs.type, "vfat") && !TRY(partition_mount_find(medium, partition, &mounted))) {
         TRY(require_root("look into a disk's filesystems"));
         TRY(program_require("mdir", "mtools"));
-        return loop_open(medium, partition->start, partition->size, volume->writable, &volume->fat.loop);
+        TRY(partition_reach(medium, partition, volume->writable));
+        struct region region = region_of(medium, partition);
+        return loop_open(region.medium, region.start, region.size, volume->writable, &volume->fat.loop);
     }
     TRY(private_mount_open(medium, partition, volume->writable, NULL, &volume->mount));
     volume->directory = volume->mount.path;

@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/keys.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/migration/running.h"
@@ -11,12 +12,14 @@
 #include "bootshift/migration/stranded.h"
 #include "bootshift/sync/file_sync.h"
 #include "bootshift/sync/set_aside.h"
+#include "bootshift/system/unlock.h"
 #include "migration/objection.h"
 #include "migration/pair_mapping.h"
 #include "migration/recheck.h"
 #include "migration/sync_plan.h"
 
 #define ATTEMPT_LIMIT 3
+#define GIVE_THE_KEY "Run 'sudo bootshift catch-up' on a terminal, or with --key-file FILE."
 
 void catch_up_release(struct catch_up *catch_up)
 {
@@ -29,12 +32,26 @@ int catch_up_choose_target(const struct pair *pair, enum side *target)
     return require_admitted(pair, admit_catch_up(&pair->facts.record.state, pair->facts.record.is_adoption));
 }
 
+/* Nobody can be asked at shutdown, so the keys wait in the kernel until then. */
+static int hold_keys(const struct pair *pair, enum side side)
+{
+    const struct system_disk *disk = &pair->facts.disks[side];
+    if (!disk->medium)
+        return 0;
+    TRY(with_remedy(require_unlocked(disk->medium, table_find(disk->table, disk->root)), GIVE_THE_KEY));
+    FOR_EACH (partition, disk->table)
+        if (partition->luks.is_open && !pair->request.settings->dry_run)
+            TRY(key_hold(&partition->luks));
+    return 0;
+}
+
 int catch_up_check(struct catch_up *catch_up)
 {
     struct pair *pair = catch_up->pair;
     AUTO(edits_free) struct edits edits = {0};
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         enum access access = pair->facts.world.disks[side].access;
+        TRY(hold_keys(pair, side));
         if (access != ACCESS_WRITABLE)
             return refuse("the %s %s", side_title(side),
                           access == ACCESS_ABSENT      ? "is not attached"

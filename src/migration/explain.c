@@ -14,12 +14,15 @@ static const char *const reasons[REASON_COUNT] = {
     [REASON_INTERRUPTED] = "the migration was cut short",
     [REASON_CATCH_UP_MISSED] = "the catch-up at shutdown did not finish",
     [REASON_POSTPONED] = "the move had to wait",
+    [REASON_NOT_UNLOCKED] = "nobody unlocked the drive",
 };
 
 static const char *advice_for(const struct state *state)
 {
     if (state->settled && state->reason == REASON_DRIVE_MISSING)
         return reword("Check the drive's cable and power supply, and reboot.");
+    if (state->settled && state->reason == REASON_NOT_UNLOCKED)
+        return "Reboot, and give the passphrase.";
     if (state->settled && state->reason == REASON_ROOT_BROKEN)
         return reword("Check the drive's root with fsck, and reboot.");
     if (state->settled && state->reason == REASON_KERNEL_OUTDATED)
@@ -65,6 +68,9 @@ static const char *explain_waiting(const struct record *record, struct text *out
     text_format(out, reword("Still on the card. The next shutdown copies the latest changes to the drive%s"),
                 state->strategy.needs_manual_step ? reword("; then take the card out.")
                                                   : ", which then takes over.");
+    if (state->reason && record_encrypts(record) && !record->disks[SIDE_DRIVE].needs_card_key)
+        text_add_string(out, reword(" The drive's key was forgotten at the restart: unless you have done so "
+                                    "since, run 'sudo bootshift catch-up' first, and give its passphrase."));
     return "reboot-pending";
 }
 
@@ -137,6 +143,8 @@ static const char *card_advice(const struct record *record)
     const struct boot_strategy *strategy = &record->state.strategy;
     if (strategy->root_only)
         return reword_boot("The card holds the kernel and must stay in.");
+    if (record->disks[SIDE_DRIVE].needs_card_key)
+        return reword("The card holds the drive's key. Without the card, the board asks for the passphrase.");
     if (strategy->card_starts_drive)
         return reword_boot("The card may come out. While the card is in, the board loads its kernel from the "
                            "card, and upgrades are "
@@ -146,6 +154,20 @@ static const char *card_advice(const struct record *record)
             "The first reboot after the trial writes the new boot order. If the card is in, leave it in "
             "until then.");
     return reword("The card may come out.");
+}
+
+static void explain_plaintext(const struct record *record, struct text *out)
+{
+    if (!record_encrypts(record))
+        return;
+    text_add_string(out, reword(" Until you erase it, the card holds the old data UNENCRYPTED. "));
+    if (record->state.strategy.root_only || record->disks[SIDE_DRIVE].needs_card_key)
+        text_add_string(out, "Since it has to stay, mount it and remove its private files with 'shred -u'.");
+    else
+        text_format(out,
+                    "Once you are sure of the move, check its name with 'sudo bootshift status', and "
+                    "overwrite it: sudo shred -n 1 %s",
+                    record->disks[SIDE_CARD].path);
 }
 
 static const char *explain_on_drive(const struct record *record, struct text *out)
@@ -214,6 +236,7 @@ static const char *explain_on_drive(const struct record *record, struct text *ou
         text_format(out, "The last catch-up wrote %s, in %s. ", format_size(last->bytes_written).text,
                     format_duration((double)last->milliseconds / 1000).text);
     text_add_string(out, card_advice(record));
+    explain_plaintext(record, out);
     return NULL;
 }
 

@@ -49,7 +49,7 @@ static enum card_use find_card_use(struct finish *finish)
     const struct pair *pair = finish->pair;
     const struct record *record = &pair->facts.record;
     const struct medium *card = pair->facts.disks[SIDE_CARD].medium;
-    if (record->state.strategy.root_only)
+    if (record->state.strategy.root_only || (card && record->disks[SIDE_DRIVE].needs_card_key))
         return CARD_NEEDED;
     if (!card)
         return CARD_GONE;

@@ -6,6 +6,7 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/disk/attached.h"
+#include "bootshift/disk/keys.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
@@ -14,6 +15,7 @@
 #include "bootshift/migration/spare.h"
 #include "bootshift/sync/file_sync.h"
 #include "bootshift/system/shape.h"
+#include "bootshift/system/unlock.h"
 #include "migration/effects/units.h"
 #include "migration/follower.h"
 
@@ -70,6 +72,9 @@ static int choose_mode(struct migration *migration)
     if (needs_card && migration->asked_mode == BOOT_MODE_FULL)
         return with_remedy(refuse(reword("the drive would not boot alone: %s"), needs_card),
                            reword_boot("Use --mode root-only, which keeps the kernel on the card."));
+    /* No loader can read a kernel inside an encrypted root. */
+    bool hides_kernel = clone->request.options.encrypt && clone->facts.chain.boot == clone->facts.chain.root;
+    stays_root_only |= hides_kernel && migration->asked_mode != BOOT_MODE_FULL;
     TRY(board_choose_mode(&migration->pair->facts.board, &target,
                           stays_root_only || needs_card ? BOOT_MODE_ROOT_ONLY : migration->asked_mode,
                           &migration->choice));
@@ -271,6 +276,8 @@ int migration_prepare(struct migration *migration)
     TRY(check_not_the_card(migration));
     if (!clone->request.root && succession->side)
         clone->request.root = succession->earlier.disks[succession->side].root;
+    clone->request.encryption.may_write_to_source = true;
+    clone_take_board(clone, &pair->facts.board, settings);
     TRY(clone_prepare(clone, true));
     migration->is_appliance = TRY(check_system(clone));
     TRY(migration_check_unneeded(settings, &clone->target, &clone->facts.target_table,
@@ -378,6 +385,9 @@ static int publish_and_start(struct migration *migration)
 {
     struct pair *pair = migration->pair;
     TRY(load_disks(pair));
+    if (migration->clone->encryption.card_key)
+        TRY(system_write_key(&pair->facts.disks[SIDE_CARD].chain, CARD_KEY_PATH,
+                             migration->clone->encryption.card_key));
     if (equip(migration) < 0 || clone_publish(migration->clone) < 0 ||
         system_disk_load(&pair->facts.disks[SIDE_DRIVE], true) < 0)
         return start_give_up(pair);

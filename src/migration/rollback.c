@@ -131,6 +131,9 @@ void rollback_describe(const struct rollback *rollback, struct strings *lines)
         strings_format(
             lines, reword("Make the card's files the same as the drive's, now%s."),
             rollback->catch_up.is_last ? "" : " and once more at shutdown. Only then is the boot switched");
+    if (rollback->with_data && record_encrypts(&rollback->pair->facts.record))
+        strings_add(
+            lines, reword("The card is NOT ENCRYPTED, so all of the drive's data can then be read from it."));
     pair_describe(rollback->pair, &decision, lines);
     if (decision.next != SIDE_DRIVE)
         strings_add(lines, reword("The next boot starts the card."));

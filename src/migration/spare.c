@@ -4,9 +4,9 @@
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
 #include "bootshift/system/fallback.h"
+#include "bootshift/system/shape.h"
 #include "bootshift/system/shared_boot.h"
 #include "migration/sync_plan.h"
-#include "bootshift/system/shape.h"
 
 void spare_release(struct spare *spare)
 {

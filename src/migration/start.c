@@ -41,6 +41,9 @@ static struct strategy_facts gather_facts(struct pair *pair, const struct succes
         .retires_order =
             succession->retires && succession->earlier.firmware_undo && pair->facts.board.is_this_machine,
         .loader = loader_facts_of(&pair_loader(pair)->chain)};
+    /* Only the initramfs can end the wait for a passphrase. */
+    if (*record->disks[SIDE_DRIVE].root_luks_uuid)
+        facts.loader.can_tryboot = facts.loader.can_switch_early = false;
     unsigned offered =
         facts.has_systemd && one_shot_would_serve(&facts) ? firmware_one_shots(&pair->facts.board) : 0;
     facts.offers_tryboot = offered & ONE_SHOT_TRYBOOT;

@@ -4,6 +4,7 @@
 #include "bootshift/base/run.h"
 #include "bootshift/bootfiles/initramfs.h"
 #include "bootshift/commands/comparison.h"
+#include "bootshift/disk/keys.h"
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/set_aside.h"
 #include "bootshift/system/fallback.h"
@@ -52,6 +53,8 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
     system_list_records(&own_files);
     STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/copied-modules",
                 DEFAULT_STATE_DIR "/" COMPARISON_BEFORE_FILE);
+    if (record_encrypts(&pair->facts.record))
+        STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/" KEPT_KEYS_NAME, DATA_KEY_PATH);
     FOR_EACH (path, &own_files)
         TRY(locate(source, *path, partition, out));
     if (spares_boot(pair, target) && partition == source->boot)

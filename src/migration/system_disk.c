@@ -11,6 +11,7 @@
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/fs/packed_view.h"
+#include "bootshift/system/unlock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,6 +87,8 @@ void system_disk_describe(const struct system_disk *disk, struct recorded_disk *
     COPY_STRING(out->id, disk->table->id);
     COPY_STRING(out->root_uuid, root ? root->fs.uuid : "");
     COPY_STRING(out->root_partuuid, root ? root->partuuid : "");
+    COPY_STRING(out->root_luks_uuid, root ? root->luks.uuid : "");
+    out->needs_card_key = root && root->luks.unlock == UNLOCK_CARD;
     out->knows_subvolume = disk->chain.has_system;
     COPY_STRING(out->subvolume, disk->chain.has_system ? chain_subvolume(&disk->chain) : "");
     COPY_STRING(out->path, path ? path : disk->medium->path);
@@ -154,6 +157,11 @@ int system_disk_load(struct system_disk *disk, bool writable)
     if (writable)
         TRY(claim_share(disk->medium, true));
     TRY(system_disk_unload(disk));
+    if (disk->own_table && !disk->has_sought_keys) {
+        disk->has_sought_keys = true;
+        TRY(system_unlock(disk->medium, disk->own_table, disk->root, false));
+    }
+    TRY(require_unlocked(disk->medium, table_find(disk->table, disk->root)));
     disk->volumes = writable ? volumes_open(disk->medium, disk->table, true)
                              : volumes_open_replayed(disk->medium, disk->table);
     int status = system_disk_reload(disk);

@@ -129,6 +129,19 @@ static bool find_mounted_device(dev_t number, const char *source, struct mounted
     return false;
 }
 
+static void step_under_luks(struct mounted_from *mounted)
+{
+    AUTO(strings_free) struct strings beneath = {0};
+    AUTO_FREE char *mapping = sys_read("/sys/block/%s/dm/uuid", mounted->disk);
+    struct mounted_from container;
+    if (mapping && starts_with(mapping, "CRYPT-LUKS"))
+        sys_list(&beneath, "/sys/block/%s/slaves", mounted->disk);
+    if (beneath.count == 1 && find_mounted_device(0, beneath.items[0], &container)) {
+        *mounted = container;
+        mounted->is_encrypted = true;
+    }
+}
+
 static int describe_mount(struct libmnt_fs *mount, const char *mount_point, struct mounted_from *out)
 {
     const char *type = mnt_fs_get_fstype(mount), *source = mnt_fs_get_source(mount);
@@ -139,11 +152,12 @@ static int describe_mount(struct libmnt_fs *mount, const char *mount_point, stru
     if (!find_mounted_device(mnt_fs_get_devno(mount), path_name(node ? node : source ? source : ""), out))
         return with_remedy(refuse("%s (%s) is not on a disk", mount_point, type ? type : "unknown type"),
                            "Name the disk that is meant.");
+    step_under_luks(out);
     if (!starts_with(out->disk, "dm-") && !starts_with(out->disk, "md"))
         return 1;
     AUTO_FREE char *mapping = sys_read("/sys/block/%s/dm/uuid", out->disk);
     const char *kind = !mapping                        ? "RAID"
-                       : starts_with(mapping, "CRYPT") ? "LUKS"
+                       : starts_with(mapping, "CRYPT") ? "dm-crypt"
                        : starts_with(mapping, "LVM")   ? "LVM"
                                                        : "device-mapper";
     return with_remedy(

@@ -108,3 +108,19 @@ double machine_boot_seconds(void)
     char *value = answer.data ? strchr(answer.data, '=') : NULL;
     return value && parse_number(trim(value + 1), &microseconds) ? (double)microseconds / 1e6 : 0;
 }
+
+bool machine_has_aes(void)
+{
+    AUTO(text_free) struct text description = {0};
+    AUTO(strings_free) struct strings words = {0};
+    sys_read_bytes(&description, "/proc/cpuinfo");
+    strings_split(&words, text_string(&description), " \t\n");
+    return strings_contain(&words, "aes");
+}
+
+uint64_t machine_memory(void)
+{
+    AUTO_FREE char *figures = sys_read("/proc/meminfo");
+    const char *total = figures ? strstr(figures, "MemTotal:") : NULL;
+    return total ? strtoull(total + strlen("MemTotal:"), NULL, 10) * 1024 : 0;
+}

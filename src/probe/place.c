@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/sysroot.h"
+#include "bootshift/probe/mapper.h"
 
 #include <fcntl.h>
 #include <libmount/libmount.h>
@@ -27,9 +28,15 @@ static dev_t read_device_number(const char *directory, const char *below)
     return colon ? makedev((unsigned)strtoul(text, NULL, 10), (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
 }
 
-/* The device itself, at 0, unless it is a partition. */
+/* The device itself, at 0, unless it is a partition or an open LUKS volume. */
 static dev_t whole_disk_of(dev_t device, uint64_t *start)
 {
+    struct open_luks luks;
+    if (mapper_describe(device, &luks)) {
+        dev_t disk = whole_disk_of(luks.beneath, start);
+        *start += luks.offset;
+        return disk;
+    }
     AUTO_FREE char *directory = sysfs_of(device);
     uint64_t sectors = 0;
     bool is_partition = kernel_read_number(&sectors, "%s/start", directory);
@@ -208,10 +215,13 @@ static void describe_user(const char *name, struct libmnt_table *mounts, struct 
     AUTO_FREE char *node = xformat("/dev/%s", name);
     AUTO_FREE char *holders_path = xformat("/sys/class/block/%s/holders", name);
     AUTO(strings_free) struct strings holders = {0};
+    struct open_luks luks;
     uint64_t offset;
     COPY_STRING(user->node, node);
     user->disk = whole_disk_of(user->device, &user->start);
     user->is_loop = kernel_read_number(&offset, "/sys/class/block/%s/loop/offset", name);
+    user->is_luks = mapper_describe(user->device, &luks);
+    user->is_temporary = user->is_luks && luks.is_temporary;
     user->is_swap = is_swap_device(user->device);
     if (directory_list(holders_path, &holders) > 0 && holders.count) {
         AUTO_FREE char *mapped_name = kernel_read("%s/%s/dm/name", holders_path, holders.items[0]);

@@ -87,9 +87,10 @@ static int copy_differences(struct partition_copy *copy, const struct source_acc
             continue;
         /* On the card, that may be the loader which the board starts with. */
         if (path && !*copy->from->fs.type) {
-            note_add(writer.file_sync->notes, NOTE_WARNING, "partition-left",
-                     "Partition %u has no filesystem and may hold a boot loader. It differs, and is not copied.",
-                     copy->to->number);
+            note_add(
+                writer.file_sync->notes, NOTE_WARNING, "partition-left",
+                "Partition %u has no filesystem and may hold a boot loader. It differs, and is not copied.",
+                copy->to->number);
             break;
         }
         copy->totals->bytes_written += change.size;

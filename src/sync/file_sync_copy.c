@@ -229,11 +229,11 @@ int file_sync_run(struct file_sync *file_sync)
         struct file_sync_partition *partition = &file_sync->partitions.items[i];
         const struct filesystem *filesystem = filesystem_kind(partition->from->fs.type);
         if (file_sync_continues(file_sync, partition) ||
-            (!filesystem->holds_tree && !filesystem->holds_plain_files &&
-             !block_sync_takes(partition)))
+            (!filesystem->holds_tree && !filesystem->holds_plain_files && !block_sync_takes(partition)))
             continue;
         progress_step("Bringing partition %u of %s up to date", partition->to->number,
                       file_sync->target->path);
+        TRY(partition_reach(file_sync->target, partition->to, true));
         int status = filesystem->holds_tree          ? sync_tree(file_sync, partition, !rooms[i].holds_both)
                      : filesystem->holds_plain_files ? sync_fat(file_sync, partition)
                                                      : block_sync_run(file_sync, partition);

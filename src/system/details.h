@@ -135,6 +135,16 @@ char *entry_banner_version(const struct boot_chain *chain, const struct boot_ent
 bool same_flavour(const char *version, const char *other);
 bool chain_may_lack_initramfs(const struct boot_chain *chain);
 
+/* crypttab.c */
+bool chain_root_is_encrypted(const struct boot_chain *chain);
+bool chain_has_cryptsetup(const struct boot_chain *chain);
+void chain_add_crypttabs(struct boot_chain *chain);
+void chain_resolve_mapped_names(struct boot_chain *chain);
+/* Whether an initramfs or a kernel argument is seen to unlock the root, by one of its IDs. */
+bool chain_unlocks_root(const struct boot_chain *chain);
+/* Whether that is done by each initramfs's crypttab alone, in a way that the fallback can do too. */
+bool chain_unlocks_by_table(const struct boot_chain *chain);
+
 /* mentions.c. The partition of this disk that is meant, or 0. */
 unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *file,
                        const struct mention *mention);
@@ -182,7 +192,8 @@ int root_arguments_convert(const struct boot_chain *chain, const struct branch *
 char *branch_root_flags(const struct branch *root); /* its rootflags=, or "" */
 
 /* edit/mounts.c, swap_files.c */
-int mounts_refit(const struct boot_chain *chain, const struct mapping *mapping, struct edits *edits);
+int mounts_refit(const struct boot_chain *chain, const struct mapping *mapping, const struct table *copy,
+                 struct edits *edits);
 /* Appends those that any filesystem takes, or else the others, but never a subvolume's name. */
 void mount_options_pick(const char *options, bool common, struct strings *out);
 void chain_list_swap_files(const struct boot_chain *chain, struct strings *paths);

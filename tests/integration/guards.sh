@@ -127,13 +127,15 @@ test_sources_that_cannot_be_cloned() {
     [ ! -e new.img ] && [ ! -e sdzz ] && [ ! -e /dev/no-such-drive ]
 }
 
-test_luks_is_named() {
+test_luks_needs_its_key() {
     make_pi_card card.img
     truncate -s 20M luks
     cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 luks - <<<secret
     dd if=luks of=card.img bs=512 seek=139264 conv=notrunc status=none
-    refused LUKS card.img clone -y card.img new.img
-    assert_said '--raw --keep-ids'
+    refused 'partition 2 of card.img is encrypted' card.img clone -y card.img new.img
+    assert_said '--key-file'
+    echo wrong >key
+    refused 'does not open partition 2' card.img clone -y --key-file key card.img new.img
     expect 0 bootshift clone -y --raw --keep-ids --no-grow card.img new.img
     cmp card.img new.img
 }

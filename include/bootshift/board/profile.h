@@ -30,6 +30,8 @@ struct profile {
     char method[16];     /* the boot method: see firmware.h */
     unsigned full_buses; /* BUS_BITs: where the firmware can load a kernel from */
     bool boots_gpt;
+    bool has_aes;          /* in its processor */
+    unsigned memory_mib;   /* of its smallest model; 0 if unknown */
     bool starts_from_emmc; /* the ROM finds a loader in the eMMC's user area, where a card has it */
     bool usb_needs_otp;    /* the ROM boots from USB only once a fuse is burnt */
     char loader_help[256]; /* how to get a loader that reaches the drive */

@@ -42,6 +42,7 @@ struct mention {
     enum spelling spelling;
     bool dormant;     /* an ordinary boot does not use it: a spare menu entry, an overridden setting */
     struct span name; /* the variable that is set to it, if any */
+    unsigned mapped;  /* the encrypted partition that a /dev/mapper/NAME means, once crypttab has told */
 };
 
 struct mentions {

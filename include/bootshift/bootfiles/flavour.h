@@ -24,6 +24,11 @@ struct initramfs_flavour {
     const char *module_list, *before_module, *after_module;
     /* Beside panic=, for a reset where the root does not come up. NULL if no argument brings one about. */
     const char *reset_arguments;
+    /* Its table of encrypted volumes, and the member that acts on it. NULL where bootshift cannot add a line.
+     */
+    const char *crypttab, *unlocker;
+    const char *unlocker_remedy; /* the commands after which the initramfs has that member */
+    bool unlocks_with_systemd;
 };
 
 /* NULL where it takes no hooks. */

@@ -39,6 +39,12 @@ struct fstab_entry {
 
 /* The entry on the line that starts at `start`, such as a mention's. */
 struct fstab_entry fstab_entry_at(const struct text *text, size_t start);
+struct crypttab_entry {
+    struct span line, name, key;
+};
+
+/* The entry whose device is at `source`, such as a mention's. */
+struct crypttab_entry crypttab_entry_around(const struct text *text, struct span source);
 /* Without quotes, octal escapes or a trailing slash. */
 char *fstab_path(const struct text *text, struct span field);
 /* The value of name=value among comma-separated options: "" for a bare word, NULL if absent. */

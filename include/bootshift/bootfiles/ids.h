@@ -5,8 +5,9 @@
 
 struct id_use {
     struct span span;
-    enum form form;     /* FORM_NONE: the ID of the disk itself */
-    unsigned partition; /* 0 with FORM_NONE */
+    enum form form;       /* FORM_NONE: the ID of the disk itself */
+    unsigned partition;   /* 0 with FORM_NONE */
+    bool is_of_container; /* the UUID of its LUKS header, and not of the filesystem inside */
 };
 
 struct id_uses {

@@ -39,6 +39,9 @@ char *module_name(const char *path);
 /* Builds an addition, with no trailer. `mode` includes the file's type. */
 void archive_add(struct text *archive, const char *name, unsigned mode, const void *data, size_t size);
 
+/* A text file, after those of its directories that `initramfs` lacks. `mode` is the permissions alone. */
+void archive_add_file(struct text *archive, const struct initramfs *initramfs, const char *name,
+                      unsigned mode, const char *content);
 /* Replaces the addition that has this tag; an empty archive removes it. Returns 1 if the image changed. */
 int initramfs_extend(struct text *image, const char *tag, const struct text *archive);
 /* The size of a bare initramfs without its additions. */

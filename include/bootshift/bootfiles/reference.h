@@ -11,13 +11,14 @@ enum form {
     FORM_LABEL,
     FORM_PARTLABEL,
     FORM_DEVICE, /* /dev/mmcblk0p2, /dev/disk/by-id/NAME-part2, 179:2 */
+    FORM_MAPPED, /* /dev/mapper/NAME, where that is known to be an encrypted partition of the same disk */
 };
 
 struct reference {
     enum form form;
     bool is_path;            /* /dev/disk/by-uuid/X rather than UUID=X */
     char value[264];         /* decoded; for FORM_DEVICE, the disk: "mmcblk0" */
-    int number;              /* FORM_DEVICE: the partition; FORM_PARTUUID: its PARTNROFF */
+    int number;              /* FORM_DEVICE, FORM_MAPPED: the partition; FORM_PARTUUID: its PARTNROFF */
     struct span whole, tail; /* inside any outer quotes; the value alone, inside its own */
 };
 

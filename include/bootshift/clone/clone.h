@@ -1,6 +1,8 @@
 /* The clone, as steps that `clone` and `migrate` share: prepare; ask; begin; copy; finish. */
 #pragma once
 
+#include "bootshift/board/board.h"
+#include "bootshift/clone/encryption.h"
 #include "bootshift/clone/plan.h"
 #include "bootshift/clone/services.h"
 #include "bootshift/copy/partition.h"
@@ -17,6 +19,7 @@ struct clone_request {
     unsigned root;           /* --root; 0 to find it */
     const char *hostname;    /* of a second board; NULL for the same one */
     struct plan_options options;
+    struct encryption_request encryption;
     bool update, resume, rescue;
     bool beside;               /* the target's partitions are kept */
     unsigned target_partition; /* all but this one, which takes root; 0 for none */
@@ -114,6 +117,7 @@ struct clone {
     struct volumes *source_files; /* open until the question is answered, or an update is done */
     struct image image;
     struct services services;
+    struct encryption encryption;
     struct trouble_watch watch; /* from the claim on */
     struct commit interrupted;  /* an earlier update that is to be finished */
     struct staged_v1 *staged;   /* the same, in the older format */
@@ -122,6 +126,8 @@ struct clone {
 struct clone *clone_new(struct notes *notes);
 void clone_free(struct clone **clone);
 
+/* What suits the board that --board names, for a copy that another machine encrypts. */
+void clone_take_board(struct clone *clone, const struct board *board, const struct settings *settings);
 /* Opens both disks, applies every guard and makes the plan. Writes nothing. */
 int clone_prepare(struct clone *clone, bool will_edit_source);
 /* Then, with clone->facts.partner set: refuses a copy that would cost the target its only copy of a file. */

@@ -7,6 +7,7 @@
 
 struct plan_options {
     bool raw, keep_ids, no_grow;
+    bool encrypt;
     bool shrink;                   /* the target is an image, whose size follows from the plan */
     const char *label;             /* root's; NULL to keep it */
     bool excludes;                 /* some of root's files are to be left out */
@@ -48,6 +49,7 @@ struct plan_input {
     uint64_t target_size;
     uint32_t target_sector_size;
     bool board_needs_mbr;
+    struct luks new_volume;        /* for --encrypt: its cipher, and how it is unlocked */
     const struct table *earlier;   /* for an update: the target's table, which stays */
     const struct mapping *pairing; /* and which of its volumes is which of the source's */
     const struct table *host; /* for a copy beside kept partitions: the target's table; its own ones go */
@@ -116,6 +118,10 @@ int plan_geometry(const struct plan_input *input, struct plan *plan, struct note
 int plan_beside_geometry(const struct plan_input *input, struct plan *plan, struct notes *notes);
 void plan_beside_identities(const struct plan_input *input, struct plan *plan);
 const char *plan_gpt_type(const struct partition *partition);
+/* The LUKS header that its copy has before the filesystem, and how much of that the source lacks. */
+uint64_t plan_header_size(const struct plan_input *input, const struct partition *from);
+uint64_t plan_added_header(const struct plan_input *input, const struct partition *from);
+int plan_encryption(const struct plan_input *input, struct plan *plan, struct notes *notes);
 int plan_identities(const struct plan_input *input, struct plan *plan);
 void plan_convert_to_gpt(struct table *table);
 void plan_follow_hybrid(const struct table *source, struct table *target);

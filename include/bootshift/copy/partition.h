@@ -125,6 +125,8 @@ int copy_outrun(const struct partition_copy *copy, const struct source_access *a
 
 int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, bool settled,
              struct fs_map *out);
+/* Where the filesystem goes, which is what that pump writes to. */
+struct region copy_target(const struct partition_copy *copy);
 int copy_open_pump(struct partition_copy *copy, struct pump **out);
 /* Reads `ranges`, and the small gaps between them, which it adds. */
 int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,

@@ -30,6 +30,7 @@ struct medium {
     bool writable;
     uint64_t size;
     uint32_t sector_size;
+    int cached_fd; /* of the image whose page cache lies under an encrypted partition's inside; or 0 */
     uint64_t first_bytes_hash; /* at opening: tells the claim that it is still the same disk */
     struct fence fence;
     bool may_erase_kept;   /* the owner has asked for all of a shared drive */
@@ -59,6 +60,9 @@ struct medium medium_plan(struct held_name *entry, uint64_t size, uint32_t secto
 /* Creates it, readable by root alone, and opens it for reading. */
 int medium_create(struct medium *medium);
 void medium_close(struct medium *medium);
+/* Closes what disk/plaintext.h has opened on it. medium_close() does so too. */
+void medium_drop_layers(const struct medium *medium);
+void medium_set_layer_dropper(void (*drop)(const struct medium *medium));
 
 /* A kernel block device of any kind, a partition too, for reading. */
 int medium_open_node(const char *node, struct medium *out);

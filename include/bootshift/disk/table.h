@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bootshift/base/notes.h"
+#include "bootshift/disk/luks.h"
 #include "bootshift/disk/medium.h"
 
 #define PARTITION_LIMIT 128
@@ -30,8 +31,17 @@ struct partition {
     bool bootable;     /* MBR's flag, or GPT's legacy-boot attribute */
     bool extended;     /* the container of the logical partitions */
     uint64_t attributes;
-    struct fs_identity fs;
+    struct fs_identity fs; /* that inside, where `luks` is open */
+    struct luks luks;
 };
+
+/* What comes before its filesystem, and what is left for that. */
+uint64_t partition_header_size(const struct partition *partition);
+uint64_t partition_content_size(const struct partition *partition);
+/* Sets `fs`. With `looks_inside`, LUKS counts as open where somebody has opened it or its key is at hand. */
+int partition_identify(const struct medium *medium, struct partition *partition, bool looks_inside);
+/* Gets the key of a LUKS partition, as key_obtain() does, and identifies it again. */
+int partition_unlock(const struct medium *medium, struct partition *partition, bool may_ask);
 
 struct table {
     enum table_kind kind;

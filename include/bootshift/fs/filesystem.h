@@ -4,6 +4,7 @@
 #include "bootshift/base/extents.h"
 #include "bootshift/disk/loop.h"
 #include "bootshift/disk/table.h"
+#include "bootshift/fs/region.h"
 
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
@@ -14,15 +15,6 @@ bool swap_may_be_file(uint64_t owner, uint64_t size);
 bool swap_fills_file(const char *header, uint64_t size);
 
 #define RESCUE_REMEDY "If the disk is failing, 'bootshift clone --rescue' copies what can still be read."
-
-/* A partition's bytes, on whichever medium reaches them. */
-struct region {
-    const struct medium *medium;
-    uint64_t start;
-    uint64_t size;
-};
-
-struct region region_of(const struct medium *medium, const struct partition *partition);
 
 struct fs_reader {
     int (*read)(void *context, void *data, size_t size, uint64_t offset);

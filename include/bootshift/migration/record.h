@@ -14,7 +14,9 @@ struct recorded_disk {
     char id[40];        /* the partition table's; empty where there is no such disk */
     char root_uuid[48]; /* the root filesystem's */
     char root_partuuid[40];
-    unsigned root; /* its partition's number; 0 in the earliest records */
+    char root_luks_uuid[40]; /* empty unless the root is encrypted */
+    bool needs_card_key;     /* it was encrypted with --unlock card */
+    unsigned root;           /* its partition's number; 0 in the earliest records */
     bool knows_subvolume;
     char subvolume[256];
     char path[1024]; /* at the time; only a hint */
@@ -84,6 +86,8 @@ bool record_has_stranded(const struct record *record, enum side side);
 /* Which disk holds the newer data. */
 enum side record_newer_side(const struct record *record);
 
+/* Whether the drive is encrypted and the card is not. */
+bool record_encrypts(const struct record *record);
 bool table_is(const struct table *table, const struct recorded_disk *recorded);
 enum side record_side_of(const struct record *record, const struct table *table);
 /* A table with that disk's root alone, for matching references while it is not attached. */

@@ -11,6 +11,7 @@ struct system_disk {
     struct volumes *volumes;
     struct boot_chain chain;
     unsigned appliance_partition; /* an appliance's boot partition, which takes the record; otherwise 0 */
+    bool has_sought_keys;         /* so that nobody is asked twice */
     bool is_writable;
     bool hides_journal; /* what was written just before a power cut does not show */
     bool borrows_volumes;

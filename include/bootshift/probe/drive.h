@@ -41,9 +41,10 @@ struct mounted_from {
     char disk[32];      /* "mmcblk0" */
     char device[32];    /* "mmcblk0p2" */
     unsigned partition; /* 0 where the whole disk is mounted */
+    bool is_encrypted;  /* what is mounted is a LUKS volume on that device */
 };
 
-/* The disk under a mount point. Returns 1, or 0 if nothing is mounted there. Refuses overlay, LUKS and LVM.
+/* The disk under a mount point. Returns 1, or 0 if nothing is mounted there. Refuses overlay, LVM and RAID.
  */
 int drive_of_mount(const char *mount_point, struct mounted_from *out);
 /* Whether the running root is on the disk of that kernel name. False where that cannot be told. */

@@ -17,6 +17,8 @@ struct machine {
 };
 
 void machine_describe(struct machine *out);
+bool machine_has_aes(void);    /* in its processor's instructions */
+uint64_t machine_memory(void); /* in bytes; 0 if unknown */
 
 struct health {
     bool has_sensor; /* for under-voltage */

@@ -39,7 +39,9 @@ struct user {
     bool is_ours;  /* this process has a private mount of it */
     bool is_swap;
     bool is_loop;
-    char holder[32]; /* the device-mapper or RAID device on top of it */
+    bool is_luks;      /* an open LUKS volume: `disk`, `start` and `place` are those of its data */
+    bool is_temporary; /* and one that a bootshift has opened for its own use */
+    char holder[32];   /* the device-mapper or RAID device on top of it */
 };
 
 struct users {

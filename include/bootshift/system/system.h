@@ -4,7 +4,7 @@
 #include "bootshift/base/embedded.h"
 #include "bootshift/system/chain.h"
 
-/* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID TYPE" for that drive. */
+/* On a card whose loader was pointed at a drive: lines of "NUMBER PARTUUID UUID TYPE [LUKS-UUID]" for it. */
 #define MOVED_TO_PATH "/etc/bootshift/moved-to"
 /* On a drive whose loader and kernel stay on a card. */
 #define ROOT_ONLY_PATH "/etc/bootshift/root-only"

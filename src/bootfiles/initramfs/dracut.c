@@ -17,4 +17,11 @@ const struct initramfs_flavour flavour_dracut = {
     .before_module = "add_drivers+=\" ",
     .after_module = " \"",
     .reset_arguments = "rd.shell=0 rd.emergency=reboot rd.timeout=90",
+    .crypttab = "etc/crypttab",
+    .unlocker = "usr/lib/systemd/system-generators/systemd-cryptsetup-generator",
+    /* A host-only image of a system that is not encrypted leaves that module out. */
+    .unlocker_remedy =
+        "sudo apt install cryptsetup systemd-cryptsetup && echo 'add_dracutmodules+=\" "
+        "systemd-cryptsetup \"' | sudo tee /etc/dracut.conf.d/crypt.conf && sudo dracut --force",
+    .unlocks_with_systemd = true,
 };

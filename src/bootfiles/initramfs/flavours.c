@@ -21,6 +21,17 @@ void archive_add_script(struct text *archive, const char *name, const char *scri
     archive_add(archive, name, S_IFREG | 0755, script, strlen(script));
 }
 
+void archive_add_file(struct text *archive, const struct initramfs *initramfs, const char *name,
+                      unsigned mode, const char *content)
+{
+    for (const char *slash = name; (slash = strchr(slash, '/')); slash++) {
+        AUTO_FREE char *directory = xstrndup(name, (size_t)(slash - name));
+        if (!initramfs_find_original(initramfs, directory))
+            archive_add(archive, directory, S_IFDIR | 0755, "", 0);
+    }
+    archive_add(archive, name, S_IFREG | mode, content, strlen(content));
+}
+
 static bool has_program(const struct initramfs *initramfs, const char *name)
 {
     for (const char *const *directory = ARGV("usr/bin", "usr/sbin", "bin", "sbin"); *directory; directory++) {

@@ -36,4 +36,7 @@ const struct initramfs_flavour flavour_initramfs_tools = {
     .before_module = "",
     .after_module = "",
     .reset_arguments = "",
+    .crypttab = "cryptroot/crypttab",
+    .unlocker = "scripts/local-top/cryptroot",
+    .unlocker_remedy = "sudo apt install cryptsetup-initramfs && sudo update-initramfs -u -k all",
 };

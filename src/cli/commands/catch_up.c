@@ -103,6 +103,7 @@ static const struct option_spec options[] = {
     {"from", "CARD", "the disk that is moved from, if that is not the running one", 0},
     {"at-shutdown", "KIND", "for the shutdown unit: reboot, poweroff or kexec", 0},
     {"follow", NULL, "for migrate: keep note of the changes until then", 0},
+    KEY_FILE_OPTION,
     {0},
 };
 

@@ -14,6 +14,7 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     struct board board;
     TRY(board_detect(&call->settings, &board, NULL));
     clone->plan.input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
+    clone_take_board(clone, &board, &call->settings);
     TRY(clone_prepare(clone, false));
     TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
     if (!clone->facts.kinship)

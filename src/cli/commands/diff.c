@@ -57,6 +57,7 @@ const struct command command_diff = {
         (const struct option_spec[]){
             {"from", "SOURCE", "compare with this disk, not the one that holds /", 0},
             {"deleted", NULL, "also list the files that the other disk has had, and deleted", 0},
+            KEY_FILE_OPTION,
             {0},
         },
     .run = run_diff,

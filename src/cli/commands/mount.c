@@ -52,6 +52,6 @@ const struct command command_mount = {
     .summary = "show a backup's or an old disk's files, read-only",
     .fewest_operands = 2,
     .most_operands = 2,
-    .options = (const struct option_spec[]){ROOT_OPTION, {0}},
+    .options = (const struct option_spec[]){ROOT_OPTION, KEY_FILE_OPTION, {0}},
     .run = run_mount,
 };

@@ -8,6 +8,7 @@ static int roll_back(struct invocation *call)
 static const struct option_spec options[] = {
     {"from", "CARD", "mend this disk, such as a card in another computer's reader", 0},
     {"with-data", NULL, "first make its files the same as the new drive's", 0},
+    KEY_FILE_OPTION,
     {0},
 };
 

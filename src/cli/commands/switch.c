@@ -54,6 +54,7 @@ static int run_switch(struct invocation *call)
 
 static const struct option_spec options[] = {
     {"from", "CARD", "the disk that starts now, if that is not the running one", 0},
+    KEY_FILE_OPTION,
     {0},
 };
 

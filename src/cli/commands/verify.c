@@ -150,6 +150,7 @@ static const struct option_spec options[] = {
     {"settle", NULL, "only finish what a migration has left to do, as kernel hooks do", 0},
     {"dismiss", NULL, "stop warning of the files that only the other disk holds", 0},
     ROOT_OPTION,
+    KEY_FILE_OPTION,
     {0},
 };
 

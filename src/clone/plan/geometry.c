@@ -76,15 +76,16 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
     uint64_t asked = from->number == plan->resizable ? input->options.root_size
                      : is_boot                       ? input->options.boot_size
                                                      : 0;
-    uint64_t room = rebuildable ? filesystem_room_for(filesystem, facts) : 0;
+    uint64_t header = plan_header_size(input, from);
+    uint64_t room = rebuildable ? header + filesystem_room_for(filesystem, facts) : 0;
     bool forced = rebuildable && plan_forces_files(input, plan, from);
 
     slot->follows_gap = facts_of(input, from->number)->follows_gap;
-    slot->natural = round_up(from->size, input->target_sector_size);
+    slot->natural = round_up(from->size + plan_added_header(input, from), input->target_sector_size);
     slot->to->size = forced ? max_u64(slot->natural, room) : slot->natural;
     slot->smallest = !rebuildable ? slot->natural
                      : forced     ? room
-                                  : min_u64(room, min_u64(round_up(facts->size, MIB), slot->natural));
+                              : min_u64(room, min_u64(header + round_up(facts->size, MIB), slot->natural));
     if (asked && round_up(asked, MIB) < slot->smallest)
         return refuse("partition %u needs at least %s, more than the %s asked for", from->number,
                       format_size(slot->smallest).text, format_size(asked).text);

@@ -121,7 +121,8 @@ static int lay_out(const struct plan_input *input, struct plan *plan, struct not
 static int lay_out_shrunk(struct plan_input *small, struct plan *plan, struct notes *notes)
 {
     const struct partition *resizable = table_find(small->source, plan->resizable);
-    uint64_t size = plan_shrunk_size(resizable->fs.type, &facts_of(small, resizable->number)->fs);
+    uint64_t size = round_up(plan_header_size(small, resizable), MIB) +
+                    plan_shrunk_size(resizable->fs.type, &facts_of(small, resizable->number)->fs);
     small->options.no_grow = true;
     if (!small->options.root_size && size < resizable->size)
         small->options.root_size = size;

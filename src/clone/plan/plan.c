@@ -52,9 +52,11 @@ static const char *why_files(const struct plan_input *input, const struct plan *
         return to->number == plan->data ? "from the root" : plan_splits_root(input);
     if (plan_forces_files(input, plan, from))
         return plan_forces_files(input, plan, from);
-    if (to->size < facts->size)
+    if (partition_content_size(to) < facts->size)
         return "it shrinks";
-    return facts->fixed_size && to->size >= from->size + MIB ? "it cannot grow in place" : NULL;
+    return facts->fixed_size && partition_content_size(to) >= partition_content_size(from) + MIB
+               ? "it cannot grow in place"
+               : NULL;
 }
 
 /* An update of a disk finds out later how large its parts are. */
@@ -66,7 +68,7 @@ static uint64_t bytes_for(const struct plan_input *input, const struct plan *pla
         return facts_of(input, from->number)->fs.data;
     if (input->root_part.file_count)
         return is_root ? input->root_part.data : input->data_part.data;
-    return is_root ? min_u64(facts_of(input, from->number)->fs.data, to->size) : 0;
+    return is_root ? min_u64(facts_of(input, from->number)->fs.data, partition_content_size(to)) : 0;
 }
 
 static int choose_files(const struct plan_input *input, const struct plan *plan, const struct partition *from,
@@ -84,10 +86,10 @@ static int choose_files(const struct plan_input *input, const struct plan *plan,
             "Mount and unmount it once. Run fsck on it if that does not help.");
     step->method = METHOD_FILES;
     step->bytes = bytes_for(input, plan, from, to);
-    if (step->bytes > to->size)
+    if (step->bytes > partition_content_size(to))
         return plan_advise_on_room(input, from,
                                    refuse("partition %u of the target is too small by %s", to->number,
-                                          format_size(step->bytes - to->size).text));
+                                          format_size(step->bytes - partition_content_size(to)).text));
     step->reuse = input->earlier && filesystem_find(from->fs.type)->holds_tree;
     return 0;
 }
@@ -113,11 +115,11 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
                    : facts->unclean   ? "it was not cleanly unmounted"
                                       : NULL;
     step->method = input->options.raw || step->reason ? METHOD_WHOLE : METHOD_BLOCKS;
-    step->bytes = step->method == METHOD_WHOLE ? min_u64(from->size, to->size) : facts->needed;
-
-    bool may_grow = to->size > from->size || (from->number == plan->resizable && !input->options.no_grow);
-    if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && to->size >= facts->size + MIB)
-        step->grow_to = round_down(min_u64(to->size, facts->largest_size), 4096);
+    uint64_t old_size = partition_content_size(from), new_size = partition_content_size(to);
+    step->bytes = step->method == METHOD_WHOLE ? min_u64(old_size, new_size) : facts->needed;
+    bool may_grow = new_size > old_size || (from->number == plan->resizable && !input->options.no_grow);
+    if (filesystem && filesystem->finish && !facts->fixed_size && may_grow && new_size >= facts->size + MIB)
+        step->grow_to = round_down(min_u64(new_size, facts->largest_size), 4096);
     return 0;
 }
 
@@ -293,6 +295,7 @@ int plan_clone(const struct plan_input *input, struct plan *out, struct notes *n
     for (size_t i = 0; input->earlier && i < input->source->count; i++)
         TRY(check_counterpart(input, out, &input->source->items[i]));
     TRY(plan_identities(input, out));
+    TRY(plan_encryption(input, out, notes));
     if (options->label)
         TRY(relabel(input, out));
     for (size_t i = 0; i < out->table.count; i++) {

@@ -124,7 +124,7 @@ static int try_freeze(struct live *live)
     const char *next = live->held;
     FOR_EACH (range, &live->todo) {
         TRY(pump_put(live->pump, next, (size_t)(range->end - range->start),
-                     live->copy->to->start + range->start));
+                     copy_target(live->copy).start + range->start));
         next += range->end - range->start;
     }
     live->copy->totals->bytes_read += extents_size(&live->todo);

@@ -3,19 +3,24 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 
+struct region copy_target(const struct partition_copy *copy)
+{
+    return region_of(copy->target, copy->to);
+}
+
 int copy_map(const struct partition_copy *copy, const struct fs_reader *reader, bool settled,
              struct fs_map *out)
 {
     const struct filesystem *filesystem = filesystem_find(copy->from->fs.type);
     if (!copy->whole)
         return filesystem->map(reader, settled, out);
-    extents_add(&out->needed, 0, min_u64(reader->size, copy->to->size));
+    extents_add(&out->needed, 0, min_u64(reader->size, partition_content_size(copy->to)));
     return 0;
 }
 
 int copy_open_pump(struct partition_copy *copy, struct pump **out)
 {
-    return pump_open(&(struct pump_options){copy->target, copy->compare,
+    return pump_open(&(struct pump_options){copy_target(copy).medium, copy->compare,
                                             copy->rescue ? &copy->unreadable : NULL, copy->totals},
                      out);
 }
@@ -25,14 +30,14 @@ static void fit_ranges(const struct partition_copy *copy, const struct region *f
 {
     extents_bridge(ranges, copy->rescue ? 0 : CHEAP_GAP);
     extents_subtract(ranges, &map->zeroed);
-    extents_clip(ranges, 0, min_u64(from->size, copy->to->size));
+    extents_clip(ranges, 0, min_u64(from->size, partition_content_size(copy->to)));
 }
 
 int copy_ranges(const struct partition_copy *copy, struct pump *pump, const struct region *from,
                 struct fs_map *map, struct extents *ranges)
 {
     fit_ranges(copy, from, map, ranges);
-    TRY(pump_copy(pump, from, copy->to->start, ranges));
+    TRY(pump_copy(pump, from, copy_target(copy).start, ranges));
     return pump_drain(pump);
 }
 
@@ -55,9 +60,10 @@ static int copy_inode_tables(const struct partition_copy *copy, struct pump *pum
     AUTO(extents_free) struct extents idle = {0};
     struct lookout lookout = {filesystem_find(copy->from->fs.type), map, idle_files};
     struct fs_reader reader = region_reader(from);
-    extents_clip(&map->inode_tables, 0, min_u64(from->size, copy->to->size));
+    extents_clip(&map->inode_tables, 0, min_u64(from->size, partition_content_size(copy->to)));
     extents_unite(ranges, &map->inode_tables);
-    TRY(pump_copy_watched(pump, from, copy->to->start, &map->inode_tables, look_for_large_files, &lookout));
+    TRY(pump_copy_watched(pump, from, copy_target(copy).start, &map->inode_tables, look_for_large_files,
+                          &lookout));
     lookout.filesystem->find_idle(&reader, idle_files, &idle);
     extents_subtract(&idle, &map->inode_tables);
     extents_subtract(ranges, &idle);
@@ -77,14 +83,14 @@ int copy_first_ranges(const struct partition_copy *copy, struct pump *pump, cons
     if (map->inode_tables.count)
         TRY(copy_inode_tables(copy, pump, from, map, ranges, idle_files));
     /* RAID, ZFS and btrfs keep signatures near a partition's ends, where the copy may have free blocks. */
-    uint64_t edge = min_u64(MIB, copy->to->size);
+    uint64_t edge = min_u64(MIB, partition_content_size(copy->to));
     extents_add(&stale, 0, edge);
-    extents_add(&stale, copy->to->size - edge, edge);
+    extents_add(&stale, partition_content_size(copy->to) - edge, edge);
     extents_unite(&stale, &map->zeroed);
     extents_subtract(&stale, ranges);
-    pump_zero(pump, copy->to->start, &stale);
+    pump_zero(pump, copy_target(copy).start, &stale);
     extents_unite(&rest, ranges);
     extents_subtract(&rest, &map->inode_tables);
-    TRY(pump_copy(pump, from, copy->to->start, &rest));
+    TRY(pump_copy(pump, from, copy_target(copy).start, &rest));
     return pump_drain(pump);
 }

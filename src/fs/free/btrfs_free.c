@@ -101,7 +101,8 @@ int btrfs_find_free(const struct medium *medium, const struct partition *partiti
 {
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     uint8_t super[512];
-    TRY(medium_read(medium, super, sizeof(super), partition->start + SUPERBLOCK));
+    struct region region = region_of(medium, partition);
+    TRY(medium_read(region.medium, super, sizeof(super), region.start + SUPERBLOCK));
     uint64_t bytes_used = get_le(super + 0x78, 8), devices = get_le(super + 0x88, 8);
     if (devices != 1 || get_le(super + 0xbc, 8) & ~KNOWN_FEATURES)
         return fail("btrfs has several devices, or a feature that bootshift does not know");

@@ -52,7 +52,7 @@ int f2fs_find_free(const struct medium *medium, const struct partition *partitio
     AUTO(private_mount_release) struct private_mount mount = PRIVATE_MOUNT_CLOSED;
     struct region region = region_of(medium, partition);
     uint8_t super[96];
-    TRY(medium_read(medium, super, sizeof(super), partition->start + 1024));
+    TRY(medium_read(region.medium, super, sizeof(super), region.start + 1024));
     uint64_t block = UINT64_C(1) << (get_le(super + 16, 4) & 31);
     const struct geometry geometry = {.segment_size = block << (get_le(super + 20, 4) & 31),
                                       .segment_count = get_le(super + 68, 4),

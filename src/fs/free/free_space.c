@@ -11,9 +11,10 @@ void free_space_release(struct free_space *space)
 
 static void add_moved(struct extents *inside, const struct partition *partition, struct extents *out)
 {
-    extents_clip(inside, 0, partition->size);
+    extents_clip(inside, 0, partition_content_size(partition));
     FOR_EACH (range, inside)
-        extents_add(out, partition->start + range->start, range->end - range->start);
+        extents_add(out, partition->start + partition_header_size(partition) + range->start,
+                    range->end - range->start);
 }
 
 int free_space_add(const struct medium *medium, const struct partition *partition, struct free_space *space)

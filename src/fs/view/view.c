@@ -123,6 +123,7 @@ int view_check(const struct view *view)
 
 int view_seal(const struct view *view, int64_t instant, struct redo_link *out)
 {
+    medium_drop_layers(&view->medium);
     return ask(view, (struct question){true, instant}, out);
 }
 

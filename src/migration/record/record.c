@@ -25,6 +25,7 @@ static const char *const reasons[] = {"",
                                       "interrupted",
                                       "catch-up-missed",
                                       "postponed",
+                                      "not-unlocked",
                                       NULL};
 
 enum stage {
@@ -123,6 +124,8 @@ static void parse_disk(json_object *document, const char *key, struct recorded_d
     COPY_STRING(disk->id, json_get_string(object, "id"));
     COPY_STRING(disk->root_uuid, json_get_string(object, "root_uuid"));
     COPY_STRING(disk->root_partuuid, json_get_string(object, "root_partuuid"));
+    COPY_STRING(disk->root_luks_uuid, json_get_string(object, "root_luks_uuid"));
+    disk->needs_card_key = json_get_bool(object, "needs_card_key");
     disk->root = (unsigned)json_get_number(object, "root_partition");
     disk->knows_subvolume = json_get_string(object, "root_subvolume") != NULL;
     COPY_STRING(disk->subvolume, json_get_string(object, "root_subvolume"));
@@ -255,6 +258,10 @@ static void print_disk(const struct recorded_disk *disk, json_object *object)
     json_set_string(object, "id", disk->id);
     json_set_string(object, "root_uuid", disk->root_uuid);
     json_set_string(object, "root_partuuid", *disk->root_partuuid ? disk->root_partuuid : NULL);
+    if (*disk->root_luks_uuid) {
+        json_set_string(object, "root_luks_uuid", disk->root_luks_uuid);
+        json_set_bool(object, "needs_card_key", disk->needs_card_key);
+    }
     json_set_number(object, "root_partition", disk->root);
     json_set_string(object, "root_subvolume", disk->knows_subvolume ? disk->subvolume : NULL);
     json_set_string(object, "path", disk->path);
@@ -376,6 +383,11 @@ void record_print(const struct record *record, enum side kept_on, struct text *o
     json_print(document, out);
 }
 
+bool record_encrypts(const struct record *record)
+{
+    return *record->disks[SIDE_DRIVE].root_luks_uuid && !*record->disks[SIDE_CARD].root_luks_uuid;
+}
+
 bool table_is(const struct table *table, const struct recorded_disk *recorded)
 {
     if (!recorded->id[0] || !streq(table->id, recorded->id))
@@ -386,6 +398,7 @@ bool table_is(const struct table *table, const struct recorded_disk *recorded)
     /* A root whose superblock is damaged has no UUID left. */
     FOR_EACH (partition, table)
         if (streq(partition->fs.uuid, recorded->root_uuid) ||
+            (*recorded->root_luks_uuid && streq(partition->luks.uuid, recorded->root_luks_uuid)) ||
             (partition->number == recorded->root && !*partition->fs.type))
             return true;
     return false;
@@ -406,4 +419,5 @@ void recorded_table(const struct recorded_disk *recorded, struct table *out)
     COPY_STRING(out->id, recorded->id);
     COPY_STRING(root->partuuid, recorded->root_partuuid);
     COPY_STRING(root->fs.uuid, recorded->root_uuid);
+    COPY_STRING(root->luks.uuid, recorded->root_luks_uuid);
 }

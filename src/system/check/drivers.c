@@ -5,6 +5,8 @@
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
+#include "bootshift/probe/network.h"
+#include "bootshift/system/unlock.h"
 #include "system/details.h"
 
 #include <libkmod.h>
@@ -83,9 +85,9 @@ static void add_driver(const char *device, struct strings *modules)
 }
 
 /* The modules that drive it right now, from the disk up to the system bus, with their PHYs and clocks. */
-static void add_bound_modules(const char *drive_name, struct strings *modules)
+static void add_bound_modules(const char *class, const char *device_name, struct strings *modules)
 {
-    AUTO_FREE char *device = sys_resolve("/sys/block/%s/device", drive_name);
+    AUTO_FREE char *device = sys_resolve("/sys/%s/%s/device", class, device_name);
     for (char *slash; device && (slash = strrchr(device, '/')); *slash = '\0') {
         AUTO(strings_free) struct strings names = {0};
         add_driver(device, modules);
@@ -95,6 +97,40 @@ static void add_bound_modules(const char *drive_name, struct strings *modules)
             if (starts_with(*name, "supplier:"))
                 add_driver(supplier, modules);
         }
+    }
+}
+
+/* NULL unless the copy encrypts a root that is not. An encrypted system has its modules already. */
+static const struct luks *new_encryption(const struct boot_chain *chain, const struct retarget *to)
+{
+    const struct partition *root = table_find(to->table, chain->root);
+    return root && root->luks.is_open && !chain_root_is_encrypted(chain) ? &root->luks : NULL;
+}
+
+/* Their names vary with the kernel and the processor. Debian's hook misses Adiantum's. */
+static void add_unlocking_modules(const struct boot_chain *chain, const struct luks *luks,
+                                  struct strings *modules)
+{
+    AUTO(strings_free) struct strings wired = {0};
+    bool is_running = *chain->details->running_version;
+    strings_split(modules,
+                  streq(luks->cipher, LUKS_AES)
+                      ? "ecb aes_generic aes_ce_blk aes_arm_ce aesni_intel"
+                      : "aes_generic chacha chacha_generic chacha_neon nhpoly1305 nhpoly1305_neon",
+                  " ");
+    if (luks->unlock == UNLOCK_CARD) {
+        const struct partition *card = table_find(chain->details->table, chain->root);
+        const char *driver = filesystem_kind(card->fs.type)->driver;
+        STRINGS_ADD(modules, "mmc_block", driver ? driver : card->fs.type);
+    }
+    if (luks->unlock == UNLOCK_CARD && is_running)
+        add_bound_modules("block", chain->details->own_names.items[0], modules);
+    if (luks->unlock == UNLOCK_SSH && is_running)
+        network_list_wired(&wired);
+    FOR_EACH (name, &wired) {
+        AUTO_FREE char *phy = xformat("/sys/class/net/%s/phydev", *name);
+        add_driver(phy, modules);
+        add_bound_modules("class/net", *name, modules);
     }
 }
 
@@ -218,15 +254,15 @@ static int refuse_module(const struct kernel *kernel, const struct retarget *to,
 }
 
 /* A drive's driver is nearly always there. One for another filesystem is not. */
-static int note_unknown(const struct kernel *kernel, const struct retarget *to, const char *module, const char *reason,
-                        struct notes *notes)
+static int note_unknown(const struct kernel *kernel, const struct retarget *to, const char *module,
+                        const char *reason, struct notes *notes)
 {
     if (streq(module, new_root_driver(kernel->chain, to)))
         return with_remedy(refuse("there is no telling whether the kernel can mount a root on %s: %s",
                                   to->root->volume.type, reason),
                            "Install the kernel's package anew, or leave --fs out.");
-    note_add(notes, NOTE_INFO, "drivers-unchecked", "Whether the kernel has drivers for a %s drive is unchecked: %s.",
-             bus_name(to->bus), reason);
+    note_add(notes, NOTE_INFO, "drivers-unchecked",
+             "Whether the kernel has drivers for a %s drive is unchecked: %s.", bus_name(to->bus), reason);
     return 0;
 }
 
@@ -238,9 +274,14 @@ static int sort_modules(const struct kernel *kernel, const struct retarget *to, 
     const char *driver = new_root_driver(kernel->chain, to);
     strings_split(&wanted, driver ? driver : "", " ");
     strings_split(&wanted, bus_modules[to->bus].needed, " ");
+    const struct luks *luks = new_encryption(kernel->chain, to);
+    if (luks)
+        STRINGS_ADD(&wanted, "dm_crypt", streq(luks->cipher, LUKS_AES) ? "xts" : "adiantum");
     size_t essential = wanted.count;
     if (to->drive_name && to->bus != BUS_OTHER)
-        add_bound_modules(to->drive_name, &wanted);
+        add_bound_modules("block", to->drive_name, &wanted);
+    if (luks)
+        add_unlocking_modules(kernel->chain, luks, &wanted);
     size_t needed = wanted.count;
     strings_split(&wanted, bus_modules[to->bus].useful, " ");
 
@@ -280,7 +321,8 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
         return refuse_module(&kernel, to, loadable.items[0], "no initramfs is loaded");
     kernel.initramfs = entry_initramfs(chain, entry);
     if (!kernel.initramfs->is_readable)
-        return note_unknown(&kernel, to, loadable.items[0], "the initramfs could not be found or unpacked", notes);
+        return note_unknown(&kernel, to, loadable.items[0], "the initramfs could not be found or unpacked",
+                            notes);
     if (guess && kernel.initramfs->kernel_version[0] && !streq(guess, kernel.initramfs->kernel_version))
         return check_entry(chain, entry, to, added, edits, notes);
 
@@ -290,13 +332,15 @@ static int check_entry(const struct boot_chain *chain, struct boot_entry *entry,
             strings_add(&lacking, loadable.items[i]);
             first_needed = i < needed ? loadable.items[i] : first_needed;
         }
+    /* An initramfs that is made on the drive may leave out what this one has for the card's sake. */
+    const struct strings *lasting = new_encryption(chain, to) ? &loadable : &lacking;
+    for (size_t i = 0; i < lasting->count && (first_needed || lasting == &loadable); i++)
+        if (!strings_contain(added, lasting->items[i]))
+            strings_add(added, lasting->items[i]);
     if (!first_needed)
         return 0;
     if (!initramfs_flavour(kernel.initramfs))
         return refuse_module(&kernel, to, first_needed, "its initramfs lacks it");
-    FOR_EACH (module, &lacking)
-        if (!strings_contain(added, *module))
-            strings_add(added, *module);
     return add_to_initramfs(&kernel, to->bus, entry, &lacking, edits);
 }
 
@@ -326,7 +370,8 @@ static int keep_for_next_initramfs(const struct boot_chain *chain, const struct 
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                         struct notes *notes)
 {
-    if (!chain->has_system || (to->bus == BUS_OTHER && !new_root_driver(chain, to)))
+    if (!chain->has_system ||
+        (to->bus == BUS_OTHER && !new_root_driver(chain, to) && !new_encryption(chain, to)))
         return 0;
     const struct chain_details *details = chain->details;
     AUTO(strings_free) struct strings added = {0};
@@ -388,4 +433,16 @@ int chain_check_root_driver(const struct boot_chain *chain, const char *name, st
                  module),
         "Have the loader load an initramfs with that module in it.");
     return 0;
+}
+
+bool chain_kernels_have(const struct boot_chain *chain, const char *module)
+{
+    FOR_EACH (entry, &chain->details->entries) {
+        AUTO(kernel_free) struct kernel kernel = {.chain = chain};
+        if (!entry->missing &&
+            (kernel_read_index(&kernel, entry) < 0 ||
+             (!index_has(&kernel.builtin, module) && !index_has(&kernel.dependencies, module))))
+            return false;
+    }
+    return true;
 }

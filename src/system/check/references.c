@@ -106,7 +106,9 @@ static void check_mention(const struct check *check, const struct chain_file *fi
     bool is_live = mention_is_live(file, mention);
     unsigned meant = chain_resolve(chain, file, mention);
     AUTO_FREE char *described = mention_describe(file, mention);
-    if (reference.form == FORM_NONE || (chain->is_appliance && mention->role == ROLE_ROOT))
+    if (reference.form == FORM_NONE ||
+        (reference.form == FORM_MAPPED && (mention->role != ROLE_ROOT || meant == chain->root)) ||
+        (chain->is_appliance && mention->role == ROLE_ROOT))
         return;
     if (reference.form == FORM_DEVICE && meant && (mention->role != ROLE_ROOT || meant == chain->root)) {
         if (is_live)
@@ -153,6 +155,17 @@ static void check_entries(const struct check *check)
         note_add(check->notes, NOTE_WARNING, "root-not-named",
                  "%s: no boot file names the root outright, so the loader's part of the chain is unchecked.",
                  name);
+}
+
+static void check_unlocking(const struct check *check)
+{
+    const struct boot_chain *chain = check->chain;
+    if (chain_root_is_encrypted(chain) && !chain->kernel_is_elsewhere &&
+        (chain->boot == chain->root || !chain_unlocks_root(chain)))
+        note_add(check->notes, NOTE_WARNING, "system-unchecked", "%s: its root is encrypted, and %s.",
+                 check->disk->name,
+                 chain->boot == chain->root ? "holds the kernel too, which few loaders can read there"
+                                            : "no initramfs or kernel argument is seen to unlock it");
 }
 
 static void check_hidden(const struct check *check)
@@ -213,6 +226,7 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
     if (chain.has_system)
         check_entries(&check);
     TRY(chain_check_kernel(&chain, disk->name, notes));
+    check_unlocking(&check);
     check_hidden(&check);
     for (size_t i = 0; i < other_count; i++)
         check_other(&check, &others[i]);

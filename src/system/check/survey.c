@@ -62,6 +62,11 @@ static int check_hidden_root(const struct boot_chain *chain)
     const struct partition *root = table_find(chain->details->table, chain->root);
     FOR_EACH (partition, chain->details->table) {
         const char *type = partition->fs.type;
+        if (chain->boot && (!root || root == partition) && partition->luks.obstacle)
+            return with_remedy(
+                refuse("the root is in a LUKS volume that %s, on partition %u", partition->luks.obstacle,
+                       partition->number),
+                "`bootshift clone --raw --keep-ids` makes an exact copy, to use instead of this disk.");
         if (chain->boot && (!root || root == partition) &&
             (streq(type, "crypto_LUKS") || streq(type, "LVM2_member") || streq(type, "linux_raid_member")))
             return with_remedy(

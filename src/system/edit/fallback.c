@@ -31,7 +31,8 @@ bool chain_can_fall_back(const struct boot_chain *chain)
             return false;
         able++;
     }
-    return able > 0 && root_is_given_by_id(chain);
+    return able > 0 && root_is_given_by_id(chain) &&
+           (!chain_root_is_encrypted(chain) || chain_unlocks_by_table(chain));
 }
 
 /* Where the two roots are of different kinds, the kernel's arguments fit only one. Free it. */
@@ -50,12 +51,16 @@ static char *fallback_script(const struct fallback *fallback, const char *prolog
     const struct partition *drive = fallback->drive_root;
     AUTO_FREE char *card = reference_to(fallback->card_root);
     AUTO_FREE char *kind = describe_root(fallback, true, "bootshift_card_");
+    AUTO_FREE char *unlocking = xformat(
+        "bootshift_drive_luks=%s\nbootshift_card_luks=%s\nbootshift_card_uuid=%s\n%s", drive->luks.uuid,
+        fallback->card_root->luks.uuid, fallback->card_root->fs.uuid, data_file("initramfs-unlock.sh"));
     return xformat("bootshift_card=%s\n%s"
                    "bootshift_drive_partuuid=%s\n"
                    "bootshift_drive_uuid=%s\n"
-                   "bootshift_kernel_may_age=%s\n%s%s",
+                   "bootshift_kernel_may_age=%s\n%s%s%s",
                    card, kind, drive->partuuid, drive->fs.uuid[0] ? drive->fs.uuid : drive->partuuid,
-                   fallback->kernel_may_age ? "yes" : "", prologue, data_file("initramfs-fallback.sh"));
+                   fallback->kernel_may_age ? "yes" : "", prologue, *drive->luks.uuid ? unlocking : "",
+                   data_file("initramfs-fallback.sh"));
 }
 
 void chain_add_fallback(const struct boot_chain *chain, const struct fallback *fallback, struct edits *edits)

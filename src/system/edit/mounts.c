@@ -15,6 +15,7 @@
 struct refitting {
     const struct boot_chain *chain;
     const struct mapping *mapping;
+    const struct table *copy;
     const struct chain_file *fstab;
     struct text text;        /* with the same lines, in the same order, and perhaps more after them */
     struct strings left_off; /* the mount points of what the copy lacks */
@@ -93,6 +94,14 @@ static char *describe_mount(const struct refitting *refitting, const struct bran
                                                     : 2);
 }
 
+static char *device_of(const struct refitting *refitting, const struct branch *branch)
+{
+    FOR_EACH (partition, refitting->copy)
+        if (partition->luks.is_open && streq(partition->partuuid, branch->volume.partuuid))
+            return reference_to(partition);
+    return xformat("PARTUUID=%s", branch->volume.partuuid);
+}
+
 /* They follow the root's line, so that whatever is mounted inside them comes later. */
 static void add_branches(struct refitting *refitting, size_t position, const char *root_device)
 {
@@ -107,9 +116,8 @@ static void add_branches(struct refitting *refitting, size_t position, const cha
     strings_sort(&directories);
     FOR_EACH (directory, &directories) {
         const struct branch *branch = shape_find(&mapping->to, *directory);
-        AUTO_FREE char *device = root_device && *branch->volume.subvolume
-                                     ? xstrdup(root_device)
-                                     : xformat("PARTUUID=%s", branch->volume.partuuid);
+        AUTO_FREE char *device =
+            root_device && *branch->volume.subvolume ? xstrdup(root_device) : device_of(refitting, branch);
         AUTO_FREE char *mount_point = escaped(*directory);
         AUTO_FREE char *rest = describe_mount(refitting, branch);
         AUTO_FREE char *line = xformat("%s %s %s", device, mount_point, rest);
@@ -238,10 +246,12 @@ static int refit_crypttab(struct refitting *refitting, struct edits *edits)
     return file_edit_further(file, &text, "start without what is left off", edits);
 }
 
-int mounts_refit(const struct boot_chain *chain, const struct mapping *mapping, struct edits *edits)
+int mounts_refit(const struct boot_chain *chain, const struct mapping *mapping, const struct table *copy,
+                 struct edits *edits)
 {
     AUTO(refitting_free)
-    struct refitting refitting = {.chain = chain, .mapping = mapping, .fstab = chain_fstab(chain)};
+    struct refitting refitting = {
+        .chain = chain, .mapping = mapping, .copy = copy, .fstab = chain_fstab(chain)};
     AUTO(mentions_free) struct mentions now = {0};
     const struct chain_file *fstab = refitting.fstab;
     bool has_root = false;

@@ -9,8 +9,9 @@ void moved_to_add(const struct table *table, struct text *mark)
     if (!mark->size)
         text_add_string(mark, "# This card's boot files may name these partitions of a drive.\n");
     FOR_EACH (partition, table)
-        text_format(mark, "%u %s %s %s\n", partition->number, partition->partuuid, partition->fs.uuid,
-                    *partition->fs.uuid ? partition->fs.type : "");
+        text_format(mark, "%u %s %s %s%s%s\n", partition->number, partition->partuuid, partition->fs.uuid,
+                    *partition->fs.uuid ? partition->fs.type : "", *partition->luks.uuid ? " " : "",
+                    partition->luks.uuid);
 }
 
 struct named_roots chain_named_roots(const struct boot_chain *chain, const struct table *other)

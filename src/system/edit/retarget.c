@@ -8,6 +8,7 @@
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shape.h"
 #include "system/details.h"
+#include "system/edit/unlock.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -57,6 +58,39 @@ static enum form choose_form(const struct rewriting *rewriting, const struct cha
                                              : reference_best_form(new);
 }
 
+/* Whether it means an encrypted partition itself, and not the filesystem inside. */
+static bool names_container(const struct chain_file *file, const struct mention *mention,
+                            const struct partition *old)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    return file->format == FORMAT_CRYPTTAB ||
+           (mention->role == ROLE_OTHER && reference.form == FORM_PARTUUID) ||
+           (reference.form == FORM_UUID && strcasecmp(reference.value, old->luks.uuid) == 0);
+}
+
+/* The filesystem inside has no PARTUUID, and its name under /dev/mapper is that of the source's too. */
+static void rewrite_encrypted(const struct chain_file *file, const struct mention *mention,
+                              const struct partition *old, const struct partition *new, size_t *done,
+                              struct text *out)
+{
+    struct partition named = *new;
+    enum form form = mention->spelling == SPELLING_BARE_LABEL ? FORM_LABEL : FORM_UUID;
+    if (names_container(file, mention, old)) {
+        COPY_STRING(named.fs.uuid, new->luks.uuid);
+        if (reference_parse(&file->text, mention).form == FORM_PARTUUID)
+            form = FORM_PARTUUID;
+    }
+    reference_rewrite(&file->text, mention, form, &named, done, out);
+}
+
+static void drop_line(const struct chain_file *file, const struct mention *mention, size_t *done,
+                      struct text *out)
+{
+    struct span line = crypttab_entry_around(&file->text, mention->span).line;
+    text_add(out, file->text.data + *done, line.start - *done);
+    *done = span_end(line) + (file->text.data[span_end(line)] == '\n');
+}
+
 static unsigned partition_to_move(const struct rewriting *rewriting, const struct chain_file *file,
                                   const struct mention *mention)
 {
@@ -65,6 +99,9 @@ static unsigned partition_to_move(const struct rewriting *rewriting, const struc
     unsigned number;
     if (rewriting->is_homeward)
         return reference_match(&reference, rewriting->chain->details->moved_to, &number) ? number : 0;
+    if (file->format == FORMAT_CRYPTTAB &&
+        chain_resolve(rewriting->chain, file, mention) == rewriting->chain->root)
+        return rewriting->chain->root;
     if (form == FORM_NONE ||
         (rewriting->is_for_card && mention->role != ROLE_ROOT && mention->role != ROLE_RESUME))
         return 0;
@@ -98,8 +135,14 @@ static void rewrite_mentions(const struct rewriting *rewriting, const struct cha
                 continue;
             new = old;
         }
-        reference_rewrite(&file->text, mention, choose_form(rewriting, file, mention, old, new), new, &done,
-                          out);
+        bool unlocked_it = file->format == FORMAT_CRYPTTAB && (old->luks.is_open || number == chain->root);
+        if (new->luks.is_open)
+            rewrite_encrypted(file, mention, old, new, &done, out);
+        else if (unlocked_it && !*new->luks.uuid)
+            drop_line(file, mention, &done, out);
+        else
+            reference_rewrite(&file->text, mention, choose_form(rewriting, file, mention, old, new), new,
+                              &done, out);
         AUTO_FREE char *change =
             mention->role == ROLE_ROOT ? xstrdup("root") : xformat("partition %u", number);
         if (!strings_contain(changes, change))
@@ -170,8 +213,8 @@ static struct edit *begin_addition(const struct rewriting *rewriting, const stru
 }
 
 /* An archive cannot remove a link, but systemd ignores an empty file in its place. */
-static void add_initramfs_member(const struct rewriting *rewriting, const struct chain_file *file,
-                                 const struct text *text, size_t first_edit, struct edits *edits)
+static int add_initramfs_member(const struct rewriting *rewriting, const struct chain_file *file,
+                                const struct text *text, size_t first_edit, struct edits *edits)
 {
     struct edit *edit = NULL;
     for (size_t i = first_edit; i < edits->count; i++)
@@ -179,10 +222,13 @@ static void add_initramfs_member(const struct rewriting *rewriting, const struct
             edit = &edits->items[i];
     if (!edit)
         edit = begin_addition(rewriting, file, edits);
+    if (file->format == FORMAT_CRYPTTAB)
+        return unlock_add_table(rewriting->chain, rewriting->to, file, text, &edit->content);
     if (S_ISLNK(file->member_mode))
         archive_add(&edit->content, file->member, S_IFREG | 0644, "", 0);
     else
         archive_add(&edit->content, file->member, file->member_mode, text->data, text->size);
+    return 0;
 }
 
 static int refuse_new_ids(const char *cause)
@@ -244,9 +290,15 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         AUTO_FREE char *listed = strings_join(&changes, ", ");
         text_format(&description, "%s%s",
                     changes.count ? "new IDs for " : reword_boot("mount the card's boot files"), listed);
+        bool unlocks =
+            file->format == FORMAT_CRYPTTAB && unlock_complete_table(chain, rewriting->to, file, &text);
+        if (unlocks && !changes.count) {
+            text_free(&description);
+            text_add_string(&description, "unlock the root");
+        }
         if (file->member) {
-            if (changes.count)
-                add_initramfs_member(rewriting, file, &text, first_edit, edits);
+            if (changes.count || unlocks)
+                TRY(add_initramfs_member(rewriting, file, &text, first_edit, edits));
             continue;
         }
         if (changes.count)
@@ -301,7 +353,7 @@ static int retarget_appliance(const struct boot_chain *chain, const struct retar
 static int follow_layout(const struct boot_chain *chain, const struct retarget *to, struct edits *edits)
 {
     if (to->mapping)
-        TRY(mounts_refit(chain, to->mapping, edits));
+        TRY(mounts_refit(chain, to->mapping, to->table, edits));
     bool converts = to->mapping && mapping_converts(to->mapping);
     if (!converts && !chain_root_differs(chain, to->root))
         return 0;
@@ -343,8 +395,10 @@ int chain_retarget(const struct boot_chain *chain, const struct retarget *to, st
         return with_remedy(
             refuse(reword_boot("the system has no /etc/fstab in which to mount the card's boot files")),
             "Write one that mounts / and the boot partition.");
+    TRY(unlock_check(chain, to, false, notes));
     TRY(rewrite_files(&(struct rewriting){.chain = chain, .to = to}, edits));
     TRY(upkeep_generators(chain, to, edits));
+    TRY(unlock_keep_up(chain, to, edits));
     TRY(follow_layout(chain, to, edits));
     TRY(drop_staged_firmware(chain, edits));
     TRY(drop_records(chain, to, edits));
@@ -364,6 +418,7 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
             "If its kernel or initramfs goes by root=, put root=PARTUUID=... into the command line and try "
             "again. "
             "Otherwise only a whole copy, by 'bootshift clone', can take the card's place.");
+    TRY(unlock_check(chain, to, true, notes));
     /* The drivers go first: the card must not name a root that it cannot reach. */
     AUTO(edits_free) struct edits drivers = {0};
     TRY(chain_check_drivers(chain, to, &drivers, notes));

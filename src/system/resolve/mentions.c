@@ -124,6 +124,8 @@ unsigned chain_resolve(const struct boot_chain *chain, const struct chain_file *
     const struct chain_details *details = chain->details;
     struct reference reference = reference_parse(&file->text, mention);
     unsigned number = (unsigned)reference.number;
+    if (reference.form == FORM_MAPPED)
+        return number;
     if (reference.form == FORM_DEVICE)
         return strings_contain(&details->own_names, reference.value) && table_find(details->table, number)
                    ? number

@@ -193,6 +193,7 @@ struct table *moved_to_parse(const struct text *text)
         COPY_STRING(partition->partuuid, fields.items[1]);
         COPY_STRING(partition->fs.uuid, fields.count > 2 ? fields.items[2] : "");
         COPY_STRING(partition->fs.type, fields.count > 3 ? fields.items[3] : "");
+        COPY_STRING(partition->luks.uuid, fields.count > 4 ? fields.items[4] : "");
     }
     return drive;
 }

@@ -171,7 +171,9 @@ int chain_load(struct volumes *volumes, const struct table *table, const struct 
     drop_other_entries(out);
     TRY(chain_settle_loaders(out));
     TRY(chain_add_initramfs_files(out));
+    chain_add_crypttabs(out);
     chain_learn_names(out);
+    chain_resolve_mapped_names(out);
     chain_excuse_alternatives(out);
 
     out->root_flaw = chain_root_flaw(out);

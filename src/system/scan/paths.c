@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
+#include "bootshift/disk/keys.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
 
@@ -96,7 +97,7 @@ bool system_is_mounted_apart(const struct boot_chain *chain, const char *path)
 void system_list_records(struct strings *paths)
 {
     STRINGS_ADD(paths, MOVED_TO_PATH, ON_TRIAL_PATH, RECORD_PATH, MESSAGE_PATH, ROLE_PATH, GOOD_BOOT_PATH,
-                SSH_ONLY_PATH);
+                SSH_ONLY_PATH, CARD_KEY_PATH);
     for (unsigned i = 1; i <= RESERVE_FILES; i++)
         strings_format(paths, RESERVE_PATH_FORMAT, i);
 }

@@ -18,7 +18,7 @@ plug() {
                 -device "scsi-hd,bus=bridge.0,scsi-id=0,lun=0,opt_io_size=33553920,drive=$slot")
             ;;
         usb) QEMU+=(-device "usb-storage,drive=$slot,$USB_SOCKET") ;;
-        virtio) QEMU+=(-device "virtio-blk-pci,drive=$slot") ;;
+        virtio*) QEMU+=(-device "virtio-blk-pci,drive=$slot") ;;
         *) fail "no slot is called $slot" ;;
         esac
     done
