@@ -46,8 +46,9 @@ static const char *replace_names(const char *message, const char *name)
     const char *old = streq(name, USUAL) ? NULL : name;
     const char *new = strchr(old_name, ' ') ? "the new drive" : NULL;
     /* The first that matches counts, and NULL keeps it. */
-    const char *const rules[][2] = {{"SD card", NULL}, {"--from CARD", NULL}, {"a card", with_article},
-                                    {"old card", old}, {"card", old},         {"the drive", new}};
+    const char *const rules[][2] = {{"SD card", NULL},        {"--from CARD", NULL}, {"--unlock card", NULL},
+                                    {"a card", with_article}, {"old card", old},     {"card", old},
+                                    {"the drive", new}};
     for (const char *at = message; *at;) {
         size_t rule = 0;
         while (rule < COUNT_OF(rules) && !has_words(message, at, rules[rule][0]))

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define VOLUME_PREFIX "volume "
 
@@ -23,12 +24,20 @@ static const char *value_of(const char *entry, const char *name)
     return starts_with(entry, name) && entry[strlen(name)] == '=' ? entry + strlen(name) + 1 : NULL;
 }
 
-bool backup_has_option(const struct backup *backup, const char *name)
+int backup_options_check_unattended(const struct backup *backup)
 {
-    FOR_EACH (entry, &backup->options)
-        if (value_of(*entry, name))
-            return true;
-    return false;
+    bool has_key = false;
+    FOR_EACH (entry, &backup->options) {
+        const char *path = value_of(*entry, "key-file");
+        struct stat found;
+        has_key |= path != NULL;
+        if (path && (starts_with(path, "/dev/") || starts_with(path, "/proc/") || streq(path, "-") ||
+                     (stat(path, &found) == 0 && !S_ISREG(found.st_mode))))
+            return bad_usage("a timer needs a --key-file that is still there at night, and %s is not", path);
+    }
+    return !has_key && strings_contain(&backup->options, "encrypt=")
+               ? bad_usage("a timer cannot ask for a passphrase: add --key-file")
+               : 0;
 }
 
 /* A timer has another working directory, and a move may give a partition another number. */
@@ -151,4 +160,10 @@ int backup_options_replay(const struct backup *backup, const struct lineage *sou
         add_option(call, "update", "");
     call->settings.board = option_value(call, "board");
     return 0;
+}
+
+void backup_options_drop_encryption(struct invocation *call)
+{
+    drop_options(call, "encrypt");
+    drop_options(call, "unlock");
 }

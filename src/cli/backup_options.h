@@ -9,7 +9,9 @@
  * changed and that only a first copy takes, or NULL. */
 const char *backup_options_merge(const struct invocation *call, const struct lineage *source,
                                  struct backup *backup);
-bool backup_has_option(const struct backup *backup, const char *name);
+/* Refuses those with which a timer's run could not get its key. */
+int backup_options_check_unattended(const struct backup *backup);
 /* Makes the call look as if a first copy, or an update, had been asked for with them. */
 int backup_options_replay(const struct backup *backup, const struct lineage *source, bool is_update,
                           struct invocation *call);
+void backup_options_drop_encryption(struct invocation *call);

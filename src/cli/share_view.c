@@ -41,5 +41,5 @@ void share_show_plan(const struct clone *clone, json_object *plan)
     json_object *left = json_set_array(plan, "left_on_source");
     FOR_EACH (partition, &clone->facts.source_table)
         if (!partition->extended && !mapping_from(&clone->plan.layout.mapping, partition->number))
-            show_partition("Left on the card, and used from there", partition, left);
+            show_partition("Left on the source, and used from there", partition, left);
 }

@@ -44,7 +44,7 @@ static int check_id(const struct clone *clone)
     AUTO_FREE char *seed = xformat("%016" PRIx64, random);
     derive_uuid(seed, table->id, id);
     return with_remedy(refuse("%s has %s, so no boot file could name a partition of it", clone->target.path,
-                              is_none ? "no disk ID" : "the card's disk ID"),
+                              is_none ? "no disk ID" : "the source's disk ID"),
                        table->kind == TABLE_GPT ? "Give it one of its own: sudo sfdisk --disk-id %s %s"
                                                 : "Give it one of its own: sudo sfdisk --disk-id %s 0x%.8s",
                        clone->target.path, id);

@@ -1,12 +1,14 @@
 /* A new image in a series pushes an older one out, so it has to pass the guards of an update. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/system/unlock.h"
 #include "clone/steps.h"
 
 static int admit_as_update(struct clone *update)
 {
     TRY(medium_open(update->request.predecessor, &update->target));
     TRY(table_read(&update->target, &update->facts.target_table));
+    TRY(system_unlock(&update->target, &update->facts.target_table, 0, true));
     TRY(clone_relate(update));
     return clone_admit(update);
 }

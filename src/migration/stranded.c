@@ -113,7 +113,7 @@ int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *f
         FOR_EACH (path, &paths) {
             if (!TRY(volumes_get(drive->volumes, partition->number, &volume)))
                 return with_remedy(
-                    refuse("partition %u of the drive has been written to, and would be overwritten",
+                    refuse(reword("partition %u of the drive has been written to, and would be overwritten"),
                            partition->number),
                     "Copy what you need from it, and run 'bootshift migrate' again.");
             TRY(set_aside(volume, ASIDE_DIRECTORY, *path));

@@ -199,14 +199,21 @@ int backup_check_mount(struct backup *backup)
     return 0;
 }
 
-void backup_read_lineage(const char *name, struct lineage *out)
+bool backup_read_lineage(const char *name, struct lineage *out)
 {
     AUTO(medium_close) struct medium medium = MEDIUM_CLOSED;
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
     if ((name ? medium_open(name, &medium) : medium_open_root(&medium)) < 0 ||
         read_table(&medium, table) < 0 || !table->count)
-        return;
+        return false;
     AUTO(volumes_release) struct volumes *volumes = volumes_open(&medium, table, false);
     if (lineage_read(&(struct open_disk){&medium, table, volumes}, out) < 0)
         lineage_free(out);
+    for (size_t i = 0; out->count && i < out->items[0].count; i++) {
+        const struct named_volume *volume = &out->items[0].items[i];
+        const struct partition *partition = table_find(table, volume->name.partition);
+        if (volume->role == VOLUME_ROOT && partition && *partition->luks.uuid)
+            return true;
+    }
+    return false;
 }

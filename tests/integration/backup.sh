@@ -123,6 +123,10 @@ test_the_timer_and_the_reminder() {
     back_up 3 "$card" 'my share/board.img' -y --every daily
     assert_said 'needs systemd'
     mkdir -p sysroot/run/systemd/system
+    back_up 2 "$card" 'my share/board.img' -y --every daily --encrypt --unlock ssh
+    assert_said 'add --key-file'
+    back_up 2 "$card" 'my share/board.img' -y --every daily --encrypt --unlock ssh --key-file <(echo sesame)
+    assert_said 'still there at night'
     back_up 0 "$card" 'my share/board.img' -y --every daily
     grep -qFx "Wants=$(systemd-escape -p --suffix mount "$WORK/my share")" $units/bootshift-backup-1.service
     grep -qx 'ExecStart=.* /usr/local/lib/bootshift-backup/bin/bootshift backup --scheduled 1 --state-dir .*' $units/bootshift-backup-1.service

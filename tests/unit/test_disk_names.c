@@ -25,7 +25,8 @@ static void a_disk_is_called_a_card_only_if_it_is_one(void **state)
 static void options_and_longer_words_stay(void **state)
 {
     (void)state;
-    const char *message = "'rollback --from CARD' may discard an SD card, cards, the driver and no-card";
+    const char *message =
+        "'rollback --from CARD' or --unlock card may discard an SD card, cards, the driver and no-card";
     disk_names_set("old drive", "old drive");
     assert_string_equal(reword(message), message);
 }

@@ -18,7 +18,10 @@ int backup_place_find(struct backup_place *place);
 /* For images: refuses a directory whose drive or share is not mounted. Remembers that mount. */
 int backup_check_mount(struct backup *backup);
 
-/* Of a disk or a plain image, or with NULL of the running system. Empty where it cannot be read. */
-void backup_read_lineage(const char *name, struct lineage *out);
+/*
+ * Of a disk or a plain image, or with NULL of the running system. Empty where it cannot be read. Returns
+ * whether it is a copy whose root is encrypted.
+ */
+bool backup_read_lineage(const char *name, struct lineage *out);
 /* From the root, with the links followed as far as it exists. Free it. */
 char *path_absolute(const char *path);

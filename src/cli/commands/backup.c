@@ -20,6 +20,7 @@ struct backup_run {
     struct backup *backup;
     const char *source; /* NULL for the running system */
     struct lineage lineage;
+    bool source_is_encrypted;
     const char *new_layout; /* an option that has changed, and that no update can follow */
 
     /* Of the last copy. */
@@ -39,6 +40,9 @@ static int copy(struct backup_run *run, const char *target, bool is_update, cons
     clone->request.target = target;
     clone->request.predecessor = predecessor;
     TRY(backup_options_replay(run->backup, &run->lineage, is_update, run->call));
+    /* The system may have been encrypted by a move since, and then its copies are by themselves. */
+    if (run->source_is_encrypted && run->backup->number && !is_update)
+        backup_options_drop_encryption(run->call);
     int status = clone_conclude(run->call, clone, clone_ask_and_run(run->call, clone));
     run->instant = clone->outcome.instant ? clone->outcome.instant / SECOND : time(NULL);
     COPY_STRING(run->disk_id, clone->plan.layout.table.id);
@@ -88,6 +92,16 @@ static void rename_in(char *message, size_t size, const char *old, const char *n
     copy_string(message, size, text_string(&renamed));
 }
 
+static bool also_stops_whole_image(const char *name)
+{
+    static const enum guard about_data[] = {GUARD_BROKEN_SOURCE, GUARD_MASS_DELETION, GUARD_NEWER_TARGET,
+                                            GUARD_OTHER_BOARD, GUARD_RETIRED_SOURCE};
+    for (size_t i = 0; i < COUNT_OF(about_data); i++)
+        if (streq(name, guard_names[about_data[i]]))
+            return true;
+    return false;
+}
+
 /* Returns 1, or 0 where a whole new image has to be made instead. */
 static int update_reflink(struct backup_run *run, struct series *series, const char *newest)
 {
@@ -99,7 +113,7 @@ static int update_reflink(struct backup_run *run, struct series *series, const c
         return 1;
     rename_in(error->cause, sizeof(error->cause), series->next.path, newest);
     rename_in(error->remedy, sizeof(error->remedy), series->next.path, newest);
-    if (*error->guard || status == ERROR_USAGE)
+    if (also_stops_whole_image(error->guard) || status == ERROR_USAGE)
         return status;
     TRY(interrupt_check());
     FOR_EACH (note, &run->call->notes)
@@ -191,10 +205,10 @@ static int back_up(struct invocation *call, struct backup *backup, const char *n
     AUTO(backup_run_free) struct backup_run run = {.call = call, .backup = backup};
     TRY(find_disks(&run, name));
     run.source = run.source ? run.source : backup->source.path;
-    backup_read_lineage(run.source, &run.lineage);
+    run.source_is_encrypted = backup_read_lineage(run.source, &run.lineage);
     run.new_layout = backup_options_merge(call, &run.lineage, backup);
-    if (backup->every && backup_has_option(backup, "encrypt") && !backup_has_option(backup, "key-file"))
-        return bad_usage("a timer cannot ask for a passphrase: add --key-file");
+    if (backup->every)
+        TRY(backup_options_check_unattended(backup));
     TRY(backup->kind == BACKUP_SERIES ? copy_to_series(&run) : copy_to_one(&run));
     if (call->settings.dry_run)
         return 0;

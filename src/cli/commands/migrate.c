@@ -54,7 +54,7 @@ static void show_plan(struct invocation *call, const struct migration *migration
     clone_show_plan(migration->clone, call->result);
     const struct clone *clone = migration->clone;
     if (!clone->plan.input.host && clone->facts.target_table.count && !clone->facts.kinship)
-        say_folded("Erased: ", "all that the drive holds. To keep its partitions, add --beside.");
+        say_folded("Erased: ", reword("all that the drive holds. To keep its partitions, add --beside."));
     migration_describe(migration, &lines);
     say_folded("Boot:   ", "%s. %s", boot_mode_name(migration->choice.mode), migration->choice.reason);
     FOR_EACH (line, &lines)

@@ -232,7 +232,7 @@ static const char *why_card_is_needed(const struct plan_input *input, const stru
         if (!from->extended && !new_number(input, plan, from->number))
             return "not all of its partitions move";
     if (input->host->kind != input->source->kind || input->host->hybrid)
-        return "the drive has another kind of table than the card";
+        return "the drive has another kind of table than the source";
     FOR_EACH (from, input->source)
         if (!from->extended && new_number(input, plan, from->number) != from->number)
             return "the firmware is not known to find a boot partition behind others";

@@ -53,7 +53,7 @@ static int check_stays_encrypted(const struct plan_input *input, const struct pa
         return with_remedy(
             refuse("partition %u of the target is not encrypted, so an update would write plaintext",
                    to->number),
-            "Make a new copy, without --update. To take your data back to the old card all the same, "
+            "Make a new copy, without --update. To take your data back to the old disk all the same, "
             "run 'sudo bootshift rollback --with-data'.");
     return 0;
 }

@@ -415,9 +415,10 @@ int chain_redirect(const struct boot_chain *chain, const struct retarget *to, st
         return with_remedy(
             refuse(
                 reword_boot("no boot file on the card names the root, so it cannot be pointed at the drive")),
-            "If its kernel or initramfs goes by root=, put root=PARTUUID=... into the command line and try "
-            "again. "
-            "Otherwise only a whole copy, by 'bootshift clone', can take the card's place.");
+            reword_boot("If its kernel or initramfs goes by root=, put root=PARTUUID=... into the command "
+                        "line and try "
+                        "again. "
+                        "Otherwise only a whole copy, by 'bootshift clone', can take the card's place."));
     TRY(unlock_check(chain, to, true, notes));
     /* The drivers go first: the card must not name a root that it cannot reach. */
     AUTO(edits_free) struct edits drivers = {0};

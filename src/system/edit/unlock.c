@@ -1,5 +1,6 @@
 #include "system/edit/unlock.h"
 
+#include "bootshift/base/disk_names.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/guards.h"
 #include "bootshift/base/run.h"
@@ -66,8 +67,9 @@ static int check_kernel_is_readable(const struct boot_chain *chain, const struct
     int status =
         refuse("the kernel lies in the root filesystem, where no loader can read it once that is encrypted");
     if (!chain_root_is_encrypted(chain))
-        return with_remedy(status,
-                           "Keep the kernel on the card: sudo bootshift migrate --mode root-only --encrypt");
+        return with_remedy(
+            status,
+            reword_boot("Keep the kernel on the card: sudo bootshift migrate --mode root-only --encrypt"));
     TRY(guard(to->allowed, GUARD_ROOT_ONLY_SOURCE,
               with_remedy(status, "For a backup, add --keep-ids: that copy can take the source's place.")));
     note_add(notes, NOTE_WARNING, "boot-elsewhere",
@@ -86,8 +88,8 @@ int unlock_check(const struct boot_chain *chain, const struct retarget *to, bool
     if (chain_root_is_encrypted(chain)) {
         if (for_card && !chain_unlocks_by_table(chain))
             return with_remedy(
-                refuse("the card cannot be pointed at the drive, since its root is unlocked by "
-                       "kernel arguments or a token, and not by its initramfs's crypttab"),
+                refuse(reword_boot("the card cannot be pointed at the drive, since its root is unlocked by "
+                                   "kernel arguments or a token, and not by its initramfs's crypttab")),
                 "Use --mode full, or make a copy with 'bootshift clone'.");
         if (chain->kernel_is_elsewhere || chain->boot == chain->root || chain_unlocks_root(chain))
             return 0;
@@ -229,7 +231,8 @@ int unlock_keep_up(const struct boot_chain *chain, const struct retarget *to, st
 
     text_free(&text);
     TRY(write_card_key_program(chain, &text));
-    TRY(system_edit(chain, EDIT_WRITE, CARD_KEY_PROGRAM, text.data, "fetch the key from the card", edits));
+    TRY(system_edit(chain, EDIT_WRITE, CARD_KEY_PROGRAM, text.data,
+                    reword_boot("fetch the key from the card"), edits));
     if (!flavour_of(chain)->unlocks_with_systemd)
         return 0;
     return system_edit(chain, EDIT_WRITE, DRACUT_MODULE "/card-key.conf", data_file("card-key.conf"), why,
