@@ -4,19 +4,49 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    void **items;
+    size_t count;
+} alive;
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* A child inherits the pages, but not their locks. */
+static void lock_again(void)
+{
+    FOR_EACH (pages, &alive)
+        if (mlock(*pages, sizeof(struct secret)) < 0)
+            explicit_bzero(*pages, sizeof(struct secret));
+    after_fork();
+}
+
 int secret_new(struct secret **out)
 {
+    static bool watches_forks;
     void *pages = mmap(NULL, sizeof(**out), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return refuse_errno("cannot get memory for a key");
-    *out = pages;
-    if (mlock(pages, sizeof(**out)) < 0 || madvise(pages, sizeof(**out), MADV_DONTDUMP) < 0 ||
-        madvise(pages, sizeof(**out), MADV_DONTFORK) < 0) {
+    pthread_mutex_lock(&lock);
+    *out = *LIST_APPEND(&alive) = pages;
+    watches_forks = watches_forks || pthread_atfork(before_fork, after_fork, lock_again) == 0;
+    pthread_mutex_unlock(&lock);
+    if (!watches_forks || mlock(pages, sizeof(**out)) < 0 ||
+        madvise(pages, sizeof(**out), MADV_DONTDUMP) < 0) {
         int status = refuse_errno("cannot keep a key out of swap");
         secret_free(out);
         return status;
@@ -28,6 +58,13 @@ void secret_free(struct secret **secret)
 {
     if (!*secret)
         return;
+    pthread_mutex_lock(&lock);
+    FOR_EACH (pages, &alive)
+        if (*pages == *secret) {
+            *pages = alive.items[--alive.count];
+            break;
+        }
+    pthread_mutex_unlock(&lock);
     explicit_bzero(*secret, sizeof(**secret));
     munmap(*secret, sizeof(**secret));
     *secret = NULL;

@@ -71,7 +71,7 @@ static int is_whole(struct clone *clone, const struct partition *partition, uint
     }
     TRY(filesystem->describe ? filesystem->describe(&reader, &facts)
                              : filesystem->survey(&reader, false, &facts));
-    return partition->start + facts.size <= end;
+    return partition->start + partition_header_size(partition) + facts.size <= end;
 }
 
 int clone_pad_source(struct clone *clone)

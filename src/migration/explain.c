@@ -165,9 +165,9 @@ static void explain_plaintext(const struct record *record, struct text *out)
         text_add_string(out, "Since it has to stay, mount it and remove its private files with 'shred -u'.");
     else
         text_format(out,
-                    "Once you are sure of the move, check its name with 'sudo bootshift status', and "
-                    "overwrite it: sudo shred -n 1 %s",
-                    record->disks[SIDE_CARD].path);
+                    "Once you are sure of the move, run: sudo shred -n 1 /dev/$(lsblk -no PKNAME "
+                    "/dev/disk/by-partuuid/%s)",
+                    record->disks[SIDE_CARD].root_partuuid);
 }
 
 static const char *explain_on_drive(const struct record *record, struct text *out)

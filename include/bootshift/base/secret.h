@@ -1,4 +1,4 @@
-/* Passphrases and keys, in memory that reaches no swap, core dump or forked helper. */
+/* Passphrases and keys, in memory that reaches no swap and no core dump. */
 #pragma once
 
 #include "bootshift/base/memory.h"

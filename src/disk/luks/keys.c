@@ -194,7 +194,7 @@ int key_recall(const struct medium *medium, uint64_t start, const struct luks *l
 static int try_passphrase(const struct luks_header *header, const struct secret *passphrase)
 {
     struct secret *key = NULL;
-    if (!passphrase->size || !TRY(luks_header_unlock(header, passphrase, &key)))
+    if (!TRY(luks_header_unlock(header, passphrase, &key)))
         return 0;
     key_learn(&header->luks, &key);
     return 1;
@@ -205,7 +205,7 @@ static int ask_for(const struct luks_header *header, const char *name)
     for (int tries = 0; asker && tries < TRIES; tries++) {
         AUTO(secret_free) struct secret *typed = NULL;
         AUTO_FREE char *prompt = xformat("%sPassphrase of %s: ", tries ? "That is not it. " : "", name);
-        if (!TRY(asker(prompt, &typed)))
+        if (!TRY(asker(prompt, &typed)) || !typed->size)
             break;
         if (TRY(try_passphrase(header, typed))) {
             LIST_APPEND(&passphrases)->text = typed;

@@ -29,6 +29,7 @@ struct plaintext {
     struct loop loop;       /* closed for the owner's mapping */
     char name[DM_NAME_LEN]; /* of ours */
     /* What it was opened for. */
+    pid_t owner; /* a forked helper has closed the descriptors */
     int disk_fd;
     struct place disk;
     uint64_t start, size;
@@ -176,6 +177,7 @@ static int open_new(const struct medium *medium, uint64_t start, uint64_t size, 
     struct plaintext *plaintext = *out = xalloc(sizeof(*plaintext));
     *plaintext = (struct plaintext){.medium = MEDIUM_CLOSED,
                                     .loop = LOOP_CLOSED,
+                                    .owner = getpid(),
                                     .disk_fd = medium->fd,
                                     .disk = medium->place,
                                     .start = start,
@@ -197,7 +199,7 @@ static int open_new(const struct medium *medium, uint64_t start, uint64_t size, 
 
 static bool lies_on(const struct plaintext *plaintext, const struct medium *medium)
 {
-    return medium->fd >= 0 && plaintext->disk_fd == medium->fd &&
+    return medium->fd >= 0 && plaintext->disk_fd == medium->fd && plaintext->owner == getpid() &&
            place_same_store(&plaintext->disk, &medium->place);
 }
 

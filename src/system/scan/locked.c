@@ -1,8 +1,11 @@
 /* Getting at the root of an encrypted disk. */
 #include "bootshift/base/error.h"
+#include "bootshift/base/file.h"
 #include "bootshift/disk/keys.h"
 #include "bootshift/system/unlock.h"
 #include "system/details.h"
+
+#include <fcntl.h>
 
 static bool is_locked(const struct partition *partition)
 {
@@ -95,6 +98,17 @@ int system_write_key(const struct boot_chain *chain, const char *path, const str
     TRY(system_locate(chain, path, &number, &there));
     if (number != chain->root || !TRY(volumes_get(chain->details->volumes, number, &volume)))
         return fail("%s is not on the root filesystem", path);
+
+    /* volume_write() reads a file back into ordinary memory, so the key goes in afterwards. */
+    AUTO(name_close) struct held_name name = {0};
+    AUTO_FREE char *resolved = NULL;
     TRY(volume_remove(volume, there));
-    return volume_write(volume, there, key->data, key->size, 0600);
+    TRY(volume_write(volume, there, "", 0, 0600));
+    TRY(volume_resolve(volume, there, &resolved));
+    TRY(name_find_beneath(volume_directory(volume), resolved, &name));
+    AUTO_CLOSE int fd = name_open(&name, O_WRONLY);
+    if (fd < 0)
+        return fail_errno("cannot open %s", path);
+    TRY(write_exactly(fd, key->data, key->size, 0, path));
+    return close_written(&fd, path);
 }
