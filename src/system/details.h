@@ -189,6 +189,8 @@ int chain_find_argument_setting(const struct boot_chain *chain, struct argument_
 bool chain_root_differs(const struct boot_chain *chain, const struct branch *root);
 int root_arguments_convert(const struct boot_chain *chain, const struct branch *root, bool with_generators,
                            struct edits *edits);
+/* The source's, also where the chain is read from a copy that has another filesystem. */
+const char *source_root_subvolume(const struct boot_chain *chain, const struct retarget *to);
 char *branch_root_flags(const struct branch *root); /* its rootflags=, or "" */
 
 /* edit/mounts.c, swap_files.c */
@@ -201,7 +203,8 @@ int swap_files_move(const struct boot_chain *chain, const struct mapping *mappin
 
 /* upkeep.c: what makes the move outlast an upgrade. `fstab` is the copy's text, and may grow. */
 int upkeep_generators(const struct boot_chain *chain, const struct retarget *to, struct edits *edits);
-int upkeep_root_only(const struct boot_chain *chain, struct text *fstab, struct edits *edits);
+int upkeep_root_only(const struct boot_chain *chain, const struct retarget *to, struct text *fstab,
+                     struct edits *edits);
 
 #define FOR_EACH_MENTION(file, mention, chain)                                                               \
     FOR_EACH (file, &(chain)->details->files)                                                                \

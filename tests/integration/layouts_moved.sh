@@ -63,6 +63,7 @@ test_the_cards_loader_starts_a_root_on_btrfs() {
     roomy_pair rockpi4 add_nvme_drive
     there_and_back --fs btrfs
     assert_equal "$(fs_tag "$drive" 1 TYPE)" btrfs
+    assert_contains "$(fstab_of "$drive")" ' /media/mmcboot ext4 defaults,noatime 0 2'
 }
 
 test_the_catch_up_follows_the_blocks_of_a_partition_without_files() {

@@ -304,7 +304,7 @@ static int rewrite_files(const struct rewriting *rewriting, struct edits *edits)
         if (changes.count)
             adjust_arguments(rewriting, file, &text, &description);
         if (file == chain_fstab(chain) && rewriting->to->root_only)
-            TRY(upkeep_root_only(chain, &text, edits));
+            TRY(upkeep_root_only(chain, rewriting->to, &text, edits));
         TRY(file_edit(file, &text, description.data, edits));
     }
     return 0;

@@ -1,6 +1,7 @@
 /* The kernel's rootfstype= and rootflags=, for a root on another kind of filesystem. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/run.h"
+#include "bootshift/copy/parts.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
@@ -29,6 +30,13 @@ char *branch_root_flags(const struct branch *root)
     if (journal_mode)
         strings_format(&flags, "data=%s", journal_mode);
     return strings_join(&flags, ",");
+}
+
+const char *source_root_subvolume(const struct boot_chain *chain, const struct retarget *to)
+{
+    return to->mapping && mapping_converts(to->mapping)
+               ? shape_find(&to->mapping->from, "/")->volume.subvolume
+               : chain->details->subvolume;
 }
 
 static bool is_literal(const char *value)

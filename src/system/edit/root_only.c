@@ -44,8 +44,8 @@ bool chain_would_keep_own_boot(const struct boot_chain *card)
 }
 
 /* `fstab` is the drive's text, and may grow. */
-static int mount_card(const struct boot_chain *drive, const struct boot_chain *card, struct text *fstab,
-                      struct edits *edits)
+static int mount_card(const struct boot_chain *drive, const struct boot_chain *card, const char *subvolume,
+                      struct text *fstab, struct edits *edits)
 {
     const struct partition *boot = table_find(card->details->table, card->boot);
     if (!boot || drive->details->boots_elsewhere)
@@ -56,7 +56,6 @@ static int mount_card(const struct boot_chain *drive, const struct boot_chain *c
                     reword_boot("note that the kernel stays on the card"), edits));
     if (card->boot != card->root)
         return 0;
-    const char *subvolume = card->details->subvolume;
     AUTO_FREE char *mount = xformat("%s " CARD_MOUNT_POINT " %s defaults,noatime%s%s 0 2", name,
                                     boot->fs.type, *subvolume ? ",subvol=" : "", subvolume);
     if (!strstr(text_string(fstab), mount))
@@ -70,9 +69,10 @@ static int mount_card(const struct boot_chain *drive, const struct boot_chain *c
     return 0;
 }
 
-int upkeep_root_only(const struct boot_chain *chain, struct text *fstab, struct edits *edits)
+int upkeep_root_only(const struct boot_chain *chain, const struct retarget *to, struct text *fstab,
+                     struct edits *edits)
 {
-    return mount_card(chain, chain, fstab, edits);
+    return mount_card(chain, chain, source_root_subvolume(chain, to), fstab, edits);
 }
 
 bool chain_keeps_own_boot(const struct boot_chain *drive)
@@ -112,7 +112,7 @@ int chain_enter_root_only(const struct boot_chain *drive, const struct boot_chai
             "Write one that mounts / and the boot partition.");
     move_mounts(fstab, drive->details->table, separate_boot(card), separate_boot(drive) ? drive->boot : 0,
                 &text);
-    TRY(mount_card(drive, card, &text, &equipment));
+    TRY(mount_card(drive, card, card->details->subvolume, &text, &equipment));
     TRY(file_edit(fstab, &text, reword_boot("mount the card's boot files"), edits));
     /* The mark, which comes first there, goes last: it says that all of this is done. */
     for (size_t i = 1; i <= equipment.count; i++)

@@ -167,15 +167,16 @@ bool unlock_complete_table(const struct boot_chain *chain, const struct retarget
 }
 
 /* The key lies on the root of the chain's own disk. */
-static int write_card_key_program(const struct boot_chain *chain, struct text *out)
+static int write_card_key_program(const struct boot_chain *chain, const struct retarget *to, struct text *out)
 {
     const struct partition *card = table_find(chain->details->table, chain->root);
-    if (strpbrk(chain->details->subvolume, "'\n"))
+    const char *subvolume = source_root_subvolume(chain, to);
+    if (strpbrk(subvolume, "'\n"))
         return refuse("the name of the root's subvolume has a quote in it");
     text_format(out, "#!/bin/sh\ncard=PARTUUID=%s\ntype=%s\noptions=ro%s\npath='%s" CARD_KEY_PATH "'\n%s",
                 card->partuuid, card->fs.type,
-                filesystem_kind(card->fs.type)->has_subvolumes ? ",subvolid=5" : "",
-                chain->details->subvolume, data_file("card-key.sh"));
+                filesystem_kind(card->fs.type)->has_subvolumes ? ",subvolid=5" : "", subvolume,
+                data_file("card-key.sh"));
     return 0;
 }
 
@@ -195,7 +196,7 @@ int unlock_add_table(const struct boot_chain *chain, const struct retarget *to,
         return ssh_add_members(chain, initramfs, archive);
     if (root->luks.unlock != UNLOCK_CARD)
         return 0;
-    TRY(write_card_key_program(chain, &program));
+    TRY(write_card_key_program(chain, to, &program));
     archive_add_file(archive, initramfs, &CARD_KEY_PROGRAM[1], 0755, program.data);
     if (initramfs_flavour(initramfs)->unlocks_with_systemd)
         archive_add_file(archive, initramfs, CARD_KEY_DROP_IN, 0644, data_file("card-key.conf"));
@@ -230,7 +231,7 @@ int unlock_keep_up(const struct boot_chain *chain, const struct retarget *to, st
         return 0;
 
     text_free(&text);
-    TRY(write_card_key_program(chain, &text));
+    TRY(write_card_key_program(chain, to, &text));
     TRY(system_edit(chain, EDIT_WRITE, CARD_KEY_PROGRAM, text.data,
                     reword_boot("fetch the key from the card"), edits));
     if (!flavour_of(chain)->unlocks_with_systemd)
