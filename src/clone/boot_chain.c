@@ -19,6 +19,7 @@ int clone_advise_keeping_ids(const struct clone *clone, int status)
 {
     const struct clone_request *request = &clone->request;
     if (status != ERROR_REFUSED || clone_keeps_ids(clone) || request->options.encrypt ||
+        request->options.fs || *request->options.data_directory ||
         strstr(error_last()->remedy, "--raw --keep-ids"))
         return status;
     AUTO_FREE char *other = xstrdup(strstr(error_last()->remedy, "--keep-ids") ? "" : error_last()->remedy);

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #define INDEX_LIMIT ((size_t)(32 * MIB))
+#define ADDED_MODULE "bootshift/%s.ko"
 #define MODULE_SIZE_LIMIT ((size_t)(64 * MIB))
 
 static const struct {
@@ -143,7 +144,7 @@ static int pack_module(const struct kernel *kernel, const char *file, struct tex
     if (!name || strstr(script->data, line))
         return 0;
     AUTO_FREE char *path = xformat("%s/%s", kernel->directory, file);
-    AUTO_FREE char *member = xformat("bootshift/%s.ko", name);
+    AUTO_FREE char *member = xformat(ADDED_MODULE, name);
     AUTO(text_free) struct text stored = {0};
     AUTO(text_free) struct text unpacked = {0};
     if (!TRY(system_read(kernel->chain, path, MODULE_SIZE_LIMIT, &stored)))
@@ -413,6 +414,10 @@ static int lacks_module(const struct boot_chain *chain, struct boot_entry *entry
     if (!index_has(&kernel.dependencies, module))
         return 0;
     const struct initramfs *initramfs = entry_initramfs(chain, entry);
+    AUTO_FREE char *added = xformat(ADDED_MODULE, module);
+    FOR_EACH (member, &initramfs->members)
+        if (streq(member->name, added))
+            return 0;
     return entry->lacks_initramfs ||
            (initramfs_flavour(initramfs) && streq(kernel.version, initramfs->kernel_version) &&
             !strings_contain(&initramfs->modules, module));
