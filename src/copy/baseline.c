@@ -22,6 +22,7 @@
 #define HEAD "bsknown1"
 #define WORD 8
 #define LIST_LIMIT ((size_t)(512 * MIB))
+#define GUESSES 12
 #define EDITS_KEPT 4096
 #define DIRECTORY "/" COPY_STATE_NAME "/" BASELINE_NAME
 
@@ -37,21 +38,55 @@ static int compare_versions(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/* A list is saved in order, and most that are put together end in one long such list. */
+static void put_in_order(struct versions *versions)
+{
+    uint64_t *items = versions->items;
+    size_t count = versions->count, tail = count - 1;
+    while (tail && items[tail - 1] <= items[tail])
+        tail--;
+    if (tail > count / 8) {
+        qsort(items, count, sizeof(*items), compare_versions);
+        return;
+    }
+    AUTO_FREE uint64_t *head = memcpy(xalloc((tail + 1) * sizeof(*head)), items, tail * sizeof(*head));
+    qsort(head, tail, sizeof(*head), compare_versions);
+    for (size_t taken = 0, next = tail, put = 0; taken < tail; put++)
+        items[put] = next < count && items[next] < head[taken] ? items[next++] : head[taken++];
+}
+
 void versions_sort(struct versions *versions)
 {
     size_t kept = 0;
     if (versions->count)
-        qsort(versions->items, versions->count, sizeof(*versions->items), compare_versions);
+        put_in_order(versions);
     FOR_EACH (version, versions)
         if (!kept || versions->items[kept - 1] != *version)
             versions->items[kept++] = *version;
     versions->count = kept;
 }
 
+/* Versions are hashes, so a value tells its place nearly. That spares most of a search's cache misses. */
 bool versions_contain(const struct versions *sorted, uint64_t version)
 {
-    return sorted->count &&
-           bsearch(&version, sorted->items, sorted->count, sizeof(version), compare_versions);
+    size_t low = 0, high = sorted->count;
+    int64_t guess = (int64_t)((version >> 32) * sorted->count >> 32);
+    for (int step = 0; low < high; step++) {
+        size_t at = step < GUESSES && guess >= (int64_t)low && guess < (int64_t)high ? (size_t)guess
+                                                                                     : low + (high - low) / 2;
+        uint64_t found = sorted->items[at];
+        if (found == version)
+            return true;
+        uint64_t distance =
+            1 + (((found < version ? version - found : found - version) >> 32) * sorted->count >> 32);
+        if (found < version)
+            low = at + 1;
+        else
+            high = at;
+        guess = found < version ? (int64_t)min_u64(at + distance, high - 1)
+                                : (int64_t)(at - min_u64(distance, at - low));
+    }
+    return false;
 }
 
 static char *list_path(const char *top, const char *of, const char *peer, const char *kind)
@@ -177,9 +212,10 @@ static int gather_from_fat(void *context, const struct fat_entry *file)
     return 0;
 }
 
-static void take_version(void *out, uint64_t version)
+static void take_version(void *out, const struct stat *found, uint64_t generation)
 {
-    *LIST_APPEND((struct versions *)out) = version;
+    (void)generation;
+    *LIST_APPEND((struct versions *)out) = file_version(found);
 }
 
 static int gather_from_tree(void *out, const char *path, const struct stat *found)
@@ -231,7 +267,7 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
     const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
     struct region region = region_of(disk->medium, partition);
     struct fs_reader reader = region_reader(&region);
-    if (filesystem->list_versions && TRY(filesystem->list_versions(&reader, take_version, out)))
+    if (filesystem->read_inodes && TRY(filesystem->read_inodes(&reader, take_version, out)))
         return 0;
     if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
         return 0;

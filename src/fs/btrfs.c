@@ -7,6 +7,7 @@
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/subvolumes.h"
 #include "bootshift/fs/tree.h"
+#include "fs/btrfs_items.h"
 #include "fs/free/finders.h"
 
 #include <btrfsutil.h>
@@ -168,6 +169,7 @@ const struct filesystem filesystem_btrfs = {
     .find_free = btrfs_find_free,
     .make = make,
     .check = check,
+    .ask_inodes = btrfs_ask_inodes,
 };
 
 int subvolumes_default(const char *top, char **path)

@@ -278,7 +278,7 @@ const struct filesystem filesystem_ext = {
     .check = check,
     .find_files = ext_find_files,
     .warm = ext_warm,
-    .list_versions = ext_list_versions,
+    .read_inodes = ext_read_inodes,
     .changed_inodes = ext_changed_inodes,
     .are_twins = ext_are_twins,
 };

@@ -23,8 +23,9 @@ int ext_follow(const struct region *region, const struct ext2_super_block *model
                const struct strings *names);
 int ext_match_features(const struct region *model, const struct region *region, bool writes);
 int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths);
-int ext_list_versions(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),
-                      void *context);
+int ext_read_inodes(const struct fs_reader *reader, inode_visitor *visit, void *context);
+/* Whether it is one of those that the filesystem keeps for itself. */
+bool ext_inode_is_hidden(const struct ext2_super_block *super, uint64_t number, uint64_t flags);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);

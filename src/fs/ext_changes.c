@@ -9,16 +9,21 @@
 #define BYTES_A_READ (256 * KIB)
 #define ORPHAN_FILE_FIELD 0x280 /* of the superblock; older headers lack it */
 
+bool ext_inode_is_hidden(const struct ext2_super_block *super, uint64_t number, uint64_t flags)
+{
+    return (number < EXT2_FIRST_INODE(super) && number != EXT2_ROOT_INO) ||
+           number == super->s_prj_quota_inum ||
+           number == get_le((const char *)super + ORPHAN_FILE_FIELD, 4) || flags & EXT4_EA_INODE_FL;
+}
+
 static void add_live_inodes(ext2_filsys fs, const char *table, size_t size, uint64_t first,
                             struct extents *out)
 {
     const struct ext2_super_block *super = fs->super;
     for (size_t at = 0; at < size; at += EXT2_INODE_SIZE(super), first++) {
         const char *inode = table + at;
-        bool is_hidden = (first < EXT2_FIRST_INODE(super) && first != EXT2_ROOT_INO) ||
-                         first == super->s_prj_quota_inum ||
-                         first == get_le((const char *)super + ORPHAN_FILE_FIELD, 4) ||
-                         get_le(inode + offsetof(struct ext2_inode, i_flags), 4) & EXT4_EA_INODE_FL;
+        bool is_hidden =
+            ext_inode_is_hidden(super, first, get_le(inode + offsetof(struct ext2_inode, i_flags), 4));
         if (!is_hidden && get_le(inode + offsetof(struct ext2_inode, i_links_count), 2))
             extents_add(out, first, 1);
     }

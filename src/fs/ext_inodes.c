@@ -1,6 +1,5 @@
 /* Every file's version, straight from the inode tables. A walk through the kernel costs far more. */
 #include "bootshift/base/error.h"
-#include "bootshift/fs/tree.h"
 #include "fs/ext.h"
 
 #include <stddef.h>
@@ -22,8 +21,7 @@ static void scan_close(ext2_inode_scan *scan)
         ext2fs_close_inode_scan(*scan);
 }
 
-int ext_list_versions(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),
-                      void *context)
+int ext_read_inodes(const struct fs_reader *reader, inode_visitor *visit, void *context)
 {
     AUTO(ext_release) ext2_filsys fs = NULL;
     AUTO(scan_close) ext2_inode_scan scan = NULL;
@@ -42,11 +40,12 @@ int ext_list_versions(const struct fs_reader *reader, void (*take)(void *context
         const struct stat found = {
             .st_ino = number,
             .st_mode = inode.i_mode,
+            .st_nlink = inode.i_links_count,
             .st_size = (off_t)EXT2_I_SIZE(&inode),
             .st_ctim = decode_time(inode.i_ctime, HAS_FIELD(&inode, i_ctime_extra) ? inode.i_ctime_extra : 0),
             .st_mtim =
                 decode_time(inode.i_mtime, HAS_FIELD(&inode, i_mtime_extra) ? inode.i_mtime_extra : 0)};
-        if (inode.i_links_count)
-            take(context, file_version(&found));
+        if (inode.i_links_count && !ext_inode_is_hidden(fs->super, number, inode.i_flags))
+            visit(context, &found, inode.i_generation);
     }
 }

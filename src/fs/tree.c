@@ -5,6 +5,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -40,6 +42,14 @@ static int show(const struct walk *walk, const struct stat *found)
                        walk->path.size > walk->top_size ? walk->path.data + walk->top_size : "/", found);
 }
 
+/* By its name alone, which is quicker. A visitor could not use a path that is too long, so that still fails.
+ */
+static bool examine(const struct walk *walk, DIR *stream, const char *name, struct stat *found)
+{
+    return fstatat(dirfd(stream), walk->path.size < PATH_MAX ? name : walk->path.data, found,
+                   AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 /* Visits all but the directories, which it lists. Returns whether to stop. */
 static int walk_files(struct walk *walk, struct strings *directories)
 {
@@ -50,7 +60,7 @@ static int walk_files(struct walk *walk, struct strings *directories)
         if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
             continue;
         set_path(walk, size, entry->d_name);
-        bool is_read = entry->d_type != DT_DIR && lstat(walk->path.data, &found) == 0;
+        bool is_read = entry->d_type != DT_DIR && examine(walk, stream, entry->d_name, &found);
         if (entry->d_type == DT_DIR || (is_read && S_ISDIR(found.st_mode)))
             strings_add(directories, entry->d_name);
         else if (TRY(show(walk, is_read ? &found : NULL)) == TREE_STOP)

@@ -9,9 +9,11 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define READ_ONLY_FEATURES 212
 #define INCOMPATIBLE_FEATURES 216
+#define INODES_A_CALL 1024
 
 static const struct {
     const char *section, *name;
@@ -91,6 +93,48 @@ static int needs_replay(const struct region *region)
     return strstr(text_string(&report), "<DIRTY>") != NULL;
 }
 
+/* XFS_IOC_BULKSTAT, of Linux 5.3. Its header is not among the kernel's public ones. */
+struct bulk_inode {
+    uint64_t number, size, blocks, flags;
+    int64_t accessed, modified, changed, born;
+    uint32_t generation, owner, group, project;
+    uint32_t accessed_ns, modified_ns, changed_ns, born_ns;
+    uint32_t sizes[4], links, extents[2];
+    uint16_t states[4], mode, padding[29];
+};
+_Static_assert(sizeof(struct bulk_inode) == 192, "the kernel's layout");
+
+struct bulk_request {
+    uint64_t next;
+    uint32_t flags, wanted, count, group;
+    uint64_t reserved[5];
+    struct bulk_inode inodes[];
+};
+
+static bool ask_inodes(int top, uint64_t subvolume, inode_visitor *visit, void *context)
+{
+    (void)subvolume;
+    AUTO_FREE struct bulk_request *request =
+        xalloc(sizeof(*request) + INODES_A_CALL * sizeof(*request->inodes));
+    do {
+        request->wanted = INODES_A_CALL;
+        if (ioctl(top, _IOR('X', 127, struct bulk_request), request) < 0)
+            return false;
+        for (const struct bulk_inode *inode = request->inodes; inode < request->inodes + request->count;
+             inode++)
+            if (inode->links)
+                visit(context,
+                      &(struct stat){.st_ino = inode->number,
+                                     .st_mode = inode->mode,
+                                     .st_nlink = inode->links,
+                                     .st_size = (off_t)inode->size,
+                                     .st_ctim = {(time_t)inode->changed, (long)inode->changed_ns},
+                                     .st_mtim = {(time_t)inode->modified, (long)inode->modified_ns}},
+                      inode->generation);
+    } while (request->count);
+    return true;
+}
+
 const struct filesystem filesystem_xfs = {
     .package = "xfsprogs",
     .programs = {"mkfs.xfs", "xfs_repair", "xfs_logprint"},
@@ -113,4 +157,5 @@ const struct filesystem filesystem_xfs = {
     .find_free = xfs_find_free,
     .make = make,
     .check = check,
+    .ask_inodes = ask_inodes,
 };

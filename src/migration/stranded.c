@@ -101,6 +101,7 @@ int stranded_set_aside(struct pair *pair, bool is_half_copied, struct strings *f
                       (struct disk_comparison){.exempt = &exempt,
                                                .kept = &pair->facts.record.excludes,
                                                .keeps_unpaired = true,
+                                               .seeks_changes_only = true,
                                                .is_half_copied = is_half_copied,
                                                .take = take_place,
                                                .context = &places},

@@ -240,8 +240,10 @@ int users_of(const struct place *place, uint64_t size, struct users *out)
         return fail_errno("cannot read /proc/self/mountinfo");
     FOR_EACH (name, &names) {
         uint64_t sectors;
+        if (!kernel_read_number(&sectors, "/sys/class/block/%s/size", *name) || !sectors)
+            continue;
         struct user user = {.device = read_device_number("/sys/class/block", *name)};
-        if (!user.device || !kernel_read_number(&sectors, "/sys/class/block/%s/size", *name) || !sectors)
+        if (!user.device)
             continue;
         user.size = sectors * 512;
         user.place = place_of_device(user.device);

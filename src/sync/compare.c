@@ -7,6 +7,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
+#include "bootshift/copy/unknown_inodes.h"
 #include "bootshift/fs/fat_walk.h"
 #include "bootshift/fs/stamp.h"
 #include "sync/housekeeping.h"
@@ -31,6 +32,7 @@ struct search {
     /* Of the other's files, and their sizes and times, by which a moved one is known. */
     struct versions *names;
     struct sole_list *list;
+    struct extents *entered; /* the only directories that need be; NULL for all */
 };
 
 static void search_free(struct search *search)
@@ -182,6 +184,9 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     const struct disk_comparison *comparison = search->comparison;
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
+    if (search->entered && found && S_ISDIR(found->st_mode) &&
+        !extents_touch(search->entered, found->st_ino, 1))
+        return TREE_SKIP;
     if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->part)
         return leads_to_own_files(search, path) ? TREE_GO_ON : TREE_SKIP;
     if (paths_cover(&search->exempt, path) || housekeeping_covers(&search->housekeeping, path) ||
@@ -246,6 +251,23 @@ static int list_other_names(void *context)
     return 0;
 }
 
+/* As was_shared(), whatever its path. */
+static bool is_surely_shared(void *context, const struct stat *found)
+{
+    const struct recollection *known = &((const struct search *)context)->known;
+    uint64_t version = file_version(found);
+    return (!known->shared.left_out.count && versions_contain(&known->shared.versions, version)) ||
+           (!known->inherited.left_out.count && versions_contain(&known->inherited.versions, version));
+}
+
+static bool narrow(struct search *search, struct extents *directories)
+{
+    const struct inode_sieve sieve = {volume_directory(search->own_files),
+                                      volume_private_node(search->own_files), is_surely_shared, search};
+    return search->comparison->seeks_changes_only && search->known.has_lists && sieve.node &&
+           unknown_inodes_locate(&sieve, directories);
+}
+
 static int search_tree(struct search *search)
 {
     const struct disk_comparison *comparison = search->comparison;
@@ -255,9 +277,14 @@ static int search_tree(struct search *search)
     AUTO(task_release) struct task listing = {0};
     if (comparison->counts_deletions && search->other && !search->names->count)
         task_start(&listing, list_other_names, search);
-    volume_warm(search->own_files, search->own);
+    AUTO(extents_free) struct extents directories = {0};
+    search->entered = narrow(search, &directories) ? &directories : NULL;
+    if (!search->entered)
+        volume_warm(search->own_files, search->own);
     TRY(task_finish(&listing));
-    return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
+    int status = tree_walk_all(volume_directory(search->own_files), visit_tree, search);
+    search->entered = NULL;
+    return status;
 }
 
 /* A filesystem that bootshift cannot look into counts as one file. Release 0.1 kept nothing to judge it by.

@@ -59,6 +59,7 @@ static int set_changes_aside(const struct file_sync *file_sync, const struct lin
                                                 mapping,
                                                 lineage,
                                                 .exempt = &exempt,
+                                                .seeks_changes_only = true,
                                                 .is_half_copied = origin.unfinished,
                                                 .take = take_place,
                                                 .context = &places},

@@ -149,6 +149,43 @@ test_the_owners_edits_are_set_aside() {
     assert_equal "$(sync_fact changed)" ''
 }
 
+test_only_changed_directories_of_the_drive_are_read() {
+    make_pi_card card.img
+    mount_partition card.img 2 root
+    mkdir -p root/srv/{quiet,a/b/{new,moved,emptied,linked,spared}}
+    tee root/srv/{quiet,a/b/{moved,emptied,linked,spared}}/file <<<old >/dev/null
+    start_follower card.img
+    expect 0 file_sync clone card.img drive.img
+    local run=(noting_listings "$BUILD/tests/drivers/file_sync" run card.img drive.img --aside /aside --spare /aside --spare /srv/kept)
+
+    mount_partition drive.img 2 copy
+    echo mine >copy/srv/a/b/new/notes
+    mv copy/srv/a/b/moved copy/srv/a/elsewhere
+    mv copy/srv/a/b/spared copy/srv/kept
+    rm copy/srv/a/b/emptied/file
+    umount copy
+    echo later >root/srv/a/b/spared/file
+    expect 0 "${run[@]}"
+    assert_equal "$(sync_fact changed) $(times_listed quiet)" '2:/srv/a/b/new/notes 0'
+    assert_level --exclude /aside --exclude /srv/kept
+    assert_equal "$(read_file drive.img 2 /aside/srv/a/b/new/notes) $(read_file drive.img 2 /srv/kept/file)" 'mine old'
+
+    # The file's other name is in a directory that has not changed.
+    mount_partition drive.img 2 copy
+    ln copy/srv/a/b/linked/file copy/srv/second
+    echo edited >copy/srv/second
+    umount copy
+    expect 0 "${run[@]}"
+    assert_equal "$(sync_fact changed)" 2:/srv/a/b/linked/file,2:/srv/second
+    assert_level --exclude /aside --exclude /srv/kept
+
+    mount_partition drive.img 2 copy
+    chmod 600 copy/srv/quiet/file
+    umount copy
+    expect 0 "${run[@]}"
+    assert_level --exclude /aside --exclude /srv/kept
+}
+
 test_what_is_set_aside_stays_private_and_follows_no_link() {
     followed_clone
     mount_partition drive.img 2 copy

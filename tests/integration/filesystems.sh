@@ -26,6 +26,52 @@ test_xfs_busy_then_offline() {
     expect 0 bootshift verify "$drive"
 }
 
+# check_later_rounds [COMMANDS]: the card changes after the first round, as a service is stopped.
+check_later_rounds() {
+    cp -a tree/root/. top
+    mkdir -p bin top/srv/{quiet,a/b/c,old}
+    tee top/srv/{quiet/file,a/b/c/{edited,private,replaced},old/gone} <<<old >/dev/null
+    cat >bin/systemctl <<EOF
+#!/bin/sh -e
+[ "\$1" = stop ] || exit 0
+cd "$WORK/top/srv"
+echo new >a/b/c/edited
+chmod 600 a/b/c/private
+rm -r old a/b/c/replaced
+ln -s edited a/b/c/replaced
+mkdir -p new/deep
+ln a/b/c/edited new/deep/link
+mv a/b new/moved
+${1:-}
+EOF
+    chmod +x bin/systemctl
+    # A change within the last second would be looked at again in any case.
+    sleep 1.1
+    PATH=$WORK/bin:$PATH expect 0 noting_listings "$BOOTSHIFT" --state-dir state clone -y --stop db "$CARD" drive.img
+    mount_partition drive.img 2 copy ro
+    assert_equal "$(cat copy/srv/new/deep/link)" new
+    assert_same_tree top/srv copy/srv
+    assert_equal "$(times_listed quiet)" 1 "the readings of a directory that did not change"
+}
+
+test_xfs_is_not_walked_again_for_its_changes() {
+    other_root_card xfs mkfs.xfs -q
+    check_later_rounds
+}
+
+test_btrfs_is_not_walked_again_for_its_changes() {
+    other_root_card btrfs mkfs.btrfs -q
+    local name
+    mkdir top/srv
+    for name in edited sealed deleted; do
+        btrfs -q subvolume create top/srv/$name
+        echo old >top/srv/$name/file
+    done
+    check_later_rounds 'echo new >edited/file; btrfs property set sealed ro true
+        btrfs subvolume delete deleted; btrfs subvolume snapshot edited snapshot'
+    assert_equal "$(btrfs property get copy/srv/sealed ro)" ro=true
+}
+
 test_xfs_with_a_dirty_log_is_copied_with_it() {
     other_root_card xfs mkfs.xfs -q
     cp -a tree/root/. top

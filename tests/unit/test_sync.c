@@ -2,7 +2,9 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
+#include "bootshift/copy/baseline.h"
 #include "bootshift/sync/admit.h"
+#include "support_random.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -194,6 +196,36 @@ static void a_mass_deletion_is_a_large_share_and_a_large_amount(void **state)
     }
 }
 
+/* Even ones are put in, in lists that are partly in order, and spread evenly or not at all. */
+static void a_list_of_versions_holds_just_what_was_put_in(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int turn = 0; turn < 300; turn++) {
+        AUTO(versions_free) struct versions sorted = {0};
+        AUTO(versions_free) struct versions given = {0};
+        AUTO(versions_free) struct versions list = {0};
+        uint64_t limit = UINT64_MAX >> (1 + (turn % 2 ? random_below(&seed, 60) : 0));
+        for (uint64_t count = random_below(&seed, 600); count; count--)
+            *LIST_APPEND(&sorted) = 2 * random_below(&seed, limit);
+        versions_sort(&sorted);
+        for (uint64_t count = random_below(&seed, 40); count; count--)
+            *LIST_APPEND(&given) = 2 * random_below(&seed, limit);
+        FOR_EACH (version, &sorted)
+            *LIST_APPEND(&given) = *version;
+        FOR_EACH (version, &given)
+            *LIST_APPEND(&list) = *version;
+        versions_sort(&list);
+        for (size_t i = 1; i < list.count; i++)
+            assert_true(list.items[i - 1] < list.items[i]);
+        FOR_EACH (version, &given) {
+            assert_true(versions_contain(&list, *version));
+            assert_false(versions_contain(&list, *version + 1));
+            assert_false(versions_contain(&list, *version - 1));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +235,7 @@ int main(void)
         cmocka_unit_test(a_stored_mapping_follows_a_new_table),
         cmocka_unit_test(each_objection_has_its_own_guard),
         cmocka_unit_test(a_mass_deletion_is_a_large_share_and_a_large_amount),
+        cmocka_unit_test(a_list_of_versions_holds_just_what_was_put_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

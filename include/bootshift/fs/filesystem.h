@@ -6,6 +6,8 @@
 #include "bootshift/disk/table.h"
 #include "bootshift/fs/region.h"
 
+#include <sys/stat.h>
+
 /* A card reads this much in the time that it takes to start on another request. */
 #define CHEAP_GAP 8192
 
@@ -77,6 +79,9 @@ struct free_space {
 
 typedef int free_finder(const struct medium *medium, const struct partition *partition,
                         struct free_space *out);
+
+/* Gets each inode that has a name. `found` has the number of its links, and what file_version() needs. */
+typedef void inode_visitor(void *context, const struct stat *found, uint64_t generation);
 
 /* A member is NULL where the kind cannot do that. */
 struct filesystem {
@@ -151,9 +156,10 @@ struct filesystem {
     int (*find_files)(const struct region *region, struct extents *ranges, struct strings *paths);
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
-    /* Gives each inode's file_version(), as it is on the disk. Returns 1, or 0 where a walk is quicker. */
-    int (*list_versions)(const struct fs_reader *reader, void (*take)(void *context, uint64_t version),
-                         void *context);
+    /* From its blocks. Returns 1, or 0 where a walk is quicker. */
+    int (*read_inodes)(const struct fs_reader *reader, inode_visitor *visit, void *context);
+    /* From the kernel, which has it mounted at `top` and has flushed it. Returns false if that fails. */
+    bool (*ask_inodes)(int top, uint64_t subvolume, inode_visitor *visit, void *context);
     /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what
      * is to be asked about again. */
     int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);

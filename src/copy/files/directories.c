@@ -69,7 +69,7 @@ static int place_child(struct sync *sync, int fd, const char *name, struct paren
 {
     struct handle made;
     if (handle_at(fd, name, &child->source) < 0) {
-        parent->is_complete = false;
+        parent->is_complete = sync->has_all_directories = false;
         return source_trouble(sync, child->source.id);
     }
     bool are_alike = sync->source.kind == sync->target.tree.kind;
@@ -205,8 +205,10 @@ static int sync_level(struct sync *sync, const struct directory *directory, stru
     struct stat found;
     AUTO_CLOSE int fd = directory_open(&sync->source, directory->source, sync->path.data);
     if (fd < 0 || fstat(fd, &found) < 0 || source_attributes(sync, id, fd, &found, &attributes) < 0 ||
-        entries_read(&sync->source, directory->source, fd, &entries) < 0)
+        entries_read(&sync->source, directory->source, fd, &entries) < 0) {
+        sync->has_all_directories = false;
         return source_trouble(sync, id);
+    }
     const struct attributes *fixed = (const void *)attributes.data;
     TRY(flags_check_portable(fixed->flags, sync->path.data));
     if (node->state & NODE_EMPTY) {
@@ -270,7 +272,7 @@ int sync_everything(struct sync *sync)
 {
     struct directory top;
     TRY(start_at_top(sync, &top));
-    top.is_thorough = true;
+    top.is_thorough = sync->has_all_directories = true;
     return sync_directory(sync, &top, 0);
 }
 
@@ -297,21 +299,22 @@ static int sync_path(struct sync *sync, const char *path)
     return 1;
 }
 
-static bool is_unchanged(struct sync *sync, int fd, const struct stat *found)
+static bool is_unchanged(struct sync *sync, int fd, uint64_t id, const struct stat *found)
 {
-    const struct home *home = lookup_find(&sync->manifest.homes, found->st_ino);
+    const struct home *home = lookup_find(&sync->manifest.homes, id);
     const struct directory_node *copy = home ? node_find(&sync->manifest.directories, home->place) : NULL;
     struct handle source;
     bool is_current = false;
     if (home)
-        return copy && copy->source == found->st_ino && copy->node.version == file_version(found);
+        return copy && copy->source == id && copy->node.version == file_version(found);
     return handle_at(fd, "", &source) == 0 && twin_find(sync, source, found, &is_current) && is_current;
 }
 
-/* Only ext has dirty inodes, and opens one without its generation. Returns as sync_dirty() does. */
-static int sync_inode(struct sync *sync, uint64_t id)
+/* Returns as sync_dirty() does. */
+static int sync_inode(struct sync *sync, struct handle source)
 {
-    AUTO_CLOSE int fd = handle_open(&sync->source, (struct handle){id, 0}, O_PATH);
+    AUTO_CLOSE int fd = handle_open(&sync->source, source, O_PATH);
+    uint64_t id = source.id;
     char path[PATH_MAX] = {0};
     struct stat found;
     struct node *node;
@@ -320,7 +323,7 @@ static int sync_inode(struct sync *sync, uint64_t id)
         return errno == ESTALE && sync->is_last_round ? 0 : source_trouble(sync, id) == 0 ? 1 : ERROR_FAILED;
     if (!S_ISDIR(found.st_mode) && found.st_nlink)
         TRY(sync_file(sync, fd, "", id, NULL, &node));
-    if (!S_ISDIR(found.st_mode) || !found.st_nlink || is_unchanged(sync, fd, &found))
+    if (!S_ISDIR(found.st_mode) || !found.st_nlink || is_unchanged(sync, fd, id, &found))
         return 1;
     AUTO_FREE char *link = xformat("/proc/self/fd/%d", fd);
     ssize_t length = readlink(link, path, sizeof(path) - 1);
@@ -340,9 +343,31 @@ int sync_dirty(struct sync *sync)
         TRY(sync_path(sync, *path));
     strings_free(&sync->revisit);
     extents_tidy(&sync->dirty);
+    /* Only ext has dirty inodes, and opens one without its generation. */
     FOR_EACH (range, &sync->dirty)
         for (uint64_t id = range->start; id < range->end; id++)
-            if (!TRY(sync_inode(sync, id)))
+            if (!TRY(sync_inode(sync, (struct handle){id, 0})))
                 return 0;
     return 1;
+}
+
+static void handles_free(struct handles *handles)
+{
+    free(handles->items);
+}
+
+int sync_listed(struct sync *sync)
+{
+    AUTO(handles_free) struct handles changed = {0};
+    if (!list_changed(sync, &changed))
+        return 0;
+    FOR_EACH (inode, &changed)
+        extents_add(&sync->dirty, inode->id, 1);
+    /* A subvolume's state changes without its ctime. The list may grow meanwhile. */
+    for (size_t i = 0; i < sync->selection.subvolumes.count; i++)
+        TRY(sync_path(sync, sync->selection.subvolumes.items[i]));
+    FOR_EACH (inode, &changed)
+        if (!TRY(sync_inode(sync, *inode)))
+            return 0;
+    return sync->has_all_directories;
 }

@@ -119,6 +119,13 @@ uint64_t id_subvolume(const struct tree *tree, uint64_t id)
     return tree->kind->has_subvolumes ? id >> INODE_BITS : 0;
 }
 
+uint64_t id_of(const struct tree *tree, uint64_t subvolume, uint64_t inode)
+{
+    if (!tree->kind->has_subvolumes)
+        return inode;
+    return inode >> INODE_BITS ? 0 : subvolume << INODE_BITS | inode;
+}
+
 uint64_t id_inode(const struct tree *tree, uint64_t id)
 {
     return id ^ id_subvolume(tree, id) << INODE_BITS;

@@ -45,6 +45,8 @@ int directory_find(const struct tree *tree, struct handle handle);
 bool handle_equal(struct handle a, struct handle b);
 bool errno_is_gone(void);
 uint64_t id_subvolume(const struct tree *tree, uint64_t id); /* 0 but on btrfs */
+/* Returns 0 where the numbers are too large. */
+uint64_t id_of(const struct tree *tree, uint64_t subvolume, uint64_t inode);
 uint64_t id_inode(const struct tree *tree, uint64_t id);
 bool id_is_subvolume(const struct tree *tree, uint64_t id);
 /* The empty directory that a snapshot shows for a nested subvolume. It cannot be opened by its handle. */

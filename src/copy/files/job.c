@@ -177,8 +177,7 @@ int job_recognise_target(const struct job *job, struct sync *sync)
     /* Without that list, nothing but a comparison shows which of them somebody has changed. */
     sync->can_follow = copy->follow && (!sync->is_block_copy || sync->twins.count);
     sync->adopts = !sync->has_manifest && !sync->is_block_copy;
-    if (filesystem->warm && !*sync->part.key)
-        filesystem->warm(job_destination(job, sync)->mount.node); /* only for speed */
+    sync->target_node = job_destination(job, sync)->mount.node;
     return 0;
 }
 

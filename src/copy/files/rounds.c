@@ -43,13 +43,19 @@ static void distrust(struct sync *sync, struct extents *addresses)
                               addresses);
 }
 
+/* A list of every inode's version needs no marks. */
+static bool can_list(const struct sync *sync)
+{
+    return sync->source.kind->ask_inodes && sync->has_all_directories;
+}
+
 static void lose_track_of(struct sync *sync)
 {
     AUTO(extents_free) struct extents everywhere = {0};
     extents_add(&everywhere, 0, INT64_MAX);
     distrust(sync, &everywhere);
     sync->marks_reach_back = false;
-    sync->must_walk = true;
+    sync->must_walk |= !can_list(sync);
 }
 
 static void lose_track(const struct rounds *rounds)
@@ -102,14 +108,15 @@ static int copy_changes_of(const struct rounds *rounds, struct sync *sync)
     sync->dirty = sync->again;
     sync->again = (struct extents){0};
     TRY(sync_find_top(sync));
-    sync->must_walk |= !rounds->filesystem->changed_inodes || !sync->source_top.id;
-    if (sync->must_walk)
+    bool lists = can_list(sync);
+    sync->must_walk |= (!rounds->filesystem->changed_inodes && !lists) || !sync->source_top.id;
+    if (sync->must_walk || lists)
         extents_free(&sync->unexamined);
     else
         TRY(rounds->filesystem->changed_inodes(&reader, &sync->unexamined, &sync->dirty));
     if (!sync->source_top.id)
         return 0;
-    if (sync->must_walk || !TRY(sync_dirty(sync)))
+    if (sync->must_walk || !TRY(lists ? sync_listed(sync) : sync_dirty(sync)))
         TRY(sync_everything(sync));
     strings_free(&sync->revisit);
     sync->must_walk = sync->adopts = false;
@@ -278,6 +285,8 @@ static int start_tracking(struct rounds *rounds)
     FOR_EACH (sync, rounds->syncs) {
         TRY(take_earlier_marks(rounds, sync));
         will_walk |= sync->must_walk && sync->source_top.id;
+        if (sync->must_walk)
+            sync_warm_target(sync);
     }
     if (will_walk)
         warm_source(rounds);

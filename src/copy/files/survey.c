@@ -1,6 +1,9 @@
 /* Looking over the target before the first round: what of the manifest still holds, and what room there is.
  */
+#include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
+#include "bootshift/copy/unknown_inodes.h"
+#include "bootshift/fs/stamp.h"
 #include "bootshift/fs/tree.h"
 #include "copy/files/attributes.h"
 #include "copy/files/sync.h"
@@ -31,6 +34,13 @@ static char *source_path(const struct sync *sync, const struct visit *visit)
     return xformat("%s%s", sync->part.from_path, visit->path + strlen(sync->part.to_path));
 }
 
+void sync_warm_target(struct sync *sync)
+{
+    if (sync->target_node && !sync->is_target_warm && sync->target.tree.kind->warm && !*sync->part.key)
+        sync->target.tree.kind->warm(sync->target_node);
+    sync->is_target_warm = true;
+}
+
 static int walk_target(struct sync *sync, bool lenient, int (*visitor)(void *, const struct visit *),
                        void *context)
 {
@@ -48,7 +58,21 @@ static uint64_t room_of(const struct stat *found)
 struct survey {
     struct sync *sync;
     uint32_t *by_target; /* the manifest's files */
+
+    /* For a walk that enters only the directories in which something has changed. */
+    bool is_narrow;
+    struct extents entered, left_alone, listed_directories, in_use;
+    bool has_shared_name; /* a file that is left alone may have another name, which is not */
 };
+
+static void survey_free(struct survey *survey)
+{
+    free(survey->by_target);
+    extents_free(&survey->entered);
+    extents_free(&survey->left_alone);
+    extents_free(&survey->listed_directories);
+    extents_free(&survey->in_use);
+}
 
 static uint64_t target_id(const struct sync *sync, uint32_t index)
 {
@@ -104,7 +128,7 @@ static bool check_mark(struct sync *sync, struct node *node, const struct visit 
 
 static int survey_inode(void *context, const struct visit *visit)
 {
-    const struct survey *survey = context;
+    struct survey *survey = context;
     struct sync *sync = survey->sync;
     AUTO_FREE char *path = source_path(sync, visit);
     if (*visit->name && is_skipped(sync, &sync->target.tree, visit, path))
@@ -120,7 +144,7 @@ static int survey_inode(void *context, const struct visit *visit)
         node ? check_mark(sync, node, visit) : versions_contain(&sync->twins, file_version(&visit->found));
     if (directory && !is_as_left)
         directory->entries_hash = 0;
-    if (sync->is_block_copy)
+    if (sync->is_block_copy && !survey->is_narrow)
         extents_add(&sync->inodes, visit->id, 1);
     if (!is_as_left && sync->can_follow) {
         extents_add(&sync->edited, visit->id, 1);
@@ -128,6 +152,52 @@ static int survey_inode(void *context, const struct visit *visit)
     }
     sync->reclaimable_bytes += room_of(&visit->found);
     sync->reclaimable_inodes += is_directory || visit->found.st_nlink == 1;
+    return survey->is_narrow && !extents_touch(&survey->entered, visit->id, 1);
+}
+
+static int note_left_alone(void *context, const struct visit *visit)
+{
+    struct survey *survey = context;
+    const struct strings *spared = survey->sync->selection.spared;
+    if (!path_lies_in(visit->path, "/" COPY_STATE_NAME) && !paths_cover(spared, visit->path))
+        return !paths_lie_under(spared, visit->path);
+    extents_add(&survey->left_alone, visit->id, 1);
+    survey->has_shared_name |= !S_ISDIR(visit->found.st_mode) && visit->found.st_nlink > 1;
+    return 0;
+}
+
+/* Whether survey_inode() would find it as we left it. If so, this does all that that would. */
+static bool passes_unvisited(void *context, const struct stat *found)
+{
+    struct survey *survey = context;
+    if (extents_touch(&survey->left_alone, found->st_ino, 1))
+        return true;
+    extents_add(&survey->in_use, found->st_ino, 1);
+    struct node *node = S_ISDIR(found->st_mode) ? NULL : find_by_target(survey, found->st_ino);
+    if (!node)
+        return !extents_touch(&survey->listed_directories, found->st_ino, 1) &&
+               versions_contain(&survey->sync->twins, file_version(found));
+    if (node->mark != mark_of(found) || !node->version)
+        return false;
+    node->state = NODE_SEEN;
+    return true;
+}
+
+/* A block copy's inode tables show what has changed there, at a fraction of the cost of a walk. */
+static int narrow(struct survey *survey)
+{
+    struct sync *sync = survey->sync;
+    const struct strings *excludes = sync->selection.excludes;
+    if (!sync->is_block_copy || !sync->can_follow || !sync->is_live || (excludes && excludes->count))
+        return 0;
+    for (size_t i = 0; i < sync->manifest.directories.count; i++)
+        extents_add(&survey->listed_directories,
+                    ((struct node *)lookup_at(&sync->manifest.directories, i))->id, 1);
+    TRY(walk_target(sync, false, note_left_alone, survey));
+    const struct inode_sieve sieve = {sync->target.tree.path, sync->target_node, passes_unvisited, survey};
+    survey->is_narrow = !survey->has_shared_name && unknown_inodes_locate(&sieve, &survey->entered);
+    if (survey->is_narrow)
+        extents_unite(&sync->inodes, &survey->in_use);
     return 0;
 }
 
@@ -144,8 +214,8 @@ int sync_survey_target(struct sync *sync, bool lenient)
 {
     const struct tree *tree = &sync->target.tree;
     struct manifest *manifest = &sync->manifest;
-    AUTO_FREE uint32_t *by_target = xalloc((manifest->files.count + 1) * sizeof(*by_target));
-    struct survey survey = {sync, by_target};
+    uint32_t *by_target = xalloc((manifest->files.count + 1) * sizeof(*by_target));
+    AUTO(survey_free) struct survey survey = {.sync = sync, .by_target = by_target};
     AUTO_CLOSE int fd = directory_open(tree, sync->target_top, sync->part.to_path);
     struct visit top = {sync->part.to_path, "", fd, sync->target_top, sync->target_top.id, {0}};
     for (uint32_t i = 0; i < manifest->files.count; i++)
@@ -153,6 +223,11 @@ int sync_survey_target(struct sync *sync, bool lenient)
     qsort_r(by_target, manifest->files.count, sizeof(*by_target), compare_targets, sync);
     if (fd < 0 || fstat(fd, &top.found) < 0)
         return fail_errno("cannot examine %s", tree->name);
+    /* A lenient survey is for measuring, which counts every file. */
+    if (!lenient)
+        TRY(narrow(&survey));
+    if (!survey.is_narrow)
+        sync_warm_target(sync);
     TRY(survey_inode(&survey, &top));
     TRY(walk_target(sync, lenient, survey_inode, &survey));
     forget_unseen(&manifest->files);
@@ -275,6 +350,7 @@ static int delete_outdated(void *context, const struct visit *visit)
 
 int sync_make_room(struct sync *sync)
 {
+    sync_warm_target(sync);
     if (sync->source_top.id)
         TRY(walk_target(sync, false, delete_outdated, sync));
     return tree_flush(&sync->target.tree);

@@ -27,6 +27,8 @@ struct sync {
     struct strings spared;
     struct tree source;
     const char *source_node;
+    const char *target_node; /* of a reused one */
+    bool is_target_warm;
     const struct region *disk; /* under the source; NULL where files may not be read from it */
     struct target target;
     struct selection selection;
@@ -46,10 +48,11 @@ struct sync {
 
     /* What has changed on the source. */
     bool is_live, is_frozen;
-    bool is_last_round;  /* frozen, or valid only if nothing is written meanwhile */
-    bool must_walk;      /* the marks do not name every change */
-    bool has_missed;     /* an inode could not be opened, and may or may not be gone */
-    uint64_t unreadable; /* the inode that failed while it was frozen, with its errno */
+    bool is_last_round;       /* frozen, or valid only if nothing is written meanwhile */
+    bool must_walk;           /* the marks do not name every change */
+    bool has_all_directories; /* a walk has met each, and none has been unreadable since */
+    bool has_missed;          /* an inode could not be opened, and may or may not be gone */
+    uint64_t unreadable;      /* the inode that failed while it was frozen, with its errno */
     int unreadable_error;
     int64_t round_began;
     struct extents dirty, again; /* inodes: for this round, and the next */
@@ -79,6 +82,16 @@ int sync_find_top(struct sync *sync);
 int sync_everything(struct sync *sync);
 /* Returns 0 if it cannot tell where a dirty directory is, so that only sync_everything() will do. */
 int sync_dirty(struct sync *sync);
+/* The same for the inodes that the kernel's list shows to differ from the manifest. */
+int sync_listed(struct sync *sync);
+
+/* listing.c */
+struct handles {
+    struct handle *items;
+    size_t count;
+};
+/* Returns false where a walk is needed, or would be quicker. */
+bool list_changed(struct sync *sync, struct handles *out);
 
 /* nodes.c */
 /* The version to note for an inode that was read in this round: 0 if it could change and keep its times. */
@@ -115,6 +128,8 @@ struct free_room {
     uint64_t used_bytes, used_inodes;
 };
 int tree_free_room(const struct tree *tree, struct free_room *out);
+/* Only for speed, before a walk. */
+void sync_warm_target(struct sync *sync);
 int sync_survey_target(struct sync *sync, bool lenient);
 /* For those that go to that partition, which have been surveyed. */
 int sync_count_room(const struct syncs *syncs, const struct partition *to, struct free_room target,

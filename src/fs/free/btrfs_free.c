@@ -3,15 +3,13 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/mount.h"
+#include "fs/btrfs_items.h"
 #include "fs/free/finders.h"
 
 #include <fcntl.h>
 #include <linux/btrfs.h>
 #include <linux/btrfs_tree.h>
-#include <string.h>
-#include <sys/ioctl.h>
 
-#define RESULTS_SIZE (256 * KIB)
 #define SUPERBLOCK (64 * KIB)
 /* Not zones, nor the trees that keep account of blocks in other ways. */
 #define KNOWN_FEATURES UINT64_C(0x10fff)
@@ -28,38 +26,9 @@ static void account_release(struct account *account)
     extents_free(&account->physical);
 }
 
-typedef int item_visitor(struct account *account, const struct btrfs_ioctl_search_header *item,
-                         const char *data);
-
-static int walk_tree(int top, uint64_t tree, item_visitor *visit, struct account *account)
+static int add_extent(void *context, const struct btrfs_ioctl_search_header *item, const char *data)
 {
-    AUTO_FREE struct btrfs_ioctl_search_args_v2 *search = xalloc(sizeof(*search) + RESULTS_SIZE);
-    search->key = (struct btrfs_ioctl_search_key){.tree_id = tree,
-                                                  .max_objectid = UINT64_MAX,
-                                                  .max_offset = UINT64_MAX,
-                                                  .max_transid = UINT64_MAX,
-                                                  .max_type = UINT8_MAX};
-    for (;;) {
-        struct btrfs_ioctl_search_header item;
-        search->key.nr_items = UINT32_MAX;
-        search->buf_size = RESULTS_SIZE;
-        if (ioctl(top, BTRFS_IOC_TREE_SEARCH_V2, search) < 0)
-            return fail_errno("cannot list the used blocks of btrfs");
-        if (!search->key.nr_items)
-            return 0;
-        const char *next = (const char *)search->buf;
-        for (uint32_t i = 0; i < search->key.nr_items; i++, next += sizeof(item) + item.len) {
-            memcpy(&item, next, sizeof(item));
-            TRY(visit(account, &item, next + sizeof(item)));
-            search->key.min_objectid = item.objectid;
-            search->key.min_offset = item.offset + 1;
-            search->key.min_type = item.type + (item.offset == UINT64_MAX);
-        }
-    }
-}
-
-static int add_extent(struct account *account, const struct btrfs_ioctl_search_header *item, const char *data)
-{
+    struct account *account = context;
     (void)data;
     if (item->type == BTRFS_EXTENT_ITEM_KEY || item->type == BTRFS_METADATA_ITEM_KEY)
         extents_add(&account->logical, item->objectid,
@@ -67,9 +36,9 @@ static int add_extent(struct account *account, const struct btrfs_ioctl_search_h
     return 0;
 }
 
-static int place_chunk(struct account *account, const struct btrfs_ioctl_search_header *item,
-                       const char *data)
+static int place_chunk(void *context, const struct btrfs_ioctl_search_header *item, const char *data)
 {
+    struct account *account = context;
     if (item->type != BTRFS_CHUNK_ITEM_KEY)
         return 0;
     if (get_le(data + offsetof(struct btrfs_chunk, type), 8) & ~KNOWN_CHUNK_TYPES)
@@ -93,8 +62,10 @@ static int take_account(const char *top, struct account *account)
     AUTO_CLOSE int fd = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno("cannot open the btrfs filesystem");
-    TRY(walk_tree(fd, BTRFS_EXTENT_TREE_OBJECTID, add_extent, account));
-    return walk_tree(fd, BTRFS_CHUNK_TREE_OBJECTID, place_chunk, account);
+    TRY(btrfs_walk_items(fd, BTRFS_EXTENT_TREE_OBJECTID, add_extent, account));
+    return TRY(btrfs_walk_items(fd, BTRFS_CHUNK_TREE_OBJECTID, place_chunk, account))
+               ? 0
+               : fail("btrfs has no chunks");
 }
 
 int btrfs_find_free(const struct medium *medium, const struct partition *partition, struct free_space *out)
