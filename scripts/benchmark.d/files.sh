@@ -31,7 +31,7 @@ for type in ext4 xfs btrfs f2fs; do
     grep -qw "$type" /proc/filesystems || modprobe -q "$type" || continue
     mounted_card "$type" 200000
     measure "$type, 200,000 files, smaller target" 500 10 --root-size 3G
-    measure "$type, 200,000 files, --update" 500 10 --update
+    [ -n "$SHORT" ] || measure "$type, 200,000 files, --update" 500 10 --update
     if [ "$type" = ext4 ]; then
         measure 'ext4, 300 writes a second, --update' 500 300 --update
         measure 'ext4, 300 writes a second, by blocks' 500 300 --no-grow

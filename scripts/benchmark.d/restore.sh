@@ -1,6 +1,6 @@
 #!/bin/bash
 # Restoring a compressed image from a share to the SSD, with the scratch directory on a card, against unpacking
-# it into dd and reading that back. The short form's images have a third of the files, and a tenth for xz.
+# it into dd and reading that back. The short form's images have a quarter of the files, and a twentieth for xz.
 # shellcheck source=scripts/lib/race.sh
 . "$(dirname "$0")/../lib/race.sh"
 
@@ -55,10 +55,10 @@ race() {
 
 verdicts=()
 printf '| image | MB | peer, s | bootshift, s | MiB on the card | peak MiB |\n|-|-:|-:|-:|-:|-:|\n'
-share_images $((SHORT ? ENTRIES / 3 : ENTRIES)) zst zstd -q
+share_images $((SHORT ? ENTRIES / 4 : ENTRIES)) zst zstd -q
 race own.img.zst 1.5 zstd -dc
 race other.img.zst 2.5 zstd -dc
-share_images $((SHORT ? ENTRIES / 10 : ENTRIES)) xz xz -0 -T1
+share_images $((SHORT ? ENTRIES / 20 : ENTRIES)) xz xz -1 -T1
 race own.img.xz 1.5 xz -dc -T0
 race other.img.xz 2.5 xz -dc -T0
 
