@@ -19,14 +19,26 @@ static int has_cut_files(const struct medium *medium, const struct partition *pa
     return filesystem && filesystem->has_cut_files ? filesystem->has_cut_files(&region) : 0;
 }
 
+/* What is copied by its blocks has no files to count, so only its identity shows that it was made anew. */
+static bool is_made_anew(const struct partition *from, const struct partition *to)
+{
+    if (filesystem_find(from->fs.type) || filesystem_kind(to->fs.type)->is_sealed_image)
+        return false;
+    if (*from->luks.key_id && *to->luks.key_id)
+        return !streq(from->luks.key_id, to->luks.key_id);
+    return !streq(from->fs.type, to->fs.type) || !streq(from->fs.uuid, to->fs.uuid);
+}
+
 static int find_in_filesystem(const struct loss_search *search, const struct partition *from, char **loss)
 {
     const struct partition *to =
         search->target ? table_find(search->target->table, mapping_target(search->mapping, from->number))
                        : NULL;
-    const struct filesystem *had = to ? filesystem_find(to->fs.type) : NULL;
-    if (!from->extended && !*from->fs.type && had && !had->holds_swap)
-        *loss = xformat("Partition %u has lost its %s filesystem.", from->number, to->fs.type);
+    bool had_data = to && *to->fs.type && !filesystem_kind(to->fs.type)->holds_swap;
+    if (!from->extended && had_data && is_made_anew(from, to))
+        *loss = *from->fs.type
+                    ? xformat("Partition %u has been formatted anew, as %s.", from->number, from->fs.type)
+                    : xformat("Partition %u has lost its %s filesystem.", from->number, to->fs.type);
     else if (!search->is_rescue && TRY(has_cut_files(search->source.medium, from)) &&
              !(to && TRY(has_cut_files(search->target->medium, to))))
         *loss = xformat("Files on partition %u have lost their data, as fsck would show.", from->number);
