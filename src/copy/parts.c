@@ -137,6 +137,21 @@ static void cut_hole(const struct mapping *mapping, const char *directory, struc
         add_hole(parent, path_below(directory, parent->directory), shape_find(&mapping->to, directory));
 }
 
+/* A subvolume that is mounted by itself also shows inside whatever holds it. It is copied only once. */
+static void cut_nested(struct parts *parts)
+{
+    FOR_EACH (outer, parts)
+        FOR_EACH (inner, parts) {
+            const char *read =
+                           inner->from == outer->from ? path_below(inner->from_path, outer->from_path) : NULL,
+                       *written = inner->to == outer->to ? path_below(inner->to_path, outer->to_path) : NULL;
+            if (read && *read)
+                add_hole(outer, read, false);
+            if (written && *written)
+                add_hole(outer, written, false);
+        }
+}
+
 void parts_find(const struct mapping *mapping, struct parts *out)
 {
     AUTO(strings_free) struct strings directories = {0};
@@ -153,6 +168,7 @@ void parts_find(const struct mapping *mapping, struct parts *out)
         cut_hole(mapping, directories.items[i], out);
         add_part(mapping, directories.items[i], out);
     }
+    cut_nested(out);
 }
 
 bool parts_read(const struct parts *parts, unsigned source_partition)

@@ -211,6 +211,14 @@ static void add_shape(const struct descent *descent, struct ancestor *self)
             strings_add(&self->skipped, volume->id);
 }
 
+/* The copy has never had the files of those, whatever its root has inherited. */
+static void add_branches_left_off(const struct shape *shape, struct strings *patterns)
+{
+    FOR_EACH (branch, &shape->branches)
+        if (!branch->volume.partition || shape_leaves_off(shape, branch->volume.partition))
+            strings_add(patterns, branch->directory);
+}
+
 void lineage_descend(const struct descent *descent, const char *disk, struct lineage *out)
 {
     const struct lineage *source = descent->source;
@@ -237,6 +245,8 @@ void lineage_descend(const struct descent *descent, const char *disk, struct lin
         ancestor->is_linked = !i || (ancestor->is_linked && out->count == i + 2);
         if (i == 0 && descent->left_out)
             strings_append(&ancestor->left_out, descent->left_out);
+        if (i == 0)
+            add_branches_left_off(&descent->mapping->from, &ancestor->left_out);
     }
 }
 

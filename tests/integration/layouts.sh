@@ -81,6 +81,15 @@ test_a_directory_gets_a_partition_and_updates_go_both_ways() {
     assert_same_system "$drive" "$card"
     assert_lacks "$(fstab_of "$card")" /srv
     expect 0 bootshift verify "$card"
+
+    # A spare without that partition has only its mount point, which replaces nothing.
+    local spare
+    spare=$(blank spare 300M)
+    expect 0 bootshift clone -y --skip 3 "$drive" "$spare"
+    expect 0 bootshift clone -y --update "$spare" "$drive"
+    assert_equal "$(read_file "$drive" 3 /only) $(fstab_of "$drive" | grep -c /srv)" 'only 1'
+    in_system_of "$spare" sed -i /srv/d etc/fstab
+    refused 'on partition 3' "$drive" clone -y --update "$spare" "$drive"
 }
 
 test_a_root_goes_to_btrfs_and_back() {
@@ -121,6 +130,25 @@ test_a_root_goes_to_btrfs_and_back() {
     assert_same_system "$drive" "$again"
     assert_lacks "$(fstab_of "$again") $(read_file "$again" 1 /cmdline.txt)" btrfs
     expect 0 bootshift verify "$again"
+}
+
+test_mounts_that_are_added_later_keep_their_own_files() {
+    pi_table card.img
+    pi_trees 5e3da3da
+    equip_for_btrfs
+    pi_format card.img
+    local card drive
+    card=$(attach card.img) drive=$(blank drive 700M)
+    expect 0 bootshift clone -y --fs btrfs --data /srv --root-size 300M "$card" "$drive"
+    in_system_of "$drive" sh -c "btrfs -q subvolume create srv/@pics && echo one >srv/@pics/one && mkdir pics &&
+        echo 'PARTUUID=$(partuuid "$drive" 3) /pics btrfs subvol=@pics 0 0' >>etc/fstab"
+    expect 0 bootshift clone -y --update "$drive" "$card"
+    assert_equal "$(in_system_of "$card" find pics srv -type f)" pics/one
+
+    in_system_of "$card" sh -c 'echo two >pics/two; echo nas:/home /home nfs defaults 0 0 >>etc/fstab'
+    expect 0 bootshift clone -y --update "$card" "$drive"
+    assert_equal "$(in_system_of "$drive" cat pics/one pics/two | xargs)" 'one two'
+    assert_equal "$(fstab_of "$drive" | grep ' /home ')" 'nas:/home /home nfs defaults 0 0'
 }
 
 test_a_swap_file_leaves_the_subvolume_that_is_snapshotted() {
@@ -165,6 +193,13 @@ test_a_partition_that_cannot_be_looked_into_does_not_bar_the_rest() {
     put_bytes card.img 3 written $((20 << 20))
     expect 0 bootshift clone -y --update card.img whole.img
     cmp -n $((20 << 20)) card.img whole.img $(($(partition_start card.img 3) + (16 << 20))) $(($(partition_start whole.img 3) + (16 << 20)))
+
+    cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 vault - <<<other
+    put_bytes card.img 3 vault
+    refused 'formatted anew' whole.img clone -y --update card.img whole.img
+    put_bytes card.img 3 written
+    refused 'has lost its crypto_LUKS' whole.img clone -y --update card.img whole.img
+    put_bytes card.img 3 vault
 
     expect 0 bootshift clone -y --skip 3 card.img without.img
     assert_contains "$(read_file without.img 2 /etc/crypttab)" luks,nofail

@@ -7,6 +7,9 @@ static void follow_source(const struct plan_input *input, struct mapping *mappin
     FOR_EACH (branch, &mapping->from.branches) {
         const struct transfer *transfer = mapping_from(mapping, branch->volume.partition);
         bool is_converted = input->options.fs && branch->volume.partition == input->root;
+        /* The copy's directory is then only a mount point, which must never pass for the files. */
+        if (!transfer)
+            shape_set(&mapping->to, branch->directory, (struct volume_name){0});
         if (!transfer || (is_converted && !streq(branch->directory, "/")))
             continue;
         struct branch *copy = shape_set(&mapping->to, branch->directory, transfer->to);

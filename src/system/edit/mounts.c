@@ -102,6 +102,18 @@ static char *device_of(const struct refitting *refitting, const struct branch *b
     return xformat("PARTUUID=%s", branch->volume.partuuid);
 }
 
+/* The source mounts something there that is not its root's. Of two lines, systemd would take the first. */
+static bool keeps_a_line_for(const struct refitting *refitting, const char *directory)
+{
+    const struct branch *own = shape_find(&refitting->mapping->from, directory);
+    FOR_EACH (mention, &refitting->fstab->mentions) {
+        AUTO_FREE char *mount_point = mention_mount_point(refitting->fstab, mention);
+        if (streq(mount_point, directory) && !(own && own->volume.partition))
+            return true;
+    }
+    return false;
+}
+
 /* They follow the root's line, so that whatever is mounted inside them comes later. */
 static void add_branches(struct refitting *refitting, size_t position, const char *root_device)
 {
@@ -111,13 +123,14 @@ static void add_branches(struct refitting *refitting, size_t position, const cha
     AUTO(text_free) struct text lines = {0};
     FOR_EACH (branch, &mapping->to.branches)
         if (!streq(branch->directory, "/") && branch->volume.partition &&
-            mapping_moves_branch(mapping, branch))
+            mapping_moves_branch(mapping, branch) && !keeps_a_line_for(refitting, branch->directory))
             strings_add(&directories, branch->directory);
     strings_sort(&directories);
     FOR_EACH (directory, &directories) {
         const struct branch *branch = shape_find(&mapping->to, *directory);
-        AUTO_FREE char *device =
-            root_device && *branch->volume.subvolume ? xstrdup(root_device) : device_of(refitting, branch);
+        AUTO_FREE char *device = root_device && !shape_branch_on(&mapping->to, branch->volume.partition)
+                                     ? xstrdup(root_device)
+                                     : device_of(refitting, branch);
         AUTO_FREE char *mount_point = escaped(*directory);
         AUTO_FREE char *rest = describe_mount(refitting, branch);
         AUTO_FREE char *line = xformat("%s %s %s", device, mount_point, rest);

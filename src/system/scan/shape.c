@@ -41,20 +41,31 @@ static void add_branch(const struct boot_chain *chain, const struct mention *men
     COPY_STRING(branch->options, options);
 }
 
+/* The same files at a second place are not a second branch: two copies would undo each other. */
+static bool has_branch_of(const struct shape *shape, unsigned number, const char *subvolume)
+{
+    FOR_EACH (branch, &shape->branches)
+        if (number && branch->volume.partition == number && streq(branch->volume.subvolume, subvolume))
+            return true;
+    return false;
+}
+
 static void add_mount(const struct boot_chain *chain, const struct mention *mention,
                       const struct shape *known, struct shape *out)
 {
     const struct chain_file *fstab = chain_fstab(chain);
     AUTO_FREE char *directory = mention_mount_point(fstab, mention);
     AUTO_FREE char *options = options_of(fstab, mention);
-    AUTO_FREE char *subvolume = subvolume_option(options);
+    AUTO_FREE char *named = subvolume_option(options);
+    const char *subvolume = named ? named : "";
     unsigned number = chain_resolve(chain, fstab, mention);
     const struct branch *earlier = shape_find(known, directory);
-    if (mention->role == ROLE_ROOT || *directory != '/' || out->branches.count == BRANCH_LIMIT)
+    if (mention->role == ROLE_ROOT || *directory != '/' || out->branches.count == BRANCH_LIMIT ||
+        has_branch_of(out, number, subvolume))
         return;
     if (shape_branch_on(known, number))
-        add_branch(chain, mention, directory, number, "", out);
-    else if (number == chain->root && subvolume && *subvolume && !ends_with(directory, SNAPSHOTS_NAME))
+        add_branch(chain, mention, directory, number, subvolume, out);
+    else if (number == chain->root && *subvolume && !ends_with(directory, SNAPSHOTS_NAME))
         add_branch(chain, mention, directory, number, subvolume, out);
     else if (!number && earlier && !*earlier->volume.subvolume)
         shape_set(out, directory, (struct volume_name){0});
