@@ -96,6 +96,13 @@ static void add_hole(struct part *part, const char *path, bool is_mount_point)
         strings_add(&part->mount_points, path);
 }
 
+/* The copy's fstab still mounts it, from the source. */
+static bool stays_behind(const struct mapping *mapping, const char *directory)
+{
+    const struct branch *from = shape_find(&mapping->from, directory);
+    return from && shape_leaves_off(&mapping->from, from->volume.partition);
+}
+
 /* The whole of the root's filesystem, with all its subvolumes, but for what has a partition on one disk. */
 static void cut_from_whole(const struct mapping *mapping, const char *directory, struct part *whole)
 {
@@ -104,7 +111,7 @@ static void cut_from_whole(const struct mapping *mapping, const char *directory,
     if (locate(&mapping->from, directory, &from)->volume.partition == whole->from)
         add_hole(whole, from, has_partition_alone(mapping, true, directory));
     if (locate(&mapping->to, directory, &to)->volume.partition == whole->to)
-        add_hole(whole, to, false);
+        add_hole(whole, to, stays_behind(mapping, directory));
 }
 
 static void add_part(const struct mapping *mapping, const char *directory, struct parts *out)
@@ -134,7 +141,8 @@ static void cut_hole(const struct mapping *mapping, const char *directory, struc
     if (parent == parts->items && !mapping_converts(mapping))
         cut_from_whole(mapping, directory, parent);
     else
-        add_hole(parent, path_below(directory, parent->directory), shape_find(&mapping->to, directory));
+        add_hole(parent, path_below(directory, parent->directory),
+                 shape_find(&mapping->to, directory) || stays_behind(mapping, directory));
 }
 
 /* A subvolume that is mounted by itself also shows inside whatever holds it. It is copied only once. */

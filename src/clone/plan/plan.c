@@ -48,7 +48,7 @@ static const char *why_files(const struct plan_input *input, const struct plan *
     const struct fs_facts *facts = &facts_of(input, from->number)->fs;
     if (input->earlier && filesystem->holds_tree)
         return "only what has changed";
-    if (parts_write(&plan->parts, to->number))
+    if (parts_write(&plan->parts, to->number) && plan_splits_root(input))
         return to->number == plan->data ? "from the root" : plan_splits_root(input);
     if (plan_forces_files(input, plan, from))
         return plan_forces_files(input, plan, from);
