@@ -55,6 +55,14 @@ test_a_lost_superblock() {
     expect 0 bootshift clone -n --raw --keep-ids card.img exact.img
 }
 
+test_a_root_beyond_mending_is_no_success() {
+    make_disk card.img 48M <<<$'label: dos\nlabel-id: 0x5e3da3da\nstart=8192, size=34M, type=c\nstart=77824, type=83'
+    pi_trees 5e3da3da
+    make_fat card.img 1 tree/boot
+    expect 4 bootshift clone -y --rescue card.img copy.img
+    assert_said 'could not be mended'
+}
+
 test_a_lost_table_boot_sector_and_descriptors() {
     make_gpt_card -b 1024
     zero 0 1M

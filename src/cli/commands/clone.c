@@ -43,6 +43,11 @@ static int judge(const struct clone *clone)
                      outcome->damaged_files.count == 1 ? "file" : "files", clone->source.path);
     if (notes_first(clone->notes, NOTE_FAULT))
         return fault("the copy has faults");
+    if (clone->request.rescue && clone->facts.chain.root_flaw)
+        return with_remedy(
+            fault("the root of %s %s, and could not be mended", clone->source.path,
+                  clone->facts.chain.root_flaw),
+            "Restore a backup. Otherwise photorec, from the package testdisk, may find files on the copy.");
     if (clone->request.rescue && clone_met_damage(clone))
         return with_remedy(fault("%s is damaged, and its copy was mended", clone->source.path),
                            "Check the files that matter to you, and look into lost+found on the copy.");
