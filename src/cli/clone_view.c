@@ -32,11 +32,19 @@ bool clone_option_suits_update(const char *name)
     return true;
 }
 
+static int refuse_pair(const char *one, const char *other)
+{
+    int status = bad_usage("--%s and --%s do not go together", one, other);
+    if (!streq(one, "update") || streq(other, "resume") || streq(other, "raw"))
+        return status;
+    return with_remedy(status, "Give --%s only for the first copy, which is made without --update.", other);
+}
+
 static int check_combination(const struct invocation *call)
 {
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (option_given(call, conflicts[i][0]) && option_given(call, conflicts[i][1]))
-            return bad_usage("--%s and --%s do not go together", conflicts[i][0], conflicts[i][1]);
+            return refuse_pair(conflicts[i][0], conflicts[i][1]);
     return 0;
 }
 

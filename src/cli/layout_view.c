@@ -1,6 +1,7 @@
 #include "cli/layout_view.h"
 
 #include "bootshift/base/error.h"
+#include "bootshift/base/run.h"
 #include "bootshift/base/units.h"
 #include "cli/output.h"
 
@@ -28,6 +29,12 @@ int layout_read_options(const struct invocation *call, struct plan_options *opti
 {
     AUTO(strings_free) struct strings skipped = {0};
     uint64_t number = 0;
+    for (const char *const *name = ARGV("data", "grow"); *name; name++) {
+        AUTO(strings_free) struct strings values = {0};
+        option_values(call, *name, &values);
+        if (values.count > 1)
+            return bad_usage("--%s can be given only once: one partition gets the new space", *name);
+    }
     TRY(option_count(call, "grow", PARTITION_LIMIT, &number));
     options->grow = (unsigned)number;
     option_values(call, "skip", &skipped);
@@ -46,6 +53,7 @@ int layout_read_options(const struct invocation *call, struct plan_options *opti
 
 static void show_branches(const struct mapping *mapping, json_object *branches)
 {
+    const char *lead = "Mounts: ";
     FOR_EACH (branch, &mapping->to.branches) {
         const struct volume_name *volume = &branch->volume;
         bool is_root = streq(branch->directory, "/");
@@ -55,9 +63,11 @@ static void show_branches(const struct mapping *mapping, json_object *branches)
         json_set_string(entry, "subvolume", *volume->subvolume ? volume->subvolume + 1 : NULL);
         if (!volume->partition || !mapping_moves_branch(mapping, branch) || (is_root && !*volume->subvolume))
             continue;
-        AUTO_FREE char *lead = xformat("  %2u  ", volume->partition);
-        say_folded(lead, "%s%s holds %s", *volume->subvolume ? "the subvolume " : "this partition",
-                   volume->subvolume + (*volume->subvolume != '\0'), branch->directory);
+        say_folded(lead, "%s from %s%s%spartition %u", branch->directory,
+                   *volume->subvolume ? "the subvolume " : "",
+                   volume->subvolume + (*volume->subvolume != '\0'), *volume->subvolume ? " of " : "",
+                   volume->partition);
+        lead = "        ";
     }
 }
 

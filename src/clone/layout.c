@@ -87,6 +87,17 @@ static int check_conversion(struct clone *clone)
     return 0;
 }
 
+/* What an earlier --data made was meant to have the rest of the drive. */
+static unsigned choose_written(const struct clone *clone)
+{
+    const struct plan_input *input = &clone->plan.input;
+    FOR_EACH (partition, input->source)
+        if (shape_branch_on(&input->shape, partition->number) &&
+            !facts_of(input, partition->number)->is_skipped)
+            return partition->number;
+    return chain_written_partition(&clone->facts.chain);
+}
+
 int clone_choose_layout(struct clone *clone)
 {
     struct plan_input *input = &clone->plan.input;
@@ -96,7 +107,7 @@ int clone_choose_layout(struct clone *clone)
     chain_describe_shape(&clone->facts.chain, &input->shape);
     TRY(choose_skipped(clone));
     TRY(check_growing(clone));
-    input->written = clone->request.update ? 0 : chain_written_partition(&clone->facts.chain);
+    input->written = clone->request.update ? 0 : choose_written(clone);
     TRY(check_conversion(clone));
     if (input->options.data_directory[0] && (!root || !filesystem_kind(root->fs.type)->holds_tree))
         return refuse("the source has no root filesystem for --data to act on");

@@ -56,11 +56,12 @@ test_a_directory_gets_a_partition_and_updates_go_both_ways() {
     chown 1234:4321 tree/root/srv
     chmod 2750 tree/root/srv
     pi_format card.img
-    local card drive
+    local card drive spare
     card=$(attach card.img) drive=$(blank drive 700M)
     refused 'needs /usr/lib before' "$drive" clone -y --data /usr/lib "$card" "$drive"
     refused 'is a file or a link' "$drive" clone -y --data /home/pi/photos.bin "$card" "$drive"
     expect 2 bootshift clone -y --data srv "$card" "$drive"
+    expect 2 bootshift clone -y --data /srv --data /home "$card" "$drive"
 
     expect 0 bootshift clone -Jy --data /srv/ --root-size 200M "$card" "$drive"
     assert_json 'any(.plan.mounts[]; .directory == "/srv" and .partition == 3)'
@@ -80,12 +81,18 @@ test_a_directory_gets_a_partition_and_updates_go_both_ways() {
     expect 0 bootshift clone -y --update "$drive" "$card"
     assert_same_system "$drive" "$card"
     assert_lacks "$(fstab_of "$card")" /srv
-    expect 0 bootshift verify "$card"
+    make_board rpi4 # which does not see other tests' cards of this ID
+    expect 0 on_board verify "$card"
 
-    # A spare without that partition has only its mount point, which replaces nothing.
-    local spare
-    spare=$(blank spare 300M)
+    truncate -s 900M larger.img
+    expect 0 bootshift clone -nJ "$drive" larger.img
+    assert_json '[.plan.partitions[1, 2].size / 1048576] == [200, 632]'
+
+    # A spare without that partition has only its mount point, which replaces nothing. Its root has to shrink.
+    spare=$(blank spare 180M)
     expect 0 bootshift clone -y --skip 3 "$drive" "$spare"
+    assert_clean "$spare" 2
+    has_file "$spare" 2 /srv
     expect 0 bootshift clone -y --update "$spare" "$drive"
     assert_equal "$(read_file "$drive" 3 /only) $(fstab_of "$drive" | grep -c /srv)" 'only 1'
     in_system_of "$spare" sed -i /srv/d etc/fstab
@@ -175,6 +182,20 @@ test_a_loader_that_reads_the_root_bars_another_filesystem() {
     make_distro armbian card.img
     truncate -s 600M drive.img
     refused '--mode root-only' drive.img clone -y --fs btrfs card.img drive.img
+    assert_lacks "$(cat err)" --keep-ids
+}
+
+test_a_driver_that_was_added_to_the_initramfs_counts() {
+    tweak_tree() {
+        local modules=tree/root/usr/lib/modules/$DISTRO_KERNEL
+        touch tree/root/usr/sbin/mkfs.btrfs
+        echo kernel/btrfs.ko: >>"$modules/modules.dep"
+        echo code >"$modules/kernel/btrfs.ko"
+    }
+    make_distro raspios_bookworm card.img
+    truncate -s 200M drive.img
+    expect 0 bootshift clone -Jy --fs btrfs card.img drive.img
+    assert_json '.verdict == "should-boot" and any(.plan.edits[]; .change == "add btrfs")'
 }
 
 test_a_partition_that_cannot_be_looked_into_does_not_bar_the_rest() {

@@ -94,6 +94,29 @@ static void a_128_gb_card_fits_a_120_gb_drive(void **state)
     assert_non_null(strstr(error_last()->cause, "too small by 1.8 GiB"));
 }
 
+static void a_root_that_fills_the_target_leaves_no_room_for_data(void **state)
+{
+    (void)state;
+    start_pi_card(128 * GIB, 20 * GIB);
+    shape_set(&input.shape, "/", volume_name_of(&source.items[1]));
+    COPY_STRING(input.options.data_directory, "/srv");
+    input.root_part = input.data_part = input.facts[1].fs;
+    assert_int_equal(make_plan(120 * GIB), ERROR_REFUSED);
+    assert_non_null(strstr(error_last()->remedy, "--root-size"));
+    input.options.root_size = 32 * GIB;
+    assert_int_equal(make_plan(120 * GIB), 0);
+}
+
+static void the_partition_that_would_grow_also_gives_way(void **state)
+{
+    (void)state;
+    start_pi_card(32 * GIB, 8 * GIB);
+    input.written = add(3, 32 * GIB, 200 * GIB, "ext4", 50 * GIB)->number;
+    assert_int_equal(make_plan(215 * GIB), 0);
+    assert_int_equal(plan.table.items[1].size, source.items[1].size);
+    assert_int_equal(plan.table.items[2].size, 183 * GIB);
+}
+
 static void an_equal_target_keeps_the_last_odd_sectors(void **state)
 {
     (void)state;
@@ -306,6 +329,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_128_gb_card_fits_a_120_gb_drive),
+        cmocka_unit_test(a_root_that_fills_the_target_leaves_no_room_for_data),
+        cmocka_unit_test(the_partition_that_would_grow_also_gives_way),
         cmocka_unit_test(an_equal_target_keeps_the_last_odd_sectors),
         cmocka_unit_test(a_full_data_partition_and_root_both_give_way),
         cmocka_unit_test(a_container_is_refused_only_where_its_copy_would_do_harm),

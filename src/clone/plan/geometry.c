@@ -129,10 +129,11 @@ static int shrink_all(struct layout *layout)
 static int fit(struct layout *layout)
 {
     const struct plan_options *options = &layout->input->options;
-    struct slot *resizable = options->root_size ? NULL : layout->resizable;
+    bool has_written = layout->growing && layout->growing->from->number == layout->input->written;
+    struct slot *resizable = has_written ? layout->growing : options->root_size ? NULL : layout->resizable;
     bool fits = place(layout, NULL) <= layout->limit;
     uint64_t room = resizable ? room_for(layout, resizable) : 0;
-    /* Root alone gives way if that leaves it a tenth to breathe in. */
+    /* The one that would grow, or else root, alone gives way if that leaves it a tenth to breathe in. */
     if (!fits && resizable && room >= resizable->smallest + resizable->smallest / 10)
         resizable->to->size = min_u64(room, resizable->to->size);
     if (place(layout, NULL) > layout->limit)

@@ -17,7 +17,7 @@ const struct partition *plan_source_of(const struct plan_input *input, const str
 const char *plan_splits_root(const struct plan_input *input)
 {
     return input->options.fs                  ? "it gets another filesystem"
-           : input->options.data_directory[0] ? "--data picks files"
+           : input->options.data_directory[0] ? "a directory moves out of it"
                                               : NULL;
 }
 

@@ -152,6 +152,19 @@ static int close_ranks(const struct outline *outline, struct table *table, unsig
     return 0;
 }
 
+/* A root that has had to shrink has left the new partition no more than its files need. */
+static int check_room_for_data(const struct plan_input *input, const struct plan *plan)
+{
+    const struct partition *root = table_find(input->source, input->root);
+    const struct partition *copy = table_find(&plan->table, plan->numbers[root - input->source->items]);
+    if (input->options.root_size || !copy || copy->size >= root->size)
+        return 0;
+    return with_remedy(refuse("the root has %s, which leaves the target no room for a partition for %s",
+                              format_size(root->size).text, input->options.data_directory),
+                       "Make the root smaller with --root-size. Its files need about %s.",
+                       format_size(plan_shrunk_size(copy->fs.type, &input->root_part)).text);
+}
+
 int plan_outline(const struct plan_input *input, struct plan *plan, struct notes *notes)
 {
     AUTO_FREE struct outline *outline = xalloc(sizeof(*outline));
@@ -177,7 +190,9 @@ int plan_outline(const struct plan_input *input, struct plan *plan, struct notes
         else
             plan->numbers[table_find(input->source, number) - input->source->items] = numbers[i];
     }
-    return outline->data && !plan->data
+    if (plan->data)
+        return check_room_for_data(input, plan);
+    return outline->data
                ? with_remedy(
                      refuse("%s", input->host_partition
                                       ? "a named partition takes root alone, and leaves no room for --data"

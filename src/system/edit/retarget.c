@@ -143,8 +143,9 @@ static void rewrite_mentions(const struct rewriting *rewriting, const struct cha
         else
             reference_rewrite(&file->text, mention, choose_form(rewriting, file, mention, old, new), new,
                               &done, out);
-        AUTO_FREE char *change =
-            mention->role == ROLE_ROOT ? xstrdup("root") : xformat("partition %u", number);
+        AUTO_FREE char *change = mention->role == ROLE_ROOT || number == chain->root
+                                     ? xstrdup("root")
+                                     : xformat("partition %u", number);
         if (!strings_contain(changes, change))
             strings_add(changes, change);
     }
