@@ -118,14 +118,15 @@ static void add_part(const struct mapping *mapping, const char *directory, struc
 {
     struct part part = {.directory = xstrdup(directory)};
     const struct branch *to = locate(&mapping->to, directory, &part.to_path);
-    part.from = locate(&mapping->from, directory, &part.from_path)->volume.partition;
+    const struct branch *from = locate(&mapping->from, directory, &part.from_path);
+    part.from = filesystem_kind(from->volume.type)->holds_tree ? from->volume.partition : 0;
     part.to = to->volume.partition;
     if (streq(directory, "/") && !mapping_converts(mapping))
         *part.from_path = *part.to_path = '\0';
     part.makes_subvolume = *part.to_path && streq(part.to_path, to->volume.subvolume);
     if (parts_write(out, part.to))
         snprintf(part.key, sizeof(part.key), "-%08x", XXH32(directory, strlen(directory), 0));
-    /* One whose partition is gone, or is left off, is only a hole. */
+    /* One whose partition is gone, has lost its files or is left off is only a hole. */
     if (part.from && part.to && !shape_leaves_off(&mapping->from, part.from))
         *LIST_APPEND(out) = part;
     else

@@ -60,7 +60,10 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
     const struct record *record = &pair->facts.record;
-    if (!erasure_needs_comparison(&pair->facts.world, side) || !pair->facts.disks[side].chain.has_system)
+    /* Its owner was told that the card has its data, but not all that a drive can hold has a place there. */
+    bool was_brought_back = side == SIDE_DRIVE && record->last_catch_up.target == SIDE_CARD;
+    if (!(was_brought_back || erasure_needs_comparison(&pair->facts.world, side)) ||
+        !pair->facts.disks[side].chain.has_system)
         return 0;
     bool can_compare = pair->facts.disks[other_side(side)].chain.has_system;
     if (can_compare)

@@ -129,6 +129,9 @@ int recall(const struct disk_comparison *comparison, const struct partition *own
         out->since = (int64_t)max_u64((uint64_t)out->since, (uint64_t)earlier->since);
         return 0;
     }
+    /* The other's may have been made anew since they parted, so only their own stamps count. */
+    if (earlier->had_lists && !out->has_lists)
+        out->since = 0;
     TRY(find_instant(pair, &out->since));
     earlier->had_lists |= out->has_lists;
     earlier->since = (int64_t)max_u64((uint64_t)earlier->since, (uint64_t)out->since);

@@ -57,6 +57,30 @@ test_a_move_to_btrfs_with_a_data_partition_and_back() {
     assert_lacks "$(fstab_of "$card")" /srv
 }
 
+test_the_way_back_loses_nothing_to_a_data_partition_that_has_failed() {
+    tweak_tree() { mkdir tree/root/srv && echo old >tree/root/srv/old; }
+    make_distro raspios_bookworm card.img
+    roomy_pair rpi4
+    expect 0 on_board migrate -y --no-bench --from "$card" "$drive" --data /srv --root-size 150M
+    arrive_on "$drive"
+    mount_at "${drive}p2" bare
+    echo written >bare/srv/beneath
+    umount bare
+    mke2fs -qF -t ext4 "${drive}p3"
+    flush_disks
+    power_down
+    expect 3 on_board rollback -y --with-data --from "$card"
+    assert_said /srv/old
+    wipefs -qa "${drive}p3"
+    flush_disks
+    expect 0 on_board rollback -Jy --with-data --from "$card"
+    assert_json 'any(.notes[]; .code == "partition-left")'
+    assert_equal "$(read_file "$card" 2 /srv/old)" old
+    assert_boots_alone "$card"
+    expect 3 on_board wipe -y "$drive"
+    assert_said /srv/beneath
+}
+
 test_the_cards_loader_starts_a_root_on_btrfs() {
     tweak_tree() { equip_for_btrfs && mkdir tree/root/home; }
     make_distro armbian card.img
