@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/metadata.h"
+#include "bootshift/base/progress.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/labels.h"
 #include "bootshift/fs/locks.h"
@@ -218,8 +219,10 @@ static int read_back(struct volume *volume, const struct location *file, const v
 {
     AUTO(text_free) struct text found = {0};
     drop_cached(volume, file);
-    if (volume_read(volume, file->inside, size, &found) <= 0 || found.size != size ||
-        (size && memcmp(found.data, data, size) != 0))
+    int status = volume_read(volume, file->inside, size, &found);
+    if (status < 0)
+        TRY(interrupt_check());
+    if (status <= 0 || found.size != size || (size && memcmp(found.data, data, size) != 0))
         return fault("%s does not read back as it was written", file->inside);
     return 0;
 }
