@@ -198,6 +198,14 @@ test_a_driver_that_was_added_to_the_initramfs_counts() {
     assert_json '.verdict == "should-boot" and any(.plan.edits[]; .change == "add btrfs")'
 }
 
+test_what_is_mounted_from_the_new_partition_does_not_stop_the_boot() {
+    tweak_tree() { printf '%s\n' '/srv/www /var/www none bind 0 0' 'nas:/films /srv/films nfs ro 0 0' >>tree/root/etc/fstab; }
+    make_distro raspios_bookworm card.img
+    truncate -s 200M drive.img
+    expect 0 bootshift clone -y --data /srv card.img drive.img
+    assert_contains "$(read_file drive.img 2 /etc/fstab)" $'bind,nofail,x-systemd.before=local-fs.target 0 0\nnas:/films /srv/films nfs ro 0 0'
+}
+
 test_a_partition_that_cannot_be_looked_into_does_not_bar_the_rest() {
     three_partitions card.img 200M
     truncate -s 40M vault

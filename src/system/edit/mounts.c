@@ -209,6 +209,28 @@ static bool needs_left_off(const struct refitting *refitting, const struct menti
            !mention_mounts_boot(fstab, mention);
 }
 
+/* A local mount from or inside a new partition fails with it, and would stop the boot. */
+static void follow_new_partition(struct refitting *refitting, const struct mention *mention, size_t start)
+{
+    const struct mapping *mapping = refitting->mapping;
+    struct fstab_entry entry = fstab_entry_at(&refitting->text, start);
+    AUTO_FREE char *device = fstab_path(&refitting->fstab->text, mention->span);
+    AUTO_FREE char *mount_point = mention_mount_point(refitting->fstab, mention);
+    AUTO_FREE char *options = span_copy(&refitting->text, entry.options);
+    if (*mount_point != '/' || !*options || strstr(options, "nofail") || strstr(options, "noauto") ||
+        strstr(options, "_netdev") || strchr(device, ':') || starts_with(device, "//") ||
+        !system_has_systemd(refitting->chain))
+        return;
+    FOR_EACH (branch, &mapping->to.branches)
+        if (shape_branch_on(&mapping->to, branch->volume.partition) &&
+            mapping_moves_branch(mapping, branch) &&
+            (path_lies_in(device, branch->directory) || path_lies_in(mount_point, branch->directory))) {
+            text_splice(&refitting->text, (struct span){span_end(entry.options), 0}, "," DATA_OPTIONS);
+            note_change(refitting, "start even without", mount_point);
+            return;
+        }
+}
+
 /* `mention` is the source's, and `now` the same in the text. */
 static void refit_line(struct refitting *refitting, const struct mention *mention, const struct mention *now)
 {
@@ -228,6 +250,8 @@ static void refit_line(struct refitting *refitting, const struct mention *mentio
     } else if (number == refitting->chain->root && mapping_converts(mapping)) {
         text_splice(&refitting->text, (struct span){now->span.start, 0}, "# ");
         note_change(refitting, "do not mount", directory);
+    } else {
+        follow_new_partition(refitting, mention, now->span.start);
     }
 }
 

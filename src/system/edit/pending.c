@@ -34,7 +34,8 @@ int file_edit_further(const struct chain_file *file, const struct text *text, co
     if (!edit || text_equal(&before, text))
         return edit ? 0 : file_edit(file, text, description, edits);
     AUTO_FREE char *earlier = edit->description;
-    edit->description = xformat("%s; %s", earlier, description);
+    edit->description =
+        ends_with(earlier, description) ? xstrdup(earlier) : xformat("%s; %s", earlier, description);
     if (file->image.size)
         return uimage_replace_payload(&edit->content, text);
     edit->content.size = 0;
