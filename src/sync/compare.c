@@ -32,7 +32,8 @@ struct search {
     /* Of the other's files, and their sizes and times, by which a moved one is known. */
     struct versions *names;
     struct sole_list *list;
-    struct extents *entered; /* the only directories that need be; NULL for all */
+    bool is_narrow;
+    struct extents entered; /* the only directories that a narrow one reads */
 };
 
 static void search_free(struct search *search)
@@ -40,6 +41,7 @@ static void search_free(struct search *search)
     strings_free(&search->exempt);
     housekeeping_free(&search->housekeeping);
     recollection_free(&search->known);
+    extents_free(&search->entered);
 }
 
 /* Free it. */
@@ -184,8 +186,8 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     const struct disk_comparison *comparison = search->comparison;
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
-    if (search->entered && found && S_ISDIR(found->st_mode) &&
-        !extents_touch(search->entered, found->st_ino, 1))
+    if (search->is_narrow && found && S_ISDIR(found->st_mode) &&
+        !extents_touch(&search->entered, found->st_ino, 1))
         return TREE_SKIP;
     if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->part)
         return leads_to_own_files(search, path) ? TREE_GO_ON : TREE_SKIP;
@@ -260,12 +262,12 @@ static bool is_surely_shared(void *context, const struct stat *found)
            (!known->inherited.left_out.count && versions_contain(&known->inherited.versions, version));
 }
 
-static bool narrow(struct search *search, struct extents *directories)
+static bool narrow(struct search *search)
 {
     const struct inode_sieve sieve = {volume_directory(search->own_files),
                                       volume_private_node(search->own_files), is_surely_shared, search};
     return search->comparison->seeks_changes_only && search->known.has_lists && sieve.node &&
-           unknown_inodes_locate(&sieve, directories);
+           unknown_inodes_locate(&sieve, &search->entered);
 }
 
 static int search_tree(struct search *search)
@@ -277,14 +279,11 @@ static int search_tree(struct search *search)
     AUTO(task_release) struct task listing = {0};
     if (comparison->counts_deletions && search->other && !search->names->count)
         task_start(&listing, list_other_names, search);
-    AUTO(extents_free) struct extents directories = {0};
-    search->entered = narrow(search, &directories) ? &directories : NULL;
-    if (!search->entered)
+    search->is_narrow = narrow(search);
+    if (!search->is_narrow)
         volume_warm(search->own_files, search->own);
     TRY(task_finish(&listing));
-    int status = tree_walk_all(volume_directory(search->own_files), visit_tree, search);
-    search->entered = NULL;
-    return status;
+    return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
 }
 
 /* A filesystem that bootshift cannot look into counts as one file. Release 0.1 kept nothing to judge it by.
