@@ -12,6 +12,9 @@ mounted_card() {
     mount_at "${CARD}p2" root
     "$BUILD/tests/tools/populate" root "$2" tiny
     add_database root/database 100M
+    # Or the first freeze would have to write all those new inodes from XFS's log to their places.
+    fsfreeze -f root
+    fsfreeze -u root
     sim_time card card
 }
 
