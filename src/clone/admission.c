@@ -117,7 +117,7 @@ static int compare(const struct clone *clone, struct sole_files *out)
                                   .chain = has_chain ? &chain : NULL,
                                   .exempt = &exempt,
                                   .kept = is_update ? &clone->request.excludes : NULL,
-                                  .keeps_unpaired = is_update,
+                                  .keeps_unpaired = is_update && !clone->request.predecessor,
                                   .ignores_unmountable = !is_update,
                                   .counts_deletions = is_update},
         out);

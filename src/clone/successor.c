@@ -1,12 +1,17 @@
-/* A new image in a series pushes an older one out, so it has to pass the guards of an update. */
+/* A backup that is made anew pushes an older image out, so it has to pass the guards of an update. */
 #include "bootshift/base/error.h"
 #include "bootshift/base/progress.h"
+#include "bootshift/fs/packed_view.h"
 #include "bootshift/system/unlock.h"
 #include "clone/steps.h"
 
 static int admit_as_update(struct clone *update)
 {
-    TRY(medium_open(update->request.predecessor, &update->target));
+    const char *path = update->request.predecessor;
+    if (!is_packed_name(path))
+        TRY(medium_open(path, &update->target));
+    else if (packed_browse(path, &update->target) < 0)
+        return ERROR_FAILED;
     TRY(table_read(&update->target, &update->facts.target_table));
     TRY(system_unlock(&update->target, &update->facts.target_table, 0, true));
     TRY(clone_relate(update));

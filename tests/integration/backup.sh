@@ -116,6 +116,24 @@ test_dated_images_share_their_blocks_and_follow_a_move() {
     card=$drive assert_series_is_guarded share
 }
 
+test_an_image_that_is_made_anew_does_not_lose_a_partition() {
+    ROOT_NUMBER=2
+    make_board rpi4
+    tweak_tree() { rm tree/root/home/pi/photos.bin; }
+    make_data_disk card.img 180M 1
+    mkdir share
+    back_up 0 card.img share --keep 1 -y
+    back_up 0 card.img one.img.zst -y
+    write_diary card.img later
+    back_up 0 card.img one.img.zst
+    on_root card.img sed -i /srv/d etc/fstab
+    sfdisk -q --delete card.img 3
+    back_up 3 card.img share
+    assert_said '/film on partition 3'
+    back_up 3 card.img one.img.zst
+    assert_said '/film on partition 3'
+}
+
 test_the_timer_and_the_reminder() {
     local units=sysroot/etc/systemd/system
     set_up rpi4 raspios_bookworm

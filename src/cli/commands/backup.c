@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 struct backup_run {
     struct invocation *call;
@@ -72,7 +73,8 @@ static int copy_to_one(struct backup_run *run)
                            "To make it anew, run 'sudo bootshift backup %u --forget' first.", backup->number);
     bool is_update = can_update && (backup->number || (!run->new_layout && holds_earlier_copy(run)));
     output_mode.yes |= backup->number != 0;
-    int status = copy(run, backup->target.path, is_update, NULL);
+    bool replaces = backup->number && !can_update && access(backup->target.path, F_OK) == 0;
+    int status = copy(run, backup->target.path, is_update, replaces ? backup->target.path : NULL);
     if (advises_clone(status))
         error_set_remedy("To make it anew, run 'sudo bootshift backup %s --forget', erase it with 'bootshift "
                          "wipe' or rm, and give the first command again.",
