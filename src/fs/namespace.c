@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -58,11 +59,32 @@ static void repeat_unmounts(FILE *outer_table)
     mnt_unref_table(outer);
 }
 
+/*
+ * A helper that is forked while the watcher is inside AddressSanitizer's allocator inherits its lock, and
+ * hangs. The C library sees to that by itself.
+ */
+static pthread_mutex_t watcher_at_work = PTHREAD_MUTEX_INITIALIZER;
+static sem_t watcher_started;
+
+static void hold_watcher(void)
+{
+    pthread_mutex_lock(&watcher_at_work);
+}
+
+static void release_watcher(void)
+{
+    pthread_mutex_unlock(&watcher_at_work);
+}
+
 static void *watch_unmounts(void *outer_table)
 {
     struct pollfd change = {.fd = fileno(outer_table), .events = POLLPRI};
-    while (poll(&change, 1, -1) > 0 || errno == EINTR)
+    sem_post(&watcher_started);
+    while (poll(&change, 1, -1) > 0 || errno == EINTR) {
+        hold_watcher();
         repeat_unmounts(outer_table);
+        release_watcher();
+    }
     return NULL;
 }
 
@@ -72,6 +94,10 @@ static int start_watcher(FILE *outer_table)
     pthread_t thread;
     pthread_attr_t attributes;
     sigset_t all, before;
+    sem_init(&watcher_started, 0, 0);
+#ifdef __SANITIZE_ADDRESS__
+    pthread_atfork(hold_watcher, release_watcher, release_watcher);
+#endif
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WATCHER_STACK);
@@ -80,6 +106,8 @@ static int start_watcher(FILE *outer_table)
     int error = pthread_create(&thread, &attributes, watch_unmounts, outer_table);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    while (!error && sem_wait(&watcher_started) < 0 && errno == EINTR)
+        continue;
     return (errno = error) ? fail_errno("cannot start a thread") : 0;
 }
 
