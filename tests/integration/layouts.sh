@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2317 # make_distro calls tweak_tree
 # Copies that are laid out otherwise than their source: --skip, --grow, --data and --fs.
 . "$ROOT/tests/integration/lib/layouts.sh"
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2317 # make_distro calls tweak_tree
 # A move to another layout, through the catch-up and back.
 . "$ROOT/tests/integration/lib/layouts.sh"
 . "$ROOT/tests/integration/lib/waiting.sh"

@@ -140,7 +140,7 @@ static bool remove_data_line(struct text *text)
 {
     struct span line;
     for (size_t position = 0; next_line(text, &position, &line);)
-        if (memmem(text->data + line.start, line.length, DATA_KEY_PATH, strlen(DATA_KEY_PATH))) {
+        if (memmem(text_string(text) + line.start, line.length, DATA_KEY_PATH, strlen(DATA_KEY_PATH))) {
             text_remove_line(text, line);
             return true;
         }
