@@ -19,7 +19,7 @@ mapping=$(lsblk -nlpo NAME,TYPE "$node" | sed -n 's/ *crypt$//p')
 if [ "$mapping" ]; then
     # cryptsetup opens no partition that ends inside one of its sectors.
     bytes=$(partx -bgo SIZE --nr "$number" "$disk")
-    echo ", $((bytes / 4096 * 4))KiB" | sfdisk -q --force --no-reread --no-tell-kernel -N "$number" "$disk"
+    echo ", $(((bytes - bytes % 4096) / 1024))KiB" | sfdisk -q --force --no-reread --no-tell-kernel -N "$number" "$disk"
 fi
 partx --update --nr "$number" "$disk"
 if [ "$mapping" ]; then

@@ -50,7 +50,7 @@ static int ask_passphrase(const char *prompt, struct secret **out)
     if (tcsetattr(STDIN_FILENO, TCSANOW, &silent) < 0)
         return refuse_errno("cannot hide the passphrase");
     text_add_printable(&safe, prompt);
-    fflush(stdout);
+    (void)fflush(stdout);
     fputs(safe.data, stderr);
     int status = read_line(&usual, *out);
     tcsetattr(STDIN_FILENO, TCSANOW, &usual);

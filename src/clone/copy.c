@@ -205,7 +205,6 @@ static int run_copy(struct clone *clone, const struct partition_copy *described,
                                               : "Copying",
                   to->number, *to->fs.type ? to->fs.type : "unknown",
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
-    TRY(is_first ? clone_write_header(clone, to) : 0);
     if (by_files && is_first && keeps_target_data(clone) && clone->facts.found_mark)
         copy.reuse = TRY(can_resume_copy(clone, &copy));
     TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
@@ -226,6 +225,7 @@ static int copy_partition(struct clone *clone, const struct partition *to, struc
     struct partition_copy copy;
     if (clone->plan.layout.steps[to - clone->plan.layout.table.items].method == METHOD_NONE)
         return 0;
+    TRY(clone_write_header(clone, to));
     for (size_t position = 0; clone_next_copy(clone, to, &position, &copy);)
         TRY(run_copy(clone, &copy, position == 1, finishing));
     return 0;

@@ -161,8 +161,8 @@ int claim_check(const struct medium *medium)
     AUTO_FREE char *held = xformat("/proc/self/fd/%d", medium->fd);
     if (access(held, W_OK) < 0)
         return refuse_errno("cannot write to %s", medium->path);
-    medium_drop_layers(medium);
     TRY(check_nothing_is_kept(medium));
+    medium_drop_layers(medium);
     for (double since = monotonic_seconds(); TRY(check_users(medium, found.st_rdev));)
         if (!wait_a_little(since))
             return ERROR_REFUSED;

@@ -79,7 +79,7 @@ void secret_add_hex(struct secret *secret, const char *digits, size_t length)
 {
     for (size_t i = 0; i + 1 < length && secret->size < SECRET_LIMIT; i++)
         if (isxdigit((unsigned char)digits[i]) && isxdigit((unsigned char)digits[i + 1])) {
-            secret->data[secret->size++] = (char)(digit_value(digits[i]) << 4 | digit_value(digits[i + 1]));
+            secret->data[secret->size++] = (char)(digit_value(digits[i]) * 16 + digit_value(digits[i + 1]));
             i++;
         }
 }

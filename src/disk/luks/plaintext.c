@@ -22,7 +22,7 @@
 /* libdevmapper's flags: the event is ours, and udev's rules are neither to probe the device nor to link to
  * it. */
 #define HIDDEN_FROM_UDEV (0x4fU << 16)
-#define REMOVAL_SECONDS 2
+#define REMOVAL_SECONDS 5
 
 struct plaintext {
     struct medium medium;
@@ -132,6 +132,20 @@ static int map(struct plaintext *plaintext, const struct luks *luks, const struc
     return open_node(device, plaintext);
 }
 
+static bool is_held(const struct loop *loop)
+{
+    AUTO(strings_free) struct strings holders = {0};
+    AUTO_FREE char *path = xformat("/sys/block/%s/holders", path_name(loop->node));
+    return directory_list(path, &holders) > 0 && holders.count;
+}
+
+/* A deferred removal takes the mapping's name away well before it lets go of the loop device. */
+static bool is_removed(const struct plaintext *plaintext, struct secret *memory)
+{
+    mapper_call(DM_DEV_REMOVE, request_about(plaintext->name, 0, memory));
+    return !is_held(&plaintext->loop);
+}
+
 /* Waits a little for the kernel, so that the disk is free on return. */
 static void unmap(struct plaintext *plaintext)
 {
@@ -141,8 +155,7 @@ static void unmap(struct plaintext *plaintext)
     plaintext->medium.path = xstrdup("an encrypted partition that is not open");
     if (*plaintext->name && secret_new(&memory) == 0)
         for (double since = monotonic_seconds();
-             mapper_call(DM_DEV_REMOVE, request_about(plaintext->name, 0, memory)) < 0 && errno == EBUSY &&
-             monotonic_seconds() - since < REMOVAL_SECONDS;)
+             !is_removed(plaintext, memory) && monotonic_seconds() - since < REMOVAL_SECONDS;)
             usleep(5000);
     *plaintext->name = '\0';
     loop_close(&plaintext->loop);

@@ -4,7 +4,7 @@
 
 PASSPHRASE='correct horse battery'
 PROMPT='Please unlock disk|Please enter passphrase'
-MARKER=seen-only-in-plaintext
+MARKER='seen-only-in-plaintext'
 CPU=qemu64 # which has no AES
 MORE_ARGUMENTS=
 
@@ -47,6 +47,7 @@ make_vault_card() {
         printf '%s\n' virtio_pci virtio_net >>root/etc/initramfs-tools/modules
         chroot root update-initramfs -u >&2
     else
+        ln -s libaio.so.1t64 root/usr/lib/x86_64-linux-gnu/libaio.so.1 # for a build made on Debian 12
         # As bootshift's refusal advises. In the guest it would take minutes.
         echo 'add_dracutmodules+=" systemd-cryptsetup "' >root/etc/dracut.conf.d/crypt.conf
         unshare --mount sh -c 'mount -t proc proc root/proc && chroot root dracut -q --force --no-hostonly --kver "$0"' "$(ls root/usr/lib/modules)"
