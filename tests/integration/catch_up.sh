@@ -6,6 +6,7 @@ test_a_mounted_card_is_caught_up_by_hand() {
     set_up rpi4 raspios_bookworm
     mount_card
     touch root/obsolete
+    mkdir -p root/srv/quiet/inside
     expect 0 on_board migrate -Jy --no-bench --catch-up --from "$card" "$drive"
     has_follower
     expect 0 on_board verify "$drive"
@@ -22,8 +23,9 @@ test_a_mounted_card_is_caught_up_by_hand() {
     expect 3 on_board catch-up --from "$card"
     assert_equal "$(digest "$drive")" "$before" "the drive, before anyone has said yes"
 
-    expect 0 on_board catch-up -Jy --from "$card"
+    expect 0 noting_listings "$BOOTSHIFT" --state-dir "$WORK/state" --sysroot "$WORK/sysroot" catch-up -Jy --from "$card"
     assert_json '.catch_up | .followed and .switched and .changed_on_target == [] and .bytes_written < 2000000'
+    assert_equal "$(times_listed quiet)" 0 "the readings of a directory that did not change"
     assert_pi_caught_up
     assert_no_file "$drive" 2 /obsolete
     assert_equal "$(staged_order "$card")" 0xf14
