@@ -1,7 +1,9 @@
 /* What a copy would cost a target that holds an earlier one: the facts for sync_admit(). */
 #include "bootshift/base/error.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/packed_view.h"
+#include "bootshift/fs/stamp.h"
 #include "bootshift/sync/admit.h"
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/loss.h"
@@ -29,11 +31,31 @@ static bool replaces_image(const struct clone *clone)
     return clone->image.is_made_aside && clone->target.fd >= 0;
 }
 
+static bool is_patchy_rescue(const struct open_disk *disk)
+{
+    FOR_EACH (partition, disk->table) {
+        struct volume *volume;
+        struct origin origin;
+        if (filesystem_kind(partition->fs.type)->holds_tree &&
+            volumes_get(disk->volumes, partition->number, &volume) > 0 &&
+            origin_read(volume_directory(volume), &origin) > 0 && origin.is_damaged)
+            return true;
+    }
+    return false;
+}
+
 static int find_loss(const struct clone *clone, const struct open_disk *target, char **loss)
 {
     bool replaces_copy = clone->request.update || clone->facts.kinship == KINSHIP_SAME_SYSTEM;
     if (!replaces_copy && !replaces_image(clone))
         return 0;
+    /* What the source has lost shows only in the copying, when the earlier copy is gone. */
+    if (clone->request.rescue && replaces_copy && !clone->request.update && !clone->facts.found_mark &&
+        !is_patchy_rescue(target)) {
+        *loss =
+            xstrdup("Only that copy may still have what cannot be read. A rescue is safe on another disk.");
+        return 1;
+    }
     return loss_find(&(struct loss_search){source_of(clone), &clone->facts.chain,
                                            replaces_copy ? target : NULL, &clone->facts.pairing,
                                            clone->request.rescue},

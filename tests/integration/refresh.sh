@@ -201,6 +201,9 @@ test_rescue_names_the_files() {
     read_file "$DRIVE" 2 /home/pi/film3 | cmp - tree/root/home/pi/film3
 
     expect 0 bootshift clone -y --rescue "$CARD" "$DRIVE"
+    # That is a sound copy now, which the next rescue might turn into zeros.
+    expect 3 bootshift clone -y --rescue "$CARD" "$DRIVE"
+    assert_said '--allow broken-source'
 }
 
 test_rescue_of_bitmaps_and_of_files() {
