@@ -63,9 +63,8 @@ static void add_mount(const struct boot_chain *chain, const struct mention *ment
     if (mention->role == ROLE_ROOT || *directory != '/' || out->branches.count == BRANCH_LIMIT ||
         has_branch_of(out, number, subvolume))
         return;
-    if (shape_branch_on(known, number))
-        add_branch(chain, mention, directory, number, subvolume, out);
-    else if (number == chain->root && *subvolume && !ends_with(directory, SNAPSHOTS_NAME))
+    if (shape_branch_on(known, number) ||
+        (number == chain->root && *subvolume && !ends_with(directory, SNAPSHOTS_NAME)))
         add_branch(chain, mention, directory, number, subvolume, out);
     else if (!number && earlier && !*earlier->volume.subvolume)
         shape_set(out, directory, (struct volume_name){0});
