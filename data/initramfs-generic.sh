@@ -12,6 +12,7 @@ done
 # udev may not run yet. Each driver reveals further devices, so this is repeated until the disk is there.
 bootshift_load_drivers() {
     set --
+    [ ! -d /sys/bus/mmc ] || set -- mmc_block # a card has no modalias file
     for bootshift_file in /sys/bus/*/devices/*/modalias; do
         read -r bootshift_alias <"$bootshift_file" && set -- "$@" "$bootshift_alias"
     done 2>/dev/null

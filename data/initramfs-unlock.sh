@@ -44,6 +44,7 @@ bootshift_unlock_by_scripts() {
 # systemd is not running yet. It opens the root again later, with the passphrase that this leaves in the keyring.
 bootshift_unlock_by_systemd() {
     modprobe dm-crypt
+    mkdir -p /run/systemd/ask-password
     bootshift_load_drivers # the keyboard's
     sleep 1
     bootshift_load_drivers

@@ -63,10 +63,10 @@ test_debian_12_is_unlocked_over_ssh_upgraded_backed_up_and_taken_back() {
 test_debian_12_keeps_its_kernel_and_its_key_on_the_card_and_its_data_apart() {
     make_vault_card bookworm
     power_on vault card=card.img nvme=nvme.img
-    encrypt_while_writing root-only --mode root-only --unlock card --root-size 320M --data /srv
+    encrypt_while_writing root-only --mode root-only --unlock card --root-size 320M --data /home
     restart
     assert_moved_in /dev/nvme0n1p2
-    assert_contains "$(guest findmnt -no SOURCE /srv)" /dev/mapper/
+    assert_contains "$(guest findmnt -no SOURCE /home)" /dev/mapper/
     upgrade_vault_kernel
     restart
     assert_runs_upgraded_kernel
