@@ -108,7 +108,7 @@ test_a_root_goes_to_btrfs_and_back() {
     local card drive again
     card=$(attach card.img) drive=$(blank drive 700M) again=$(blank again 400M)
     refused 'Install btrfs-progs' "$drive" clone -y --fs btrfs "$card" "$drive"
-    in_system_of "$card" touch usr/sbin/{mkfs.btrfs,btrfs,btrfstune,mke2fs}
+    in_system_of "$card" touch usr/sbin/{mkfs.btrfs,btrfs,btrfstune,mke2fs,e2fsck}
     refused btrfs "$drive" clone -y --fs btrfs "$card" "$drive"
     assert_said kernel
     in_system_of "$card" tee -a usr/lib/modules/6.6.31+rpt-rpi-v8/modules.builtin <<<kernel/fs/btrfs/btrfs.ko
