@@ -117,6 +117,7 @@ add_btrfs_to_both_kernels() {
     add_btrfs arm64
     cp -r "$BTRFS_LAYER/modules/$OLD/." "$modules"
     LC_ALL=C find "$modules" -name '*.ko' -exec sed -i "s/${OLD//./\\.}/$NEW/g" {} +
+    depmod -b root/srv/kernel/usr "$NEW"
     mkdir -p root/home/owner
 }
 
