@@ -44,7 +44,7 @@ make_vault_card() {
 
     if [ "$1" = bookworm ]; then
         # With no network device, dropbear's script holds the boot up for a minute and then spins for ever.
-        printf '%s\n' virtio_pci virtio_net >>root/etc/initramfs-tools/modules
+        printf '%s\n' virtio_pci virtio_net virtio_blk >>root/etc/initramfs-tools/modules
         chroot root update-initramfs -u >&2
     else
         ln -s libaio.so.1t64 root/usr/lib/x86_64-linux-gnu/libaio.so.1 # for a build made on Debian 12
