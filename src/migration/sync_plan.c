@@ -63,6 +63,25 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
     return 0;
 }
 
+static void add_followed(const struct mapping *mapping, unsigned partition, const struct strings *paths,
+                         struct strings *places)
+{
+    FOR_EACH (path, paths) {
+        AUTO_FREE char *there = NULL;
+        unsigned number = mapping_follow(mapping, partition, *path, &there);
+        if (number)
+            places_add(places, number, there);
+    }
+}
+
+/* The card has had the drive's boot files, and differs in those that it has pointed back at itself. */
+static bool has_taken_boot_files_home(const struct pair *pair)
+{
+    const struct record *record = &pair->facts.record;
+    return spares_boot(pair, SIDE_CARD) && record->state.goal == GOAL_ROLLED_BACK &&
+           record->last_catch_up.target == SIDE_CARD;
+}
+
 int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *places)
 {
     AUTO(mapping_free) struct mapping mapping = {0};
@@ -86,12 +105,9 @@ int sync_plan_list_own(const struct pair *pair, enum side side, struct strings *
     FOR_EACH (from, pair->facts.disks[other_side(side)].table) {
         AUTO(strings_free) struct strings paths = {0};
         TRY(list_spared(pair, side, from->number, &paths));
-        FOR_EACH (path, &paths) {
-            AUTO_FREE char *there = NULL;
-            unsigned number = mapping_follow(&mapping, from->number, *path, &there);
-            if (number)
-                places_add(places, number, there);
-        }
+        if (side == SIDE_DRIVE && has_taken_boot_files_home(pair))
+            places_on(&pair->facts.record.card_edited, from->number, &paths);
+        add_followed(&mapping, from->number, &paths, places);
     }
     return 0;
 }

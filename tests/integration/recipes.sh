@@ -75,6 +75,7 @@ test_a_drive_with_a_data_partition() {
 }
 
 test_a_data_partition_and_a_root_with_snapshots() {
+    # shellcheck disable=SC2317 # make_distro calls it
     tweak_tree() { equip_for_btrfs; }
     moved_board
     follow 'A partition for the data' --from "$drive" --no-bench

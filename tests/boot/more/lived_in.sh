@@ -11,6 +11,7 @@ test_busy_server_goes_there_and_back_in_root_only_mode() {
 }
 
 test_busy_server_goes_to_btrfs_with_a_data_partition_and_back() {
+    # shellcheck disable=SC2317 # make_lived_in_card calls it
     equip_server() { add_btrfs amd64; }
     start_home_server
     move_to_drive root-only --fs btrfs --data /var/lib/postgresql --root-size 1400M
