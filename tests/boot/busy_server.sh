@@ -6,4 +6,6 @@
 test_busy_server_loses_no_write_in_full_mode() {
     start_home_server
     move_to_drive full
+    guest systemctl daemon-reload # as any upgrade does
+    assert_booted_cleanly
 }

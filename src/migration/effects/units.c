@@ -3,6 +3,7 @@
 
 #include "bootshift/base/embedded.h"
 #include "bootshift/base/file.h"
+#include "bootshift/base/progress.h"
 #include "bootshift/base/run.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/migration/running.h"
@@ -261,11 +262,22 @@ static int start_trial(struct pair *pair)
     return system_disk_change(&pair->facts.disks[SIDE_DRIVE], EDIT_WRITE, ON_TRIAL_PATH, "pending\n");
 }
 
+/* It can do no harm any more, but without its files the next reload of systemd would call it failed. */
+static void stop_timer(void)
+{
+    if (running_under_systemd() && sysroot_forbids("stop a timer") == 0 &&
+        run(&(struct run){.argv = ARGV("systemctl", "stop", "--no-block", "bootshift-deadline.timer"),
+                          .timeout_seconds = 30}) < 0)
+        progress_detail("%s", error_last()->cause);
+}
+
 static int end_trial(struct pair *pair)
 {
     const struct system_disk *drive = &pair->facts.disks[SIDE_DRIVE];
-    if (pair->facts.world.running == SIDE_DRIVE)
+    if (pair->facts.world.running == SIDE_DRIVE) {
         TRY(good_boot_stop_deadlines());
+        stop_timer();
+    }
     if (has_trial_word(drive))
         TRY(system_disk_change(drive, EDIT_REMOVE, ON_TRIAL_PATH, NULL));
     TRY(remove_items(drive, deadline));
