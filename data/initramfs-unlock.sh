@@ -24,21 +24,32 @@ bootshift_role_of_card() {
     echo "$bootshift_role"
 }
 
+# Fails if nothing was asking.
+bootshift_end_question() {
+    bootshift_found=false
+    for bootshift_process in /proc/[0-9]*; do
+        read -r bootshift_program <"$bootshift_process/comm" || continue
+        case $bootshift_program in cryptroot | askpass) kill "${bootshift_process#/proc/}" && bootshift_found=true ;; esac
+    done 2>/dev/null
+    $bootshift_found
+}
+
 # Debian's own scripts ask, on the console and through dropbear, and have no time limit.
 bootshift_unlock_by_scripts() {
     : >/run/bootshift/unlocking
     [ "$1" = 0 ] || (
         bootshift_left=$1
         while sleep 1 && [ -e /run/bootshift/unlocking ]; do
-            [ $((bootshift_left -= 1)) -le 0 ] || continue
-            for bootshift_process in /proc/[0-9]*; do
-                read -r bootshift_program <"$bootshift_process/comm" || continue
-                case $bootshift_program in cryptroot | askpass) kill "${bootshift_process#/proc/}" ;; esac
-            done
-        done 2>/dev/null
+            [ $((bootshift_left -= 1)) -gt 0 ] || bootshift_end_question
+        done
     ) &
     (run_scripts /scripts/local-top)
     rm /run/bootshift/unlocking
+    # A child that was born during the sweep would go on reading the console under the card's system.
+    for bootshift_sweep in 1 2 3; do
+        bootshift_end_question || break
+        sleep 1
+    done
 }
 
 # systemd is not running yet. It opens the root again later, with the passphrase that this leaves in the keyring.

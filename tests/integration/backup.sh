@@ -112,7 +112,8 @@ test_dated_images_share_their_blocks_and_follow_a_move() {
     write_diary "$drive" moved
     back_up 0 "$drive" share
     assert_equal "$(diary_on "$(result .image)")" moved
-    assert_json '.bytes_written < 10000000 and all(.notes[]; .remedy // "" | contains("switch") | not)'
+    assert_json ".bytes_written < $(stat -c %s "$BOOTSHIFT") + 5000000" # the move has left a copy of the program
+    assert_json 'all(.notes[]; .remedy // "" | contains("switch") | not)'
     card=$drive assert_series_is_guarded share
 }
 
