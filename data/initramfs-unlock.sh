@@ -24,12 +24,12 @@ bootshift_role_of_card() {
     echo "$bootshift_role"
 }
 
-# Fails if nothing was asking.
+# Fails if nothing was asking. askpass blocks every other signal.
 bootshift_end_question() {
     bootshift_found=false
     for bootshift_process in /proc/[0-9]*; do
         read -r bootshift_program <"$bootshift_process/comm" || continue
-        case $bootshift_program in cryptroot | askpass) kill "${bootshift_process#/proc/}" && bootshift_found=true ;; esac
+        case $bootshift_program in cryptroot | askpass) kill -9 "${bootshift_process#/proc/}" && bootshift_found=true ;; esac
     done 2>/dev/null
     $bootshift_found
 }
