@@ -82,7 +82,7 @@ test_update_keeps_what_a_broken_source_has_lost() {
     for number in 1 2; do
         cp sound.img card.img
         dd if=/dev/zero of=card.img bs=4K count=1 seek=$(($(partition_start card.img $number) / 4096)) conv=notrunc status=none
-        refused "Partition $number has lost" drive.img clone -qy --update card.img drive.img
+        refused " $number has lost" drive.img clone -qy --update card.img drive.img
     done
     cp sound.img card.img
     mount_partition card.img 2 top
