@@ -20,7 +20,7 @@ back_up() {
 
 test_debian_12_is_unlocked_over_ssh_upgraded_backed_up_and_taken_back() {
     make_vault_card bookworm
-    truncate -s 512M spare.img shelf.img
+    truncate -s 640M spare.img shelf.img
     power_on vault "${ALL[@]}"
     plug_in_cable
     encrypt_while_writing full --unlock ssh
