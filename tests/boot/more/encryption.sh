@@ -36,8 +36,8 @@ test_debian_12_is_unlocked_over_ssh_upgraded_backed_up_and_taken_back() {
     assert_moved_in /dev/nvme0n1p2
     assert_has_marker after
     assert_contains "$(guest bootshift status)" UNENCRYPTED
-    upgrade_vault_kernel
     back_up
+    upgrade_vault_kernel
     power_off
     assert_no_plaintext nvme.img spare.img shelf.img
     grep -qaF "$MARKER" card.img
