@@ -107,7 +107,7 @@ static size_t find_free_numbers(const struct plan_input *input, unsigned *out)
 {
     const struct table *host = input->host;
     unsigned last = host->kind == TABLE_GPT ? host->gpt_entry_count : MBR_PRIMARIES;
-    size_t count = 0, most = min_u64(SHARE_LIMIT, PARTITION_LIMIT - host->kept_count);
+    size_t count = 0, most = (size_t)min_u64(SHARE_LIMIT, PARTITION_LIMIT - host->kept_count);
     for (unsigned number = 1; number <= last && count < most && !input->host_partition; number++)
         if (!is_taken(host, number))
             out[count++] = number;
