@@ -16,7 +16,7 @@ static bool names_a_partition(const struct table *table, const char *data, size_
 {
     for (const char *at = data; (at = memmem(at, size - (size_t)(at - data), "root=", 5)); at += 5) {
         AUTO(id_uses_free) struct id_uses uses = {0};
-        AUTO_FREE char *argument = xstrndup(at, min_u64(ARGUMENT_LIMIT, size - (size_t)(at - data)));
+        AUTO_FREE char *argument = xstrndup(at, (size_t)min_u64(ARGUMENT_LIMIT, size - (size_t)(at - data)));
         argument[strcspn(argument, " \t\r\n")] = '\0';
         ids_find(&(struct text){.data = argument, .size = strlen(argument)}, table, &uses);
         if (uses.count)
