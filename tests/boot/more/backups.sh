@@ -121,7 +121,8 @@ finish_and_purge() {
     assert_equal "$(sort untouched purged | uniq -u | cut -d ' ' -f 1 | sort -u | xargs)" \
         '/boot/extlinux/extlinux.conf /etc/fstab' "what differs from the untouched system"
     assert_equal "$(guest find / -xdev -name '*bootshift*')" /srv/bootshift.deb "what is named after bootshift"
-    assert_equal "$(guest systemctl list-units --all --no-legend 'bootshift*')" "" "the units that are left"
+    # The lab's own units name one, which systemd then lists as not found.
+    assert_equal "$(guest systemctl list-units --state=loaded,failed --no-legend 'bootshift*')" "" "the units that are left"
     assert_booted_cleanly
     power_off
 }
