@@ -18,6 +18,15 @@ back_up() {
         umount /mnt'
 }
 
+upgrade_and_start_unattended() {
+    upgrade_vault_kernel
+    restart
+    assert_runs_upgraded_kernel
+    assert_runs_encrypted /dev/nvme0n1p2
+    assert_has_marker after
+    assert_no_plaintext nvme.img
+}
+
 test_debian_12_is_unlocked_over_ssh_upgraded_backed_up_and_taken_back() {
     make_vault_card bookworm
     truncate -s 640M spare.img shelf.img
@@ -67,12 +76,7 @@ test_debian_12_keeps_its_kernel_and_its_key_on_the_card_and_its_data_apart() {
     restart
     assert_moved_in /dev/nvme0n1p2
     assert_contains "$(guest findmnt -no SOURCE /home)" /dev/mapper/
-    upgrade_vault_kernel
-    restart
-    assert_runs_upgraded_kernel
-    assert_runs_encrypted /dev/nvme0n1p2
-    assert_has_marker after
-    assert_no_plaintext nvme.img
+    upgrade_and_start_unattended
 }
 
 test_debian_13_is_unlocked_by_the_card_and_on_the_console_and_upgraded() {
@@ -96,10 +100,5 @@ test_debian_13_is_unlocked_by_the_card_and_on_the_console_and_upgraded() {
     restore_disks
     power_on vault "${ALL[@]}"
     assert_moved_in /dev/nvme0n1p2
-    upgrade_vault_kernel
-    restart
-    assert_runs_upgraded_kernel
-    assert_runs_encrypted /dev/nvme0n1p2
-    assert_has_marker after
-    assert_no_plaintext nvme.img
+    upgrade_and_start_unattended
 }

@@ -28,6 +28,16 @@ assert_runs_new_kernel() {
     assert_equal "$(guest sh -c 'uname -r && ls /usr/lib/modules && modprobe vfat' | xargs)" "$NEW $NEW" "kernel and modules"
 }
 
+go_back_with_the_data() {
+    start_guest_writer
+    expect 0 guest bootshift rollback --with-data --yes
+    restart
+    assert_mounted / /dev/mmcblk0p1
+    await_first_boot
+    assert_every_commit
+    assert_runs_new_kernel
+}
+
 test_kernel_upgrade_rollback_with_data_and_switch() {
     make_card_with_menu card.img
     truncate -s 1G nvme.img
@@ -42,13 +52,7 @@ test_kernel_upgrade_rollback_with_data_and_switch() {
     assert_migrated /dev/nvme0n1p1
     assert_runs_new_kernel
 
-    start_guest_writer
-    expect 0 guest bootshift rollback --with-data --yes
-    restart
-    assert_mounted / /dev/mmcblk0p1
-    await_first_boot
-    assert_every_commit
-    assert_runs_new_kernel
+    go_back_with_the_data
 
     # A switch copies nothing, so the drive still has the commits that it had.
     expect 0 guest bootshift switch /dev/nvme0n1 --yes
@@ -96,13 +100,7 @@ test_beside_a_kept_partition() {
     assert_runs_new_kernel
 
     start_filming
-    start_guest_writer
-    expect 0 guest bootshift rollback --with-data --yes
-    restart
-    assert_mounted / /dev/mmcblk0p1
-    await_first_boot
-    assert_every_commit
-    assert_runs_new_kernel
+    go_back_with_the_data
 
     expect 0 guest bootshift wipe /dev/nvme0n1 --yes
     assert_films_kept
@@ -147,13 +145,7 @@ test_a_root_converted_to_btrfs() {
     assert_runs_new_kernel
 
     guest sh -c 'echo later >/home/owner/diary'
-    start_guest_writer
-    expect 0 guest bootshift rollback --with-data --yes
-    restart
-    assert_mounted / /dev/mmcblk0p1
-    await_first_boot
-    assert_every_commit
-    assert_runs_new_kernel
+    go_back_with_the_data
     assert_equal "$(guest cat /home/owner/diary)" later
     power_off
     assert_clean nvme.img 1
