@@ -7,6 +7,7 @@
 
 static const struct progress_listener *current_listener;
 static _Atomic bool is_muted;
+static _Thread_local bool is_thread_muted;
 static volatile sig_atomic_t interrupted;
 
 void progress_listen(const struct progress_listener *listener)
@@ -19,9 +20,14 @@ void progress_mute(bool muted)
     is_muted = muted;
 }
 
+void progress_mute_thread(bool muted)
+{
+    is_thread_muted = muted;
+}
+
 static bool is_heard(void)
 {
-    return current_listener && !is_muted;
+    return current_listener && !is_muted && !is_thread_muted;
 }
 
 void progress_step(const char *format, ...)

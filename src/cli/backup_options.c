@@ -24,6 +24,13 @@ static const char *value_of(const char *entry, const char *name)
     return starts_with(entry, name) && entry[strlen(name)] == '=' ? entry + strlen(name) + 1 : NULL;
 }
 
+static bool is_lasting_file(const char *path)
+{
+    struct stat found;
+    return !starts_with(path, "/dev/") && !starts_with(path, "/proc/") && stat(path, &found) == 0 &&
+           S_ISREG(found.st_mode);
+}
+
 int backup_options_check_unattended(const struct backup *backup)
 {
     bool has_key = false;
@@ -134,6 +141,9 @@ static int replay_one(const struct option_spec *spec, const char *value, const s
 {
     if (streq(spec->value, "N") && starts_with(value, VOLUME_PREFIX) && !source->count)
         return refuse("the source cannot be read, so the partition of --%s cannot be found", spec->name);
+    /* It may have been meant for the first copy alone. One that is given now has been read already. */
+    if (streq(spec->name, "key-file") && !is_lasting_file(value))
+        return 0;
     AUTO_FREE char *present = present_form(spec, value, source);
     if (present)
         add_option(call, spec->name, present);

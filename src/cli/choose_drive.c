@@ -20,7 +20,7 @@ static char *describe_content(const struct drive *drive)
     AUTO_FREE char *found = table->kind != TABLE_NONE ? table_describe(table)
                             : *whole.type             ? xformat("%s \"%s\"", whole.type, whole.label)
                                                       : xstrdup("nothing that can be recognised");
-    return damage_describe(&medium, found);
+    return damage_describe(&medium, table, found);
 }
 
 int choose_drive(struct invocation *call, const char *source)

@@ -223,7 +223,7 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     AUTO_FREE char *source = medium_describe(&clone->source);
     AUTO_FREE char *target = medium_describe(&clone->target);
     AUTO_FREE char *found = describe_target_content(clone);
-    AUTO_FREE char *content = damage_describe(&clone->target, found);
+    AUTO_FREE char *content = damage_describe(&clone->target, &clone->facts.target_table, found);
     medium_json(result, "source", &clone->source);
     medium_json(result, "target", &clone->target);
     say_folded("From:   ", "%s%s", source, clone->facts.source_is_running ? ", running" : "");

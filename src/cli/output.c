@@ -48,6 +48,19 @@ unsigned output_width(void)
     return known ? window.ws_col : 80;
 }
 
+/* A command counts as one word, since a folded one cannot be pasted. It is quoted, or ends the sentence. */
+static size_t word_length(const char *line, const char *word)
+{
+    bool is_introduced = word == line || (word - line >= 2 && word[-2] == ':');
+    const char *end = word;
+    if (starts_with(word, "'sudo ") && strchr(word + 1, '\''))
+        end = strchr(word + 1, '\'');
+    else if (is_introduced && (starts_with(word, "sudo ") || starts_with(word, "ssh ")))
+        while (*end && !starts_with(end, ". ") && !starts_with(end, " ("))
+            end++;
+    return (size_t)(end - word) + strcspn(end, " ");
+}
+
 /* Folds only on a terminal, and not without a `lead`: in a log or a pipe, one message stays one line. */
 static void put_folded(FILE *stream, const char *lead, const char *line)
 {
@@ -60,7 +73,7 @@ static void put_folded(FILE *stream, const char *lead, const char *line)
     size_t indent = folded.size, column = indent;
     size_t width = lead && isatty(fileno(stream)) ? output_width() - 1 : SIZE_MAX;
     for (const char *rest = safe.data; *rest;) {
-        size_t spaces = strspn(rest, " "), length = spaces + strcspn(rest + spaces, " ");
+        size_t spaces = strspn(rest, " "), length = spaces + word_length(safe.data, rest + spaces);
         if (spaces && column > indent && column + length > width) {
             text_format(&folded, "\n%*s", (int)indent, "");
             column = indent;

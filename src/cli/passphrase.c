@@ -4,6 +4,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/disk/keys.h"
+#include "cli/output.h"
 
 #include <errno.h>
 #include <linux/major.h>
@@ -51,6 +52,7 @@ static int ask_passphrase(const char *prompt, struct secret **out)
         return refuse_errno("cannot hide the passphrase");
     text_add_printable(&safe, prompt);
     (void)fflush(stdout);
+    meter_clear();
     fputs(safe.data, stderr);
     int status = read_line(&usual, *out);
     tcsetattr(STDIN_FILENO, TCSANOW, &usual);

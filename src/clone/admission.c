@@ -1,5 +1,6 @@
 /* What a copy would cost a target that holds an earlier one: the facts for sync_admit(). */
 #include "bootshift/base/error.h"
+#include "bootshift/base/progress.h"
 #include "bootshift/clone/clone.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/packed_view.h"
@@ -8,6 +9,7 @@
 #include "bootshift/sync/compare.h"
 #include "bootshift/sync/loss.h"
 #include "bootshift/system/system.h"
+#include "bootshift/system/unlock.h"
 #include "clone/steps.h"
 
 static struct open_disk source_of(const struct clone *clone)
@@ -62,22 +64,56 @@ static int find_loss(const struct clone *clone, const struct open_disk *target, 
                      loss);
 }
 
-int clone_relate(struct clone *clone)
+/* All that shows from outside is the IDs, and the header of a root that bootshift has encrypted. */
+static bool may_hide_copy(const struct clone *clone, const struct table *table)
 {
-    AUTO(volumes_release)
-    struct volumes *files = volumes_open_replayed(&clone->target, &clone->facts.target_table);
-    AUTO(lineage_free) struct lineage of_target = {0};
-    AUTO_FREE char *loss = NULL;
-    const struct open_disk source = source_of(clone),
-                           target = {&clone->target, &clone->facts.target_table, files};
+    AUTO(lineage_free) struct lineage outside = {0};
+    lineage_of_original(table, &outside);
+    FOR_EACH (partition, table)
+        if (*partition->luks.uuid && !partition->luks.is_open &&
+            (partition->luks.unlock || lineage_pair(&clone->facts.lineage, &outside, NULL)))
+            return true;
+    return false;
+}
+
+/* A copy that is locked would pass for a stranger's disk, and be replaced without a look at its files. */
+static int unlock_to_compare(const struct clone *clone, const struct medium *target, struct table *table)
+{
+    const guard_set allowed = clone->request.options.allowed;
+    if (clone->request.update || clone->request.options.raw || allowed & GUARD_BIT(GUARD_NEWER_TARGET) ||
+        !may_hide_copy(clone, table) || system_unlock(target, table, 0, true) >= 0)
+        return 0;
+    TRY(interrupt_check());
+    const struct error cause = *error_last();
+    return guard(
+        allowed, GUARD_NEWER_TARGET,
+        with_remedy(
+            refuse("%s may hold files that %s lacks: %s", target->path, clone->source.path, cause.cause),
+            "With its passphrase, on a terminal or in --key-file FILE, the two are compared."));
+}
+
+static int read_source_lineage(struct clone *clone)
+{
+    const struct open_disk source = source_of(clone);
     /* An exact copy looks into nothing, and a dying card's list is not worth failing for. */
     if (!clone->facts.chain.details ||
         (lineage_read(&source, &clone->facts.lineage) < 0 && clone->request.rescue)) {
         lineage_free(&clone->facts.lineage);
         lineage_of_original(&clone->facts.source_table, &clone->facts.lineage);
     }
-    if (!clone->facts.lineage.count)
-        return ERROR_REFUSED;
+    return clone->facts.lineage.count ? 0 : ERROR_REFUSED;
+}
+
+int clone_relate(struct clone *clone)
+{
+    TRY(read_source_lineage(clone));
+    TRY(unlock_to_compare(clone, &clone->target, &clone->facts.target_table));
+    AUTO(volumes_release)
+    struct volumes *files = volumes_open_replayed(&clone->target, &clone->facts.target_table);
+    AUTO(lineage_free) struct lineage of_target = {0};
+    AUTO_FREE char *loss = NULL;
+    const struct open_disk source = source_of(clone),
+                           target = {&clone->target, &clone->facts.target_table, files};
     if (clone->facts.target_table.count) {
         int status = lineage_read(&target, &of_target);
         if (status < 0 && clone->request.update)
@@ -141,7 +177,8 @@ static int compare(const struct clone *clone, struct sole_files *out)
                                   .kept = is_update ? &clone->request.excludes : NULL,
                                   .keeps_unpaired = is_update && !clone->request.predecessor,
                                   .ignores_unmountable = !is_update,
-                                  .counts_deletions = is_update},
+                                  .counts_deletions = is_update,
+                                  .seeks_changes_only = true},
         out);
 }
 
@@ -173,6 +210,7 @@ static int compare_packed(const struct clone *clone, struct sole_files *out)
                      with_context(status, "%s is of another disk, and may hold files that this one lacks",
                                   clone->target.path));
     TRY(table_read(&image, table));
+    TRY(unlock_to_compare(clone, &image, table));
     AUTO(volumes_release) struct volumes *files = volumes_open_replayed(&image, table);
     bool has_chain = chain_load(files, table, &(struct root_hints){0}, &chain) >= 0;
     return compare_copies(&(struct disk_comparison){.holder = {&image, table, files},
@@ -190,6 +228,7 @@ int clone_admit(struct clone *clone)
     struct sync_facts facts = facts_so_far(clone);
     facts.source_is_retired = source_is_retired(clone);
     TRY(sync_admit(&facts));
+    TRY(clone_guard_keys(clone));
     facts.sole = &sole;
     if (clone->image.is_packed && clone->target.fd >= 0 && !(facts.allowed & GUARD_BIT(GUARD_NEWER_TARGET))) {
         TRY(compare_packed(clone, &sole));

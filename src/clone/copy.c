@@ -4,11 +4,13 @@
 #include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
 #include "bootshift/clone/clone.h"
+#include "bootshift/copy/follower.h"
 #include "bootshift/disk/capacity.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/packed.h"
 #include "bootshift/disk/signatures.h"
 #include "bootshift/fs/mount.h"
+#include "clone/head_start.h"
 #include "clone/steps.h"
 
 int clone_claim(struct clone *clone)
@@ -207,7 +209,8 @@ static int run_copy(struct clone *clone, const struct partition_copy *described,
                   format_size(step->method == METHOD_SWAP ? to->size : step->bytes).text);
     if (by_files && is_first && keeps_target_data(clone) && clone->facts.found_mark)
         copy.reuse = TRY(can_resume_copy(clone, &copy));
-    TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
+    if (!TRY(head_start_adopt(clone->head_start, &copy)))
+        TRY(by_files ? copy_files(&copy) : copy_blocks(&copy));
 
     outcome->origins[index] = copy.origin;
     outcome->instants[index] = copy.origin.instant;
@@ -239,16 +242,47 @@ static int turn_of(const struct clone *clone, const struct partition *partition)
     return from == clone->plan.layout.resizable ? 1 : from == clone->plan.input.boot ? 2 : 0;
 }
 
-int clone_copy(struct clone *clone)
+static void give_boot_a_head_start(struct clone *clone)
+{
+    const struct plan *plan = &clone->plan.layout;
+    /* Services that are stopped for the copy may write there as they go. */
+    if (!clone->request.update || clone->request.rescue || clone->services.units->count)
+        return;
+    FOR_EACH (partition, &plan->table) {
+        if (turn_of(clone, partition) != 2 ||
+            plan->steps[partition - plan->table.items].method != METHOD_BLOCKS ||
+            filesystem_kind(partition->fs.type)->holds_tree || partition->luks.is_open)
+            continue;
+        const struct partition_copy copy = clone_describe_copy(clone, partition);
+        head_start_begin(clone->head_start, &copy);
+        return;
+    }
+}
+
+static int copy_partitions(struct clone *clone)
 {
     AUTO(finishing_release) struct finishing finishing = {0};
-    clone->outcome.totals.expected = clone->plan.layout.bytes;
-    TRY(copy_loader_area(clone));
+    give_boot_a_head_start(clone);
     for (int turn = 0; turn < 3; turn++)
         FOR_EACH (partition, &clone->plan.layout.table)
             if (turn_of(clone, partition) == turn)
                 TRY(copy_partition(clone, partition, &finishing));
-    TRY(await_finishing(clone, &finishing));
+    return await_finishing(clone, &finishing);
+}
+
+int clone_copy(struct clone *clone)
+{
+    AUTO(head_start_release) struct head_start head_start = {0};
+    clone->outcome.totals.expected = clone->plan.layout.bytes;
+    if (clone->request.will_catch_up)
+        follower_watch(&clone->source, &clone->source);
+    TRY(copy_loader_area(clone));
+    clone->head_start = &head_start;
+    int status = copy_partitions(clone);
+    clone->head_start = NULL;
+    TRY(status);
+    if (clone->request.will_catch_up)
+        follower_watch(&clone->source, &clone->target);
     strings_sort(&clone->outcome.damaged_files);
     if (clone->outcome.unreadable_bytes || clone->outcome.damaged_files.count)
         clone->outcome.consistency = CONSISTENCY_NONE;

@@ -5,6 +5,7 @@
 #include "bootshift/disk/keys.h"
 #include "bootshift/fs/mount.h"
 #include "bootshift/system/system.h"
+#include "clone/head_start.h"
 #include "clone/steps.h"
 
 bool keeps_target_data(const struct clone *clone)
@@ -17,6 +18,8 @@ static int approach_instant(const struct partition_copy *copy)
 {
     struct clone *clone = copy->context;
     AUTO(users_free) struct users mounted = {0};
+    if (clone->head_start)
+        TRY(head_start_await(clone->head_start));
     if (clone->request.will_catch_up && TRY(partition_mount_find(copy->source, copy->from, &mounted)))
         follower_start_over(copy->source, mounted.items);
     return services_stop(&clone->services);

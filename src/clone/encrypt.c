@@ -112,14 +112,27 @@ static bool may_keep_keys(const struct clone *clone)
     return place_holds_path(&place, root->size, keys_directory());
 }
 
+/* Whether the run that is being resumed has left this volume's header. */
+static bool was_begun(const struct clone *clone, const struct partition *to, struct luks *found)
+{
+    return keeps_target_data(clone) && luks_read(&clone->target, to->start, to->size, found) >= 0 &&
+           !found->obstacle && streq(found->uuid, to->luks.uuid) && streq(found->cipher, to->luks.cipher);
+}
+
 static void note_new_volume(const struct clone *clone, const struct partition *root)
 {
     struct notes *notes = clone->notes;
-    note_set_remedy(
-        note_add(notes, NOTE_WARNING, "passphrase",
-                 "A lost passphrase is lost data, and so is a damaged header. Once the copy is made, save "
-                 "its header on another computer or a stick:"),
-        "sudo cryptsetup luksHeaderBackup /dev/disk/by-uuid/%s --header-backup-file FILE", root->luks.uuid);
+    /* An image's partition has no name by which cryptsetup could reach it. */
+    if (clone->target.is_image)
+        note_add(notes, NOTE_WARNING, "passphrase", "A lost passphrase is lost data.");
+    else
+        note_set_remedy(
+            note_add(
+                notes, NOTE_WARNING, "passphrase",
+                "A lost passphrase is lost data, and so is a damaged header. Once the copy is made, save "
+                "its header on another computer or a stick:"),
+            "sudo cryptsetup luksHeaderBackup /dev/disk/by-uuid/%s --header-backup-file FILE",
+            root->luks.uuid);
     if (root->luks.unlock == UNLOCK_CONSOLE)
         note_add(notes, NOTE_INFO, "unlock-console",
                  "At each start the board waits for the passphrase on its console: a keyboard and screen, or "
@@ -137,7 +150,8 @@ static void note_new_volume(const struct clone *clone, const struct partition *r
                  ? "Once the drive has started, 'sudo bootshift status' says how to erase it."
                  : "Once you no longer need it, overwrite it with shred, or destroy it.");
     if (clone->target.fd >= 0 && !clone->image.is_made_aside &&
-        (clone->facts.target_table.count || *clone->facts.target_content.type))
+        (clone->facts.target_table.count || *clone->facts.target_content.type ||
+         (clone->facts.found_mark && !was_begun(clone, root, &(struct luks){0}))))
         note_add(notes, NOTE_INFO, "old-data-left",
                  "What %s holds now can be recovered wherever the copy does not overwrite it. To prevent "
                  "that, first "
@@ -179,6 +193,16 @@ static int make_random_key(struct secret **out)
     return 0;
 }
 
+/* Under another key, nothing that an interrupted run has copied could be kept. Failing costs only that. */
+static void recover_key(const struct clone *clone, const struct partition *to,
+                        const struct secret *passphrase, struct secret **key)
+{
+    AUTO(luks_header_close) struct luks_header header = LUKS_HEADER_CLOSED;
+    struct luks found;
+    if (was_begun(clone, to, &found) && luks_header_load(&clone->target, to->start, &found, &header) >= 0)
+        luks_header_unlock(&header, passphrase, key);
+}
+
 static int make_header(struct clone *clone, struct partition *to, struct secret **passphrase,
                        struct luks_header *header)
 {
@@ -187,6 +211,7 @@ static int make_header(struct clone *clone, struct partition *to, struct secret 
     if (!*passphrase)
         TRY(keys_new_passphrase(clone->plan.input.new_volume.unlock != UNLOCK_CARD, passphrase));
     progress_step("Making the key of partition %u", to->number);
+    recover_key(clone, to, *passphrase, &key);
     TRY(luks_header_make(&to->luks, &encryption->derivation, *passphrase, header, &key));
     bool is_data = to->number == clone->plan.layout.data;
     if (is_data || to->luks.unlock == UNLOCK_CARD) {

@@ -60,7 +60,7 @@ static bool needs_listing(const struct clone *clone, const struct partition *par
     return copied_tree(clone, index)
                ? method != METHOD_FILES
                : method != METHOD_NONE && (filesystem_kind(partition->fs.type)->holds_plain_files ||
-                                           baseline_is_opaque(partition));
+                                           baseline_is_opaque(&clone->plan.layout.projected, partition));
 }
 
 static int list_unedited(const struct clone *clone, const struct open_disk *copy, struct unedited *out)
@@ -76,7 +76,7 @@ static int save_baseline(const struct clone *clone, const struct open_disk *copy
     FOR_EACH (partition, copy->table)
         if (needs_listing(clone, partition))
             TRY(baseline_save_shared(copy, partition,
-                                     table_find(&clone->facts.source_table, partition->number)->fs.uuid,
+                                     table_find(&clone->facts.source_table, partition->number),
                                      &unedited->of[partition - copy->table->items]));
     return baseline_note_edits(copy);
 }

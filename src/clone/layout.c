@@ -30,7 +30,8 @@ static int choose_skipped(struct clone *clone)
         struct partition_facts *facts = &input->facts[partition - input->source->items];
         const char *need = chain_needs_partition(&clone->facts.chain, partition->number);
         bool is_asked = input->options.skips[partition->number];
-        facts->may_be_skipped = !need && *partition->fs.type;
+        /* A small one without a signature may hold a loader or a kernel. */
+        facts->may_be_skipped = !need && (*partition->fs.type || partition->size > GIB);
         facts->is_skipped = is_asked || (!need && clone->request.update &&
                                          shape_leaves_off(&clone->facts.pairing.from, partition->number));
         if (is_asked && need)

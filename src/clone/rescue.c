@@ -31,7 +31,8 @@ int clone_judge_damage(struct clone *clone, int status)
     AUTO(damage_free) struct damage damage = {0};
     const struct boot_chain *chain = &clone->facts.chain;
     const struct plan_options *options = &clone->request.options;
-    if (clone->request.rescue || !damage_find(&clone->source, &damage))
+    if (clone->request.rescue || damage_is_ruled_out(&clone->facts.source_table) ||
+        !damage_find(&clone->source, &damage))
         return status;
     bool has_system = (chain->has_system && !chain->root_flaw) || chain->is_appliance;
     if (!(options->raw && options->keep_ids) && (!has_system || damage.lost_boot_partition)) {

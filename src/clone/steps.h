@@ -78,6 +78,9 @@ int staged_v1_prepare(struct clone *clone);
 int staged_v1_finish(struct clone *clone);
 void staged_v1_free(struct staged_v1 **staged);
 
+/* key_guards.c, once the target is paired with the source. */
+int clone_guard_keys(const struct clone *clone);
+
 /* encryption.c, in the order of their use. Nothing is written before clone_keep_keys(). */
 int clone_unlock_source(struct clone *clone);
 int clone_choose_encryption(struct clone *clone);

@@ -15,9 +15,7 @@ int clone_parse_source_table(const struct clone *clone, struct table *out)
         TRY(unfinished_read_table(source, out));
         return 1;
     }
-    AUTO_CLOSE int fd = TRY(medium_reopen(source, O_RDONLY));
-    TRY(table_parse(fd, source->path, source->size, source->sector_size, out));
-    return 0;
+    return table_read_entries(source, out);
 }
 
 int clone_prepare_table_sectors(struct clone *clone)

@@ -236,9 +236,15 @@ static int gather_fat(const struct open_disk *disk, const struct partition *part
     return status == ERROR_FAULT || status == ERROR_REFUSED ? 0 : status;
 }
 
-bool baseline_is_opaque(const struct partition *partition)
+bool baseline_is_opaque(const struct table *table, const struct partition *partition)
 {
-    return *partition->fs.uuid && !partition->extended && !filesystem_find(partition->fs.type);
+    return !partition->extended && !filesystem_find(partition->fs.type) &&
+           !partition_is_loader(table, partition);
+}
+
+const char *baseline_key(const struct partition *partition)
+{
+    return filesystem_find(partition->fs.type) ? partition->fs.uuid : partition->partuuid;
 }
 
 static int hash_partition(const struct medium *medium, const struct partition *partition,
@@ -260,14 +266,14 @@ int baseline_read_versions(const struct open_disk *disk, const struct partition 
                            struct versions *out)
 {
     struct volume *volume;
-    if (baseline_is_opaque(partition))
+    if (baseline_is_opaque(disk->table, partition))
         return hash_partition(disk->medium, partition, out);
     if (filesystem_kind(partition->fs.type)->holds_plain_files)
         return gather_fat(disk, partition, (struct gathering){out, NULL});
     const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
     struct region region = region_of(disk->medium, partition);
     struct fs_reader reader = region_reader(&region);
-    if (filesystem->read_inodes && TRY(filesystem->read_inodes(&reader, take_version, out)))
+    if (filesystem->read_inodes && TRY(filesystem->read_inodes(&reader, NULL, take_version, out)))
         return 0;
     if (!holds_tree(partition) || !TRY(volumes_get(disk->volumes, partition->number, &volume)))
         return 0;
@@ -288,12 +294,12 @@ bool baseline_has_room(const char *top, uint64_t bytes)
 }
 
 int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,
-                         const char *source_uuid, struct versions *versions)
+                         const struct partition *source, struct versions *versions)
 {
     const char *top;
     if (!TRY(find_top(disk, partition, &top)) || !baseline_has_room(top, versions->count * WORD))
         return 0;
-    AUTO_FREE char *path = list_path(top, partition->fs.uuid, source_uuid, "shared");
+    AUTO_FREE char *path = list_path(top, baseline_key(partition), baseline_key(source), "shared");
     TRY(copy_make_state_directory(top, disk->medium->path, BASELINE_NAME));
     versions_sort(versions);
     return save(top, path, versions);

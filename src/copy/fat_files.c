@@ -19,6 +19,12 @@ void fat_changes_free(struct fat_changes *changes)
     *changes = (struct fat_changes){0};
 }
 
+void fat_writes_free(struct fat_writes *writes)
+{
+    extents_free(&writes->source);
+    extents_free(&writes->target);
+}
+
 /* Letter case counts, so that a file which is only renamed so gets its new name. */
 static const struct fat_entry *find_alike(const struct fat_tree *tree, const struct fat_entry *like)
 {
@@ -98,7 +104,8 @@ static int compare_unread(const struct fs_reader *from, const struct fs_reader *
         const struct fat_entry *there = find_alike(present, entry);
         struct hashing new = {from, entry->path, 0}, old = {to, entry->path, 0};
         AUTO(task_release) struct task task = {0};
-        if (!entry->is_unread || !there || there->version != entry->version)
+        if (!entry->is_unread || !there || there->version != entry->version ||
+            (entry->untouched_place && entry->untouched_place == there->untouched_place))
             continue;
         task_start(&task, hash_file, &old);
         TRY(hash_file(&new));
@@ -109,13 +116,13 @@ static int compare_unread(const struct fs_reader *from, const struct fs_reader *
 }
 
 int fat_find_changes(const struct region *source, const struct region *target, const struct strings *spared,
-                     bool for_copying, struct fat_changes *out)
+                     bool for_copying, struct fat_writes *writes, struct fat_changes *out)
 {
     AUTO(fat_tree_free) struct fat_tree wanted = {0};
     AUTO(fat_tree_free) struct fat_tree present = {0};
     struct fs_reader from = region_reader(source), to = region_reader(target);
-    TRY(with_context(fat_list(&from, &wanted), "%s", source->medium->path));
-    TRY(with_context(fat_list(&to, &present), "%s", target->medium->path));
+    TRY(with_context(fat_list(&from, writes ? &writes->source : NULL, &wanted), "%s", source->medium->path));
+    TRY(with_context(fat_list(&to, writes ? &writes->target : NULL, &present), "%s", target->medium->path));
     if (for_copying)
         TRY(compare_unread(&from, &to, &wanted, &present));
     add_removals(&wanted, &present, spared, out);

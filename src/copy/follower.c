@@ -7,6 +7,7 @@
 #include "bootshift/copy/tracker.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/mount.h"
+#include "copy/watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,14 +22,16 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define MARK_LIMIT 65536 /* ranges in one set; past it, the closest are joined */
 #define PATIENCE_SECONDS 10
 
 enum {
     ASK_NOTHING,
     ASK_FORGET = 2,
     ASK_STOP,
-    ASK_MARKS /* not 1, which a follower from before an upgrade would answer with less proof */
+    ASK_MARKS, /* not 1, which a follower from before an upgrade would answer with less proof */
+    ASK_WATCH_SOURCE,
+    ASK_WATCH_TARGET,
+    ASK_WRITES,
 };
 
 /* The program may be upgraded under a running follower, so both messages begin with a version. */
@@ -55,6 +58,7 @@ struct followed {
 
 struct follower {
     const struct medium *disk;
+    struct watch source, target;
     struct followed *items;
     size_t count;
 };
@@ -71,6 +75,8 @@ static void follower_free(struct follower *follower)
 {
     FOR_EACH (followed, follower)
         stop_following(followed);
+    watch_stop(&follower->source);
+    watch_stop(&follower->target);
     free(follower->items);
 }
 
@@ -98,12 +104,6 @@ static bool put(int channel, const void *data, size_t size)
 static bool get(int channel, void *data, size_t size)
 {
     return !size || recv(channel, data, size, MSG_WAITALL) == (ssize_t)size;
-}
-
-static void keep_small(struct extents *marks)
-{
-    for (uint64_t gap = 4 * KIB; marks->count > MARK_LIMIT; gap *= 2)
-        extents_bridge(marks, gap);
 }
 
 /*
@@ -150,7 +150,7 @@ static void collect(struct followed *followed)
     if (!followed->tracker)
         return;
     tracker_take(followed->tracker, &followed->fresh, &written);
-    keep_small(&followed->fresh);
+    marks_keep_small(&followed->fresh);
 }
 
 static int prepare_marks(struct followed *followed, struct answer *answer)
@@ -162,11 +162,28 @@ static int prepare_marks(struct followed *followed, struct answer *answer)
     collect(followed);
     extents_unite(&followed->told, &followed->fresh);
     extents_free(&followed->fresh);
-    keep_small(&followed->told);
+    marks_keep_small(&followed->told);
     followed->told_at = asked_at;
     if (audit == AUDIT_COMPLETE)
         *answer = (struct answer){PROTOCOL, followed->since, followed->told.count};
     return 0;
+}
+
+/* Returns the marks that go with the answer. */
+static const struct extent *answer_on_watches(struct follower *follower, const struct question *question,
+                                              struct answer *answer)
+{
+    dev_t disk = (dev_t)question->disk;
+    struct watch *watch = disk == follower->source.disk ? &follower->source : &follower->target;
+    if (question->kind == ASK_WATCH_SOURCE) {
+        watch_stop(&follower->target);
+        watch_start(&follower->source, disk);
+    } else if (question->kind == ASK_WATCH_TARGET) {
+        watch_start(&follower->target, disk);
+    } else if (watch->disk == disk && watch_prove(watch)) {
+        *answer = (struct answer){PROTOCOL, 1, watch->marks.count};
+    }
+    return watch->marks.items;
 }
 
 /* Returns 1 when asked to stop. An asker that goes away is its own affair. */
@@ -179,6 +196,8 @@ static int answer_one(struct follower *follower, int listener)
     be_impatient(channel);
     if (!get(channel, &question, sizeof(question)) || question.protocol != PROTOCOL)
         return 0;
+    if (question.kind >= ASK_WATCH_SOURCE)
+        marks = answer_on_watches(follower, &question, &answer);
     FOR_EACH (followed, follower) {
         if (followed->disk != question.disk || followed->start != question.start)
             continue;
@@ -218,6 +237,8 @@ static int serve(struct follower *follower, int listener)
             break;
         FOR_EACH (followed, follower)
             collect(followed);
+        watch_collect(&follower->source);
+        watch_collect(&follower->target);
     }
     return 0;
 }
@@ -277,22 +298,59 @@ int follower_stop(const struct medium *disk)
     return 1;
 }
 
+static bool receive_marks(int channel, const struct answer *answer, struct extents *marks)
+{
+    if (channel < 0 || !answer->since || answer->count > MARK_LIMIT)
+        return false;
+    AUTO_FREE struct extent *ranges = xalloc((size_t)answer->count * sizeof(*ranges) + 1);
+    if (!get(channel, ranges, (size_t)answer->count * sizeof(*ranges)))
+        return false;
+    for (size_t i = 0; i < answer->count; i++)
+        extents_add(marks, ranges[i].start, ranges[i].end - ranges[i].start);
+    return true;
+}
+
 int follower_ask(const struct medium *disk, const struct user *mount, const struct origin *since,
                  struct extents *marks)
 {
     struct origin now;
-    struct answer answer;
+    struct answer answer = {0};
     origin_take_instant(&now);
     AUTO_CLOSE int channel = ask(disk, ASK_MARKS, mount, &answer);
-    if (channel < 0 || !*now.boot || !streq(now.boot, since->boot) || !answer.since ||
-        answer.since > since->uptime || answer.count > MARK_LIMIT)
-        return 0;
-    AUTO_FREE struct extent *ranges = xalloc((size_t)answer.count * sizeof(*ranges) + 1);
-    if (!get(channel, ranges, (size_t)answer.count * sizeof(*ranges)))
-        return 0;
-    for (size_t i = 0; i < answer.count; i++)
-        extents_add(marks, ranges[i].start, ranges[i].end - ranges[i].start);
-    return 1;
+    return *now.boot && streq(now.boot, since->boot) && answer.since <= since->uptime &&
+           receive_marks(channel, &answer, marks);
+}
+
+/* Its `disk` is 0 for anything but a block device. */
+static struct user whole_of(const struct medium *disk)
+{
+    struct stat found;
+    return (struct user){.disk = fstat(disk->fd, &found) == 0 && S_ISBLK(found.st_mode) ? found.st_rdev : 0};
+}
+
+void follower_watch(const struct medium *source, const struct medium *disk)
+{
+    const struct user whole = whole_of(disk);
+    tell(source, disk == source ? ASK_WATCH_SOURCE : ASK_WATCH_TARGET, &whole);
+}
+
+bool follower_ask_writes(const struct medium *source, const struct medium *disk,
+                         const struct partition *partition, struct extents *marks)
+{
+    AUTO(extents_free) struct extents all = {0};
+    const struct user whole = whole_of(disk);
+    struct answer answer = {0};
+    uint64_t start = partition->start + partition_header_size(partition);
+    /* What waits in the disk's cache has not been traced yet. */
+    AUTO_CLOSE int channel = whole.disk && follower_find(source) && fdatasync(disk->fd) == 0
+                                 ? ask(source, ASK_WRITES, &whole, &answer)
+                                 : -1;
+    if (!receive_marks(channel, &answer, &all))
+        return false;
+    extents_clip(&all, start, partition_content_size(partition));
+    FOR_EACH (range, &all)
+        extents_add(marks, range->start - start, range->end - range->start);
+    return true;
 }
 
 void follower_forget(const struct medium *disk, const struct user *mount)

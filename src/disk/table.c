@@ -15,6 +15,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LOADER_AREA_END (64 * MIB)
+
 #define GPT_ENTRY_SIZE 128
 
 const char *table_kind_name(enum table_kind kind)
@@ -28,6 +30,14 @@ const struct partition *table_find(const struct table *table, unsigned number)
         if (partition->number == number)
             return partition;
     return NULL;
+}
+
+bool partition_is_loader(const struct table *table, const struct partition *partition)
+{
+    FOR_EACH (each, table)
+        if (*each->fs.type && each->start <= partition->start)
+            return false;
+    return partition->start + partition->size <= LOADER_AREA_END;
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -256,12 +266,17 @@ int partition_unlock(const struct medium *medium, struct partition *partition, b
     return partition->luks.is_open ? 0 : look_inside(medium, partition);
 }
 
-int table_read_whole(const struct medium *medium, struct table *out)
+int table_read_entries(const struct medium *medium, struct table *out)
 {
     if (medium->fd < 0)
         return table_parse(-1, medium->path, 0, medium->sector_size, out);
     AUTO_CLOSE int fd = TRY(medium_reopen(medium, O_RDONLY));
-    TRY(table_parse(fd, medium->path, medium->size, medium->sector_size, out));
+    return table_parse(fd, medium->path, medium->size, medium->sector_size, out);
+}
+
+int table_read_whole(const struct medium *medium, struct table *out)
+{
+    TRY(table_read_entries(medium, out));
     FOR_EACH (partition, out)
         if (!partition->extended)
             TRY(partition_identify(medium, partition, true));

@@ -77,7 +77,7 @@ int unfinished_read(const struct medium *medium, struct unfinished *out)
     if (TRY(read_at(medium, 0, out)))
         return 1;
     /* A table that cannot be read is named by whatever needs it. */
-    if (table_read_whole(medium, table) == 0)
+    if (table_read_entries(medium, table) == 0)
         FOR_EACH (partition, table)
             if (unfinished_read_inside(medium, partition, out))
                 return 1;

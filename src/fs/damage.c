@@ -106,15 +106,20 @@ bool damage_find(const struct medium *medium, struct damage *out)
         return false;
     struct error earlier = *error_last();
     AUTO_FREE struct table *table = xalloc(sizeof(*table));
-    AUTO_CLOSE int fd = medium_reopen(medium, O_RDONLY);
-    bool has_table = fd >= 0 &&
-                     table_parse(fd, medium->path, medium->size, medium->sector_size, table) == 0 &&
-                     table->kind != TABLE_NONE;
+    bool has_table = table_read_entries(medium, table) == 0 && table->kind != TABLE_NONE;
     if (has_table || find_lost_table(medium, table, out))
         FOR_EACH (partition, table)
             find_lost_superblock(medium, partition, out);
     *error_last() = earlier;
     return out->words.size > 0;
+}
+
+bool damage_is_ruled_out(const struct table *table)
+{
+    FOR_EACH (partition, table)
+        if (!partition->extended && !*partition->fs.type)
+            return false;
+    return table->count && !table->kept_count;
 }
 
 void damage_free(struct damage *damage)
@@ -154,10 +159,10 @@ int damage_refuse(const struct medium *medium)
     return damage_find(medium, &damage) ? damage_refusal(medium, &damage) : 0;
 }
 
-char *damage_describe(const struct medium *medium, const char *content)
+char *damage_describe(const struct medium *medium, const struct table *table, const char *content)
 {
     AUTO(damage_free) struct damage damage = {0};
-    if (!damage_find(medium, &damage))
+    if (damage_is_ruled_out(table) || !damage_find(medium, &damage))
         return xstrdup(content);
     return damage.lost_table ? xformat("damaged data: %s", damage.words.data)
                              : xformat("%s. It is damaged: %s", content, damage.words.data);

@@ -279,6 +279,7 @@ const struct filesystem filesystem_ext = {
     .find_files = ext_find_files,
     .warm = ext_warm,
     .read_inodes = ext_read_inodes,
+    .number_inodes = ext_number_inodes,
     .changed_inodes = ext_changed_inodes,
     .are_twins = ext_are_twins,
 };

@@ -23,9 +23,9 @@ int ext_follow(const struct region *region, const struct ext2_super_block *model
                const struct strings *names);
 int ext_match_features(const struct region *model, const struct region *region, bool writes);
 int ext_find_files(const struct region *region, struct extents *ranges, struct strings *paths);
-int ext_read_inodes(const struct fs_reader *reader, inode_visitor *visit, void *context);
-/* Whether it is one of those that the filesystem keeps for itself. */
-bool ext_inode_is_hidden(const struct ext2_super_block *super, uint64_t number, uint64_t flags);
+int ext_read_inodes(const struct fs_reader *reader, const struct inode_choice *choice, inode_visitor *visit,
+                    void *context);
+int ext_number_inodes(const struct fs_reader *reader, struct extents *numbers);
 int ext_warm(const char *node);
 int ext_survey(const struct fs_reader *reader, bool live, struct fs_facts *out);
 int ext_describe(const struct fs_reader *reader, struct fs_facts *out);
@@ -36,5 +36,6 @@ void ext_spot_large_files(const struct fs_map *map, const char *table, size_t si
 void ext_find_idle(const struct fs_reader *reader, struct extents *inodes, struct extents *idle);
 /* The idle blocks of swap files with the usual names, which a plan can find without reading every inode. */
 void ext_find_usual_swap(ext2_filsys fs, struct extents *idle);
-int ext_changed_inodes(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
+int ext_changed_inodes(const struct fs_reader *reader, const struct inode_choice *choice,
+                       inode_visitor *visit, void *context);
 int ext_are_twins(const struct region *a, const struct region *b);

@@ -3,16 +3,12 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
+#include "bootshift/fs/inode_tables.h"
 #include "fs/ext.h"
 
 #include <fcntl.h>
 
 #define READS_AHEAD 8
-
-static int read_cached(void *fd, void *data, size_t size, uint64_t offset)
-{
-    return read_exactly(*(int *)fd, data, size, offset, "the filesystem");
-}
 
 static int read_into_cache(int fd, struct extents *ranges)
 {
@@ -26,7 +22,8 @@ static int read_into_cache(int fd, struct extents *ranges)
                           POSIX_FADV_WILLNEED);
         for (uint64_t offset = range->start; offset < range->end; offset += MIB) {
             TRY(interrupt_check());
-            TRY(read_cached(&fd, unused, (size_t)min_u64(MIB, range->end - offset), offset));
+            TRY(read_exactly(fd, unused, (size_t)min_u64(MIB, range->end - offset), offset,
+                             "the filesystem"));
         }
     }
     return 0;
@@ -55,12 +52,11 @@ static void add_directories(ext2_filsys fs, struct extents *ranges)
 
 int ext_warm(const char *node)
 {
-    AUTO_CLOSE int fd = open(node, O_RDONLY | O_CLOEXEC);
-    const struct fs_reader reader = {read_cached, &fd, UINT64_MAX};
+    AUTO_CLOSE int fd = -1;
+    const struct fs_reader reader = cached_reader(node, &fd);
     AUTO(ext_release) ext2_filsys fs = NULL;
     AUTO(extents_free) struct extents tables = {0};
     AUTO(extents_free) struct extents directories = {0};
-    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     TRY(ext_open(&reader, EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
     /* Without the count of unused inodes, this would read far more than the kernel does. */
     if (!ext2fs_has_group_desc_csum(fs))

@@ -40,7 +40,8 @@ struct walk {
     fat_visitor *visit;
     void *context;
     bool visits_directories;
-    const char *hashed; /* the path for fat_hash(), which visits nothing */
+    struct extents *written; /* for fat_list() */
+    const char *hashed;      /* the path for fat_hash(), which visits nothing */
     uint64_t hash;
     bool is_found;
 };
@@ -159,9 +160,24 @@ static int64_t time_of(const uint8_t *entry)
                                .tm_sec = (clock & 31) * 2});
 }
 
+static int find_untouched_place(struct walk *walk, uint64_t cluster, struct fat_entry *file)
+{
+    const struct fat_geometry *fat = &walk->fat;
+    uint64_t place = fat->cluster;
+    for (uint64_t done = 0; done < file->size; done += fat->cluster) {
+        uint64_t start = fat->data_start + (cluster - 2) * fat->cluster;
+        if (cluster < 2 || cluster >= fat->clusters + 2 || extents_touch(walk->written, start, fat->cluster))
+            return 0;
+        place = XXH3_64bits((uint64_t[]){place, start}, 2 * sizeof(place));
+        TRY(next_cluster(walk, &cluster));
+    }
+    file->untouched_place = place;
+    return 0;
+}
+
 static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster, const char *path)
 {
-    struct fat_entry file = {path, get_le(entry + 28, 4), time_of(entry), 0, false, false};
+    struct fat_entry file = {.path = path, .size = get_le(entry + 28, 4), .modified = time_of(entry)};
     AUTO(text_free) struct text facts = {0};
     if (file.size <= READ_UP_TO && !ends_with(path, ".dtbo") && !ends_with(path, ".dtb")) {
         TRY(read_chain(walk, &cluster, file.size, &facts));
@@ -169,6 +185,8 @@ static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster,
     } else {
         text_add(&facts, entry + 22, 4);
         file.is_unread = true;
+        if (walk->written)
+            TRY(find_untouched_place(walk, cluster, &file));
     }
     text_add(&facts, entry + 28, 4);
     for (const char *letter = path; *letter; letter++)
@@ -303,12 +321,13 @@ static int compare_entries(const void *a, const void *b)
     return (*first == '/' ? 1 : *first) - (*second == '/' ? 1 : *second);
 }
 
-int fat_list(const struct fs_reader *reader, struct fat_tree *out)
+int fat_list(const struct fs_reader *reader, struct extents *written, struct fat_tree *out)
 {
     AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
     walk->visit = add_to_tree;
     walk->context = out;
     walk->visits_directories = true;
+    walk->written = written;
     TRY(walk_all(reader, walk));
     out->cluster = walk->fat.cluster;
     if (out->count)

@@ -22,7 +22,8 @@
 /* "1 NANOSECONDS", where 1 is the version. Release 0.1 added a count of mounts. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
-/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID [damaged]" */
+/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID [damaged] [excluded=HASH]" */
+#define EXCLUDED "excluded="
 #define ORIGIN "trusted.bootshift.origin"
 #define VALUE_SIZE 256
 
@@ -75,6 +76,9 @@ bool origin_parse(const char *value, struct origin *out)
                            .is_damaged = streq(words.items[8], "damaged")};
     COPY_STRING(out->boot, words.items[5]);
     COPY_STRING(out->source, words.items[7]);
+    for (size_t i = 8; i < words.count; i++)
+        if (starts_with(words.items[i], EXCLUDED))
+            out->excluded = strtoull(words.items[i] + strlen(EXCLUDED), NULL, 16);
     return true;
 }
 
@@ -87,10 +91,12 @@ int origin_read(const char *top, struct origin *out)
 
 char *origin_print(const struct origin *origin)
 {
-    return xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s", origin->instant,
+    AUTO_FREE char *excluded = origin->excluded ? xformat(" " EXCLUDED "%" PRIx64, origin->excluded) : NULL;
+    return xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s%s", origin->instant,
                    origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
                    *origin->boot ? origin->boot : "-", origin->was_live,
-                   *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "");
+                   *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "",
+                   excluded ? excluded : "");
 }
 
 int origin_write(const char *top, const struct origin *origin)

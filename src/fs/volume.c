@@ -92,6 +92,11 @@ const char *volume_private_node(const struct volume *volume)
     return volume->mount.path && volume->mount.loop.fd >= 0 ? volume->mount.node : NULL;
 }
 
+const char *volume_node(const struct volume *volume)
+{
+    return volume->mount.path ? volume->mount.node : NULL;
+}
+
 void volume_warm(const struct volume *volume, const struct partition *partition)
 {
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);

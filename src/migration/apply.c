@@ -147,6 +147,10 @@ void pair_run(struct pair *pair, enum event event)
         pair->facts.record.state = pair->outcome.decision.intention;
     } while (!take_steps(pair));
     pair->facts.record.state = pair->outcome.decision.outcome;
+    if (locked_drive_needs_hiding(&pair->facts.world, &pair->facts.record.state) &&
+        locked_drive_hide(pair) < 0)
+        note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable",
+                 reword("The drive could not be hidden from the firmware: %s."), error_last()->cause);
     pair_save_details(pair);
 }
 
@@ -175,4 +179,6 @@ void pair_describe(struct pair *pair, const struct decision *decision, struct st
         if (step->action != ACTION_SAVE && kind->describe)
             kind->describe(pair, step->action == ACTION_APPLY, lines);
     }
+    if (locked_drive_needs_hiding(&pair->facts.world, &decision->outcome))
+        effect_kind(EFFECT_HIDDEN_FOR_NOW)->describe(pair, true, lines);
 }

@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/commands/comparison.h"
 #include "bootshift/disk/claim.h"
+#include "bootshift/disk/key_slots.h"
 #include "bootshift/disk/keys.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
@@ -32,13 +33,46 @@ int catch_up_choose_target(const struct pair *pair, enum side *target)
     return require_admitted(pair, admit_catch_up(&pair->facts.record.state, pair->facts.record.is_adoption));
 }
 
+/* Two partitions that are both locked are copied by their blocks. */
+static bool needs_unlocking(const struct pair *pair, enum side side, const struct partition *partition)
+{
+    const struct table *others = pair->facts.disks[other_side(side)].table;
+    AUTO(mapping_free) struct mapping mapping = {0};
+    pair_mapping_to(pair, side, &mapping);
+    const struct partition *other =
+        others ? table_find(others, mapping_source(&mapping, partition->number)) : NULL;
+    return partition_is_locked(partition) &&
+           (shape_branch_on(&mapping.to, partition->number) || (other && other->luks.is_open));
+}
+
+/* Left locked, it would be passed over with all of its files. */
+static int unlock_data(struct pair *pair, enum side side)
+{
+    struct system_disk *disk = &pair->facts.disks[side];
+    for (size_t i = 0; disk->own_table && disk->chain.has_system && i < disk->own_table->count; i++) {
+        struct partition *partition = &disk->own_table->items[i];
+        if (!needs_unlocking(pair, side, partition))
+            continue;
+        bool was_writable = disk->is_writable;
+        TRY(partition_unlock(disk->medium, partition, true));
+        TRY(require_unlocked(disk->medium, partition));
+        TRY(system_disk_load(disk, was_writable));
+        pair_observe(pair);
+    }
+    return 0;
+}
+
 /* Nobody can be asked at shutdown, so the keys wait in the kernel until then. */
-static int hold_keys(const struct pair *pair, enum side side)
+static int hold_keys(const struct pair *pair, enum side side, enum side target)
 {
     const struct system_disk *disk = &pair->facts.disks[side];
     if (!disk->medium)
         return 0;
-    TRY(with_remedy(require_unlocked(disk->medium, table_find(disk->table, disk->root)), GIVE_THE_KEY));
+    int status = require_unlocked(disk->medium, table_find(disk->table, disk->root));
+    /* Its owner would fetch the passphrase in vain. */
+    if (status < 0 && target == SIDE_CARD)
+        TRY(require_admitted(pair, admit_overwrite(&pair->facts.world, target)));
+    TRY(target == SIDE_DRIVE ? with_remedy(status, GIVE_THE_KEY) : status);
     FOR_EACH (partition, disk->table)
         if (partition->luks.is_open && !pair->request.settings->dry_run)
             TRY(key_hold(&partition->luks));
@@ -50,8 +84,9 @@ int catch_up_check(struct catch_up *catch_up)
     struct pair *pair = catch_up->pair;
     AUTO(edits_free) struct edits edits = {0};
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        TRY(unlock_data(pair, side));
         enum access access = pair->facts.world.disks[side].access;
-        TRY(hold_keys(pair, side));
+        TRY(hold_keys(pair, side, catch_up->target));
         if (access != ACCESS_WRITABLE)
             return refuse("the %s %s", side_title(side),
                           access == ACCESS_ABSENT      ? "is not attached"
@@ -99,12 +134,33 @@ static void set_news(struct pair *pair, const char *news)
     pair->outcome.has_unsaved[SIDE_CARD] = pair->outcome.has_unsaved[SIDE_DRIVE] = true;
 }
 
+/* Or the board would come up asking for a passphrase that its owner has given up, perhaps long ago. */
+static int copy_passphrases(struct pair *pair, enum side side)
+{
+    const struct system_disk *source = &pair->facts.disks[other_side(side)],
+                             *target = &pair->facts.disks[side];
+    AUTO(mapping_free) struct mapping mapping = {0};
+    pair_mapping_to(pair, side, &mapping);
+    FOR_EACH (from, source->table) {
+        const struct partition *to = table_find(target->table, mapping_target(&mapping, from->number));
+        if (!from->luks.is_open ||
+            TRY(key_slots_compare(source->medium, from, target->medium, to)) != SLOTS_CHANGED)
+            continue;
+        TRY(key_slots_copy(source->medium, from, target->medium, to));
+        note_add(pair->request.notes, NOTE_INFO, "passphrases-copied",
+                 "The passphrases of the two disks differed. Partition %u of the %s now has those of the %s.",
+                 to->number, side_title(side), side_title(other_side(side)));
+    }
+    return 0;
+}
+
 static int copy_changes(struct catch_up *catch_up, struct file_sync *file_sync)
 {
     struct pair *pair = catch_up->pair;
     TRY(sync_plan(pair, catch_up->target, file_sync));
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
         TRY(system_disk_unload(&pair->facts.disks[side]));
+    TRY(copy_passphrases(pair, catch_up->target));
     int status = file_sync_run(file_sync);
     take_outcome(catch_up, file_sync);
     return status;
@@ -224,7 +280,8 @@ static void note_success(struct catch_up *catch_up, double started)
                     reword("Files had been changed on the drive before it took over. The card's won, and "
                            "the drive's are in " ASIDE_DIRECTORY " on the same partition."));
     FOR_EACH (note, pair->request.notes)
-        if (streq(note->code, "partition-left") || streq(note->code, "writers-killed"))
+        if (streq(note->code, "partition-left") || streq(note->code, "writers-killed") ||
+            streq(note->code, "passphrases-copied"))
             strings_add(&sentences, note->text);
     if (catch_up->is_last && pair->facts.world.is_hindered)
         strings_add(&sentences, pair->facts.hindrance);

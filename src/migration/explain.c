@@ -165,8 +165,10 @@ static void explain_plaintext(const struct record *record, struct text *out)
         text_add_string(out, "Since it has to stay, mount it and remove its private files with 'shred -u'.");
     else
         text_format(out,
-                    "Once you are sure of the move, run: sudo shred -n 1 /dev/$(lsblk -no PKNAME "
-                    "/dev/disk/by-partuuid/%s)",
+                    "%s, run 'sudo bootshift wipe /dev/$(lsblk -no PKNAME /dev/disk/by-partuuid/%s)', which "
+                    "checks that no file would be lost, and then the shred command that it prints.",
+                    record->firmware_undo && !record->order_is_set ? "After that reboot"
+                                                                   : "Once you are sure of the move",
                     record->disks[SIDE_CARD].root_partuuid);
 }
 

@@ -94,6 +94,13 @@ int finish_prepare(struct finish *finish, const char *card)
         note_add(pair->request.notes, NOTE_WARNING, "leave-card-out",
                  reword("Erase the card before it goes back into the board, which would start its old %s."),
                  strategy->card_starts_drive ? "kernel" : "system");
+    /* The login message, which has said so until now, goes. */
+    if (record_encrypts(&pair->facts.record))
+        note_set_remedy(note_add(pair->request.notes, NOTE_WARNING, "plaintext-left",
+                                 reword("Until you erase it, the card holds the old data UNENCRYPTED.")),
+                        finish->card_use <= CARD_SPARE || finish->card_use == CARD_IN_USE
+                            ? "Run 'bootshift wipe' on it, and then the shred command that it prints."
+                            : "Since it has to stay, mount it and remove its private files with 'shred -u'.");
     TRY(compare(finish));
     return 1;
 }

@@ -21,13 +21,20 @@ void pair_note_failure(struct pair *pair)
     pair->outcome.has_failure = true;
 }
 
+static bool is_locked(const struct system_disk *disk)
+{
+    return disk->medium && partition_is_locked(table_find(disk->table, disk->root));
+}
+
 static void note_unusable(struct pair *pair, enum side side)
 {
     bool is_boot = pair->facts.world.running != SIDE_NEITHER && pair->facts.world.has_rebooted;
     pair_note_failure(pair);
     note_add(pair->request.notes, NOTE_WARNING,
              side == SIDE_DRIVE && !is_boot ? "drive-unreadable" : "other-disk-unreadable",
-             "The %s is left as it is: %s.", side_title(side), error_last()->cause);
+             is_locked(&pair->facts.disks[side]) ? "The %s stays locked: %s."
+                                                 : "The %s is left as it is: %s.",
+             side_title(side), error_last()->cause);
 }
 
 static enum access access_of(const struct system_disk *disk)
@@ -76,7 +83,8 @@ static void read_copy(struct pair *pair, enum side side, struct record *copy)
 {
     const struct system_disk *disk = &pair->facts.disks[side];
     struct observed_disk *seen = &pair->facts.world.disks[side];
-    *seen = (struct observed_disk){.access = access_of(disk), .is_failing = seen->is_failing};
+    *seen = (struct observed_disk){
+        .access = access_of(disk), .is_failing = seen->is_failing, .is_locked = is_locked(disk)};
     int found = seen->access >= ACCESS_READ_ONLY ? system_disk_read_record(disk, copy) : 0;
     if (found < 0)
         note_add(pair->request.notes, NOTE_WARNING, "bad-record", "The %s's record cannot be read: %s.",
@@ -264,7 +272,10 @@ static void make_writable(struct pair *pair, enum side side, struct system_disk 
     if (system_disk_load(disk, true) >= 0)
         return;
     /* A failing drive often takes no writes, and can still give its record and its modules. */
-    note_unusable(pair, side);
+    if (is_locked(disk))
+        pair_note_failure(pair);
+    else
+        note_unusable(pair, side);
     pair->facts.world.disks[side].is_failing = true;
     if (system_disk_load(disk, false) < 0)
         system_disk_unload(disk);

@@ -32,6 +32,14 @@ static int open_pair_of(struct pair *pair, const struct medium *disk, const stru
                : SIDE_NEITHER;
 }
 
+/* Without it, a board that has always started by itself waits at its console. */
+static bool holds_key(const struct pair *pair, enum side side)
+{
+    const struct record *record = &pair->facts.record;
+    return side == SIDE_CARD && record->disks[SIDE_DRIVE].needs_card_key && record_encrypts(record) &&
+           state_phase(&record->state) != PHASE_CARD;
+}
+
 static int check_unneeded(struct pair *pair, enum side side, const struct medium *disk,
                           const struct table *card_in_hand)
 {
@@ -39,7 +47,9 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
     if (side == SIDE_DRIVE && card_in_hand && record_side_of(&pair->facts.record, card_in_hand) == SIDE_CARD)
         return 0;
     if (!disk_is_needed(&pair->facts.world, side))
-        return 0;
+        return holds_key(pair, side)
+                   ? refuse(reword("%s holds the key that unlocks the drive at each start"), disk->path)
+                   : 0;
     if (side == SIDE_CARD && pair->facts.record.boot_disk.id[0])
         return refuse("%s is what the board starts or falls back to, until the new drive has had a good boot",
                       disk->path);
@@ -57,14 +67,27 @@ static int check_unneeded(struct pair *pair, enum side side, const struct medium
                   disk->path, card->medium->path);
 }
 
+static int check_not_locked(const struct pair *pair, enum side side)
+{
+    const struct system_disk *disk = &pair->facts.disks[side];
+    if (!pair->facts.world.disks[side].is_locked)
+        return 0;
+    return guard(pair->request.settings->allowed, GUARD_NEWER_TARGET,
+                 with_remedy(refuse("%s is locked, and may hold files that the %s lacks", disk->medium->path,
+                                    side_title(other_side(side))),
+                             "'sudo bootshift diff %s' asks for its passphrase, and lists them.",
+                             disk->medium->path));
+}
+
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
     const struct record *record = &pair->facts.record;
     /* Its owner was told that the card has its data, but not all that a drive can hold has a place there. */
     bool was_brought_back = side == SIDE_DRIVE && record->last_catch_up.target == SIDE_CARD;
-    if (!(was_brought_back || erasure_needs_comparison(&pair->facts.world, side)) ||
-        !pair->facts.disks[side].chain.has_system)
+    if (!was_brought_back && !erasure_needs_comparison(&pair->facts.world, side))
         return 0;
+    if (!pair->facts.disks[side].chain.has_system)
+        return check_not_locked(pair, side);
     bool can_compare = pair->facts.disks[other_side(side)].chain.has_system;
     if (can_compare)
         TRY(stranded_admit(pair, side, SYNC_REPLACE));
@@ -118,10 +141,21 @@ void migration_note_erasure(const struct settings *settings, const struct medium
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
-    int side =
-        settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED) ? open_pair_of(pair, disk, table) : SIDE_NEITHER;
-    if (side <= 0 || !disk_is_needed(&pair->facts.world, (enum side)side))
+    int side = open_pair_of(pair, disk, table);
+    if (side == SIDE_CARD && record_encrypts(&pair->facts.record) && !table->kept_count)
+        note_set_remedy(note_add(notes, NOTE_WARNING, "plaintext-left",
+                                 "The old data on %s is UNENCRYPTED, and can be recovered until it is "
+                                 "overwritten.",
+                                 disk->path),
+                        "To erase the whole disk for good, run: sudo shred -n 1 %s", disk->path);
+    if (side <= 0 || !(settings->allowed & GUARD_BIT(GUARD_STILL_NEEDED)))
         return;
+    if (!disk_is_needed(&pair->facts.world, (enum side)side)) {
+        if (holds_key(pair, (enum side)side))
+            note_add(notes, NOTE_WARNING, "next-boot-changes",
+                     "Without %s, the board waits for the passphrase on its console.", disk->path);
+        return;
+    }
     const struct world *world = &pair->facts.world;
     bool is_stranded = side == SIDE_CARD || (world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT &&
                                              world->effects[EFFECT_CARD_FALLBACK] != PRESENCE_PRESENT);

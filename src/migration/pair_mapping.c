@@ -68,6 +68,19 @@ static void make_mapping(struct pair *pair)
     pair_by_mount_points(pair);
 }
 
+bool partition_is_locked(const struct partition *partition)
+{
+    return partition && *partition->luks.uuid && !partition->luks.is_open && !partition->luks.obstacle;
+}
+
+static bool has_locked_branch(const struct system_disk *disk, const struct shape *shape)
+{
+    FOR_EACH (branch, &shape->branches)
+        if (disk->table && partition_is_locked(table_find(disk->table, branch->volume.partition)))
+            return true;
+    return false;
+}
+
 void pair_map(struct pair *pair)
 {
     const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
@@ -78,11 +91,14 @@ void pair_map(struct pair *pair)
         mapping_free(mapping);
         make_mapping(pair);
     }
-    /* A disk that is being copied to may have the other's fstab, as yet unedited. */
-    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++)
-        if (!state->torn || side != catch_up_target(state))
-            chain_describe_shape(&pair->facts.disks[side].chain,
-                                 side == SIDE_CARD ? &mapping->from : &mapping->to);
+    for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
+        struct shape *shape = side == SIDE_CARD ? &mapping->from : &mapping->to;
+        /* A disk that is being copied to may have the other's fstab, as yet unedited. */
+        bool is_torn = state->torn && side == catch_up_target(state);
+        /* A branch that is locked would go on record as gone. */
+        if (!is_torn && !has_locked_branch(&pair->facts.disks[side], shape))
+            chain_describe_shape(&pair->facts.disks[side].chain, shape);
+    }
 }
 
 void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *out)

@@ -171,7 +171,8 @@ static void note_drive_left(const struct pair *pair)
     const struct world *world = &pair->facts.world;
     bool is_hidden_for_now = world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_PRESENT ||
                              world->effects[EFFECT_HIDDEN_FOR_NOW] == PRESENCE_MOOT;
-    if (pair->facts.disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing)
+    if (pair->facts.disks[SIDE_DRIVE].medium && world->disks[SIDE_DRIVE].is_failing &&
+        !world->disks[SIDE_DRIVE].is_locked)
         note_add(pair->request.notes, NOTE_WARNING, "drive-unreadable",
                  reword("The drive is left as it is: %s."), pair->outcome.failure.cause);
     if (world->precedence != CARD_FIRST && !is_hidden_for_now)

@@ -40,8 +40,9 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     if (!lacks_boot && !chain_keeps_own_boot(&drive->chain))
         TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));
     TRY(chain_leave_root_only(&drive->chain, card->table, &spare->reunion));
-    /* After a rollback the card's files name the card. */
-    moved_to_add(card->table, &mark);
+    /* After a rollback the card's files name the card, whose partitions may have other numbers. */
+    moved_to_add(
+        card == &pair->facts.boot_disk ? card->table : pair_destination(pair, drive, SIDE_CARD).table, &mark);
     TRY(system_edit(&drive->chain, EDIT_WRITE, MOVED_TO_PATH, mark.data, "", &spare->reunion));
     spare->clone->request.prepare_copy = reunite;
     spare->clone->request.prepare_context = spare;

@@ -49,6 +49,7 @@ static int locate(const struct boot_chain *chain, const char *path, unsigned par
 static int list_spared(const struct pair *pair, enum side target, unsigned partition, struct strings *out)
 {
     const struct boot_chain *source = &pair->facts.disks[other_side(target)].chain;
+    const struct table *table = pair->facts.disks[other_side(target)].table;
     AUTO(strings_free) struct strings own_files = {0}; /* each disk's own part of the migration */
     system_list_records(&own_files);
     STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/copied-modules",
@@ -57,6 +58,9 @@ static int list_spared(const struct pair *pair, enum side target, unsigned parti
         STRINGS_ADD(&own_files, DEFAULT_STATE_DIR "/" KEPT_KEYS_NAME, DATA_KEY_PATH);
     FOR_EACH (path, &own_files)
         TRY(locate(source, *path, partition, out));
+    /* A loader that a power cut had torn would leave the board dead. */
+    if (target == SIDE_CARD && partition_is_loader(table, table_find(table, partition)))
+        strings_add(out, "/");
     if (spares_boot(pair, target) && partition == source->boot)
         strings_format(out, "%s%s", source->boot == source->root ? chain_subvolume(source) : "",
                        source->boot == source->root ? "/boot" : "/");
@@ -259,8 +263,7 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
                               .source_table = from->table,
                               .target_table = to->table,
                               .stage = stages ? to->chain.root : 0,
-                              .tolerate_outrun = true,
-                              .notes = pair->request.notes};
+                              .tolerate_outrun = true};
     if (stays_hidden(pair, target))
         TRY(chain_hide(&from->chain, &renames));
     FOR_EACH (partition, from->table) {

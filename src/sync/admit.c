@@ -5,9 +5,6 @@
 
 #include <inttypes.h>
 
-#define MASS_FILES 100
-#define MASS_BYTES (100 * MIB)
-
 static int check_kinship(const struct sync_facts *facts)
 {
     if (facts->kind != SYNC_UPDATE || facts->kinship == KINSHIP_SAME_SYSTEM)
@@ -59,7 +56,7 @@ static int check_deletions(const struct sync_facts *facts)
         return 0;
     const struct file_count *all = &facts->sole->all, *gone = &facts->sole->deleted;
     bool is_large_share = gone->files > all->files / 4 || gone->bytes > all->bytes / 4;
-    if (!is_large_share || (gone->files < MASS_FILES && gone->bytes < MASS_BYTES))
+    if (!is_large_share || !file_count_is_large(gone))
         return 0;
     return guard(
         facts->allowed, GUARD_MASS_DELETION,

@@ -3,8 +3,8 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
-#include "bootshift/base/task.h"
 #include "bootshift/base/units.h"
+#include "bootshift/copy/follower.h"
 #include "bootshift/copy/partition.h"
 #include "bootshift/copy/selection.h"
 #include "bootshift/copy/unknown_inodes.h"
@@ -13,10 +13,15 @@
 #include "sync/housekeeping.h"
 #include "sync/recall.h"
 #include "sync/same_file.h"
+#include "sync/survivors.h"
 
 #include <string.h>
-#include <strings.h>
-#include <xxhash.h>
+
+/* A narrow search counts too few files. That is harmless while too few can go for anyone to ask. */
+struct shortcuts {
+    bool were_taken;
+    struct file_count endangered; /* no fewer than would be deleted */
+};
 
 /* Of one partition, or one part of it. */
 struct search {
@@ -29,11 +34,12 @@ struct search {
     struct strings exempt;
     struct housekeeping housekeeping;
     struct recollection known;
-    /* Of the other's files, and their sizes and times, by which a moved one is known. */
-    struct versions *names;
+    struct survivors *survivors;
+    struct shortcuts *shortcuts;
     struct sole_list *list;
     bool is_narrow;
-    struct extents entered; /* the only directories that a narrow one reads */
+    struct extents entered; /* the only directories that a narrow one reads, with those in `moved` */
+    struct strings moved;   /* directories that have been renamed on the holder */
 };
 
 static void search_free(struct search *search)
@@ -42,6 +48,7 @@ static void search_free(struct search *search)
     housekeeping_free(&search->housekeeping);
     recollection_free(&search->known);
     extents_free(&search->entered);
+    strings_free(&search->moved);
 }
 
 /* Free it. */
@@ -115,6 +122,20 @@ static bool was_never_there(const struct search *search, const char *path)
     return change_time(&found) <= search->known.since;
 }
 
+/* As one is to keep it. That changes its ctime alone, and leaves the files in it their versions. */
+static bool was_moved(const struct search *search, const char *path, const struct stat *directory)
+{
+    const struct recollection *known = &search->known;
+    uint64_t version = file_version(directory);
+    struct stat found;
+    return search->survivors->is_listed && known->has_lists && !search->comparison->is_half_copied &&
+           change_time(directory) > known->since &&
+           (directory->st_ctim.tv_sec != directory->st_mtim.tv_sec ||
+            directory->st_ctim.tv_nsec != directory->st_mtim.tv_nsec) &&
+           !versions_contain(&known->shared.versions, version) &&
+           !versions_contain(&known->inherited.versions, version) && !examine_other(search, path, &found);
+}
+
 /* What is excluded stays as it is, but only for as long as its directory does. */
 static bool is_kept(const struct search *search, const char *path, bool is_directory)
 {
@@ -125,24 +146,12 @@ static bool is_kept(const struct search *search, const char *path, bool is_direc
     return examine_other(search, parent, &found) && S_ISDIR(found.st_mode);
 }
 
-static uint64_t name_of(const char *path)
+static bool other_has_path(const struct search *search, const char *path)
 {
-    return XXH3_64bits(path, strlen(path));
-}
-
-static uint64_t likeness_of(const struct stat *found)
-{
-    const int64_t facts[] = {found->st_size, found->st_mtim.tv_sec, found->st_mtim.tv_nsec};
-    return XXH3_64bits(facts, sizeof(facts));
-}
-
-static int note_name(void *names, const char *path, const struct stat *found)
-{
-    if (!S_ISDIR(found->st_mode)) {
-        *LIST_APPEND((struct versions *)names) = name_of(path);
-        *LIST_APPEND((struct versions *)names) = likeness_of(found);
-    }
-    return TREE_GO_ON;
+    AUTO_FREE char *there = others_path(search, path);
+    struct stat found;
+    return search->survivors->has_paths ? survivors_have_path(search->survivors, there)
+                                        : examine_other(search, path, &found) && !S_ISDIR(found.st_mode);
 }
 
 /* Returns whether the other disk has it nowhere. */
@@ -153,9 +162,8 @@ static bool count_file(const struct search *search, const char *path, const stru
         min_u64((uint64_t)found->st_size, (uint64_t)found->st_blocks * 512) / max_u64(found->st_nlink, 1);
     files->all.files++;
     files->all.bytes += bytes;
-    AUTO_FREE char *there = others_path(search, path);
-    if (versions_contain(search->names, name_of(there)) ||
-        versions_contain(search->names, likeness_of(found)) || is_swap_file(search->own_files, path, found))
+    if (survivors_have_like(search->survivors, found) || other_has_path(search, path) ||
+        is_swap_file(search->own_files, path, found))
         return false;
     files->deleted.files++;
     files->deleted.bytes += bytes;
@@ -186,7 +194,8 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     const struct disk_comparison *comparison = search->comparison;
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
-    if (search->is_narrow && found && S_ISDIR(found->st_mode) &&
+    bool is_moved = paths_cover(&search->moved, path);
+    if (search->is_narrow && !is_moved && found && S_ISDIR(found->st_mode) &&
         !extents_touch(&search->entered, found->st_ino, 1))
         return TREE_SKIP;
     if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->part)
@@ -198,11 +207,14 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
         add_file(search, file, 0);
         return TREE_GO_ON;
     }
+    if (S_ISDIR(found->st_mode) && !is_moved && was_moved(search, path, found))
+        strings_add(&search->moved, path);
     if (S_ISDIR(found->st_mode) || S_ISSOCK(found->st_mode) || S_ISFIFO(found->st_mode))
         return TREE_GO_ON;
     bool is_deleted = comparison->counts_deletions && count_file(search, path, found);
     file.size = (uint64_t)found->st_size;
-    if (was_shared(search, path, file_version(found), change_time(found)) && !was_never_there(search, path)) {
+    if (was_shared(search, path, file_version(found), change_time(found)) && !was_never_there(search, path) &&
+        !(is_moved && is_deleted)) {
         file.kind = SOLE_DELETED;
         if (is_deleted && comparison->lists_deletions)
             add_file(search, file, file_version(found));
@@ -244,30 +256,36 @@ static int visit_fat(void *context, const struct fat_entry *entry)
     return interrupt_check();
 }
 
-static int list_other_names(void *context)
+/* As was_shared(), whatever its path. It also counts what an update might delete. */
+static bool is_surely_shared(void *context, const struct stat *found, uint64_t generation)
 {
-    struct search *search = context;
-    volume_warm(search->other_files, search->other);
-    TRY(tree_walk(volume_directory(search->other_files), true, note_name, search->names));
-    versions_sort(search->names);
-    return 0;
-}
-
-/* As was_shared(), whatever its path. */
-static bool is_surely_shared(void *context, const struct stat *found)
-{
-    const struct recollection *known = &((const struct search *)context)->known;
+    const struct search *search = context;
+    const struct recollection *known = &search->known;
     uint64_t version = file_version(found);
+    if (search->comparison->counts_deletions && !S_ISDIR(found->st_mode) &&
+        !survivors_have_like(search->survivors, found) &&
+        !survivors_have_twin(search->survivors, found, generation)) {
+        search->shortcuts->endangered.files += found->st_nlink;
+        search->shortcuts->endangered.bytes += (uint64_t)found->st_size;
+    }
     return (!known->shared.left_out.count && versions_contain(&known->shared.versions, version)) ||
            (!known->inherited.left_out.count && versions_contain(&known->inherited.versions, version));
 }
 
 static bool narrow(struct search *search)
 {
-    const struct inode_sieve sieve = {volume_directory(search->own_files),
-                                      volume_private_node(search->own_files), is_surely_shared, search};
-    return search->comparison->seeks_changes_only && search->known.has_lists && sieve.node &&
-           unknown_inodes_locate(&sieve, &search->entered);
+    const struct disk_comparison *comparison = search->comparison;
+    AUTO(extents_free) struct extents marks = {0};
+    const struct inode_choice written = {.marks = &marks};
+    struct inode_sieve sieve = {volume_directory(search->own_files), volume_private_node(search->own_files),
+                                NULL, is_surely_shared, search};
+    if (!comparison->seeks_changes_only || !search->known.has_lists || !sieve.node)
+        return false;
+    if (!comparison->counts_deletions &&
+        follower_ask_writes(comparison->other.medium, comparison->holder.medium, search->own, &marks))
+        sieve.choice = &written;
+    return unknown_inodes_locate(&sieve, &search->entered) &&
+           !file_count_is_large(&search->shortcuts->endangered);
 }
 
 static int search_tree(struct search *search)
@@ -276,30 +294,42 @@ static int search_tree(struct search *search)
     TRY(housekeeping_find(comparison->chain, search->own->number, &search->housekeeping));
     if (paths_cover(&search->housekeeping.places, "/"))
         return 0;
-    AUTO(task_release) struct task listing = {0};
-    if (comparison->counts_deletions && search->other && !search->names->count)
-        task_start(&listing, list_other_names, search);
+    if (comparison->counts_deletions && search->other && !search->survivors->is_listed)
+        TRY(survivors_list(search->other_files, search->other, search->survivors));
     search->is_narrow = narrow(search);
+    search->shortcuts->were_taken |= search->is_narrow;
     if (!search->is_narrow)
         volume_warm(search->own_files, search->own);
-    TRY(task_finish(&listing));
     return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
 }
 
-/* A filesystem that bootshift cannot look into counts as one file. Release 0.1 kept nothing to judge it by.
- */
-static int search_opaque(struct search *search)
+/* As a partition is that was made and never used. Encrypted data begins with a header. */
+static int is_blank(const struct medium *medium, const struct partition *partition)
+{
+    size_t size = (size_t)min_u64(MIB, partition->size);
+    AUTO_FREE char *head = xalloc_aligned(size);
+    TRY(medium_read(medium, head, size, partition->start));
+    return !*partition->fs.type && memcmp(head, head + 1, size - 1) == 0;
+}
+
+/* Data that bootshift cannot look into counts as one file. Release 0.1 kept nothing to judge it by. */
+static int search_opaque(struct search *search, const struct earlier_partitions *earlier)
 {
     const struct disk_comparison *comparison = search->comparison;
     AUTO(versions_free) struct versions own = {0};
     AUTO(versions_free) struct versions other = {0};
+    bool is_alike = search->other && !filesystem_find(search->other->fs.type);
+    if (!is_alike && TRY(is_blank(comparison->holder.medium, search->own)))
+        return 0;
     if (search->other) {
         TRY(recall(comparison, search->own, search->other, &(struct earlier_partitions){0}, &search->known));
-        if (!search->known.has_lists || comparison->is_half_copied)
+        if ((!search->known.has_lists && (is_alike || !earlier->had_lists)) || comparison->is_half_copied)
             return 0;
         TRY(baseline_read_versions(&comparison->holder, search->own, &own));
-        if (was_shared(search, "/", own.items[0], INT64_MAX))
+        if (search->known.has_lists && was_shared(search, "/", own.items[0], INT64_MAX))
             return 0;
+    }
+    if (is_alike) {
         TRY(baseline_read_versions(&comparison->other, search->other, &other));
         if (versions_contain(&other, own.items[0]))
             return 0;
@@ -321,7 +351,7 @@ static int compare_files(struct search *meant, struct earlier_partitions *earlie
     if (strings_contain(&search.exempt, "/") || (!search.other && comparison->keeps_unpaired))
         return 0;
     if (!filesystem)
-        return search_opaque(&search);
+        return search_opaque(&search, earlier);
     int is_open = volumes_get(comparison->holder.volumes, own->number, &search.own_files);
     if (is_open == ERROR_FAILED && comparison->ignores_unmountable)
         return interrupt_check();
@@ -351,8 +381,8 @@ static int compare_partition(struct search search, const struct parts *parts,
 {
     const struct disk_comparison *comparison = search.comparison;
     const struct table *others = comparison->other.table;
-    AUTO(versions_free) struct versions names = {0};
-    search.names = &names;
+    AUTO(survivors_free) struct survivors survivors = {0};
+    search.survivors = &survivors;
     if (!parts_write(parts, search.own->number)) {
         search.other = table_find(others, mapping_source(comparison->mapping, search.own->number));
         return compare_files(&search, earlier);
@@ -362,7 +392,7 @@ static int compare_partition(struct search search, const struct parts *parts,
         if (part->to != search.own->number)
             continue;
         if (search.other != table_find(others, part->from))
-            versions_free(&names);
+            survivors_free(&survivors);
         search.part = part;
         search.other = table_find(others, part->from);
         TRY(compare_files(&search, earlier));
@@ -385,7 +415,8 @@ static int find_parts(const struct disk_comparison *comparison, struct parts *ou
     return interrupt_check();
 }
 
-int compare_disks(const struct disk_comparison *comparison, struct sole_files *out)
+static int compare_partitions(const struct disk_comparison *comparison, struct shortcuts *shortcuts,
+                              struct sole_files *out)
 {
     AUTO(sole_list_finish) struct sole_list list = {.files = out};
     AUTO(parts_free) struct parts parts = {0};
@@ -393,13 +424,28 @@ int compare_disks(const struct disk_comparison *comparison, struct sole_files *o
     TRY(find_parts(comparison, &parts));
     for (int holds_tree = 1; holds_tree >= 0; holds_tree--)
         FOR_EACH (own, comparison->holder.table) {
-            const struct search search = {.comparison = comparison, .own = own, .list = &list};
-            if ((filesystem_find(own->fs.type) || baseline_is_opaque(own)) &&
+            const struct search search = {
+                .comparison = comparison, .own = own, .shortcuts = shortcuts, .list = &list};
+            if ((filesystem_find(own->fs.type) || baseline_is_opaque(comparison->holder.table, own)) &&
                 filesystem_kind(own->fs.type)->holds_tree == holds_tree)
                 TRY(with_context(compare_partition(search, &parts, &earlier), "partition %u of %s",
                                  own->number, comparison->holder.medium->path));
         }
     return 0;
+}
+
+int compare_disks(const struct disk_comparison *comparison, struct sole_files *out)
+{
+    struct shortcuts shortcuts = {0};
+    struct disk_comparison thorough = *comparison;
+    TRY(compare_partitions(comparison, &shortcuts, out));
+    shortcuts.endangered.files += out->deleted.files;
+    shortcuts.endangered.bytes += out->deleted.bytes;
+    if (!shortcuts.were_taken || !file_count_is_large(&shortcuts.endangered))
+        return 0;
+    sole_files_free(out);
+    thorough.seeks_changes_only = false;
+    return compare_partitions(&thorough, &shortcuts, out);
 }
 
 int compare_copies(const struct disk_comparison *comparison, struct sole_files *out)

@@ -41,7 +41,7 @@ static int list_shared(const struct open_disk *target, const struct file_sync_pa
 {
     AUTO(versions_free) struct versions versions = {0};
     TRY(baseline_read_versions(target, partition->to, &versions));
-    return baseline_save_shared(target, partition->to, partition->from->fs.uuid, &versions);
+    return baseline_save_shared(target, partition->to, partition->from, &versions);
 }
 
 static int finish(const struct file_sync *file_sync, const struct file_sync_ending *ending)
@@ -57,7 +57,7 @@ static int finish(const struct file_sync *file_sync, const struct file_sync_endi
     FOR_EACH (partition, &file_sync->partitions) {
         if (file_sync->stage && kind_of(partition)->holds_plain_files)
             TRY(put_fat_in_place(file_sync, partition, volumes));
-        if (kind_of(partition)->holds_plain_files || baseline_is_opaque(partition->to))
+        if (kind_of(partition)->holds_plain_files || baseline_is_opaque(target.table, partition->to))
             TRY(list_shared(&target, partition));
     }
     TRY(edits_apply(&ending->edits, volumes));

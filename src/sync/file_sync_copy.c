@@ -90,7 +90,12 @@ static int attempt_fat(struct partition_copy *copy, const struct source_access *
     struct fat_copy files = {.region = region_of(file_sync->target, partition->to),
                              .totals = &file_sync->totals};
     fat_changes_free(&partition->changes);
-    TRY(fat_find_changes(&access->region, &files.region, &partition->spared, true, &partition->changes));
+    AUTO(fat_writes_free) struct fat_writes writes = {0};
+    const struct medium *card = file_sync->source;
+    bool is_followed = follower_ask_writes(card, card, partition->from, &writes.source) &&
+                       follower_ask_writes(card, file_sync->target, partition->to, &writes.target);
+    TRY(fat_find_changes(&access->region, &files.region, &partition->spared, true,
+                         is_followed ? &writes : NULL, &partition->changes));
     if (!partition->changes.count)
         return 0;
     AUTO(volumes_release)
@@ -144,7 +149,7 @@ static int measure_fat(const struct file_sync *file_sync, const struct file_sync
     AUTO(fat_changes_free) struct fat_changes changes = {0};
     const struct region from = region_of(file_sync->source, partition->from),
                         to = region_of(file_sync->target, partition->to);
-    TRY(fat_find_changes(&from, &to, &partition->spared, false, &changes));
+    TRY(fat_find_changes(&from, &to, &partition->spared, false, NULL, &changes));
     uint64_t needed = changes.peak_bytes + to.size / 128;
     room->due = changes.due_bytes;
     if (room->due && needed > to.size)
@@ -238,7 +243,8 @@ int file_sync_run(struct file_sync *file_sync)
                      : filesystem->holds_plain_files ? sync_fat(file_sync, partition)
                                                      : block_sync_run(file_sync, partition);
         /* How much of a large file has changed shows only in the copying. */
-        bool may_lack_room = file_sync->stage && rooms[i].spare < rooms[i].due;
+        bool may_lack_room =
+            file_sync->stage && (rooms[i].spare < rooms[i].due || block_sync_takes(partition));
         if (status < 0)
             return may_lack_room ? refuse_in_place(file_sync, status) : status;
     }

@@ -2,6 +2,7 @@
 #include "bootshift/sync/lineage.h"
 
 #include "bootshift/fs/derived_ids.h"
+#include "bootshift/fs/filesystem.h"
 
 #include <stdlib.h>
 
@@ -175,7 +176,8 @@ void lineage_list_predecessors(const struct lineage *lineage, unsigned partition
         if (!earlier)
             return;
         if (lineage->items[i - 1].instant >= since)
-            strings_add(uuids, earlier->name.uuid);
+            strings_add(uuids,
+                        filesystem_find(earlier->name.type) ? earlier->name.uuid : earlier->name.partuuid);
         if (own->role == VOLUME_ROOT || root)
             strings_append(left_out, &lineage->items[i].left_out);
     }

@@ -137,10 +137,9 @@ int lineage_inherit_baselines(const struct lineage *of_source, const struct open
         AUTO(strings_free) struct strings unused = {0};
         const struct partition *from = table_find(source->table, transfer->from.partition);
         lineage_list_predecessors(of_source, from->number, 0, &uuids, &unused);
-        strings_add(&uuids, from->fs.uuid);
+        strings_add(&uuids, baseline_key(from));
         FOR_EACH (to, target->table)
-            if (uuids.count > 1 && filesystem_find(from->fs.type) &&
-                streq(to->partuuid, transfer->to.partuuid))
+            if (uuids.count > 1 && streq(to->partuuid, transfer->to.partuuid))
                 TRY(baseline_inherit(source, from, target, to, &uuids));
     }
     return 0;

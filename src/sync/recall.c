@@ -68,6 +68,47 @@ static void list_left_out(struct side_by_side pair, size_t steps, struct strings
     lineage_list_predecessors(&recent, pair.other->number, 0, &unused, patterns);
 }
 
+/* Returns the number of copies that lead from that filesystem to the other's, or -1 if it was left before
+ * `since`. */
+static int steps_from(struct side_by_side pair, const char *key, int64_t since)
+{
+    AUTO(strings_free) struct strings all = {0};
+    AUTO(strings_free) struct strings left_later = {0};
+    AUTO(strings_free) struct strings unused = {0};
+    if (streq(key, baseline_key(pair.other)))
+        return 0;
+    lineage_list_predecessors(pair.comparison->lineage, pair.other->number, 0, &all, &unused);
+    lineage_list_predecessors(pair.comparison->lineage, pair.other->number, since, &left_later, &unused);
+    size_t steps = strings_contain(&left_later, key) ? all.count : 0;
+    while (steps && !streq(all.items[steps - 1], key))
+        steps--;
+    return steps ? (int)steps : -1;
+}
+
+/*
+ * A copy of blocks keeps its files' versions. So a disk that was restored from an image has what the image
+ * was given. Returns the number of copies on the other's side that this rests on.
+ */
+static int load_handed_down(struct side_by_side pair, const struct lineage *of_holder, struct versions *out)
+{
+    AUTO(strings_free) struct strings keys = {0};
+    AUTO(strings_free) struct strings unused = {0};
+    int most = 0;
+    lineage_list_predecessors(of_holder, pair.own->number, 0, &keys, &unused);
+    for (size_t i = 1; i < keys.count; i++) {
+        /* A disk that comes up again has lists that are later than its earlier self. */
+        if (streq(keys.items[i], baseline_key(pair.own)) ||
+            strings_contain(&(struct strings){keys.items, i}, keys.items[i]))
+            break;
+        int64_t given = of_holder->items[i].instant;
+        int steps = given ? steps_from(pair, keys.items[i], given) : -1;
+        if (steps >= 0 &&
+            TRY(baseline_load(&pair.comparison->holder, pair.own, keys.items[i - 1], keys.items[i], out)))
+            most = steps > most ? steps : most;
+    }
+    return most;
+}
+
 /*
  * The lists with the disks that the other came from. Those that it carries were true when it was copied. The
  * holder's count only if they are no later: otherwise they may name files that never reached the other.
@@ -79,10 +120,11 @@ static int load_inherited(struct side_by_side pair, struct recollection *out)
     AUTO(strings_free) struct strings all = {0};
     AUTO(strings_free) struct strings left_later = {0};
     AUTO(strings_free) struct strings unused = {0};
-    const char *own = pair.own->fs.uuid;
+    const char *own = baseline_key(pair.own);
     int found = 0;
     lineage_list_predecessors(comparison->lineage, pair.other->number, 0, &all, &unused);
-    if (all.count && lineage_read(&comparison->holder, &of_holder) == 0 && of_holder.items[0].instant)
+    bool is_copy = lineage_read(&comparison->holder, &of_holder) == 0 && of_holder.items[0].instant;
+    if (is_copy)
         lineage_list_predecessors(comparison->lineage, pair.other->number, of_holder.items[0].instant,
                                   &left_later, &unused);
     size_t steps = 0;
@@ -101,6 +143,9 @@ static int load_inherited(struct side_by_side pair, struct recollection *out)
         has_met_holder |= is_holder;
         found |= has_list;
     }
+    if (is_copy)
+        steps = (size_t)max_u64(steps,
+                                (uint64_t)TRY(load_handed_down(pair, &of_holder, &out->inherited.versions)));
     list_left_out(pair, out->has_lists || found ? steps : all.count, &out->inherited.left_out);
     if (all.count && streq(all.items[0], own))
         list_left_out(pair, 1, &out->shared.left_out);
@@ -111,11 +156,11 @@ int recall(const struct disk_comparison *comparison, const struct partition *own
            const struct partition *other, struct earlier_partitions *earlier, struct recollection *out)
 {
     const struct side_by_side pair = {comparison, own, other};
-    out->has_lists = TRY(load_lists(pair, own->fs.uuid, other->fs.uuid, &out->shared.versions));
+    out->has_lists = TRY(load_lists(pair, baseline_key(own), baseline_key(other), &out->shared.versions));
     int inherits = TRY(load_inherited(pair, out));
     out->has_lists |= inherits;
     if (comparison->is_half_copied)
-        TRY(load_lists(pair, other->fs.uuid, own->fs.uuid, &out->taken));
+        TRY(load_lists(pair, baseline_key(other), baseline_key(own), &out->taken));
     versions_sort(&out->shared.versions);
     versions_sort(&out->inherited.versions);
     versions_sort(&out->taken);

@@ -2,12 +2,18 @@
 
 #include "bootshift/base/file.h"
 #include "bootshift/base/run.h"
+#include "bootshift/base/units.h"
 #include "bootshift/fs/tree.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+bool file_count_is_large(const struct file_count *count)
+{
+    return count->files >= 100 || count->bytes >= 100 * MIB;
+}
 
 void sole_files_free(struct sole_files *files)
 {

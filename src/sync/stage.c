@@ -50,6 +50,7 @@ static void print_partition(const struct file_sync_partition *partition, json_ob
     json_object *changes = json_set_array(object, "changes");
     json_set_string(object, "partuuid", partition->to->partuuid);
     json_set_string(object, "source_uuid", partition->from->fs.uuid);
+    json_set_string(object, "source_partuuid", partition->from->partuuid);
     json_set_string(object, "origin", origin);
     json_set_string(object, "compression", partition->compression);
     if (partition->part.directory) {
@@ -139,6 +140,7 @@ static bool parse_partition(json_object *object, struct partition *source, struc
         return false;
     COPY_STRING(source->fs.type, to->fs.type);
     COPY_STRING(source->fs.uuid, json_get_string(object, "source_uuid"));
+    COPY_STRING(source->partuuid, json_get_string(object, "source_partuuid"));
     struct file_sync_partition *partition = file_sync_add(file_sync, source, to);
     COPY_STRING(partition->compression, json_get_string(object, "compression"));
     for (size_t i = 0; i < json_length(changes); i++) {

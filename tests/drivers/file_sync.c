@@ -76,10 +76,11 @@ static int set_changes_aside(const struct file_sync *file_sync, const struct lin
 
 static int level_disks(const char *verb, const struct disk *source, const struct disk *target, char **options)
 {
-    AUTO(notes_free) struct notes notes = {0};
     AUTO(file_sync_free)
-    struct file_sync file_sync = {&source->medium, &target->medium, &source->table, &target->table,
-                                  .notes = &notes};
+    struct file_sync file_sync = {.source = &source->medium,
+                                  .target = &target->medium,
+                                  .source_table = &source->table,
+                                  .target_table = &target->table};
     AUTO(volumes_release) struct volumes *files = volumes_open(&source->medium, &source->table, false);
     AUTO(file_sync_ending_free) struct file_sync_ending ending = {0};
     AUTO(lineage_free) struct lineage lineage = {0};
@@ -100,8 +101,9 @@ static int level_disks(const char *verb, const struct disk *source, const struct
     }
     uint64_t due = 0;
     TRY(lineage_read(&from, &lineage));
-    TRY(file_sync_measure(&file_sync, &due));
-    if (streq(verb, "run")) {
+    if (!streq(verb, "run")) {
+        TRY(file_sync_measure(&file_sync, &due));
+    } else {
         TRY(set_changes_aside(&file_sync, &lineage, &mapping, aside, &from));
         TRY(volumes_close(&files));
         TRY(file_sync_run(&file_sync));

@@ -60,6 +60,19 @@ test_a_life_in_the_free_space() {
     assert_kept drive.img
 }
 
+test_the_card_is_updated_from_a_drive_that_it_was_rolled_back_from() {
+    set_up_shared odroid-xu4 hardkernel 1 <<<$'label: gpt\nsize=40M'
+    expect 0 on_board migrate -y --no-bench --beside --root-size 120M --from "$card" "$drive"
+    as_number 3 first_boot_with "$card" /media/boot 0
+    as_number 3 write_diary "$drive" 'on the drive'
+    expect 0 on_board rollback -y
+    start_from "$card"
+    expect 0 on_board clone -y --update "$drive" "$card"
+    assert_equal "$(diary_on "$card")" 'on the drive'
+    assert_names_root "$(loader_root "$card")" "$card"
+    expect 0 on_board verify "$card"
+}
+
 test_a_partition_as_the_target_while_another_is_in_use() {
     # shellcheck disable=SC2317 # called by make_distro
     tweak_tree() { echo 'LABEL=films /srv ext4 defaults 0 2' >>tree/root/etc/fstab; }

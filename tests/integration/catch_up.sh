@@ -73,7 +73,7 @@ test_a_writer_that_outruns_the_card() {
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --refill_buffers --time_based --runtime=300 \
         --thread >/dev/null &
     local writer=$!
-    defer kill "$writer"
+    defer end_process "$writer"
     sim timing card 230 15 100 2000
     run_from "$card"
     expect 0 on_board migrate -y --no-bench --from "$card" "$drive"

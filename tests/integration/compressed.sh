@@ -19,6 +19,8 @@ counting_scratch() {
     before=$(sectors_on_scratch)
     TMPDIR=$WORK/scratch expect "$1" bootshift "${@:2}"
     WRITTEN=$((($(sectors_on_scratch) - before) * 512))
+    # Any file takes several blocks. A single one is the kernel's own bookkeeping.
+    ((WRITTEN > 1024)) || WRITTEN=0
 }
 
 make_small_card() {
@@ -92,4 +94,22 @@ END
     chmod +x bin/resize2fs
     PATH=$WORK/bin:$PATH expect 0 bootshift clone -y card.img drive.img
     assert_equal "$(awk '{ print $4, $(NF - 1) }' locks)" "WRITE $((1 << 62))" "the locks, and where they start"
+}
+
+test_a_misnamed_image_is_told_its_right_ending() {
+    local content name
+    make_small_card
+    zstd -q1 card.img
+    xz -0k card.img
+    gzip -1k card.img
+    truncate -s 80M drive.img
+    for content in card.img{,.zst,.xz,.gz}; do
+        for name in download.{zst,xz,gz}; do
+            [ "${name##*.}" != "${content##*.}" ] || continue
+            ln -f "$content" "$name"
+            refused "Rename it so that it ends in .${content##*.}." drive.img clone -y "$name" drive.img
+        done
+    done
+    truncate -s -1000 card.img.zst
+    refused 'it is cut short' drive.img clone -y card.img.zst drive.img
 }

@@ -257,9 +257,12 @@ test_no_room_is_refused_first() {
     head -c 60M /dev/urandom >root/bulk
     local before
     before=$(digest drive.img)
-    expect 3 file_sync run card.img drive.img
+    expect 3 file_sync measure card.img drive.img
     assert_said 'too small'
     assert_equal "$(digest drive.img)" "$before"
+    expect 1 file_sync run card.img drive.img
+    assert_said 'too small'
+    assert_no_file drive.img 2 /bulk
 }
 
 test_a_power_cut_at_any_point() {
@@ -304,6 +307,6 @@ test_a_card_that_lost_power_is_refused() {
     followed_clone
     sync -f root
     cp --sparse=always card.img pulled.img
-    expect 3 file_sync run pulled.img drive.img
+    expect 1 file_sync run pulled.img drive.img
     assert_said 'not cleanly unmounted'
 }

@@ -230,7 +230,7 @@ test_a_busy_database_is_patched() {
     head -c 50M /dev/urandom >root/database
     expect 0 bootshift clone -y --root-size 180M --boot-size 40M card.img drive.img
     "$BUILD/tests/tools/pager" root/database 10 >/dev/null &
-    defer kill $!
+    defer end_process $!
     expect 0 bootshift clone -yJ --update card.img drive.img
     assert_json '.bytes_written < 10e6 and .bytes_read < 70e6'
     kill $!

@@ -31,7 +31,7 @@ test_target_mounted_in_another_namespace() {
     mkdir mnt
     # shellcheck disable=SC2016 # for the inner shell
     unshare -m sh -c 'mount -o ro "$0" mnt && touch ready && exec sleep 60' "$drive" &
-    defer kill $!
+    defer end_process $!
     wait_until 10 test -e ready
     refused 'in use by another program' drive.img clone -y card.img "$drive"
 }

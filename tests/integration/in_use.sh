@@ -6,7 +6,7 @@ test_a_writer_that_is_left_is_never_signalled_and_bars_the_switch() {
     waiting_board rpi4 raspios_bookworm
     (trap 'touch "$WORK/signalled"' TERM HUP && exec 3>>root/lines && while :; do sleep 0.2; done) &
     local writer=$!
-    defer kill -KILL "$writer"
+    defer end_process -KILL "$writer"
     wait_until 5 test -e root/lines
     shut_down 1
     assert_json ".error.message | contains(\"still in use\") and contains(\"pid $writer\")"

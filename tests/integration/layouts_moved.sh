@@ -90,12 +90,11 @@ test_the_cards_loader_starts_a_root_on_btrfs() {
     assert_contains "$(fstab_of "$drive")" ' /media/mmcboot ext4 defaults,noatime 0 2'
 }
 
-test_the_catch_up_follows_the_blocks_of_a_partition_without_files() {
+test_the_blocks_of_a_partition_without_a_signature_are_followed_there_and_back() {
     BOOT_NUMBER=1 ROOT_NUMBER=2 BOOT_FILE=/cmdline.txt
     three_partitions card.img 180M
     pi_format card.img
     head -c 4M /dev/urandom >written
-    mkfs.minix written >/dev/null
     put_bytes card.img 3 written
     roomy_pair rpi4
     mount_card
@@ -109,6 +108,29 @@ test_the_catch_up_follows_the_blocks_of_a_partition_without_files() {
     power_down
     expect 0 on_board rollback -y --with-data --from "$card"
     assert_equal "$(partition_digest "$card" 3)" "$(partition_digest "$drive" 3)"
+    put_bytes "$drive" 3 written $((1 << 20))
+    expect 3 on_board wipe -y "$drive"
+    assert_said 'partition 3'
+}
+
+test_the_way_back_leaves_the_card_its_loader() {
+    BOOT_NUMBER=1 ROOT_NUMBER=2 BOOT_FILE=/cmdline.txt
+    make_disk card.img 180M <<<$'label: dos\nlabel-id: 0x5e3da3da\nstart=8192, size=34M, type=c\nstart=77824, type=83\nstart=64, size=2M, type=da'
+    pi_trees 5e3da3da
+    pi_format card.img
+    head -c 1M /dev/urandom >loader
+    put_bytes card.img 3 loader
+    local own
+    own=$(partition_digest card.img 3)
+    roomy_pair rpi4
+    expect 0 on_board migrate -y --no-bench --from "$card" "$drive"
+    assert_equal "$(partition_digest "$drive" 3)" "$own"
+    arrive_on "$drive"
+    put_bytes "$drive" 3 loader 4096
+    power_down
+    expect 0 on_board rollback -y --with-data --allow in-place --from "$card"
+    assert_equal "$(partition_digest "$card" 3)" "$own"
+    expect 0 on_board wipe -y "$drive"
 }
 
 test_a_skipped_partition_stays_on_the_card_through_a_move() {

@@ -161,7 +161,7 @@ test_writer_faster_than_the_card() {
     busy_card
     head -c 20M /dev/zero >root/hot
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --time_based --runtime=120 --thread >/dev/null &
-    defer kill $!
+    defer end_process $!
     sim timing card 230 12 100 2000
     expect 1 bootshift clone -yJ "$CARD" "$DRIVE"
     assert_json '.freeze_ms == 0 and (.error.message | contains("fio")) and (.error.remedy | contains("--stop"))'
@@ -173,7 +173,7 @@ test_a_faster_writer_is_held_if_a_catch_up_follows() {
     busy_card
     head -c 20M /dev/zero >root/hot
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=1M --direct=1 --time_based --runtime=120 --thread >/dev/null &
-    defer kill $!
+    defer end_process $!
     sim timing card 230 15 100 2000
     expect 0 file_sync clone "$CARD" "$DRIVE"
     (($(sync_fact held-ms) > 1000)) || fail "the writer did not outrun the card"

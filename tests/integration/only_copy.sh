@@ -309,14 +309,26 @@ format_unknown() {
 
 scribble() { printf '%s' "$2" | dd of="$1" bs=1 seek=$(($(partition_start "$1" 3) + 9000000)) conv=notrunc status=none; }
 
-test_a_filesystem_that_cannot_be_looked_into_is_guarded_whole() {
-    make_card_with_data format_unknown
+format_encrypted() { head -c 1M /dev/urandom | dd of="$1" bs=1M oflag=seek_bytes seek="$2" conv=notrunc status=none; }
+
+assert_guarded_whole() {
+    make_card_with_data "$1"
     scribble card.img monday
     refused 'partition 3' card.img clone -qy --update spare.img card.img
     expect 0 bootshift clone -qy --update card.img spare.img
     scribble card.img tuesday
     expect 0 bootshift clone -qy --update card.img spare.img
     scribble spare.img only
+    refused 'partition 3' spare.img clone -qy --update card.img spare.img
+}
+
+test_a_filesystem_that_cannot_be_looked_into_is_guarded_whole() { assert_guarded_whole format_unknown; }
+
+test_a_partition_without_a_signature_is_guarded_whole() { assert_guarded_whole format_encrypted; }
+
+test_a_partition_that_was_encrypted_on_the_spare_is_guarded() {
+    make_card_with_data format_fat
+    format_encrypted spare.img "$(partition_start spare.img 3)"
     refused 'partition 3' spare.img clone -qy --update card.img spare.img
 }
 
@@ -347,4 +359,23 @@ test_an_outage_after_a_second_move_is_told() {
     assert_contains "$(flat_message_on "$larger")" "such as /diary. 'sudo bootshift diff $card'"
     expect 0 on_board verify --dismiss
     arrive_on "$larger"
+}
+
+test_a_disk_that_was_restored_from_an_image_follows_its_original() {
+    make_pi_card card.img
+    expect 0 bootshift clone -y card.img sunday.img
+    in_root card.img sh -c 'echo monday | tee home/pi/changed home/pi/deleted home/pi/private'
+    expect 0 bootshift clone -y card.img monday.img.zst
+    in_root card.img sh -c 'echo tuesday >home/pi/changed && rm home/pi/deleted'
+    expect 0 bootshift clone -y card.img tuesday.img
+    expect 0 bootshift clone -y card.img partial.img --exclude /home/pi/private
+    expect 0 bootshift clone -y monday.img.zst drive.img
+    expect 0 bootshift diff --from card.img drive.img
+    refused /home/pi/changed drive.img clone -qy --update sunday.img drive.img
+    refused /home/pi/private drive.img clone -qy --update partial.img drive.img
+    cp --sparse=always drive.img used.img
+    in_root used.img tee home/pi/changed <<<mine
+    refused /home/pi/changed used.img clone -qy --update tuesday.img used.img
+    expect 0 bootshift clone -qy --update tuesday.img drive.img
+    assert_same_files card.img drive.img 2
 }

@@ -63,7 +63,7 @@ test_what_outruns_the_card_is_copied_in_short_freezes() {
     fio --name=hot --filename=root/hot --size=20M --rw=write --bs=4M --direct=1 --time_based --runtime=300 --thread >/dev/null &
     hot=$!
     defer wait "$hot"
-    defer kill "$hot"
+    defer end_process "$hot"
     sim timing card 230 5 100 2000
     start_bootshift --sysroot sysroot migrate -Jyv --no-bench --catch-up --from "$card" "$drive"
     await_line 'holding its writers'

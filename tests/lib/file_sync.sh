@@ -20,7 +20,7 @@ times_listed() {
 start_follower() {
     "$BUILD/tests/drivers/file_sync" follow "$1" >"$WORK/follower.out" &
     export FOLLOWER=$!
-    defer kill "$FOLLOWER"
+    defer end_process "$FOLLOWER"
     defer file_sync stop "$1"
     wait_until 60 grep -q ready "$WORK/follower.out"
 }

@@ -21,6 +21,11 @@ run_deferred() {
     rm "$WORK/.deferred"
 }
 
+# end_process [-SIGNAL] PID: and waits, or its open files would keep the next umount from working.
+end_process() {
+    kill "$@" && timeout 30 tail -s 0.05 --pid "${*: -1}" -f /dev/null
+}
+
 # expect STATUS COMMAND...: leaves standard output in $WORK/out and standard error in $WORK/err.
 expect() {
     local wanted=$1 status=0

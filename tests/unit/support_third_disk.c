@@ -133,11 +133,11 @@ static void observe(struct trio_session *session)
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         enum disk disk = session->disks[side];
         const struct model_record *record = &trio->records[disk];
-        world->disks[side] =
-            is_attached(session->search, trio, disk)
-                ? (struct observed_disk){ACCESS_WRITABLE, record->status,
-                                         record_state(record, session->search->way), false, false}
-                : (struct observed_disk){0};
+        world->disks[side] = is_attached(session->search, trio, disk)
+                                 ? (struct observed_disk){.access = ACCESS_WRITABLE,
+                                                          .status = record->status,
+                                                          .copy = record_state(record, session->search->way)}
+                                 : (struct observed_disk){0};
         world->running = disk == trio->running ? side : world->running;
     }
     observe_effects(session);

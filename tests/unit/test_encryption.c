@@ -67,6 +67,11 @@ static void a_renamed_header_keeps_its_keys(void **state)
     assert_int_equal(luks_header_has_key(&copy, key), 1);
     assert_int_equal(luks_header_has_key(&copy, wrong), 0);
 
+    AUTO(luks_header_close) struct luks_header resumed = LUKS_HEADER_CLOSED;
+    assert_int_equal(luks_header_make(&wanted, &(struct derivation){MIB, 1}, passphrase, &resumed, &again),
+                     0);
+    assert_true(secret_equal(key, again));
+
     assert_int_equal(medium_write(&copy.file, "]", 1, 4096), 0);
     assert_int_equal(luks_read(&copy.file, 0, copy.file.size, &wanted), 0);
     assert_has(wanted.obstacle, "damaged");

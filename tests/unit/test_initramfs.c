@@ -111,6 +111,26 @@ static void a_missing_module_is_added_after_what_it_needs(void **state)
     assert_string_equal(disk_get(disk, 2, "/etc/initramfs-tools/modules"), "uas\nusb_storage\n");
 }
 
+static void a_copy_of_a_copy_keeps_the_modules_that_were_added(void **state)
+{
+    struct boot_disk *disk = *state;
+    AUTO(initramfs_free) struct initramfs contents = {0};
+    put_system(disk, "ext4");
+    disk_put(disk, 2, MODULES "/modules.dep", "kernel/usb-storage.ko:\nkernel/nvme.ko:\n");
+    disk_put(disk, 2, MODULES "/kernel/nvme.ko", "code of nvme");
+    assert_int_equal(disk_become_copy(disk), 0);
+
+    AUTO_FREE struct table *card = table_joined(&disk->card);
+    disk->card = disk->copy;
+    disk->copy = *card;
+    disk->to.bus = BUS_NVME;
+    assert_int_equal(disk_become_copy(disk), 0);
+    read_back(disk, "/uInitrd", &contents);
+    assert_non_null(strstr(setting_of(&contents, "conf/conf.d/bootshift-drivers-nvme"),
+                           "bootshift_load /bootshift/nvme.ko\nbootshift_load /bootshift/usb_storage.ko\n"));
+    assert_string_equal(setting_of(&contents, "bootshift/usb_storage.ko"), "code of storage");
+}
+
 static void a_complete_initramfs_is_untouched(void **state)
 {
     struct boot_disk *disk = *state;
@@ -195,6 +215,7 @@ int main(void)
         BOOT_DISK_TEST(every_compression_is_read),
         BOOT_DISK_TEST(additions_come_off_exactly_in_any_order),
         BOOT_DISK_TEST(a_missing_module_is_added_after_what_it_needs),
+        BOOT_DISK_TEST(a_copy_of_a_copy_keeps_the_modules_that_were_added),
         BOOT_DISK_TEST(a_complete_initramfs_is_untouched),
         BOOT_DISK_TEST(what_cannot_be_mended_is_refused),
         BOOT_DISK_TEST(what_cannot_be_known_is_a_note),

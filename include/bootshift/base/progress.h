@@ -18,6 +18,8 @@ void progress_detail(const char *format, ...) PRINTF(1); /* shown with -v */
 
 /* Silences all three. Standard error may be a file on a filesystem that is about to be frozen. */
 void progress_mute(bool muted);
+/* The same for the calling thread alone. */
+void progress_mute_thread(bool muted);
 
 /* From here on SIGINT and SIGTERM only make interrupt_check() fail, and a hang-up is ignored. */
 void interrupt_defer(void);

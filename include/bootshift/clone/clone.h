@@ -118,9 +118,10 @@ struct clone {
     struct image image;
     struct services services;
     struct encryption encryption;
-    struct trouble_watch watch; /* from the claim on */
-    struct commit interrupted;  /* an earlier update that is to be finished */
-    struct staged_v1 *staged;   /* the same, in the older format */
+    struct trouble_watch watch;    /* from the claim on */
+    struct head_start *head_start; /* during the copy */
+    struct commit interrupted;     /* an earlier update that is to be finished */
+    struct staged_v1 *staged;      /* the same, in the older format */
 };
 
 struct clone *clone_new(struct notes *notes);

@@ -30,9 +30,9 @@ struct open_disk {
  */
 int baseline_read_versions(const struct open_disk *disk, const struct partition *partition,
                            struct versions *out);
-/* Keeps those as shared with the filesystem `source_uuid`. On a full disk it keeps nothing, and succeeds. */
+/* Keeps those as shared with `source`. On a full disk it keeps nothing, and succeeds. */
 int baseline_save_shared(const struct open_disk *disk, const struct partition *partition,
-                         const char *source_uuid, struct versions *versions);
+                         const struct partition *source, struct versions *versions);
 /* Adds the files that were written through these volumes, on a disk that has a baseline. Call it last. */
 int baseline_note_edits(const struct open_disk *disk);
 /*
@@ -42,8 +42,10 @@ int baseline_note_edits(const struct open_disk *disk);
 int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
                   const char *peer, struct versions *out);
 
-/* A filesystem that bootshift cannot look into. Its one version is the hash of all its bytes. */
-bool baseline_is_opaque(const struct partition *partition);
+/* Data that bootshift cannot look into, with or without a signature. Its one version is a hash of it all. */
+bool baseline_is_opaque(const struct table *table, const struct partition *partition);
+/* What the lists call it: its filesystem's UUID, or else the partition's. */
+const char *baseline_key(const struct partition *partition);
 /* Gives the target the source's lists between any two of those filesystems. */
 int baseline_inherit(const struct open_disk *source, const struct partition *from,
                      const struct open_disk *target, const struct partition *to, const struct strings *uuids);

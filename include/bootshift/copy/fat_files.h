@@ -19,10 +19,19 @@ struct fat_changes {
 };
 
 void fat_changes_free(struct fat_changes *changes);
-/* `spared`, which may be NULL, stay on the target. Without `for_copying` it reads no large file, and sets no
- * hash. */
+
+/* All that was written to each since the one's blocks were copied to the other. */
+struct fat_writes {
+    struct extents source, target;
+};
+
+void fat_writes_free(struct fat_writes *writes);
+/*
+ * `spared` stay on the target. Without `for_copying` it reads no large file, and sets no hash. With `writes`
+ * it reads only those that may differ. Both pointers may be NULL.
+ */
 int fat_find_changes(const struct region *source, const struct region *target, const struct strings *spared,
-                     bool for_copying, struct fat_changes *out);
+                     bool for_copying, struct fat_writes *writes, struct fat_changes *out);
 
 struct fat_copy {
     struct volume *source;

@@ -21,3 +21,12 @@ int follower_ask(const struct medium *disk, const struct user *mount, const stru
 void follower_forget(const struct medium *disk, const struct user *mount);
 /* Lets it forget everything so far: for a new copy, whose instant is still to come. */
 void follower_start_over(const struct medium *disk, const struct user *mount);
+
+/*
+ * Has the source's follower note every write to a whole disk from now on. A new copy asks that for the source
+ * before it reads it, and for the target once that holds its blocks.
+ */
+void follower_watch(const struct medium *source, const struct medium *disk);
+/* Adds what has been written to the partition's content since. Returns false where that cannot be proved. */
+bool follower_ask_writes(const struct medium *source, const struct medium *disk,
+                         const struct partition *partition, struct extents *marks);

@@ -1,14 +1,13 @@
 /* Sparing a walk the directories that hold nothing new, by the evidence of the inode tables. */
 #pragma once
 
-#include "bootshift/base/extents.h"
-
-#include <sys/stat.h>
+#include "bootshift/fs/filesystem.h"
 
 struct inode_sieve {
-    const char *top, *node; /* a mount that nothing else writes to, and its device */
-    /* Is asked about every inode. `found` has what file_version() needs. */
-    bool (*is_known)(void *context, const struct stat *found);
+    const char *top, *node;            /* a mount that nothing else writes to, and its device */
+    const struct inode_choice *choice; /* all others are known; NULL for every inode */
+    /* Is asked about each, with what an inode_visitor gets. */
+    bool (*is_known)(void *context, const struct stat *found, uint64_t generation);
     void *context;
 };
 

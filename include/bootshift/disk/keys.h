@@ -21,9 +21,11 @@ typedef int passphrase_asker(const char *prompt, struct secret **out);
 void keys_configure(const char *state_dir, passphrase_asker *ask);
 /* Adds a file's content to the passphrases that key_obtain() tries. `is_given`: it came from --key-file. */
 int keys_offer_file(const char *path, bool is_given);
-/* Refuses where there is neither a file nor somebody to ask. */
+/* The paths that came from --key-file. */
+const struct strings *keys_given_files(void);
+/* Refuses where there is neither a file nor somebody to ask, and a file that nobody could type. */
 int keys_require_new_passphrase(void);
-/* The first --key-file without its final newline, or else one that is asked for twice. */
+/* The first --key-file without its line end and byte order mark, or else one that is asked for twice. */
 int keys_new_passphrase(bool must_be_typable, struct secret **out);
 
 /* NULL unless it has been found or learnt. */

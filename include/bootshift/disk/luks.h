@@ -55,7 +55,8 @@ struct derivation {
     unsigned milliseconds; /* on this machine */
 };
 
-/* With the UUID, cipher, sector size and way of unlocking that `wanted` has. Gives its volume key. */
+/* With the UUID, cipher, sector size and way of unlocking that `wanted` has. Its volume key is `*key`,
+ * or a new one if that is NULL. */
 int luks_header_make(const struct luks *wanted, const struct derivation *derivation,
                      const struct secret *passphrase, struct luks_header *out, struct secret **key);
 /* A slot that opens at once, for a key that is random. */

@@ -73,11 +73,15 @@ struct table *table_joined(const struct table *table);
 const char *table_kind_name(enum table_kind kind); /* "none", "mbr", "gpt" */
 const struct partition *table_find(const struct table *table, unsigned number);
 bool partition_is_logical(const struct table *table, const struct partition *partition);
+/* One with no signature that lies where a ROM looks for its loader, before every filesystem. */
+bool partition_is_loader(const struct table *table, const struct partition *partition);
 
 /* With each partition's filesystem. A disk without a table gives TABLE_NONE. */
 int table_read(const struct medium *medium, struct table *out);
 /* The same, but it does not set apart the kept partitions of a shared drive. */
 int table_read_whole(const struct medium *medium, struct table *out);
+/* Without the filesystems, each of which takes some 70 reads to identify. */
+int table_read_entries(const struct medium *medium, struct table *out);
 /* The table alone, from any file that holds one. */
 int table_parse(int fd, const char *name, uint64_t size, uint32_t sector_size, struct table *out);
 int fs_identity_read(const struct medium *medium, uint64_t start, uint64_t size, struct fs_identity *out);

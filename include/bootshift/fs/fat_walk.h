@@ -11,7 +11,8 @@ struct fat_entry {
      * same. */
     uint64_t version;
     bool is_directory;
-    bool is_unread; /* its version goes by its time */
+    bool is_unread;           /* its version goes by its time */
+    uint64_t untouched_place; /* a hash of where such a file lies, if none of that is `written`; else 0 */
 };
 
 typedef int fat_visitor(void *context, const struct fat_entry *file);
@@ -26,7 +27,8 @@ struct fat_tree {
     uint64_t cluster; /* in bytes */
 };
 
-int fat_list(const struct fs_reader *reader, struct fat_tree *out);
+/* `written`, which may be NULL, has ranges of the partition. */
+int fat_list(const struct fs_reader *reader, struct extents *written, struct fat_tree *out);
 const struct fat_entry *fat_tree_find(const struct fat_tree *tree, const char *path);
 void fat_tree_free(struct fat_tree *tree);
 /* Of a file's content, or of the names and contents in a directory. Returns 1, or 0 if there is no such path.

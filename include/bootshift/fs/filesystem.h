@@ -43,6 +43,7 @@ struct fs_facts {
     uint64_t unshared; /* what a copy of them takes up besides: snapshots share no inodes there */
     uint64_t file_count;
     uint64_t most_files;   /* from describe(); 0 where that is not fixed */
+    int64_t checked_at;    /* from describe(): the second of its last fsck; 0 where that is not kept */
     uint64_t largest_size; /* that it can grow to; 0 for no limit */
     uint32_t unit;         /* its block, or FAT's sector */
     bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
@@ -82,6 +83,11 @@ typedef int free_finder(const struct medium *medium, const struct partition *par
 
 /* Gets each inode that has a name. `found` has the number of its links, and what file_version() needs. */
 typedef void inode_visitor(void *context, const struct stat *found, uint64_t generation);
+
+/* The inodes that lie in those ranges of the device, and those with these numbers. Either may be NULL. */
+struct inode_choice {
+    struct extents *marks, *numbers;
+};
 
 /* A member is NULL where the kind cannot do that. */
 struct filesystem {
@@ -157,12 +163,16 @@ struct filesystem {
     /* Reads the inodes and directories of a mounted device into the kernel's cache, in disk order. */
     int (*warm)(const char *node);
     /* From its blocks. Returns 1, or 0 where a walk is quicker. */
-    int (*read_inodes)(const struct fs_reader *reader, inode_visitor *visit, void *context);
+    int (*read_inodes)(const struct fs_reader *reader, const struct inode_choice *choice,
+                       inode_visitor *visit, void *context);
+    /* Adds the numbers of all that read_inodes() would visit, without reading them. Returns as that does. */
+    int (*number_inodes)(const struct fs_reader *reader, struct extents *numbers);
     /* From the kernel, which has it mounted at `top` and has flushed it. Returns false if that fails. */
     bool (*ask_inodes)(int top, uint64_t subvolume, inode_visitor *visit, void *context);
-    /* Makes `inodes` the numbers of those in use that it held or that lie in `marks`. Leaves in `marks` what
-     * is to be asked about again. */
-    int (*changed_inodes)(const struct fs_reader *reader, struct extents *marks, struct extents *inodes);
+    /* As read_inodes(), for any of its kind. Leaves in the choice's `marks` what is to be asked about again.
+     */
+    int (*changed_inodes)(const struct fs_reader *reader, const struct inode_choice *choice,
+                          inode_visitor *visit, void *context);
     /* Whether one began as a block copy of the other. */
     int (*are_twins)(const struct region *a, const struct region *b);
 };

@@ -26,6 +26,7 @@ struct origin {
     int64_t uptime;
     int64_t sealed;    /* when the copying ended, and the editing began */
     uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
+    uint64_t excluded; /* a hash of the patterns that were left out; 0 for none */
     bool was_live;     /* a change just after the instant may have the same ctime as one before */
     bool unfinished;   /* its files are being changed in place */
     bool is_damaged;   /* a rescue left zeros in files whose times do not show it */

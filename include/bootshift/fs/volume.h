@@ -25,7 +25,9 @@ int volume_list(struct volume *volume, const char *path, struct strings *names);
 int volume_resolve(struct volume *volume, const char *path, char **resolved);
 /* The filesystem's top as a directory of this process, or NULL for FAT that the kernel has not mounted. */
 const char *volume_directory(const struct volume *volume);
-/* The device under it, if it is mounted for bootshift alone; otherwise NULL. */
+/* The device under it, if it is mounted; otherwise NULL. */
+const char *volume_node(const struct volume *volume);
+/* The same, if it is mounted for bootshift alone. */
 const char *volume_private_node(const struct volume *volume);
 /* Only for speed, before a walk: reads its inodes and directories ahead, in disk order. */
 void volume_warm(const struct volume *volume, const struct partition *partition);

@@ -166,6 +166,7 @@ struct observed_disk {
     enum copy_status status;
     struct state copy;
     bool is_failing;  /* a write to it has just failed */
+    bool is_locked;   /* it is unreadable only for want of a key */
     bool is_outdated; /* its copy is in an older format, or lacks something beside the state */
 };
 

@@ -18,7 +18,8 @@ struct disk_comparison {
     bool ignores_unmountable;
     bool is_half_copied; /* a copy from the other was cut short, and may have changed what was due */
     bool counts_deletions, lists_deletions;
-    bool seeks_changes_only; /* a directory with nothing new below it need not be read */
+    /* A directory with nothing new below it need not be read. Deletions are counted in full only if many. */
+    bool seeks_changes_only;
 
     /* For a copy by release 0.1, which kept no lists. */
     int64_t parted;                 /* nanoseconds since 1970, or 0 */

@@ -37,7 +37,6 @@ struct file_sync {
     /* The target's partition on which the changes wait until file_sync_commit(); 0 to make them at once. */
     unsigned stage;
     bool tolerate_outrun;
-    struct notes *notes;
 
     /* The outcome. */
     bool has_begun; /* until then, a failure leaves the target as it was */

@@ -57,8 +57,8 @@ enum kinship lineage_pair_disks(const struct lineage *source, const struct open_
                                 const struct lineage *target, const struct open_disk *target_disk,
                                 struct mapping *out);
 /*
- * Appends the UUIDs that this partition's volume had on the disks that it came from, and the patterns that
- * were left out on the way. Only disks that were copied at `since` or later count.
+ * Appends the baseline_key()s that this partition's volume had on the disks that it came from, and the
+ * patterns that were left out on the way. Only disks that were copied at `since` or later count.
  */
 void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
                                struct strings *uuids, struct strings *left_out);

@@ -24,6 +24,9 @@ struct file_count {
     uint64_t files, bytes;
 };
 
+/* Whether the deletion of so many is worth asking about. */
+bool file_count_is_large(const struct file_count *count);
+
 struct sole_files {
     struct sole_file *items; /* by partition and path */
     size_t count;

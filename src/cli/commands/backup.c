@@ -209,7 +209,8 @@ static int back_up(struct invocation *call, struct backup *backup, const char *n
     run.source = run.source ? run.source : backup->source.path;
     run.source_is_encrypted = backup_read_lineage(run.source, &run.lineage);
     run.new_layout = backup_options_merge(call, &run.lineage, backup);
-    if (backup->every)
+    /* A running system that is encrypted keeps its own key. */
+    if (backup->every && (run.source || !run.source_is_encrypted))
         TRY(backup_options_check_unattended(backup));
     TRY(backup->kind == BACKUP_SERIES ? copy_to_series(&run) : copy_to_one(&run));
     if (call->settings.dry_run)

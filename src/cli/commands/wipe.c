@@ -12,7 +12,7 @@ static void show_plan(const struct invocation *call, const struct wipe *wipe)
     AUTO_FREE char *disk = medium_describe(&wipe->disk);
     AUTO_FREE char *found =
         wipe->table.kind == TABLE_NONE ? xstrdup("no partition table") : table_describe(&wipe->table);
-    AUTO_FREE char *content = damage_describe(&wipe->disk, found);
+    AUTO_FREE char *content = damage_describe(&wipe->disk, &wipe->table, found);
     AUTO(strings_free) struct strings types = {0};
     medium_json(result, "disk", &wipe->disk);
     json_object *signatures = json_set_array(result, "signatures");

@@ -301,12 +301,11 @@ static int sync_path(struct sync *sync, const char *path)
 
 static bool is_unchanged(struct sync *sync, int fd, uint64_t id, const struct stat *found)
 {
-    const struct home *home = lookup_find(&sync->manifest.homes, id);
-    const struct directory_node *copy = home ? node_find(&sync->manifest.directories, home->place) : NULL;
+    const struct node *copy = copied_node(&sync->manifest, id, true);
     struct handle source;
     bool is_current = false;
-    if (home)
-        return copy && copy->source == id && copy->node.version == file_version(found);
+    if (lookup_find(&sync->manifest.homes, id))
+        return copy && copy->version == file_version(found);
     return handle_at(fd, "", &source) == 0 && twin_find(sync, source, found, &is_current) && is_current;
 }
 
@@ -320,7 +319,9 @@ static int sync_inode(struct sync *sync, struct handle source)
     struct node *node;
     /* The inode table has it in use. Where it cannot have gone since, only its name can reach it. */
     if (fd < 0 || fstat(fd, &found) < 0)
-        return errno == ESTALE && sync->is_last_round ? 0 : source_trouble(sync, id) == 0 ? 1 : ERROR_FAILED;
+        return errno == ESTALE && (sync->is_last_round || !sync->is_live) ? 0
+               : source_trouble(sync, id) == 0                            ? 1
+                                                                          : ERROR_FAILED;
     if (!S_ISDIR(found.st_mode) && found.st_nlink)
         TRY(sync_file(sync, fd, "", id, NULL, &node));
     if (!S_ISDIR(found.st_mode) || !found.st_nlink || is_unchanged(sync, fd, id, &found))

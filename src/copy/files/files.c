@@ -2,10 +2,8 @@
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
 #include "bootshift/base/units.h"
-#include "bootshift/copy/baseline.h"
 #include "bootshift/copy/fat_files.h"
 #include "bootshift/copy/follower.h"
-#include "bootshift/fs/labels.h"
 #include "copy/files/job.h"
 
 #include <errno.h>
@@ -33,56 +31,6 @@ static int make_state_path(struct sync *sync, const char *name, char **path)
     return target_state_path(&sync->target, own, path);
 }
 
-/* `left` gets the versions of those that it looks at: the ones that we have changed, or with `all` every one.
- */
-static int take_marks_anew(const struct sync *sync, const struct lookup *nodes, bool all,
-                           struct versions *left)
-{
-    for (size_t i = 0; i < nodes->count; i++) {
-        struct node *node = lookup_at(nodes, i);
-        struct stat found;
-        if (node->id && (all || node->state & NODE_TOUCHED)) {
-            if (handle_stat(&sync->target.tree, node_handle(node), &found) == 0) {
-                node->mark = mark_of(&found) & 0xffffff;
-                if (left)
-                    *LIST_APPEND(left) = file_version(&found);
-            } else if (errno_is_gone()) {
-                node->id = 0;
-            } else {
-                return target_failure(&sync->target, "examine", node_handle(node));
-            }
-        }
-        node->state = 0;
-    }
-    return interrupt_check();
-}
-
-/* Saves the manifest with the marks taken anew, and then the baseline's two lists, for which it makes way. */
-static int note_files(struct sync *sync, const char *manifest_path)
-{
-    const char *top = sync->target.tree.path, *own = sync->to->fs.uuid, *source = sync->copy->from->fs.uuid;
-    const struct copied_list of_target = {top, own, source, sync->part.key},
-                             of_source = {top, source, own, sync->part.key};
-    AUTO(versions_free) struct versions left = {0};
-    AUTO(versions_free) struct versions taken = {0};
-    /* Versions that are gone do no harm, until there are many. */
-    uint64_t listed = baseline_count_copied(of_target);
-    bool starts_anew = !listed || listed > 2 * sync->manifest.files.count;
-    /* A name that comes or goes changes a ctime too. But a stage may have waited while others wrote. */
-    TRY(take_marks_anew(sync, &sync->manifest.files, starts_anew || !sync->target.is_replaying, &left));
-    TRY(take_marks_anew(sync, &sync->manifest.directories, false, NULL));
-    TRY(manifest_save(&sync->manifest, manifest_path, manifest_id(sync->copy, &sync->copy->origin)));
-    manifest_into_versions(&sync->manifest, &taken);
-    AUTO_FREE char *directory = xformat("%s/" COPY_STATE_NAME "/" BASELINE_NAME, top);
-    TRY(directory_make(directory, 0700));
-    TRY(label_apply(top, directory + strlen(top), false));
-    TRY(baseline_save_copied(of_source, &taken));
-    versions_free(&taken);
-    if (!starts_anew)
-        TRY(baseline_load_copied(of_target, &left));
-    return baseline_save_copied(of_target, &left);
-}
-
 static int write_origin(const struct sync *sync, const struct origin *origin)
 {
     AUTO_FREE char *place = part_origin_place(&sync->part, sync->target.tree.path);
@@ -91,17 +39,14 @@ static int write_origin(const struct sync *sync, const struct origin *origin)
 }
 
 /* The origin goes last: it names the manifest, and says that the files are whole. */
-static int seal(const struct job *job, struct sync *sync, bool is_new)
+static int seal(const struct job *job, struct sync *sync)
 {
     struct origin *origin = &sync->copy->origin;
     AUTO_FREE char *path = NULL;
     AUTO_FREE char *final_path = sync_state_file(sync, MANIFEST);
     TRY(make_state_path(sync, MANIFEST ".new", &path));
     TRY(target_tidy(&sync->target));
-    /* A new copy's inodes are all looked at, and many have left memory by now. */
-    if (is_new && sync->target.tree.kind->warm && !*sync->part.key)
-        sync->target.tree.kind->warm(job_destination(job, sync)->mount.node);
-    TRY(note_files(sync, path));
+    TRY(job_note_files(job, sync, path));
     TRY(tree_flush(&sync->target.tree));
     if (rename(path, final_path) < 0)
         return fail_errno("cannot save the manifest on %s", sync->target.tree.name);
@@ -122,6 +67,7 @@ static int run_rounds(struct job *job, const struct source_access *access)
     struct partition_copy *copy = job->copy;
     TRY(sync_in_rounds(&job->syncs, access));
     copy->origin.was_live = job->syncs.items[0].is_live;
+    copy->origin.excluded = hash_patterns(copy->excludes);
     TRY(random_fill(&copy->origin.manifest, sizeof(copy->origin.manifest)));
     FOR_EACH (sync, &job->syncs) {
         if (sync->damaged.count)
@@ -231,7 +177,7 @@ static int copy_tree(struct partition_copy *copy, const struct source_access *ac
     if (!copy->stage) {
         TRY(run_rounds(&job, access));
         FOR_EACH (sync, &job.syncs)
-            TRY(seal(&job, sync, !copy->reuse));
+            TRY(seal(&job, sync));
     } else {
         int status = stage(&job, access);
         struct error cause = *error_last();
@@ -263,7 +209,7 @@ static int commit(const struct job *job, struct sync *sync)
     TRY(tree_flush(&sync->target.tree));
     /* It cannot be played again once the pool has been emptied. */
     TRY(remove_state_file(sync, JOURNAL));
-    TRY(seal(job, sync, false));
+    TRY(seal(job, sync));
     return remove_state_file(sync, NEXT_MANIFEST);
 }
 
@@ -293,7 +239,7 @@ static int rebuild_fat(struct partition_copy *copy, const struct source_access *
     AUTO(fat_changes_free) struct fat_changes changes = {0};
     struct fat_copy files = {.region = region_of(copy->target, copy->to), .totals = copy->totals};
     TRY(make_filesystem(copy, copy->to, access));
-    TRY(fat_find_changes(&access->region, &files.region, NULL, true, &changes));
+    TRY(fat_find_changes(&access->region, &files.region, NULL, true, NULL, &changes));
     TRY(open_alone(copy->source, copy->from, false, &tables[0], &source, &files.source));
     TRY(open_alone(copy->target, copy->to, true, &tables[1], &target, &files.target));
     TRY(fat_make_changes(&changes, &files));

@@ -171,11 +171,12 @@ int job_recognise_target(const struct job *job, struct sync *sync)
     sync->has_manifest = TRY(manifest_load(path, manifest_id(copy, &sync->origin), &sync->manifest));
     sync->is_block_copy =
         may_be_twins && filesystem->are_twins && TRY(filesystem->are_twins(&source, &target));
-    if (sync->is_block_copy && copy->follow)
+    bool is_alone = copy->follow || copy->target->writable;
+    if (sync->is_block_copy && is_alone)
         TRY(baseline_load_shared(sync->target.tree.path, sync->to->fs.uuid, copy->from->fs.uuid,
                                  &sync->twins));
-    /* Without that list, nothing but a comparison shows which of them somebody has changed. */
-    sync->can_follow = copy->follow && (!sync->is_block_copy || sync->twins.count);
+    /* With neither list, nothing but a comparison shows which files somebody has changed. */
+    sync->knows_edits = is_alone && (sync->has_manifest || sync->twins.count);
     sync->adopts = !sync->has_manifest && !sync->is_block_copy;
     sync->target_node = job_destination(job, sync)->mount.node;
     return 0;

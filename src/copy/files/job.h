@@ -34,6 +34,8 @@ const struct destination *job_destination(const struct job *job, const struct sy
 int job_match_features(const struct job *job, const struct source_access *access, bool writes);
 /* Finds out what the part's target holds. */
 int job_recognise_target(const struct job *job, struct sync *sync);
+/* Saves the manifest with its marks taken anew, and the baseline's two lists. It frees the manifest. */
+int job_note_files(const struct job *job, struct sync *sync, const char *manifest_path);
 
 /* Free these. The first is from the directory of state, and the second is in this process. */
 char *sync_state_name(const struct sync *sync, const char *name);

@@ -1,10 +1,6 @@
 /* Finding a round's changes in the kernel's list of inodes, which is far quicker to get than a walk. */
 #include "copy/files/sync.h"
 
-/* Whatever is left out of the copy counts as changed, and each such inode costs what several do in a walk. */
-#define CHANGED_SHARE 8
-#define CHANGED_ALLOWANCE 1024
-
 struct listing {
     const struct sync *sync;
     uint64_t subvolume;
@@ -13,24 +9,13 @@ struct listing {
     bool has_failed;
 };
 
-static uint64_t copied_version(const struct manifest *manifest, uint64_t id, bool is_directory)
-{
-    if (!is_directory) {
-        const struct node *node = node_find(&manifest->files, id);
-        return node ? node->version : 0;
-    }
-    const struct home *home = lookup_find(&manifest->homes, id);
-    const struct directory_node *copy = home ? node_find(&manifest->directories, home->place) : NULL;
-    return copy && copy->source == id ? copy->node.version : 0;
-}
-
 static void compare_inode(void *context, const struct stat *found, uint64_t generation)
 {
     struct listing *listing = context;
     uint64_t id = id_of(&listing->sync->source, listing->subvolume, found->st_ino);
     listing->has_failed |= !id || listing->changed->count >= listing->limit;
-    if (!listing->has_failed &&
-        copied_version(&listing->sync->manifest, id, S_ISDIR(found->st_mode)) != file_version(found))
+    const struct node *copy = copied_node(&listing->sync->manifest, id, S_ISDIR(found->st_mode));
+    if (!listing->has_failed && (!copy || copy->version != file_version(found)))
         *LIST_APPEND(listing->changed) = (struct handle){id, generation};
 }
 

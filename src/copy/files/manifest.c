@@ -150,6 +150,15 @@ void *node_find(const struct lookup *nodes, uint64_t key)
     return node && node->id ? node : NULL;
 }
 
+struct node *copied_node(const struct manifest *manifest, uint64_t source, bool is_directory)
+{
+    if (!is_directory)
+        return node_find(&manifest->files, source);
+    const struct home *home = lookup_find(&manifest->homes, source);
+    struct directory_node *copy = home ? node_find(&manifest->directories, home->place) : NULL;
+    return copy && copy->source == source ? &copy->node : NULL;
+}
+
 struct handle node_handle(const struct node *node)
 {
     return (struct handle){node->id, node->generation};

@@ -24,6 +24,7 @@ enum node_state {
     NODE_DEFERRED = 8, /* the journal holds changes to it */
     NODE_VISITED = 16, /* in this round */
     NODE_SEEN = 32,    /* on the target, before the first round */
+    NODE_MARKED = 64,  /* after the last */
 };
 
 /* An inode of the target. 32 bytes, since there may be millions. */
@@ -92,3 +93,18 @@ void large_file_forget(struct manifest *manifest, uint64_t source);
 uint64_t hash_numbers(uint64_t a, uint64_t b); /* never 0 */
 uint64_t place_key(uint64_t parent, const char *name);
 uint32_t mark_of(const struct stat *found);
+
+/* The copy of that inode of the source; NULL if the manifest has none. */
+struct node *copied_node(const struct manifest *manifest, uint64_t source, bool is_directory);
+
+/* A table's nodes in the order of their inodes on the target. It is valid until one of those changes. */
+struct node_index {
+    const struct lookup *nodes;
+    uint32_t *order;
+};
+
+struct node_index node_index_new(const struct lookup *nodes);
+struct node *node_index_find(const struct node_index *index, uint64_t id);
+void node_index_free(struct node_index *index);
+/* Adds their inodes on the target. */
+void nodes_number(const struct lookup *nodes, struct extents *ids);

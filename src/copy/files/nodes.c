@@ -22,6 +22,11 @@
 #define WINDOW_COUNT 6             /* enough that the card never idles */
 #define ON_DISK_AGE (120 * SECOND) /* with data=journal, newer data may be in the journal alone */
 
+bool is_near_instant(const struct sync *sync, const struct stat *found)
+{
+    return sync->origin.was_live && llabs(change_time(found) - sync->origin.instant) <= tick_of(found);
+}
+
 bool twin_find(struct sync *sync, struct handle source, const struct stat *found, bool *is_current)
 {
     struct handle handle;
@@ -32,9 +37,7 @@ bool twin_find(struct sync *sync, struct handle source, const struct stat *found
     if (fd < 0 || fstat(fd, &twin) < 0 || handle_at(fd, "", &handle) < 0 || !handle_equal(handle, source) ||
         (twin.st_mode ^ found->st_mode) & S_IFMT)
         return false;
-    *is_current =
-        file_version(&twin) == file_version(found) &&
-        (!sync->origin.was_live || llabs(change_time(found) - sync->origin.instant) > tick_of(found));
+    *is_current = file_version(&twin) == file_version(found) && !is_near_instant(sync, found);
     return true;
 }
 

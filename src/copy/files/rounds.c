@@ -24,7 +24,7 @@ struct rounds {
     const struct filesystem *filesystem;
     struct freezer freezer;
     struct tracker *tracker;
-    bool is_live, is_frozen, may_put_off;
+    bool is_live, is_frozen, is_warm, may_put_off;
     int losses;
     uint64_t bytes_read; /* in the last round */
 };
@@ -94,32 +94,42 @@ static uint64_t take_marks(struct rounds *rounds)
     return extents_size(&written);
 }
 
-/* Only for speed: whatever fails here fails again later, by name. */
-static void warm_source(const struct rounds *rounds)
+static int walk(struct rounds *rounds, struct sync *sync)
 {
-    if (rounds->filesystem->warm && !rounds->copy->rescue)
-        rounds->filesystem->warm(rounds->syncs->items[0].source_node);
+    /* Only for speed: whatever fails here fails again later, by name. */
+    if (!rounds->is_frozen) {
+        sync_warm_target(sync);
+        if (!rounds->is_warm && rounds->filesystem->warm && !rounds->copy->rescue)
+            rounds->filesystem->warm(sync->source_node);
+        rounds->is_warm = true;
+    }
+    return sync_everything(sync);
 }
 
-static int copy_changes_of(const struct rounds *rounds, struct sync *sync)
+static int copy_changes_of(struct rounds *rounds, struct sync *sync)
 {
     struct fs_reader reader = region_reader(&rounds->access->region);
     extents_free(&sync->dirty);
-    sync->dirty = sync->again;
-    sync->again = (struct extents){0};
     TRY(sync_find_top(sync));
     bool lists = can_list(sync);
     sync->must_walk |= (!rounds->filesystem->changed_inodes && !lists) || !sync->source_top.id;
-    if (sync->must_walk || lists)
+    if (sync->must_walk || lists) {
         extents_free(&sync->unexamined);
-    else
-        TRY(rounds->filesystem->changed_inodes(&reader, &sync->unexamined, &sync->dirty));
+        extents_unite(&sync->dirty, &sync->again);
+    } else {
+        TRY(sift_marks(sync, &reader));
+    }
+    extents_free(&sync->again);
     if (!sync->source_top.id)
         return 0;
-    if (sync->must_walk || !TRY(lists ? sync_listed(sync) : sync_dirty(sync)))
-        TRY(sync_everything(sync));
+    /* Without a tracker the frozen round will walk, and must find it all in memory. */
+    bool sifts = sync->can_sift && (rounds->tracker || !rounds->is_live);
+    if (!TRY(sync->must_walk ? (sifts ? sync_sifted(sync) : 0)
+             : lists         ? sync_listed(sync)
+                             : sync_dirty(sync)))
+        TRY(walk(rounds, sync));
     strings_free(&sync->revisit);
-    sync->must_walk = sync->adopts = false;
+    sync->must_walk = sync->adopts = sync->can_sift = false;
     return sync_queued(sync);
 }
 
@@ -262,8 +272,8 @@ static int take_earlier_marks(const struct rounds *rounds, struct sync *sync)
 {
     AUTO(extents_free) struct extents earlier = {0};
     sync->marks_reach_back =
-        rounds->tracker && sync->can_follow && !sync->origin.unfinished && !sync->origin.is_damaged &&
-        (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
+        rounds->tracker && rounds->copy->follow && sync->knows_edits && !sync->origin.unfinished &&
+        !sync->origin.is_damaged && (sync->has_manifest || (sync->is_block_copy && !sync->origin.manifest)) &&
         TRY(follower_ask(rounds->copy->source, rounds->access->mount, &sync->origin, &earlier));
     if (sync->marks_reach_back)
         add_marks(sync, &earlier);
@@ -275,21 +285,14 @@ static int take_earlier_marks(const struct rounds *rounds, struct sync *sync)
 static int start_tracking(struct rounds *rounds)
 {
     const struct user *mount = rounds->access->mount;
-    bool will_walk = false;
     /* btrfs has addresses of its own, which tell of a change by themselves. */
     if (!rounds->filesystem->never_overwrites && tracker_available(mount)) {
         TRY(tracker_start(mount, &rounds->tracker));
         if (!TRY(copy_set_baseline(rounds->tracker, &rounds->freezer)))
             TRY(tracker_stop(&rounds->tracker));
     }
-    FOR_EACH (sync, rounds->syncs) {
+    FOR_EACH (sync, rounds->syncs)
         TRY(take_earlier_marks(rounds, sync));
-        will_walk |= sync->must_walk && sync->source_top.id;
-        if (sync->must_walk)
-            sync_warm_target(sync);
-    }
-    if (will_walk)
-        warm_source(rounds);
     return 0;
 }
 
@@ -334,8 +337,5 @@ int sync_in_rounds(const struct syncs *syncs, const struct source_access *access
                             .filesystem = first->source.kind,
                             .is_live = first->is_live && !first->copy->rescue};
     double seconds;
-    if (rounds.is_live)
-        return converge(&rounds);
-    warm_source(&rounds);
-    return open_round(&rounds, &seconds);
+    return rounds.is_live ? converge(&rounds) : open_round(&rounds, &seconds);
 }

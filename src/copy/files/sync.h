@@ -12,6 +12,10 @@
 #include "copy/files/manifest.h"
 #include "copy/files/target.h"
 
+/* Past this many changed inodes a walk is quicker: each costs what several do there. */
+#define CHANGED_SHARE 8
+#define CHANGED_ALLOWANCE 1024
+
 struct queued_file {
     struct handle source;
     uint64_t address; /* on the source's disk; 0 if unknown */
@@ -37,7 +41,8 @@ struct sync {
     /* What the target was found to be. */
     struct origin origin;
     bool has_manifest;
-    bool can_follow;        /* all that was changed on the target is known, so a follower's marks will do */
+    bool knows_edits;       /* the survey names all that was changed on the target, so no walk has to */
+    bool can_sift;          /* and the source's inode tables can name the rest */
     bool adopts;            /* nothing says which file is which, so their names must */
     bool is_block_copy;     /* an inode with the same handle on both sides is the same file: a twin */
     struct versions twins;  /* their versions, as they were copied */
@@ -85,6 +90,12 @@ int sync_dirty(struct sync *sync);
 /* The same for the inodes that the kernel's list shows to differ from the manifest. */
 int sync_listed(struct sync *sync);
 
+/* sift.c */
+/* Makes those inodes dirty that are to be looked at again, or lie in unexamined marks and have changed. */
+int sift_marks(struct sync *sync, const struct fs_reader *reader);
+/* As sync_dirty(), for the inodes that the source's tables show to differ from the copy. */
+int sync_sifted(struct sync *sync);
+
 /* listing.c */
 struct handles {
     struct handle *items;
@@ -96,6 +107,8 @@ bool list_changed(struct sync *sync, struct handles *out);
 /* nodes.c */
 /* The version to note for an inode that was read in this round: 0 if it could change and keep its times. */
 uint64_t settled_version(struct sync *sync, uint64_t id, const struct stat *found);
+/* Whether a block copy may have missed a change that left this inode its times. */
+bool is_near_instant(const struct sync *sync, const struct stat *found);
 /* Whether the target's inode of that number is the source's, and if so whether it is as the source's. */
 bool twin_find(struct sync *sync, struct handle source, const struct stat *found, bool *is_current);
 struct parent {
@@ -123,18 +136,37 @@ int sync_content(struct sync *sync, struct node *node, struct handle source, int
                  const char *whole);
 
 /* survey.c */
+/* What no copy touches in a tree: bootshift's own files, and what is spared. */
+struct left_alone {
+    struct extents inodes, ancestors;
+    bool has_shared_name; /* one of its files may have another name, which is not left alone */
+};
+int left_alone_find(const struct sync *sync, const struct tree *tree, struct left_alone *out);
+void left_alone_free(struct left_alone *left_alone);
+/* Whatever their order. 0 for none, or NULL. */
+uint64_t hash_patterns(const struct strings *patterns);
+/* Has every directory compared, after an fsck or where other patterns are excluded than last time. */
+void sync_doubt_names(struct sync *sync);
+/* Whether it copies one whole filesystem to another, and excludes nothing. */
+bool sync_is_whole(const struct sync *sync);
+/* `path` is the source's. A subvolume that is not skipped is noted. */
+bool sync_skips(struct sync *sync, const struct tree *tree, const struct visit *visit, const char *path);
+/* Its share, where it has several names. */
+uint64_t room_of(const struct stat *found);
+/* Only for speed, before a walk. */
+void sync_warm_target(struct sync *sync);
+int sync_survey_target(struct sync *sync, bool lenient);
+int sync_make_room(struct sync *sync);
+
+/* room.c */
 struct free_room {
     uint64_t bytes, inodes;
     uint64_t used_bytes, used_inodes;
 };
 int tree_free_room(const struct tree *tree, struct free_room *out);
-/* Only for speed, before a walk. */
-void sync_warm_target(struct sync *sync);
-int sync_survey_target(struct sync *sync, bool lenient);
 /* For those that go to that partition, which have been surveyed. */
 int sync_count_room(const struct syncs *syncs, const struct partition *to, struct free_room target,
                     struct files_room *out);
-int sync_make_room(struct sync *sync);
 
 /* rounds.c */
 int sync_in_rounds(const struct syncs *syncs, const struct source_access *access);

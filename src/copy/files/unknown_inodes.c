@@ -2,7 +2,7 @@
 
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
-#include "bootshift/base/progress.h"
+#include "bootshift/fs/inode_tables.h"
 #include "copy/files/inode.h"
 
 #include <fcntl.h>
@@ -27,17 +27,10 @@ static void sifting_free(struct sifting *sifting)
     free(sifting->directories.items);
 }
 
-/* The device's cache is the filesystem's own, so it also has what is only in the journal so far. */
-static int read_through_cache(void *fd, void *data, size_t size, uint64_t offset)
-{
-    TRY(interrupt_check());
-    return read_exactly(*(int *)fd, data, size, offset, "the filesystem");
-}
-
 static void sift(void *context, const struct stat *found, uint64_t generation)
 {
     struct sifting *sifting = context;
-    if (sifting->sieve->is_known(sifting->sieve->context, found))
+    if (sifting->sieve->is_known(sifting->sieve->context, found, generation))
         return;
     if (S_ISDIR(found->st_mode)) {
         *LIST_APPEND(&sifting->directories) = (struct handle){found->st_ino, generation};
@@ -79,12 +72,9 @@ bool unknown_inodes_locate(const struct inode_sieve *sieve, struct extents *dire
 {
     AUTO(tree_close) struct tree tree = {0};
     AUTO(sifting_free) struct sifting sifting = {.sieve = sieve};
-    AUTO_CLOSE int fd = open(sieve->node, O_RDONLY | O_CLOEXEC);
-    const struct fs_reader reader = {read_through_cache, &fd, UINT64_MAX};
-    if (fd < 0 || tree_open(sieve->top, sieve->node, &tree) < 0 || !tree.top.id || !tree.kind->read_inodes)
-        return false;
-    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* or it reads on into the tables' unused ends */
-    if (tree.kind->read_inodes(&reader, sift, &sifting) <= 0 || sifting.directories.count > DIRECTORY_LIMIT)
+    if (tree_open(sieve->top, sieve->node, &tree) < 0 || !tree.top.id ||
+        !inode_tables_read(tree.kind, sieve->node, sieve->choice, sift, &sifting) ||
+        sifting.directories.count > DIRECTORY_LIMIT)
         return false;
     extents_add(directories, tree.top.id, 1);
     FOR_EACH (directory, &sifting.directories)

@@ -110,6 +110,7 @@ int luks_header_make(const struct luks *wanted, const struct derivation *derivat
                      const struct secret *passphrase, struct luks_header *out, struct secret **key)
 {
     AUTO(secret_pipe_close) struct secret_pipe pipe = SECRET_PIPE_CLOSED;
+    AUTO(secret_pipe_close) struct secret_pipe key_pipe = SECRET_PIPE_CLOSED;
     AUTO(strings_free) struct strings argv = {0};
     TRY(create_file(LUKS_NEW_HEADER_SIZE, &out->file));
     TRY(secret_pipe_open(passphrase, &pipe));
@@ -125,6 +126,11 @@ int luks_header_make(const struct luks *wanted, const struct derivation *derivat
     strings_format(&argv, "--iter-time=%u", derivation->milliseconds);
     if (wanted->unlock)
         strings_format(&argv, "--subsystem=bootshift-%s", unlock_name(wanted->unlock));
+    if (*key) {
+        TRY(secret_pipe_open(*key, &key_pipe));
+        STRINGS_ADD(&argv, VOLUME_KEY_FILE, key_pipe.path);
+        secret_free(key);
+    }
     strings_add(&argv, out->file.path);
     TRY(run(&(struct run){.argv = (const char *const *)argv.items}));
     TRY(reread(out));

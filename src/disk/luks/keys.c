@@ -15,11 +15,13 @@
 #define TRIES 3
 #define TYPED_LIMIT 512         /* cryptsetup's */
 #define ROOT_ALONE 0x3f3f0000UL /* all rights for the possessor and the owner */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define HOW_TO_GIVE "Run the command on a terminal, or give the passphrase with --key-file FILE."
 
 static char directory[PATH_MAX] = DEFAULT_STATE_DIR "/" KEPT_KEYS_NAME;
 static passphrase_asker *asker;
 static const struct secret *first_given;
+static struct strings given_files;
 
 static struct {
     struct known_key {
@@ -47,43 +49,71 @@ const char *keys_directory(void)
     return directory;
 }
 
-static int copy_first_line(const struct secret *file, struct secret **out)
+/* What its owner would type: the file without what an editor puts around a line. */
+static int copy_line(const struct secret *file, struct secret **out)
 {
+    size_t start = starts_with(file->data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0, end = file->size;
+    while (end > start && (file->data[end - 1] == '\n' || file->data[end - 1] == '\r'))
+        end--;
     TRY(secret_new(out));
-    **out = *file;
-    (*out)->size -= file->size > 1 && file->data[file->size - 1] == '\n';
+    (*out)->size = end - start;
+    memcpy((*out)->data, file->data + start, end - start);
     return 0;
 }
 
 int keys_offer_file(const char *path, bool is_given)
 {
-    struct secret *whole = NULL, *line = NULL;
+    AUTO(secret_free) struct secret *whole = NULL;
+    struct secret *line = NULL;
     TRY(secret_read(path, &whole));
-    LIST_APPEND(&passphrases)->text = whole;
+    TRY(copy_line(whole, &line));
+    if (is_given)
+        strings_add(&given_files, path);
     if (is_given && !first_given)
-        first_given = whole;
-    /* cryptsetup takes a file whole, while a passphrase that echo wrote into one is typed without the
-     * newline. */
-    if (whole->size > 1 && whole->data[whole->size - 1] == '\n') {
-        TRY(copy_first_line(whole, &line));
+        first_given = line;
+    if (line->size)
         LIST_APPEND(&passphrases)->text = line;
+    /* cryptsetup takes a file whole. */
+    if (line->size != whole->size) {
+        LIST_APPEND(&passphrases)->text = whole;
+        whole = NULL;
     }
+    return 0;
+}
+
+const struct strings *keys_given_files(void)
+{
+    return &given_files;
+}
+
+static bool is_typable(const struct secret *passphrase)
+{
+    for (size_t i = 0; i < passphrase->size; i += utf8_length(passphrase->data + i))
+        if (!passphrase->data[i] || !utf8_length(passphrase->data + i) ||
+            control_character(passphrase->data + i))
+            return false;
+    return passphrase->size <= TYPED_LIMIT;
+}
+
+/* Its owner has never typed it, and may first have to on the day that the card dies. */
+static int check_line(const struct secret *line)
+{
+    if (!line->size)
+        return refuse("the key file holds no passphrase");
+    if (!is_typable(line))
+        return with_remedy(refuse("nobody could type what the key file holds when the board starts"),
+                           "Save it as one line of UTF-8 text, of up to %d bytes.", TYPED_LIMIT);
+    if (line->data[0] == ' ' || line->data[line->size - 1] == ' ')
+        return with_remedy(refuse("the passphrase in the key file begins or ends with a space"),
+                           "Remove it: it would have to be typed at each start.");
     return 0;
 }
 
 int keys_require_new_passphrase(void)
 {
-    return first_given || asker
-               ? 0
-               : with_remedy(refuse("there is no terminal to ask for a passphrase on"), HOW_TO_GIVE);
-}
-
-static bool is_typable(const struct secret *passphrase)
-{
-    for (size_t i = 0; i < passphrase->size; i++)
-        if ((unsigned char)passphrase->data[i] < ' ' || passphrase->data[i] == 0x7f)
-            return false;
-    return passphrase->size <= TYPED_LIMIT;
+    if (first_given)
+        return check_line(first_given);
+    return asker ? 0 : with_remedy(refuse("there is no terminal to ask for a passphrase on"), HOW_TO_GIVE);
 }
 
 static int ask_twice(struct secret **out)
@@ -99,7 +129,7 @@ static int ask_twice(struct secret **out)
 int keys_new_passphrase(bool must_be_typable, struct secret **out)
 {
     TRY(keys_require_new_passphrase());
-    TRY(first_given ? copy_first_line(first_given, out) : ask_twice(out));
+    TRY(first_given ? copy_line(first_given, out) : ask_twice(out));
     if (must_be_typable && !is_typable(*out))
         return with_remedy(refuse("nobody could type that passphrase when the board starts"),
                            "Use one line of text, of up to %d bytes.", TYPED_LIMIT);
@@ -179,12 +209,12 @@ int key_recall(const struct medium *medium, uint64_t start, const struct luks *l
         return 1;
     if (key_is_kept(luks) && secret_read(path, &key) == 0 && TRY(learn_if_right(medium, start, luks, &key)))
         return 1;
-    if (luks->unlock != UNLOCK_CARD || access(CARD_KEY_PATH, R_OK) < 0)
-        return 0;
 
     AUTO(luks_header_close) struct luks_header header = LUKS_HEADER_CLOSED;
     AUTO(secret_free) struct secret *card_key = NULL;
-    TRY(secret_read(CARD_KEY_PATH, &card_key));
+    /* Where it is gone or spoilt, the passphrase still does. */
+    if (luks->unlock != UNLOCK_CARD || secret_read(CARD_KEY_PATH, &card_key) < 0)
+        return 0;
     TRY(luks_header_load(medium, start, luks, &header));
     if (TRY(luks_header_unlock(&header, card_key, &key)))
         key_learn(luks, &key);
@@ -202,7 +232,10 @@ static int try_passphrase(const struct luks_header *header, const struct secret 
 
 static int ask_for(const struct luks_header *header, const char *name)
 {
-    for (int tries = 0; asker && tries < TRIES; tries++) {
+    /* A command may open a disk many times, and can often do without it. */
+    static struct strings asked_in_vain;
+    for (int tries = 0; asker && !strings_contain(&asked_in_vain, header->luks.uuid) && tries < TRIES;
+         tries++) {
         AUTO(secret_free) struct secret *typed = NULL;
         AUTO_FREE char *prompt = xformat("%sPassphrase of %s: ", tries ? "That is not it. " : "", name);
         if (!TRY(asker(prompt, &typed)) || !typed->size)
@@ -213,6 +246,7 @@ static int ask_for(const struct luks_header *header, const char *name)
             return 1;
         }
     }
+    strings_add(&asked_in_vain, header->luks.uuid);
     if (asker || first_given)
         return with_remedy(refuse("the %s does not open %s", asker ? "passphrase" : "key file", name),
                            "Give one that does. --key-file may be repeated.");

@@ -1,5 +1,6 @@
 #include "disk/packed/stream.h"
 
+#include "bootshift/base/bytes.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/progress.h"
@@ -12,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #define INPUT ((size_t)(256 * KIB))
 #define LEAST_MEMORY (16 * MIB)
@@ -19,9 +21,10 @@
 #define UNPACKED_LIMIT (4 * TIB)
 #define HEAD_SIZE (40 * MIB) /* past the start of any usual first partition */
 
+static const char *const endings[] = {[CODEC_GZIP] = ".gz", [CODEC_XZ] = ".xz", [CODEC_ZSTD] = ".zst"};
+
 enum codec_format packed_format_of(const char *path)
 {
-    static const char *const endings[] = {[CODEC_GZIP] = ".gz", [CODEC_XZ] = ".xz", [CODEC_ZSTD] = ".zst"};
     const char *ending = strrchr(path, '.');
     for (enum codec_format format = 0; ending && format < COUNT_OF(endings); format++)
         if (strcasecmp(ending, endings[format]) == 0)
@@ -60,10 +63,32 @@ void packed_file_close(struct packed_file *file)
     free_pointer(&file->path);
 }
 
+/* The ending that the file's first bytes call for, or NULL. Some browsers unpack a download and keep its
+ * name. */
+static const char *ending_by_content(const struct packed_file *file)
+{
+    uint8_t head[512] = {0};
+    if (pread(file->fd, head, sizeof(head), 0) < 0)
+        return NULL;
+    uint64_t magic = get_le(head, 4);
+    if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
+        return endings[CODEC_ZSTD];
+    if (memcmp(head, "\3757zXZ", 5) == 0)
+        return endings[CODEC_XZ];
+    if (memcmp(head, "\37\213\10", 3) == 0)
+        return endings[CODEC_GZIP];
+    return memcmp(head + 510, "\x55\xaa", 2) == 0 ? ".img" : NULL;
+}
+
 int packed_explain(const struct packed_file *file, int status)
 {
     if (status != ERROR_FAULT && status != ERROR_REFUSED)
         return status;
+    const char *ending = status == ERROR_FAULT ? ending_by_content(file) : NULL;
+    if (ending && !streq(ending, endings[file->format]))
+        return with_remedy(refuse("cannot unpack %s: it is misnamed, and its content is that of a %s file",
+                                  file->path, ending),
+                           "Rename it so that it ends in %s.", ending);
     error_prefix("cannot unpack %s", file->path);
     return status == ERROR_REFUSED
                ? status

@@ -19,6 +19,8 @@ static enum reason why_card_started(const struct world *world)
         return world->fallback;
     if (world->trial_is_spent)
         return REASON_NO_GOOD_BOOT;
+    if (world->disks[SIDE_DRIVE].is_locked)
+        return REASON_NOT_STARTED;
     return drive == ACCESS_ABSENT     ? REASON_DRIVE_MISSING
            : drive < ACCESS_READ_ONLY ? REASON_ROOT_BROKEN
                                       : REASON_NOT_STARTED;

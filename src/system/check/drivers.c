@@ -212,6 +212,16 @@ static int list_files(const struct kernel *kernel, const char *module, struct st
     return 0;
 }
 
+/* An earlier addition is replaced, and may hold what unlocks or mounts the root. */
+static void list_added_earlier(const struct initramfs *initramfs, struct strings *modules)
+{
+    FOR_EACH (member, &initramfs->members) {
+        AUTO_FREE char *name = starts_with(member->name, "bootshift/") ? module_name(member->name) : NULL;
+        if (name)
+            strings_add(modules, name);
+    }
+}
+
 static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const struct boot_entry *entry,
                             const struct strings *modules, struct edits *edits)
 {
@@ -222,7 +232,10 @@ static int add_to_initramfs(const struct kernel *kernel, enum bus bus, const str
     archive_add(&edit->content, "bootshift", S_IFDIR | 0755, "", 0);
     AUTO(text_free) struct text script = {0};
     text_add_string(&script, data_file("initramfs-drivers.sh"));
-    FOR_EACH (module, modules) {
+    AUTO(strings_free) struct strings all = {0};
+    strings_append(&all, modules);
+    list_added_earlier(kernel->initramfs, &all);
+    FOR_EACH (module, &all) {
         AUTO(strings_free) struct strings files = {0};
         TRY(list_files(kernel, *module, &files));
         FOR_EACH (file, &files)
@@ -279,7 +292,7 @@ static int sort_modules(const struct kernel *kernel, const struct retarget *to, 
     if (luks)
         STRINGS_ADD(&wanted, "dm_crypt", streq(luks->cipher, LUKS_AES) ? "xts" : "adiantum");
     size_t essential = wanted.count;
-    if (to->drive_name && to->bus != BUS_OTHER)
+    if (to->drive_name)
         add_bound_modules("block", to->drive_name, &wanted);
     if (luks)
         add_unlocking_modules(kernel->chain, luks, &wanted);
@@ -368,11 +381,20 @@ static int keep_for_next_initramfs(const struct boot_chain *chain, const struct 
     return system_edit(chain, EDIT_WRITE, flavour->module_list, text.data, "keep the drive's drivers", edits);
 }
 
+/* On a bus that has no row above, such as UFS or virtio, only the running kernel can name the drivers. */
+static bool knows_drivers(const struct retarget *to)
+{
+    AUTO(strings_free) struct strings bound = {0};
+    if (to->drive_name)
+        add_bound_modules("block", to->drive_name, &bound);
+    return to->bus != BUS_OTHER || bound.count;
+}
+
 int chain_check_drivers(const struct boot_chain *chain, const struct retarget *to, struct edits *edits,
                         struct notes *notes)
 {
     if (!chain->has_system ||
-        (to->bus == BUS_OTHER && !new_root_driver(chain, to) && !new_encryption(chain, to)))
+        (!knows_drivers(to) && !new_root_driver(chain, to) && !new_encryption(chain, to)))
         return 0;
     const struct chain_details *details = chain->details;
     AUTO(strings_free) struct strings added = {0};

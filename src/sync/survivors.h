@@ -1,0 +1,19 @@
+/* Which of a holder's files the other disk still has somewhere, under whatever name. */
+#pragma once
+
+#include "bootshift/copy/baseline.h"
+
+/* {0} is not listed yet. */
+struct survivors {
+    struct versions keys;
+    bool is_listed;
+    bool has_paths; /* otherwise the caller looks a path up itself */
+};
+
+void survivors_free(struct survivors *survivors);
+int survivors_list(struct volume *volume, const struct partition *partition, struct survivors *out);
+bool survivors_have_path(const struct survivors *survivors, const char *path);
+/* One of that size and time, which is how a moved file is known. */
+bool survivors_have_like(const struct survivors *survivors, const struct stat *found);
+/* The very inode that this one is a block copy of, whatever has become of its content. */
+bool survivors_have_twin(const struct survivors *survivors, const struct stat *found, uint64_t generation);
