@@ -2,6 +2,9 @@
 # The emulated boards. Each board_* function runs at every power-on and leaves QEMU's command line in QEMU.
 # Where a vendor's loader cannot be emulated, the function does its job: it reads the boot files as they are now.
 
+# Without room for a second core, QEMU before 8.1 drops the guest's memory barriers, and its NVMe drive can miss a request.
+PC=(qemu-system-x86_64 -M q35 -accel tcg -smp "1,maxcpus=2")
+
 # plug SLOT=IMAGE...: sd (a board model's own slot), sdhci (a PCI card reader), nvme, nvme4k, uas, usb or virtio.
 plug() {
     local disk slot
@@ -108,7 +111,7 @@ board_home_server() {
     [ -n "$config" ] || fail "no disk has an extlinux.conf: $*"
     read_file "$disk" 1 "$(awk '$1 == "linux" { print $2; exit }' <<<"$config")" >loaded.kernel
     read_file "$disk" 1 "$(awk '$1 == "initrd" { print $2; exit }' <<<"$config")" >loaded.initrd
-    QEMU=(qemu-system-x86_64 -M q35 -accel tcg -m 1024 -vga none -kernel loaded.kernel -initrd loaded.initrd
+    QEMU=("${PC[@]}" -m 1024 -vga none -kernel loaded.kernel -initrd loaded.initrd
         -append "$(sed -n 's/^\s*append //p' <<<"$config" | head -n 1)"
         -chardev "file,id=acknowledgements,path=acknowledgements,append=on"
         -device "isa-serial,index=1,chardev=acknowledgements")

@@ -38,7 +38,7 @@ migrate_while_writing() {
     guest udevadm wait --timeout 120 "$1"
     start_guest_writer
     expect 0 guest bootshift migrate "$1" --yes --json "${@:3}"
-    assert_json '.consistency == (if any(.plan.partitions[]; .type == "btrfs") then "files" else "snapshot" end) and .verified'
+    assert_json '.consistency == (if any(.plan.partitions[]; .method == "files") then "files" else "snapshot" end) and .verified'
     assert_json ".switch.mode == \"$2\""
 }
 

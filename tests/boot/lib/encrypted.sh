@@ -13,7 +13,7 @@ MORE_ARGUMENTS=
 board_vault() {
     local disk config file
     for disk; do
-        disk=${disk#*=}
+        disk=${disk#*=} disk=${disk%%,*}
         config=$(read_file "$disk" 1 /extlinux/extlinux.conf 2>/dev/null) && break
     done
     [ -n "$config" ] || fail "no disk has an extlinux.conf: $*"
@@ -21,7 +21,7 @@ board_vault() {
         read_file "$disk" 1 "$(awk -v key=$file '$1 == key { print $2; exit }' <<<"$config")" >loaded.$file
     done
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])' >ssh.port
-    QEMU=(qemu-system-x86_64 -M q35 -accel tcg -cpu "$CPU" -m 768 -vga none -kernel loaded.linux -initrd loaded.initrd
+    QEMU=("${PC[@]}" -cpu "$CPU" -m 768 -vga none -kernel loaded.linux -initrd loaded.initrd
         -append "$(sed -n 's/^\s*append //p' <<<"$config" | head -n 1) $MORE_ARGUMENTS"
         -netdev "user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:$(<ssh.port)-:2222" -device "virtio-net-pci,netdev=net,romfile=")
     plug "${@/#card=/sdhci=}"
@@ -44,7 +44,7 @@ make_vault_card() {
 
     if [ "$1" = bookworm ]; then
         # With no network device, dropbear's script holds the boot up for a minute and then spins for ever.
-        printf '%s\n' virtio_pci virtio_net virtio_blk >>root/etc/initramfs-tools/modules
+        printf '%s\n' virtio_pci virtio_net >>root/etc/initramfs-tools/modules
         chroot root update-initramfs -u >&2
     else
         ln -s libaio.so.1t64 root/usr/lib/x86_64-linux-gnu/libaio.so.1 # for a build made on Debian 12
@@ -76,7 +76,7 @@ assert_has_marker() { guest test -s "/srv/$MARKER-$1"; }
 assert_no_plaintext() {
     local image
     for image; do
-        assert_equal "$(grep -acF -e "$MARKER" -e "$PASSPHRASE" "$image")" 0 "the plaintext in $image"
+        assert_equal "$(grep -acF -e "$MARKER" -e "$PASSPHRASE" "$image" || true)" 0 "the plaintext in $image"
     done
 }
 

@@ -151,3 +151,23 @@ test_a_root_converted_to_btrfs() {
     assert_clean nvme.img 1
     assert_clean card.img 1
 }
+
+test_a_btrfs_root_gets_a_spare_in_ext4() {
+    make_card_with_menu card.img add_btrfs_to_both_kernels
+    truncate -s 2G nvme.img spare.img
+    power_on rock_pi_4 card=card.img nvme=nvme.img uas=spare.img
+    migrate_while_writing /dev/nvme0n1 root-only --fs btrfs --no-bench
+    restart
+    assert_runs_from_btrfs
+    expect 0 guest bootshift backup /dev/sda --fs ext4 --yes
+    guest sh -c 'echo nightly >/home/owner/diary'
+    expect 0 guest bootshift backup /dev/sda --yes
+    power_off
+
+    power_on rock_pi_4 card=spare.img
+    assert_equal "$(guest findmnt -no SOURCE,FSTYPE -T /home | xargs)" '/dev/mmcblk0p1 ext4'
+    assert_equal "$(guest cat /home/owner/diary)" nightly
+    upgrade_kernel
+    restart
+    assert_runs_new_kernel
+}
