@@ -18,7 +18,7 @@ for times in 1 10; do
     start_follower "$CARD"
     # The short form does not time the larger clone.
     if [ -n "$SHORT" ] && ((times > 1)); then sim_time drive instant; else sim_time card card; fi
-    timed_bootshift "$CARD" "$DRIVE"
+    timed "$BUILD/tests/drivers/file_sync" clone "$CARD" "$DRIVE"
     clone[times]=$TOOK
     sim_time card card
     sim_time drive ssd

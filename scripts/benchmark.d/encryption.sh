@@ -46,8 +46,25 @@ measure_encryption() {
     verdict '--encrypt, in % of the longer of the other two' $((100 * encrypted / (plain > allowed ? plain : allowed))) 115
 }
 
-make_vault_card bookworm
-truncate -s 640M spare.img
-power_on vault card=card.img nvme=nvme.img virtio=spare.img
+# To as much data as the other parts copy.
+fill_card() {
+    local card
+    truncate -s 2G card.img
+    sfdisk -q -N 2 card.img <<<', +'
+    card=$(attach card.img)
+    resize2fs -f "${card}p2"
+    mount_at "${card}p2" top
+    head -c 900M /dev/urandom >top/srv/data
+    unplug
+}
+
+{
+    make_vault_card bookworm
+    fill_card
+    truncate -s 3G nvme.img spare.img
+    # A board has a core to spare for the cipher, and a card that reads at 45 MB/s.
+    PC=(qemu-system-x86_64 -M q35 -accel tcg -smp 2)
+} >&2
+power_on vault card=card.img,throttling.bps-read=45000000 nvme=nvme.img virtio=spare.img
 measure_encryption
 finish
