@@ -35,6 +35,7 @@ static int note_origins(struct clone *clone, struct volumes *copy)
             !TRY(volumes_get(copy, partition->number, &volume)))
             continue;
         clone->outcome.origins[i].sealed = epoch_nanoseconds();
+        clone->outcome.origins[i].checked = facts_of(&clone->plan.input, partition->number)->fs.checked_at;
         COPY_STRING(clone->outcome.origins[i].source,
                     table_find(&clone->facts.source_table, partition->number)->fs.uuid);
         TRY(origin_write(volume_directory(volume), &clone->outcome.origins[i]));

@@ -305,14 +305,24 @@ int baseline_save_shared(const struct open_disk *disk, const struct partition *p
     return save(top, path, versions);
 }
 
+/* With the directories on the way, which the edit may have made or changed. */
 static void gather_edits(struct volume *volume, const struct strings *paths, struct versions *out)
 {
+    AUTO(strings_free) struct strings places = {0};
     FOR_EACH (path, paths) {
-        AUTO_FREE char *real = xformat("%s%s", volume_directory(volume), *path);
-        struct stat found;
         /* Our own records change all the time, and are never anybody's only copy. */
-        if (!strstr(*path, DEFAULT_STATE_DIR "/") && !starts_with(*path, "/" COPY_STATE_NAME "/") &&
-            lstat(real, &found) == 0 && !S_ISDIR(found.st_mode))
+        if (strstr(*path, DEFAULT_STATE_DIR "/") || starts_with(*path, "/" COPY_STATE_NAME "/"))
+            continue;
+        for (const char *end = *path + strlen(*path); end && end > *path;
+             end = memrchr(*path, '/', (size_t)(end - *path))) {
+            AUTO_FREE char *place = xformat("%s%.*s", volume_directory(volume), (int)(end - *path), *path);
+            if (!strings_contain(&places, place))
+                strings_add(&places, place);
+        }
+    }
+    FOR_EACH (place, &places) {
+        struct stat found;
+        if (lstat(*place, &found) == 0)
             *LIST_APPEND(out) = file_version(&found);
     }
 }

@@ -197,3 +197,11 @@ int subvolumes_list(int top, struct strings *paths)
     btrfs_util_destroy_subvolume_iterator(iterator);
     return status;
 }
+
+int64_t subvolume_birth(const char *path, const struct stat *found)
+{
+    struct btrfs_util_subvolume_info info;
+    if (found->st_ino != BTRFS_FIRST_FREE_OBJECTID || btrfs_util_subvolume_info(path, 0, &info))
+        return 0;
+    return (int64_t)info.otime.tv_sec * 1000000000 + info.otime.tv_nsec;
+}

@@ -22,8 +22,12 @@
 /* "1 NANOSECONDS", where 1 is the version. Release 0.1 added a count of mounts. */
 #define ATTRIBUTE "trusted.bootshift.cloned"
 
-/* "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID [damaged] [excluded=HASH]" */
+/*
+ * "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID", and then any of "damaged",
+ * "excluded=HASH" and "checked=SECONDS".
+ */
 #define EXCLUDED "excluded="
+#define CHECKED "checked="
 #define ORIGIN "trusted.bootshift.origin"
 #define VALUE_SIZE 256
 
@@ -79,6 +83,8 @@ bool origin_parse(const char *value, struct origin *out)
     for (size_t i = 8; i < words.count; i++)
         if (starts_with(words.items[i], EXCLUDED))
             out->excluded = strtoull(words.items[i] + strlen(EXCLUDED), NULL, 16);
+        else if (starts_with(words.items[i], CHECKED))
+            out->checked = strtoll(words.items[i] + strlen(CHECKED), NULL, 10);
     return true;
 }
 
@@ -91,12 +97,16 @@ int origin_read(const char *top, struct origin *out)
 
 char *origin_print(const struct origin *origin)
 {
-    AUTO_FREE char *excluded = origin->excluded ? xformat(" " EXCLUDED "%" PRIx64, origin->excluded) : NULL;
-    return xformat("1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s%s", origin->instant,
-                   origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
-                   *origin->boot ? origin->boot : "-", origin->was_live,
-                   *origin->source ? origin->source : "-", origin->is_damaged ? " damaged" : "",
-                   excluded ? excluded : "");
+    struct text value = {0};
+    text_format(&value, "1 %" PRId64 " %" PRId64 " %" PRId64 " %" PRIx64 " %d %s %d %s%s", origin->instant,
+                origin->uptime, origin->sealed, origin->manifest, origin->unfinished,
+                *origin->boot ? origin->boot : "-", origin->was_live, *origin->source ? origin->source : "-",
+                origin->is_damaged ? " damaged" : "");
+    if (origin->excluded)
+        text_format(&value, " " EXCLUDED "%" PRIx64, origin->excluded);
+    if (origin->checked)
+        text_format(&value, " " CHECKED "%" PRId64, origin->checked);
+    return value.data;
 }
 
 int origin_write(const char *top, const struct origin *origin)
@@ -111,6 +121,11 @@ void origin_take_instant(struct origin *origin)
     origin->instant = epoch_nanoseconds();
     origin->uptime = uptime_nanoseconds();
     COPY_STRING(origin->boot, boot ? boot : "");
+}
+
+bool origin_predates_check(const struct origin *origin, int64_t checked_at)
+{
+    return origin->checked ? checked_at != origin->checked : checked_at > origin->instant / 1000000000;
 }
 
 int64_t uptime_nanoseconds(void)

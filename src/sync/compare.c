@@ -10,8 +10,8 @@
 #include "bootshift/copy/unknown_inodes.h"
 #include "bootshift/fs/fat_walk.h"
 #include "bootshift/fs/stamp.h"
+#include "sync/fate.h"
 #include "sync/housekeeping.h"
-#include "sync/recall.h"
 #include "sync/same_file.h"
 #include "sync/survivors.h"
 
@@ -27,34 +27,26 @@ struct shortcuts {
 struct search {
     const struct disk_comparison *comparison;
     const struct partition *own, *other; /* the second may be NULL */
-    struct volume *own_files, *other_files;
+    struct two_trees trees;
     const struct parts *parts; /* NULL where the partition is compared whole */
-    const struct part *part;   /* NULL for the files that are in none */
     bool is_root;
     struct strings exempt;
     struct housekeeping housekeeping;
-    struct recollection known;
     struct survivors *survivors;
     struct shortcuts *shortcuts;
     struct sole_list *list;
-    bool is_narrow;
-    struct extents entered; /* the only directories that a narrow one reads, with those in `moved` */
-    struct strings moved;   /* directories that have been renamed on the holder */
+    bool is_narrow, other_was_checked;
+    struct extents entered; /* the only directories that a narrow one reads, with those in the next */
+    char *put_aside;        /* the last such directory that the walk has come to */
 };
 
 static void search_free(struct search *search)
 {
     strings_free(&search->exempt);
     housekeeping_free(&search->housekeeping);
-    recollection_free(&search->known);
+    recollection_free(&search->trees.known);
     extents_free(&search->entered);
-    strings_free(&search->moved);
-}
-
-/* Free it. */
-static char *others_path(const struct search *search, const char *path)
-{
-    return search->part ? part_translate(search->part, true, path) : xstrdup(path);
+    free_pointer(&search->put_aside);
 }
 
 void places_add(struct strings *places, unsigned partition, const char *path)
@@ -75,7 +67,7 @@ void places_on(const struct strings *places, unsigned partition, struct strings 
 static bool matches(const struct search *search, const struct strings *patterns, const char *path,
                     bool is_directory)
 {
-    const struct part *part = search->part;
+    const struct part *part = search->trees.part;
     if (patterns && patterns->count && part && !streq(part->directory, "/")) {
         AUTO_FREE char *whole = xformat("%s%s", part->directory, path + strlen(part->to_path));
         return patterns_hide(patterns, whole, is_directory);
@@ -87,53 +79,12 @@ static bool matches(const struct search *search, const struct strings *patterns,
 
 static bool was_shared(const struct search *search, const char *path, uint64_t version, int64_t changed)
 {
-    const struct recollection *known = &search->known;
+    const struct recollection *known = &search->trees.known;
     bool came_earlier = versions_contain(&known->inherited.versions, version) ||
                         (!known->has_lists && changed <= known->since);
     return (versions_contain(&known->shared.versions, version) &&
             !matches(search, &known->shared.left_out, path, false)) ||
            (came_earlier && !matches(search, &known->inherited.left_out, path, false));
-}
-
-static bool examine_other(const struct search *search, const char *path, struct stat *found)
-{
-    AUTO(name_close) struct held_name name = {0};
-    if (!search->other)
-        return false;
-    const char *top = volume_directory(search->other_files);
-    AUTO_FREE char *there = others_path(search, path);
-    return streq(there, "/") ? stat(top, found) == 0
-                             : name_find_beneath(top, there, &name) > 0 && name_examine(&name, found) == 0;
-}
-
-/* Without lists: a file that the other disk has deleted since has left its mark on a directory there. */
-static bool was_never_there(const struct search *search, const char *path)
-{
-    AUTO_FREE char *nearest = xstrdup(path);
-    struct stat found;
-    if (search->known.has_lists || !search->other || search->part || examine_other(search, path, &found))
-        return false;
-    do {
-        AUTO_FREE char *inner = nearest;
-        nearest = path_parent(inner);
-    } while (!examine_other(search, nearest, &found) && !streq(nearest, "/"));
-    if (streq(nearest, "/"))
-        found.st_ctim = found.st_mtim; /* its stamps have changed the other */
-    return change_time(&found) <= search->known.since;
-}
-
-/* As one is to keep it. That changes its ctime alone, and leaves the files in it their versions. */
-static bool was_moved(const struct search *search, const char *path, const struct stat *directory)
-{
-    const struct recollection *known = &search->known;
-    uint64_t version = file_version(directory);
-    struct stat found;
-    return search->survivors->is_listed && known->has_lists && !search->comparison->is_half_copied &&
-           change_time(directory) > known->since &&
-           (directory->st_ctim.tv_sec != directory->st_mtim.tv_sec ||
-            directory->st_ctim.tv_nsec != directory->st_mtim.tv_nsec) &&
-           !versions_contain(&known->shared.versions, version) &&
-           !versions_contain(&known->inherited.versions, version) && !examine_other(search, path, &found);
 }
 
 /* What is excluded stays as it is, but only for as long as its directory does. */
@@ -143,15 +94,29 @@ static bool is_kept(const struct search *search, const char *path, bool is_direc
         return false;
     AUTO_FREE char *parent = path_parent(path);
     struct stat found;
-    return examine_other(search, parent, &found) && S_ISDIR(found.st_mode);
+    return examine_other(&search->trees, parent, &found) && S_ISDIR(found.st_mode);
 }
 
 static bool other_has_path(const struct search *search, const char *path)
 {
-    AUTO_FREE char *there = others_path(search, path);
+    AUTO_FREE char *there = others_path(&search->trees, path);
     struct stat found;
-    return search->survivors->has_paths ? survivors_have_path(search->survivors, there)
-                                        : examine_other(search, path, &found) && !S_ISDIR(found.st_mode);
+    return search->survivors->has_paths
+               ? survivors_have_path(search->survivors, there)
+               : examine_other(&search->trees, path, &found) && !S_ISDIR(found.st_mode);
+}
+
+static int list_survivors(const struct search *search)
+{
+    return search->other && !search->survivors->is_listed
+               ? survivors_list(search->trees.other, search->other, search->survivors)
+               : 0;
+}
+
+/* Under any name. */
+static bool other_has_like(const struct search *search, const char *path, const struct stat *found)
+{
+    return survivors_have_like(search->survivors, found) || is_swap_file(search->trees.own, path, found);
 }
 
 /* Returns whether the other disk has it nowhere. */
@@ -162,8 +127,7 @@ static bool count_file(const struct search *search, const char *path, const stru
         min_u64((uint64_t)found->st_size, (uint64_t)found->st_blocks * 512) / max_u64(found->st_nlink, 1);
     files->all.files++;
     files->all.bytes += bytes;
-    if (survivors_have_like(search->survivors, found) || other_has_path(search, path) ||
-        is_swap_file(search->own_files, path, found))
+    if (other_has_like(search, path, found) || other_has_path(search, path))
         return false;
     files->deleted.files++;
     files->deleted.bytes += bytes;
@@ -172,19 +136,34 @@ static bool count_file(const struct search *search, const char *path, const stru
     return true;
 }
 
+static bool lies_aside(const struct search *search, const char *path)
+{
+    return search->put_aside && path_lies_in(path, search->put_aside);
+}
+
+/* For a file that the other disk has had: whether its last copy is here, though nobody gave it up. */
+static int is_still_wanted(const struct search *search, const char *path, const struct stat *found)
+{
+    if (!lies_aside(search, path) &&
+        !(search->other_was_checked && was_lost_unseen(&search->trees, path, found)))
+        return was_never_there(&search->trees, path);
+    TRY(list_survivors(search));
+    return !other_has_like(search, path, found);
+}
+
 static void add_file(const struct search *search, struct sole_file file, uint64_t version)
 {
     const struct disk_comparison *comparison = search->comparison;
     if (comparison->take)
         comparison->take(comparison->context, &file);
-    sole_list_add(search->list, file, version, search->own_files ? volume_directory(search->own_files) : NULL,
+    sole_list_add(search->list, file, version, search->trees.own ? volume_directory(search->trees.own) : NULL,
                   search->housekeeping.root);
 }
 
 /* Whether the files that are searched may lie under this, which is not one of them. */
 static bool leads_to_own_files(const struct search *search, const char *path)
 {
-    char *const *top = search->part ? &search->part->to_path : NULL;
+    char *const *top = search->trees.part ? &search->trees.part->to_path : NULL;
     return !top || streq(path, "/") || paths_lie_under(&(struct strings){(char **)top, 1}, path);
 }
 
@@ -194,11 +173,10 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
     const struct disk_comparison *comparison = search->comparison;
     struct sole_file file = {search->own->number, (char *)path, SOLE_UNREADABLE, 0};
     struct stat twin;
-    bool is_moved = paths_cover(&search->moved, path);
-    if (search->is_narrow && !is_moved && found && S_ISDIR(found->st_mode) &&
+    if (search->is_narrow && found && S_ISDIR(found->st_mode) && !lies_aside(search, path) &&
         !extents_touch(&search->entered, found->st_ino, 1))
         return TREE_SKIP;
-    if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->part)
+    if (search->parts && parts_holding(search->parts, true, search->own->number, path) != search->trees.part)
         return leads_to_own_files(search, path) ? TREE_GO_ON : TREE_SKIP;
     if (paths_cover(&search->exempt, path) || housekeeping_covers(&search->housekeeping, path) ||
         is_kept(search, path, found && S_ISDIR(found->st_mode)))
@@ -207,25 +185,28 @@ static int visit_tree(void *context, const char *path, const struct stat *found)
         add_file(search, file, 0);
         return TREE_GO_ON;
     }
-    if (S_ISDIR(found->st_mode) && !is_moved && was_moved(search, path, found))
-        strings_add(&search->moved, path);
+    if (S_ISDIR(found->st_mode) && !comparison->is_half_copied && !lies_aside(search, path) &&
+        was_put_aside(&search->trees, path, found)) {
+        free_pointer(&search->put_aside);
+        search->put_aside = xstrdup(path);
+    }
     if (S_ISDIR(found->st_mode) || S_ISSOCK(found->st_mode) || S_ISFIFO(found->st_mode))
         return TREE_GO_ON;
     bool is_deleted = comparison->counts_deletions && count_file(search, path, found);
     file.size = (uint64_t)found->st_size;
-    if (was_shared(search, path, file_version(found), change_time(found)) && !was_never_there(search, path) &&
-        !(is_moved && is_deleted)) {
+    if (was_shared(search, path, file_version(found), change_time(found)) &&
+        !TRY(is_still_wanted(search, path, found))) {
         file.kind = SOLE_DELETED;
         if (is_deleted && comparison->lists_deletions)
             add_file(search, file, file_version(found));
         return TREE_GO_ON;
     }
-    AUTO_FREE char *there = others_path(search, path);
-    if (other_has_file(search->own_files, search->other_files, there, found, &file, &twin))
+    AUTO_FREE char *there = others_path(&search->trees, path);
+    if (other_has_file(search->trees.own, search->trees.other, there, found, &file, &twin))
         return TREE_GO_ON;
     /* The copy that was cut short had reason to touch only what had changed on its source. */
     if (!comparison->is_half_copied || file.kind != SOLE_CHANGED ||
-        versions_contain(&search->known.taken, file_version(&twin)))
+        versions_contain(&search->trees.known.taken, file_version(&twin)))
         add_file(search, file, file_version(found));
     return TREE_GO_ON;
 }
@@ -260,7 +241,7 @@ static int visit_fat(void *context, const struct fat_entry *entry)
 static bool is_surely_shared(void *context, const struct stat *found, uint64_t generation)
 {
     const struct search *search = context;
-    const struct recollection *known = &search->known;
+    const struct recollection *known = &search->trees.known;
     uint64_t version = file_version(found);
     if (search->comparison->counts_deletions && !S_ISDIR(found->st_mode) &&
         !survivors_have_like(search->survivors, found) &&
@@ -277,9 +258,9 @@ static bool narrow(struct search *search)
     const struct disk_comparison *comparison = search->comparison;
     AUTO(extents_free) struct extents marks = {0};
     const struct inode_choice written = {.marks = &marks};
-    struct inode_sieve sieve = {volume_directory(search->own_files), volume_private_node(search->own_files),
+    struct inode_sieve sieve = {volume_directory(search->trees.own), volume_private_node(search->trees.own),
                                 NULL, is_surely_shared, search};
-    if (!comparison->seeks_changes_only || !search->known.has_lists || !sieve.node)
+    if (!comparison->seeks_changes_only || !search->trees.known.has_lists || !sieve.node)
         return false;
     if (!comparison->counts_deletions &&
         follower_ask_writes(comparison->other.medium, comparison->holder.medium, search->own, &marks))
@@ -294,13 +275,15 @@ static int search_tree(struct search *search)
     TRY(housekeeping_find(comparison->chain, search->own->number, &search->housekeeping));
     if (paths_cover(&search->housekeeping.places, "/"))
         return 0;
-    if (comparison->counts_deletions && search->other && !search->survivors->is_listed)
-        TRY(survivors_list(search->other_files, search->other, search->survivors));
-    search->is_narrow = narrow(search);
+    if (comparison->counts_deletions)
+        TRY(list_survivors(search));
+    search->other_was_checked = search->other && !comparison->is_half_copied &&
+                                other_was_checked(&search->trees, filesystem_kind(search->other->fs.type));
+    search->is_narrow = !search->other_was_checked && narrow(search);
     search->shortcuts->were_taken |= search->is_narrow;
     if (!search->is_narrow)
-        volume_warm(search->own_files, search->own);
-    return tree_walk_all(volume_directory(search->own_files), visit_tree, search);
+        volume_warm(search->trees.own, search->own);
+    return tree_walk_all(volume_directory(search->trees.own), visit_tree, search);
 }
 
 /* As a partition is that was made and never used. Encrypted data begins with a header. */
@@ -322,11 +305,13 @@ static int search_opaque(struct search *search, const struct earlier_partitions 
     if (!is_alike && TRY(is_blank(comparison->holder.medium, search->own)))
         return 0;
     if (search->other) {
-        TRY(recall(comparison, search->own, search->other, &(struct earlier_partitions){0}, &search->known));
-        if ((!search->known.has_lists && (is_alike || !earlier->had_lists)) || comparison->is_half_copied)
+        TRY(recall(comparison, search->own, search->other, &(struct earlier_partitions){0},
+                   &search->trees.known));
+        if ((!search->trees.known.has_lists && (is_alike || !earlier->had_lists)) ||
+            comparison->is_half_copied)
             return 0;
         TRY(baseline_read_versions(&comparison->holder, search->own, &own));
-        if (search->known.has_lists && was_shared(search, "/", own.items[0], INT64_MAX))
+        if (search->trees.known.has_lists && was_shared(search, "/", own.items[0], INT64_MAX))
             return 0;
     }
     if (is_alike) {
@@ -346,13 +331,13 @@ static int compare_files(struct search *meant, struct earlier_partitions *earlie
     const struct disk_comparison *comparison = search.comparison;
     const struct partition *own = search.own;
     const struct filesystem *filesystem = filesystem_find(own->fs.type);
-    search.is_root = search.part || (comparison->chain && comparison->chain->root == own->number);
+    search.is_root = search.trees.part || (comparison->chain && comparison->chain->root == own->number);
     places_on(comparison->exempt, own->number, &search.exempt);
     if (strings_contain(&search.exempt, "/") || (!search.other && comparison->keeps_unpaired))
         return 0;
     if (!filesystem)
         return search_opaque(&search, earlier);
-    int is_open = volumes_get(comparison->holder.volumes, own->number, &search.own_files);
+    int is_open = volumes_get(comparison->holder.volumes, own->number, &search.trees.own);
     if (is_open == ERROR_FAILED && comparison->ignores_unmountable)
         return interrupt_check();
     if (!TRY(is_open))
@@ -362,10 +347,10 @@ static int compare_files(struct search *meant, struct earlier_partitions *earlie
     if (search.other && !of_other && comparison->keeps_unpaired)
         return 0;
     if (!of_other || of_other->holds_tree != filesystem->holds_tree ||
-        !TRY(volumes_get(comparison->other.volumes, search.other->number, &search.other_files)))
+        !TRY(volumes_get(comparison->other.volumes, search.other->number, &search.trees.other)))
         search.other = NULL;
     if (search.other)
-        TRY(recall(comparison, own, search.other, earlier, &search.known));
+        TRY(recall(comparison, own, search.other, earlier, &search.trees.known));
     if (filesystem->holds_tree)
         return search_tree(&search);
     struct region region = region_of(comparison->holder.medium, own);
@@ -393,11 +378,11 @@ static int compare_partition(struct search search, const struct parts *parts,
             continue;
         if (search.other != table_find(others, part->from))
             survivors_free(&survivors);
-        search.part = part;
+        search.trees.part = part;
         search.other = table_find(others, part->from);
         TRY(compare_files(&search, earlier));
     }
-    search.part = NULL;
+    search.trees.part = NULL;
     search.other = NULL;
     return compare_files(&search, earlier);
 }

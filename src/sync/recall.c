@@ -3,7 +3,6 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/units.h"
 #include "bootshift/fs/filesystem.h"
-#include "bootshift/fs/stamp.h"
 
 struct side_by_side {
     const struct disk_comparison *comparison;
@@ -33,7 +32,7 @@ static int read_stamps(const struct open_disk *disk, const struct partition *par
 }
 
 /* Copies by release 0.1 have times only: when the holder was made from the other, or the other from it. */
-static int find_instant(struct side_by_side pair, int64_t *since)
+static int find_instant(struct side_by_side pair, struct recollection *out)
 {
     AUTO(strings_free) struct strings predecessors = {0};
     AUTO(strings_free) struct strings unused = {0};
@@ -42,13 +41,14 @@ static int find_instant(struct side_by_side pair, int64_t *since)
     TRY(read_stamps(&pair.comparison->other, pair.other, &origin, &stamped));
     /* The first of those releases kept no origin. */
     int64_t taken = streq(origin.source, pair.own->fs.uuid) ? origin.instant : *origin.source ? 0 : stamped;
-    TRY(read_stamps(&pair.comparison->holder, pair.own, &origin, &stamped));
-    lineage_list_predecessors(pair.comparison->lineage, pair.other->number, origin.instant, &predecessors,
-                              &unused);
-    bool was_left_by_other = !*origin.source || streq(origin.source, pair.other->fs.uuid) ||
-                             strings_contain(&predecessors, origin.source);
-    *since = (int64_t)max_u64((uint64_t)*since,
-                              max_u64((uint64_t)taken, was_left_by_other ? (uint64_t)stamped : 0));
+    TRY(read_stamps(&pair.comparison->holder, pair.own, &out->origin, &out->stamped));
+    const char *source = out->origin.source;
+    lineage_list_predecessors(pair.comparison->lineage, pair.other->number, out->origin.instant,
+                              &predecessors, &unused);
+    bool was_left_by_other =
+        !*source || streq(source, pair.other->fs.uuid) || strings_contain(&predecessors, source);
+    out->since = (int64_t)max_u64((uint64_t)out->since,
+                                  max_u64((uint64_t)taken, was_left_by_other ? (uint64_t)out->stamped : 0));
     return 0;
 }
 
@@ -177,7 +177,7 @@ int recall(const struct disk_comparison *comparison, const struct partition *own
     /* The other's may have been made anew since they parted, so only their own stamps count. */
     if (earlier->had_lists && !out->has_lists)
         out->since = 0;
-    TRY(find_instant(pair, &out->since));
+    TRY(find_instant(pair, out));
     earlier->had_lists |= out->has_lists;
     earlier->since = (int64_t)max_u64((uint64_t)earlier->since, (uint64_t)out->since);
     return 0;

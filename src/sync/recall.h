@@ -1,6 +1,7 @@
 /* Which of the files on one partition the other disk is known to have had. */
 #pragma once
 
+#include "bootshift/fs/stamp.h"
 #include "bootshift/sync/disk_comparison.h"
 
 /* What the partitions that came before have shown. {0} at first. */
@@ -20,7 +21,9 @@ struct recollection {
     struct known_files inherited; /* with the disks that it came from */
     struct versions taken;        /* the other's files that were copied, where the holder is half copied */
     bool has_lists;
-    int64_t since; /* without lists: what is older than this was copied */
+    int64_t since;        /* without lists: what is older than this was copied */
+    int64_t stamped;      /* when bootshift last changed the holder; 0 if it never did */
+    struct origin origin; /* the holder's */
 };
 
 /* Call it for the filesystems with directories first: the others have no stamps. */

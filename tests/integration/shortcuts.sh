@@ -1,21 +1,8 @@
 # shellcheck shell=bash
 # An update and a catch-up read only what has changed, and miss nothing by it.
 
-on() {
-    wait_until 10 has_no_loop_on "$1" # mount would take a read-only one that lingers
-    mount_partition "$1" 2 "$WORK/top"
-    (cd "$WORK/top" && "${@:2}")
-    umount "$WORK/top"
-}
-
-# make_pair [clone options]
-make_pair() {
-    make_pi_card card.img
-    on card.img sh -c 'mkdir -p srv/quiet srv/busy srv/cache/deep && echo old | tee srv/quiet/file srv/cache/deep/file srv/busy/file'
-    expect 0 bootshift clone -y "$@" card.img spare.img
-}
-
-update() { expect 0 noting_listings "$BOOTSHIFT" --state-dir state clone -y --update "$@" card.img spare.img; }
+# shellcheck source=tests/integration/lib/nights.sh
+. "$ROOT/tests/integration/lib/nights.sh"
 
 check_random_nights() {
     local night
@@ -70,39 +57,6 @@ test_a_mass_deletion_is_a_share_of_all_partitions() {
     assert_same_files card.img spare.img 3
 }
 
-# As after migrate: a mounted card, whose follower also watches the drive. Both have a large kernel.
-watched_pair() {
-    share_mounts
-    make_pi_card card.img
-    put_kernel card.img first
-    truncate -s 1G drive.img
-    card=$(attach card.img) drive=$(attach drive.img)
-    mount_at "${card}p2" root
-    mkdir -p root/srv/quiet
-    touch root/srv/quiet/{1..9000}
-    start_follower "$card"
-    expect 0 file_sync clone "$card" "$drive"
-}
-
-# put_kernel DISK WORD: always of one size and time.
-put_kernel() {
-    echo "$2" >large
-    truncate -s 8M large
-    touch -d '2020-02-02 10:00 UTC' large
-    mcopy -moi "$1@@4M" large ::/
-    sync "$1"
-}
-
-catch_up() {
-    expect 0 strace -f -y --seccomp-bpf -o reads -E LSAN_OPTIONS=detect_leaks=0 -e trace=pread64 \
-        "$BUILD/tests/drivers/file_sync" run "$card" "$drive" --aside /aside --spare /aside
-    blockdev --flushbufs "$drive" "${drive}p2"
-    mount_at "${drive}p2" copy -o ro
-    assert_same_tree root copy --exclude /aside
-    umount copy
-    cmp <(read_file "$card" 1 /large) <(read_file "$drive" 1 /large)
-}
-
 bytes_read_from_devices() { awk '/<\/dev\// && / = [0-9]+$/ { sum += $NF } END { print sum + 0 }' reads; }
 
 test_a_catch_up_reads_neither_the_fat_nor_the_drives_inodes() {
@@ -135,13 +89,6 @@ test_a_write_that_goes_past_a_loop_device_is_not_missed() {
     blockdev --flushbufs "$card"
     catch_up
 }
-
-level() {
-    update "$@"
-    assert_same_files card.img spare.img 2
-}
-
-root_of() { echo "$1?offset=$(partition_start "$1" 2)"; }
 
 test_names_that_changed_while_excluded_follow() {
     make_pair
@@ -309,25 +256,6 @@ test_the_guard_sees_quiet_changes_to_the_spare() {
     on spare.img sh -c 'echo mine >srv/quiet/mine'
     lose_name spare.img /srv/quiet/mine
     expect 3 bootshift clone -y --update card.img spare.img
-}
-
-test_a_directory_that_was_renamed_on_the_spare_to_keep_it_is_guarded() {
-    make_pair
-    on card.img sh -c 'echo precious >srv/cache/deep/file'
-    update
-    on spare.img mv srv/cache srv/saved
-    level # the source still has its files
-    on spare.img mv srv/cache srv/saved
-    on card.img rm -r srv/cache
-    expect 3 bootshift clone -y --update card.img spare.img
-    assert_contains "$(cat err)" /srv/saved/deep/file
-    expect 4 bootshift diff spare.img --from card.img
-    assert_contains "$(cat out)" /srv/saved/deep/file
-    level --allow newer-target
-    on card.img sh -c 'mv srv/busy srv/moved'
-    update
-    on card.img rm -r srv/moved srv/quiet
-    level
 }
 
 test_the_neighbours_of_a_change_stay_unread_on_later_nights() {

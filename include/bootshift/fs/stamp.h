@@ -27,12 +27,15 @@ struct origin {
     int64_t sealed;    /* when the copying ended, and the editing began */
     uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
     uint64_t excluded; /* a hash of the patterns that were left out; 0 for none */
+    int64_t checked;   /* the source's fs_facts.checked_at, in seconds; 0 where that is not known */
     bool was_live;     /* a change just after the instant may have the same ctime as one before */
     bool unfinished;   /* its files are being changed in place */
     bool is_damaged;   /* a rescue left zeros in files whose times do not show it */
 };
 
 void origin_take_instant(struct origin *origin);
+/* Whether fsck has run on the source since. That runs at boot, when the clock may be behind. */
+bool origin_predates_check(const struct origin *origin, int64_t checked_at);
 int64_t uptime_nanoseconds(void);
 /* `top` is the mounted filesystem's. Returns 1, or 0 and zeros where there is none. */
 int origin_read(const char *top, struct origin *out);

@@ -27,20 +27,11 @@ static uint64_t hash_lost_and_found(const struct tree *tree)
     return sum;
 }
 
-static bool was_checked_since(const struct tree *tree, const char *node, int64_t epoch_ns)
-{
-    AUTO_CLOSE int fd = -1;
-    const struct fs_reader reader = cached_reader(node, &fd);
-    struct fs_facts facts = {0};
-    return node && tree->kind->read_inodes &&
-           (tree->kind->describe(&reader, &facts) < 0 || facts.checked_at > epoch_ns / 1000000000);
-}
-
 /* fsck moves and removes names, and leaves their directories their times. At boot its clock may be behind. */
 static bool has_met_fsck(const struct sync *sync)
 {
-    if (was_checked_since(&sync->source, sync->source_node, sync->origin.instant) ||
-        was_checked_since(&sync->target.tree, sync->target_node, sync->origin.sealed))
+    if (origin_predates_check(&sync->origin, inode_tables_checked_at(sync->source.kind, sync->source_node)) ||
+        inode_tables_checked_at(sync->target.tree.kind, sync->target_node) > sync->origin.sealed / 1000000000)
         return true;
     bool copies_top = !*sync->part.from_path && !*sync->part.to_path;
     if (copies_top && selection_skips(&sync->selection, "/lost+found", true))

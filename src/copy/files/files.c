@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/fat_files.h"
 #include "bootshift/copy/follower.h"
+#include "bootshift/fs/inode_tables.h"
 #include "copy/files/job.h"
 
 #include <errno.h>
@@ -67,6 +68,7 @@ static int run_rounds(struct job *job, const struct source_access *access)
     struct partition_copy *copy = job->copy;
     TRY(sync_in_rounds(&job->syncs, access));
     copy->origin.was_live = job->syncs.items[0].is_live;
+    copy->origin.checked = inode_tables_checked_at(job->syncs.items[0].source.kind, job->source.node);
     copy->origin.excluded = hash_patterns(copy->excludes);
     TRY(random_fill(&copy->origin.manifest, sizeof(copy->origin.manifest)));
     FOR_EACH (sync, &job->syncs) {

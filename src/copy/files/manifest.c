@@ -132,6 +132,11 @@ void manifest_free(struct manifest *manifest)
 
 void manifest_into_versions(struct manifest *manifest, struct versions *out)
 {
+    for (size_t i = 0; i < manifest->directories.count; i++) {
+        const struct node *node = lookup_at(&manifest->directories, i);
+        if (node->id && node->version)
+            *LIST_APPEND(out) = node->version;
+    }
     unmap_slots(&manifest->files);
     manifest->files.slots = NULL;
     for (size_t i = 0; i < manifest->files.count; i++) {

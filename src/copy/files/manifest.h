@@ -78,7 +78,7 @@ struct manifest {
 
 struct manifest manifest_new(void);
 void manifest_free(struct manifest *manifest);
-/* Appends the versions of the source's files, and frees the manifest as it goes. */
+/* Appends the versions of the source's inodes, and frees the manifest as it goes. */
 void manifest_into_versions(struct manifest *manifest, struct versions *out);
 /* Returns 1, or 0 and leaves it empty where there is no sound one with that ID. */
 int manifest_load(const char *path, uint64_t id, struct manifest *out);
