@@ -70,7 +70,7 @@ static bool may_hide_copy(const struct clone *clone, const struct table *table)
     AUTO(lineage_free) struct lineage outside = {0};
     lineage_of_original(table, &outside);
     FOR_EACH (partition, table)
-        if (*partition->luks.uuid && !partition->luks.is_open &&
+        if (partition_is_closed(partition) &&
             (partition->luks.unlock || lineage_pair(&clone->facts.lineage, &outside, NULL)))
             return true;
     return false;

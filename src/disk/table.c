@@ -32,6 +32,16 @@ const struct partition *table_find(const struct table *table, unsigned number)
     return NULL;
 }
 
+bool partition_is_closed(const struct partition *partition)
+{
+    return partition && *partition->luks.uuid && !partition->luks.is_open;
+}
+
+bool partition_is_locked(const struct partition *partition)
+{
+    return partition_is_closed(partition) && !partition->luks.obstacle;
+}
+
 bool partition_is_loader(const struct table *table, const struct partition *partition)
 {
     FOR_EACH (each, table)

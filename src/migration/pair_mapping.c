@@ -68,11 +68,6 @@ static void make_mapping(struct pair *pair)
     pair_by_mount_points(pair);
 }
 
-bool partition_is_locked(const struct partition *partition)
-{
-    return partition && *partition->luks.uuid && !partition->luks.is_open && !partition->luks.obstacle;
-}
-
 static bool has_locked_branch(const struct system_disk *disk, const struct shape *shape)
 {
     FOR_EACH (branch, &shape->branches)

@@ -12,5 +12,3 @@ void pair_mapping_to(const struct pair *pair, enum side side, struct mapping *ou
 /* What the two disks' lineages say of each other. */
 int pair_kinship(const struct pair *pair, enum kinship *out);
 struct open_disk system_disk_files(const struct system_disk *disk);
-/* Whether a key would open it. It may be NULL. */
-bool partition_is_locked(const struct partition *partition);

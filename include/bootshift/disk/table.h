@@ -75,6 +75,10 @@ const struct partition *table_find(const struct table *table, unsigned number);
 bool partition_is_logical(const struct table *table, const struct partition *partition);
 /* One with no signature that lies where a ROM looks for its loader, before every filesystem. */
 bool partition_is_loader(const struct table *table, const struct partition *partition);
+/* A LUKS volume whose inside is not seen, for want of a key or for its `obstacle`. It may be NULL. */
+bool partition_is_closed(const struct partition *partition);
+/* The same, where a key would open it. */
+bool partition_is_locked(const struct partition *partition);
 
 /* With each partition's filesystem. A disk without a table gives TABLE_NONE. */
 int table_read(const struct medium *medium, struct table *out);

@@ -7,14 +7,9 @@
 
 #include <fcntl.h>
 
-static bool is_locked(const struct partition *partition)
-{
-    return partition && *partition->luks.uuid && !partition->luks.is_open;
-}
-
 int require_unlocked(const struct medium *medium, const struct partition *partition)
 {
-    if (!is_locked(partition))
+    if (!partition_is_closed(partition))
         return 0;
     if (partition->luks.obstacle)
         return refuse("partition %u of %s is a LUKS volume that %s", partition->number, medium->path,
@@ -27,7 +22,7 @@ int require_unlocked(const struct medium *medium, const struct partition *partit
 static int open_quietly(const struct medium *medium, struct table *table)
 {
     FOR_EACH (partition, table)
-        if (is_locked(partition))
+        if (partition_is_closed(partition))
             TRY(partition_unlock(medium, partition, false));
     return 0;
 }
@@ -65,10 +60,10 @@ static unsigned look_for_root(const struct medium *medium, const struct table *t
     bool is_loaded = chain_load(files, table, &(struct root_hints){.root = root}, &chain) >= 0;
     if (is_loaded && chain.has_system) {
         offer_key_files(&chain);
-        return is_locked(table_find(table, chain.root)) ? chain.root : 0;
+        return partition_is_closed(table_find(table, chain.root)) ? chain.root : 0;
     }
     FOR_EACH (partition, table)
-        if (is_loaded && (chain.boot || insists) && is_locked(partition) && !partition->luks.obstacle)
+        if (is_loaded && (chain.boot || insists) && partition_is_locked(partition))
             return partition->number;
     return 0;
 }
