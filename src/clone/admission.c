@@ -151,6 +151,16 @@ static bool source_is_retired(const struct clone *clone)
            system_read(&clone->facts.chain, ROLE_PATH, 64, &role) > 0 && streq(role.data, "old\n");
 }
 
+/* An exact copy has neither lists nor stamps. An earlier image in a series is as old as its file. */
+static int64_t age_of_exact_predecessor(const struct clone *clone)
+{
+    struct stat found;
+    return clone->request.predecessor && clone->plan.layout.exact &&
+                   stat(clone->request.predecessor, &found) == 0
+               ? (int64_t)found.st_mtim.tv_sec * 1000000000 + found.st_mtim.tv_nsec
+               : 0;
+}
+
 static int compare(const struct clone *clone, struct sole_files *out)
 {
     AUTO(volumes_release)
@@ -178,7 +188,8 @@ static int compare(const struct clone *clone, struct sole_files *out)
                                   .keeps_unpaired = is_update && !clone->request.predecessor,
                                   .ignores_unmountable = !is_update,
                                   .counts_deletions = is_update,
-                                  .seeks_changes_only = true},
+                                  .seeks_changes_only = true,
+                                  .parted = age_of_exact_predecessor(clone)},
         out);
 }
 

@@ -34,11 +34,13 @@ static int note_origins(struct clone *clone, struct volumes *copy)
         if (!copied_tree(clone, i) || clone->plan.layout.steps[i].method == METHOD_FILES ||
             !TRY(volumes_get(copy, partition->number, &volume)))
             continue;
-        clone->outcome.origins[i].sealed = epoch_nanoseconds();
-        clone->outcome.origins[i].checked = facts_of(&clone->plan.input, partition->number)->fs.checked_at;
-        COPY_STRING(clone->outcome.origins[i].source,
-                    table_find(&clone->facts.source_table, partition->number)->fs.uuid);
-        TRY(origin_write(volume_directory(volume), &clone->outcome.origins[i]));
+        const struct partition *from = table_find(&clone->facts.source_table, partition->number);
+        const struct partition_facts *facts = facts_of(&clone->plan.input, from->number);
+        struct origin *origin = &clone->outcome.origins[i];
+        origin->sealed = epoch_nanoseconds();
+        origin->history = facts->live ? filesystem_history(&clone->source, from) : facts->fs.history;
+        COPY_STRING(origin->source, from->fs.uuid);
+        TRY(origin_write(volume_directory(volume), origin));
     }
     return 0;
 }

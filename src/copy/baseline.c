@@ -374,11 +374,17 @@ int baseline_load(const struct open_disk *disk, const struct partition *partitio
     const char *top;
     if (!TRY(find_top(disk, partition, &top)))
         return 0;
-    TRY(load(top, of, NULL, "edited", out));
     int lists = TRY(load_all_copied(top, of, peer, out));
     lists += TRY(load(top, of, peer, "shared", out));
     lists += TRY(load(top, peer, of, "shared", out));
     return lists > 0;
+}
+
+int baseline_load_edits(const struct open_disk *disk, const struct partition *partition, const char *of,
+                        struct versions *out)
+{
+    const char *top;
+    return TRY(find_top(disk, partition, &top)) ? load(top, of, NULL, "edited", out) : 0;
 }
 
 /* Whether the list is between two of those filesystems. */
@@ -401,11 +407,17 @@ int baseline_inherit(const struct open_disk *source, const struct partition *fro
     TRY(directory_list(directory, &names));
     FOR_EACH (name, &names) {
         AUTO(text_free) struct text list = {0};
+        AUTO(text_free) struct text present = {0};
         AUTO_FREE char *old_path = xformat("%s/%s", directory, *name);
         AUTO_FREE char *path = xformat("%s" DIRECTORY "/%s", top, *name);
-        struct stat found;
-        if (!is_about(*name, uuids) || lstat(path, &found) == 0 ||
-            !TRY(file_read(old_path, LIST_LIMIT, &list)) || !baseline_has_room(top, list.size))
+        if (!is_about(*name, uuids) || !TRY(file_read(old_path, LIST_LIMIT, &list)))
+            continue;
+        /* The target knows best what it has had itself. */
+        if (TRY(file_read(path, LIST_LIMIT, &present)) &&
+            (strstr(*name, baseline_key(to)) ||
+             (present.size == list.size && memcmp(present.data, list.data, list.size) == 0)))
+            continue;
+        if (!baseline_has_room(top, list.size))
             continue;
         TRY(copy_make_state_directory(top, target->medium->path, BASELINE_NAME));
         TRY(file_replace(path, list.data, list.size, 0600));

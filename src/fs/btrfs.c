@@ -22,6 +22,7 @@
 #include <sys/vfs.h>
 
 #define SUPERBLOCK (64 * KIB)
+#define GENERATION 0x48
 #define READ_ONLY_FEATURES 0xb4
 #define INCOMPATIBLE_FEATURES 0xbc
 #define HAS_LZO 0x8
@@ -98,6 +99,7 @@ static int describe(const struct fs_reader *reader, struct fs_facts *out)
     TRY(reader->read(reader->context, super, sizeof(super), SUPERBLOCK));
     uint64_t used = get_le(super + INCOMPATIBLE_FEATURES, 8);
     out->size = get_le(super + 0xd1, 8); /* of this device */
+    out->history.progress = get_le(super + GENERATION, 8);
     out->may_hold_unportable = true;
     out->compression = used & HAS_ZSTD ? "compress=zstd" : used & HAS_LZO ? "compress=lzo" : NULL;
     return 0;
@@ -196,12 +198,4 @@ int subvolumes_list(int top, struct strings *paths)
     int status = outcome == BTRFS_UTIL_ERROR_STOP_ITERATION ? 0 : fail_errno("cannot list the subvolumes");
     btrfs_util_destroy_subvolume_iterator(iterator);
     return status;
-}
-
-int64_t subvolume_birth(const char *path, const struct stat *found)
-{
-    struct btrfs_util_subvolume_info info;
-    if (found->st_ino != BTRFS_FIRST_FREE_OBJECTID || btrfs_util_subvolume_info(path, 0, &info))
-        return 0;
-    return (int64_t)info.otime.tv_sec * 1000000000 + info.otime.tv_nsec;
 }

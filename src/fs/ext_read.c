@@ -136,7 +136,7 @@ int ext_describe(const struct fs_reader *reader, struct fs_facts *out)
     TRY(ext_open(reader, EXT2_FLAG_SUPER_ONLY | EXT2_FLAG_IGNORE_CSUM_ERRORS, &fs));
     out->size = ext2fs_blocks_count(fs->super) * fs->blocksize;
     out->most_files = fs->super->s_inodes_count;
-    out->checked_at = fs->super->s_lastcheck;
+    out->history = (struct fs_history){fs->super->s_lastcheck, fs->super->s_kbytes_written};
     return 0;
 }
 

@@ -39,7 +39,7 @@ struct walk {
     uint64_t directories;
     fat_visitor *visit;
     void *context;
-    bool visits_directories;
+    bool lists_only, visits_directories;
     struct extents *written; /* for fat_list() */
     const char *hashed;      /* the path for fat_hash(), which visits nothing */
     uint64_t hash;
@@ -179,7 +179,8 @@ static int visit_file(struct walk *walk, const uint8_t *entry, uint64_t cluster,
 {
     struct fat_entry file = {.path = path, .size = get_le(entry + 28, 4), .modified = time_of(entry)};
     AUTO(text_free) struct text facts = {0};
-    if (file.size <= READ_UP_TO && !ends_with(path, ".dtbo") && !ends_with(path, ".dtb")) {
+    if (!walk->lists_only && file.size <= READ_UP_TO && !ends_with(path, ".dtbo") &&
+        !ends_with(path, ".dtb")) {
         TRY(read_chain(walk, &cluster, file.size, &facts));
         facts.size = (size_t)min_u64(facts.size, file.size);
     } else {
@@ -291,6 +292,15 @@ int fat_walk(const struct fs_reader *reader, fat_visitor *visit, void *context)
     AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
     walk->visit = visit;
     walk->context = context;
+    return walk_all(reader, walk);
+}
+
+int fat_walk_names(const struct fs_reader *reader, fat_visitor *visit, void *context)
+{
+    AUTO_FREE struct walk *walk = xalloc(sizeof(*walk));
+    walk->visit = visit;
+    walk->context = context;
+    walk->lists_only = true;
     return walk_all(reader, walk);
 }
 

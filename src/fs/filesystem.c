@@ -148,3 +148,13 @@ int region_check(const struct region *region, const char *const *argv)
     TRY(interrupt_check());
     return ERROR_FAULT;
 }
+
+struct fs_history filesystem_history(const struct medium *medium, const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
+    const struct region region = region_of(medium, partition);
+    const struct fs_reader reader = region_reader(&region);
+    struct fs_facts facts = {0};
+    return filesystem->describe && filesystem->describe(&reader, &facts) >= 0 ? facts.history
+                                                                              : (struct fs_history){0};
+}

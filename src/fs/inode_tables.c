@@ -33,11 +33,3 @@ bool inode_tables_number(const struct filesystem *kind, const char *node, struct
     const struct fs_reader reader = cached_reader(node, &fd);
     return kind->number_inodes && kind->number_inodes(&reader, numbers) > 0;
 }
-
-int64_t inode_tables_checked_at(const struct filesystem *kind, const char *node)
-{
-    AUTO_CLOSE int fd = -1;
-    const struct fs_reader reader = cached_reader(node, &fd);
-    struct fs_facts facts = {0};
-    return node && kind->read_inodes && kind->describe(&reader, &facts) < 0 ? INT64_MAX : facts.checked_at;
-}

@@ -6,8 +6,8 @@
 #include "bootshift/base/settings.h"
 #include "bootshift/base/sysroot.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/locks.h"
+#include "bootshift/fs/subvolumes.h"
 #include "bootshift/fs/tree.h"
 
 #include <errno.h>
@@ -24,12 +24,13 @@
 
 /*
  * "1 INSTANT UPTIME SEALED MANIFEST UNFINISHED BOOT-ID WAS-LIVE SOURCE-UUID", and then any of "damaged",
- * "excluded=HASH" and "checked=SECONDS".
+ * "excluded=HASH", "checked=SECONDS" and "progress=NUMBER".
  */
 #define EXCLUDED "excluded="
 #define CHECKED "checked="
+#define PROGRESS "progress="
 #define ORIGIN "trusted.bootshift.origin"
-#define VALUE_SIZE 256
+#define VALUE_SIZE 512
 
 /* Returns 1, or 0 where there is none. */
 static int read_attribute(const char *top, const char *attribute, char value[VALUE_SIZE])
@@ -84,7 +85,9 @@ bool origin_parse(const char *value, struct origin *out)
         if (starts_with(words.items[i], EXCLUDED))
             out->excluded = strtoull(words.items[i] + strlen(EXCLUDED), NULL, 16);
         else if (starts_with(words.items[i], CHECKED))
-            out->checked = strtoll(words.items[i] + strlen(CHECKED), NULL, 10);
+            out->history.checked_at = strtoll(words.items[i] + strlen(CHECKED), NULL, 10);
+        else if (starts_with(words.items[i], PROGRESS))
+            out->history.progress = strtoull(words.items[i] + strlen(PROGRESS), NULL, 16);
     return true;
 }
 
@@ -104,8 +107,10 @@ char *origin_print(const struct origin *origin)
                 origin->is_damaged ? " damaged" : "");
     if (origin->excluded)
         text_format(&value, " " EXCLUDED "%" PRIx64, origin->excluded);
-    if (origin->checked)
-        text_format(&value, " " CHECKED "%" PRId64, origin->checked);
+    if (origin->history.checked_at)
+        text_format(&value, " " CHECKED "%" PRId64, origin->history.checked_at);
+    if (origin->history.progress)
+        text_format(&value, " " PROGRESS "%" PRIx64, origin->history.progress);
     return value.data;
 }
 
@@ -121,11 +126,6 @@ void origin_take_instant(struct origin *origin)
     origin->instant = epoch_nanoseconds();
     origin->uptime = uptime_nanoseconds();
     COPY_STRING(origin->boot, boot ? boot : "");
-}
-
-bool origin_predates_check(const struct origin *origin, int64_t checked_at)
-{
-    return origin->checked ? checked_at != origin->checked : checked_at > origin->instant / 1000000000;
 }
 
 int64_t uptime_nanoseconds(void)
@@ -181,7 +181,7 @@ struct search {
 
 static bool is_subvolume(const struct search *search, const struct stat *found)
 {
-    return search->is_btrfs && found->st_ino == 256;
+    return search->is_btrfs && found->st_ino == SUBVOLUME_TOP_INODE;
 }
 
 static bool is_copy_state(const struct search *search, const char *path)

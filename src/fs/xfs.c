@@ -55,8 +55,11 @@ static int make(const struct fs_make *request)
 
 static int describe(const struct fs_reader *reader, struct fs_facts *out)
 {
-    uint8_t super[16];
+    uint8_t super[256];
     TRY(reader->read(reader->context, super, sizeof(super), 0));
+    /* Where in the log it was last changed, as by each freeze or unmount. Some repairs leave all ones. */
+    int64_t place = (int64_t)get_be(super + 240, 8);
+    out->history.progress = place > 0 ? (uint64_t)place : 0;
     out->size = get_be(super + 4, 4) * get_be(super + 8, 8);
     return 0;
 }

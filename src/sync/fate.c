@@ -2,8 +2,8 @@
 
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
-#include "bootshift/fs/inode_tables.h"
 #include "bootshift/fs/subvolumes.h"
+#include "bootshift/fs/tree.h"
 
 char *others_path(const struct two_trees *trees, const char *path)
 {
@@ -34,8 +34,6 @@ static char *find_common_directory(const struct two_trees *trees, const char *pa
         AUTO_FREE char *inner = nearest;
         nearest = path_parent(inner);
     } while (!examine_other(trees, nearest, of_other) && !streq(nearest, top));
-    if (streq(nearest, top))
-        of_other->st_ctim = of_other->st_mtim; /* its stamps have changed the other */
     return nearest;
 }
 
@@ -45,6 +43,8 @@ bool was_never_there(const struct two_trees *trees, const char *path)
     if (trees->known.has_lists || !trees->other || trees->part || examine_other(trees, path, &found))
         return false;
     AUTO_FREE char *nearest = find_common_directory(trees, path, &found);
+    if (streq(nearest, "/"))
+        found.st_ctim = found.st_mtim; /* its stamps have changed the other */
     return change_time(&found) <= trees->known.since;
 }
 
@@ -52,52 +52,65 @@ static bool is_listed(const struct recollection *known, const struct stat *found
 {
     uint64_t version = file_version(found);
     return versions_contain(&known->shared.versions, version) ||
-           versions_contain(&known->inherited.versions, version);
+           versions_contain(&known->inherited.versions, version) || versions_contain(&known->edited, version);
 }
 
-/* A new name changes both the directory and the one that it lies in. Mere use seldom changes both. */
-static bool was_renamed(const struct two_trees *trees, const char *path, const struct stat *directory)
+static bool are_equal(struct timespec a, struct timespec b)
 {
-    struct stat found;
-    if (!trees->known.has_lists || is_listed(&trees->known, directory))
-        return false;
-    AUTO_FREE char *parent = path_parent(path);
-    return !examine(trees->own, parent, &found) || !is_listed(&trees->known, &found);
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-static bool is_later_snapshot(const struct two_trees *trees, const char *path, const struct stat *directory)
+/* The top of a filesystem or subvolume is on no list, since its stamps come last. They leave it its mtime. */
+static bool has_same_names(const struct recollection *known, struct stat directory)
 {
-    AUTO_FREE char *real = xformat("%s%s", volume_directory(trees->own), path);
-    int64_t parted = (int64_t)max_u64((uint64_t)trees->known.since, (uint64_t)trees->known.stamped);
-    return parted && subvolume_birth(real, directory) > parted;
+    if (is_listed(known, &directory))
+        return true;
+    bool is_changed_since = !are_equal(directory.st_ctim, directory.st_mtim);
+    directory.st_ctim = directory.st_mtim;
+    return is_changed_since &&
+           change_time(&directory) <= (int64_t)max_u64((uint64_t)known->since, (uint64_t)known->stamped);
 }
 
+/* A new name changes the directory, unless that is a subvolume, and the one that it lies in. */
 bool was_put_aside(const struct two_trees *trees, const char *path, const struct stat *directory)
 {
+    bool is_subvolume = trees->has_subvolumes && directory->st_ino == SUBVOLUME_TOP_INODE;
+    if (!trees->other || !trees->known.has_lists || (!is_subvolume && is_listed(&trees->known, directory)))
+        return false;
+    AUTO_FREE char *parent = path_parent(path);
     struct stat found;
-    return trees->other &&
-           (was_renamed(trees, path, directory) || is_later_snapshot(trees, path, directory)) &&
-           !examine_other(trees, path, &found);
+    if (examine(trees->own, parent, &found) && has_same_names(&trees->known, found))
+        return false;
+    /* Mere use can change both too, but it sets the mtime. */
+    return !examine_other(trees, path, &found) ||
+           (!is_subvolume && !are_equal(directory->st_ctim, directory->st_mtim));
 }
 
-bool other_was_checked(const struct two_trees *trees, const struct filesystem *kind)
-{
-    const struct origin parting = {.instant = trees->known.since, .checked = trees->known.origin.checked};
-    return origin_predates_check(&parting, inode_tables_checked_at(kind, volume_node(trees->other)));
-}
-
+/* Whether that inode of the other is as it was when they parted, as far as the kernel has marked it. */
 static bool shows_no_change(const struct two_trees *trees, const struct stat *own, const struct stat *other)
 {
-    return own->st_mtim.tv_sec == other->st_mtim.tv_sec && own->st_mtim.tv_nsec == other->st_mtim.tv_nsec &&
-           change_time(other) <= trees->known.since;
+    return versions_contain(&trees->known.taken, file_version(other)) ||
+           (are_equal(own->st_mtim, other->st_mtim) && change_time(other) <= trees->known.since);
 }
 
-bool was_lost_unseen(const struct two_trees *trees, const char *path, const struct stat *found)
+/* fsck removes names and shortens files, and changes no time. */
+static bool was_lost_to_fsck(const struct two_trees *trees, const char *path, const struct stat *found)
 {
     struct stat own, other;
-    if (examine_other(trees, path, &other))
-        return S_ISREG(other.st_mode) && other.st_size < found->st_size &&
-               shows_no_change(trees, found, &other);
-    AUTO_FREE char *nearest = find_common_directory(trees, path, &other);
-    return examine(trees->own, nearest, &own) && shows_no_change(trees, &own, &other);
+    if (!examine_other(trees, path, &other)) {
+        AUTO_FREE char *nearest = find_common_directory(trees, path, &other);
+        return examine(trees->own, nearest, &own) && shows_no_change(trees, &own, &other);
+    }
+    bool is_shorter = S_ISREG(other.st_mode) && other.st_size < found->st_size;
+    other.st_size = found->st_size;
+    return is_shorter && shows_no_change(trees, found, &other);
+}
+
+bool was_lost_to_mishap(const struct two_trees *trees, const char *path, const struct stat *found)
+{
+    struct stat other;
+    if (trees->known.other_went_back)
+        return !examine_other(trees, path, &other) || other.st_size != found->st_size ||
+               !are_equal(other.st_mtim, found->st_mtim);
+    return trees->known.other_was_checked && was_lost_to_fsck(trees, path, found);
 }

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "bootshift/copy/parts.h"
-#include "bootshift/fs/filesystem.h"
 #include "sync/recall.h"
 
 struct two_trees {
     struct volume *own, *other; /* the second may be NULL */
     const struct part *part;    /* NULL where they have the same paths */
+    bool has_subvolumes;        /* the holder's kind */
     struct recollection known;
 };
 
@@ -23,7 +23,5 @@ bool was_never_there(const struct two_trees *trees, const char *path);
 /* Whether the directory was renamed or snapshotted, as one is to keep it. Its files then keep their versions.
  */
 bool was_put_aside(const struct two_trees *trees, const char *path, const struct stat *directory);
-/* Whether fsck has run on the other, which is of that kind, since they parted. */
-bool other_was_checked(const struct two_trees *trees, const struct filesystem *kind);
-/* Whether the other has lost it or its end, and no time shows that, as the kernel's work would. */
-bool was_lost_unseen(const struct two_trees *trees, const char *path, const struct stat *found);
+/* Whether fsck or a restore may have taken it from the other. */
+bool was_lost_to_mishap(const struct two_trees *trees, const char *path, const struct stat *found);

@@ -164,8 +164,25 @@ static const struct named_volume *root_of(const struct ancestor *disk, const str
                : NULL;
 }
 
-void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
-                               struct strings *uuids, struct strings *left_out)
+static void add_predecessor(const struct lineage *lineage, const struct named_volume *volume,
+                            struct predecessor predecessor, struct predecessors *out)
+{
+    predecessor.key = filesystem_find(volume->name.type) ? volume->name.uuid : volume->name.partuuid;
+    predecessor.left = lineage->items[predecessor.step - 1].instant;
+    *LIST_APPEND(out) = predecessor;
+}
+
+/* The partitions of that disk whose files went into the root of its copy. */
+static void add_merged(const struct lineage *lineage, size_t step, struct predecessors *out)
+{
+    const struct ancestor *disk = &lineage->items[step], *copy = disk - 1;
+    FOR_EACH (volume, disk)
+        if (root_of(disk, volume) && !with_id(copy, volume->id) &&
+            !strings_contain(&copy->skipped, volume->id))
+            add_predecessor(lineage, volume, (struct predecessor){.step = step, .is_merged = true}, out);
+}
+
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct predecessors *out)
 {
     const struct named_volume *own = lineage->count ? in_partition(&lineage->items[0], partition) : NULL;
     for (size_t i = 1; own && i < lineage->count && lineage->items[i].is_linked; i++) {
@@ -175,12 +192,20 @@ void lineage_list_predecessors(const struct lineage *lineage, unsigned partition
             earlier = with_id(&lineage->items[i], (own = root)->id);
         if (!earlier)
             return;
-        if (lineage->items[i - 1].instant >= since)
-            strings_add(uuids,
-                        filesystem_find(earlier->name.type) ? earlier->name.uuid : earlier->name.partuuid);
-        if (own->role == VOLUME_ROOT || root)
-            strings_append(left_out, &lineage->items[i].left_out);
+        bool is_of_root = own->role == VOLUME_ROOT || root;
+        add_predecessor(
+            lineage, earlier,
+            (struct predecessor){.step = i, .left_out = is_of_root ? &lineage->items[i].left_out : NULL},
+            out);
+        if (own->role == VOLUME_ROOT)
+            add_merged(lineage, i, out);
     }
+}
+
+void predecessors_free(struct predecessors *predecessors)
+{
+    free(predecessors->items);
+    *predecessors = (struct predecessors){0};
 }
 
 static struct ancestor *add_copy_of(const struct ancestor *ancestor, struct lineage *out)

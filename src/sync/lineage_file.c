@@ -134,9 +134,11 @@ int lineage_inherit_baselines(const struct lineage *of_source, const struct open
 {
     FOR_EACH (transfer, mapping) {
         AUTO(strings_free) struct strings uuids = {0};
-        AUTO(strings_free) struct strings unused = {0};
+        AUTO(predecessors_free) struct predecessors earlier = {0};
         const struct partition *from = table_find(source->table, transfer->from.partition);
-        lineage_list_predecessors(of_source, from->number, 0, &uuids, &unused);
+        lineage_list_predecessors(of_source, from->number, &earlier);
+        FOR_EACH (each, &earlier)
+            strings_add(&uuids, each->key);
         strings_add(&uuids, baseline_key(from));
         FOR_EACH (to, target->table)
             if (uuids.count > 1 && streq(to->partuuid, transfer->to.partuuid))

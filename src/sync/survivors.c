@@ -12,7 +12,7 @@ static uint64_t key_of_path(const char *path)
     return XXH3_64bits(path, strlen(path));
 }
 
-static uint64_t key_of_likeness(const struct stat *found)
+uint64_t likeness_of(const struct stat *found)
 {
     const int64_t facts[] = {found->st_size, found->st_mtim.tv_sec, found->st_mtim.tv_nsec};
     return XXH3_64bits(facts, sizeof(facts));
@@ -28,7 +28,7 @@ static int note_path(void *keys, const char *path, const struct stat *found)
 {
     if (!S_ISDIR(found->st_mode)) {
         *LIST_APPEND((struct versions *)keys) = key_of_path(path);
-        *LIST_APPEND((struct versions *)keys) = key_of_likeness(found);
+        *LIST_APPEND((struct versions *)keys) = likeness_of(found);
     }
     return TREE_GO_ON;
 }
@@ -37,7 +37,7 @@ static void note_inode(void *keys, const struct stat *found, uint64_t generation
 {
     if (S_ISDIR(found->st_mode))
         return;
-    *LIST_APPEND((struct versions *)keys) = key_of_likeness(found);
+    *LIST_APPEND((struct versions *)keys) = likeness_of(found);
     /* Programs that write a filesystem without the kernel give every inode the generation 0. */
     if (generation)
         *LIST_APPEND((struct versions *)keys) = key_of_inode(found, generation);
@@ -70,7 +70,7 @@ bool survivors_have_path(const struct survivors *survivors, const char *path)
 
 bool survivors_have_like(const struct survivors *survivors, const struct stat *found)
 {
-    return versions_contain(&survivors->keys, key_of_likeness(found));
+    return versions_contain(&survivors->keys, likeness_of(found));
 }
 
 bool survivors_have_twin(const struct survivors *survivors, const struct stat *found, uint64_t generation)

@@ -13,7 +13,8 @@ struct survivors {
 void survivors_free(struct survivors *survivors);
 int survivors_list(struct volume *volume, const struct partition *partition, struct survivors *out);
 bool survivors_have_path(const struct survivors *survivors, const char *path);
-/* One of that size and time, which is how a moved file is known. */
+/* A hash of its size and time, which a move leaves it. */
+uint64_t likeness_of(const struct stat *found);
 bool survivors_have_like(const struct survivors *survivors, const struct stat *found);
 /* The very inode that this one is a block copy of, whatever has become of its content. */
 bool survivors_have_twin(const struct survivors *survivors, const struct stat *found, uint64_t generation);

@@ -214,3 +214,14 @@ test_a_layout_is_kept_up_after_the_system_has_got_another() {
         umount -R old
     done
 }
+
+test_an_exact_image_gives_way_after_a_deletion() {
+    make_board rpi4
+    other_root_card btrfs mkfs.btrfs -q
+    cp -a tree/root/. top
+    mount_at tmpfs share -t tmpfs
+    # shellcheck disable=SC2153 # other_root_card sets it
+    back_up 0 "$CARD" share -y --keep 1 --keep-ids
+    rm top/home/pi/photos.bin
+    back_up 0 "$CARD" share
+}

@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/integration/lib/nights.sh
 . "$ROOT/tests/integration/lib/nights.sh"
+# shellcheck source=tests/integration/lib/layouts.sh
+. "$ROOT/tests/integration/lib/layouts.sh"
 
 assert_guarded() {
     expect 3 bootshift clone -y --update card.img spare.img
@@ -49,6 +51,18 @@ test_a_directory_that_was_only_used_on_the_spare_goes() {
     on spare.img sh -c 'touch srv/quiet/lock && rm srv/quiet/lock'
     on card.img rm -r srv/quiet
     level
+    on spare.img sh -c 'touch srv/lock && rm srv/lock'
+    on card.img rm -r srv
+    level
+}
+
+test_neither_a_name_nor_a_size_and_time_stand_in_for_a_file() {
+    make_pair
+    on card.img sh -c 'echo alice >srv/busy/key; echo bobby >srv/cache/key; touch -r srv/busy/key srv/cache/key'
+    update
+    on spare.img sh -c 'rm -r srv/quiet; mv srv/busy srv/quiet'
+    on card.img rm srv/busy/key
+    assert_guarded /srv/quiet/key
 }
 
 test_the_first_disk_loses_what_its_file_copy_has_deleted() {
@@ -72,7 +86,7 @@ test_a_catch_up_sets_aside_a_directory_that_was_renamed_on_the_drive() {
     assert_equal "$(sync_fact changed)" 2:/home/films/old/one
 }
 
-test_a_snapshot_that_was_taken_on_the_spare_is_guarded() {
+test_a_subvolume_that_was_snapshotted_or_renamed_on_the_spare_is_guarded() {
     other_root_card btrfs mkfs.btrfs -q
     cp -a tree/root/. top
     btrfs -q subvolume create top/photos
@@ -89,6 +103,8 @@ test_a_snapshot_that_was_taken_on_the_spare_is_guarded() {
     on spare.img btrfs -q subvolume snapshot -r photos kept
     on card.img rm photos/two
     assert_guarded /kept/two
+    on spare.img sh -c 'btrfs -q subvolume delete kept && mv photos renamed'
+    assert_guarded /renamed/two
     level --allow newer-target
 }
 
@@ -101,10 +117,10 @@ damage() {
 
 check_what_fsck_drops() {
     make_pi_card card.img
-    on card.img sh -c 'mkdir -p srv/quiet srv/busy && seq 9999 >srv/quiet/cut && echo one >srv/quiet/file && echo three >srv/busy/file'
+    on card.img sh -c 'mkdir -p srv/quiet srv/busy && seq 9999 >srv/quiet/cut && echo one >etc/mine && echo three >srv/busy/file'
     expect 0 bootshift clone -y "$@" card.img spare.img
-    damage 'clri /srv/quiet/file'
-    assert_guarded /srv/quiet/file
+    damage 'clri /etc/mine'
+    assert_guarded /etc/mine
     level --allow newer-target
     debugfs -w -R 'punch /srv/quiet/cut 1' "$(root_of card.img)"
     debugfs -w -R 'sif /srv/quiet/cut size 1000' "$(root_of card.img)"
@@ -118,3 +134,104 @@ check_what_fsck_drops() {
 
 test_what_fsck_drops_on_the_source_stays_on_a_block_copy() { check_what_fsck_drops; }
 test_what_fsck_drops_on_the_source_stays_on_a_file_copy() { check_what_fsck_drops --root-size 150M; }
+
+test_what_fsck_drops_on_a_copy_stays_on_its_source() {
+    make_pair --root-size 150M
+    on card.img sh -c 'echo mine >srv/quiet/mine'
+    update
+    debugfs -w -R 'clri /srv/quiet/mine' "$(root_of spare.img)"
+    E2FSCK_TIME=1700000000 expect 1 e2fsck -fy "$(root_of spare.img)"
+    expect 3 bootshift clone -y --update spare.img card.img
+    assert_contains "$(cat err)" /srv/quiet/mine
+}
+
+test_what_a_fat_has_lost_stays_on_the_spare() {
+    three_partitions card.img 256M
+    mkdir tree/data/photos
+    seq 9999 >tree/data/diary
+    seq 300 | split -l 1 -a 3 - tree/data/photos/
+    touch -d 2020-02-02 tree/data/photos/*
+    pi_format card.img && make_fat card.img 3 tree/data
+    expect 0 bootshift clone -y card.img spare.img
+    local fat
+    fat=card.img@@$(partition_start card.img 3)
+    mcopy -mi "$fat" ::diary whole
+    cp -p whole diary && truncate -s 4096 diary && touch -r whole diary # as fsck.fat leaves it
+    mcopy -moi "$fat" diary ::
+    expect 3 bootshift clone -y --update card.img spare.img
+    assert_contains "$(cat err)" /diary
+    mcopy -moi "$fat" whole ::diary
+    mdeltree -i "$fat" ::photos
+    expect 3 bootshift clone -y --update card.img spare.img
+    assert_said 'would delete 300 of'
+    expect 4 bootshift diff --deleted spare.img --from card.img
+    assert_contains "$(cat out)" /photos/aaa
+}
+
+# check_a_restored_source TYPE: it is in use while it is backed up.
+check_a_restored_source() {
+    other_root_card "$1" "mkfs.$1" -q
+    cp -a tree/root/. top
+    expect 0 bootshift clone -y "$CARD" drive.img
+    umount top
+    cp --sparse=always card.img monday.img
+    mount_at "${CARD}p2" top
+    seq 7 >top/home/pi/thesis
+    expect 0 bootshift clone -y --update "$CARD" drive.img
+    umount top
+    dd if=monday.img of="$CARD" bs=4M conv=fsync status=none
+    expect 3 bootshift clone -y --update "$CARD" drive.img
+    assert_said 'only drive.img has /home/pi/thesis'
+}
+
+test_an_ext4_that_is_put_back_takes_no_later_file_off_the_spare() { check_a_restored_source ext4; }
+test_a_btrfs_that_is_put_back_takes_no_later_file_off_the_spare() { check_a_restored_source btrfs; }
+test_an_xfs_that_is_put_back_takes_no_later_file_off_the_spare() { check_a_restored_source xfs; }
+
+test_nor_does_a_source_that_is_updated_from_an_older_copy() {
+    make_pair
+    expect 0 bootshift clone -y card.img monday.img
+    on card.img sh -c 'seq 7 >srv/thesis'
+    update
+    expect 0 bootshift clone -y --update --allow newer-target monday.img card.img
+    assert_guarded /srv/thesis
+}
+
+write_diary_on() { on "$1" sh -c 'date +%N >>srv/diary'; }
+
+test_an_older_version_that_came_by_way_of_another_disk_is_replaced() {
+    make_pair
+    expect 0 bootshift clone -y --root-size 150M spare.img third.img
+    for _ in 1 2; do
+        write_diary_on card.img
+        update
+        expect 0 bootshift clone -y --update spare.img third.img
+    done
+    write_diary_on card.img
+    expect 0 bootshift clone -y --update card.img third.img
+    update
+    expect 0 bootshift clone -y third.img restored.img
+    write_diary_on restored.img
+    expect 0 bootshift clone -y --update restored.img spare.img
+}
+
+test_a_file_that_only_the_disk_between_had_is_guarded() {
+    make_pair
+    write_diary_on spare.img
+    expect 0 bootshift clone -y --root-size 150M spare.img third.img
+    expect 3 bootshift clone -y --update card.img third.img
+    assert_said 'only third.img has /srv/diary'
+}
+
+test_files_of_a_data_partition_are_known_after_they_have_gone_into_the_root() {
+    make_pair
+    truncate -s 400M drive.img
+    expect 0 bootshift clone -y --data /srv --root-size 150M card.img drive.img
+    mount_partition drive.img 3 data
+    echo new >data/diary
+    umount data
+    expect 0 bootshift clone -y --update drive.img spare.img
+    expect 0 bootshift clone -y --update drive.img card.img
+    write_diary_on card.img
+    level
+}

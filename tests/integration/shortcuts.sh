@@ -153,7 +153,7 @@ test_a_source_that_is_put_back_from_an_image_is_followed() {
     on card.img sh -c 'cd srv && mkdir -p new/a/b && touch new/1 new/2 new/3'
     update
     cp --sparse=always earlier.img card.img
-    level
+    level --allow newer-target
 }
 
 # Two spares take turns, with a source that stays mounted and keeps its times in memory.

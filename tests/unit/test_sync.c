@@ -107,13 +107,15 @@ static void the_first_format_of_a_lineage_opens(void **state)
     AUTO(text_free) struct text sample = {0};
     AUTO(json_release) json_object *document = NULL;
     AUTO(lineage_free) struct lineage lineage = {0};
-    AUTO(strings_free) struct strings uuids = {0};
+    AUTO(predecessors_free) struct predecessors earlier = {0};
     AUTO(strings_free) struct strings left_out = {0};
     assert_int_equal(file_read("tests/formats/lineage-1.json", 1 << 20, &sample), 1);
     assert_int_equal(stored_parse(&sample, "bootshift-lineage", 1, &document), 0);
     lineage_parse(document, &lineage);
-    lineage_list_predecessors(&lineage, 2, 0, &uuids, &left_out);
-    assert_int_equal(uuids.count, 2);
+    lineage_list_predecessors(&lineage, 2, &earlier);
+    assert_int_equal(earlier.count, 2);
+    FOR_EACH (each, &earlier)
+        strings_append(&left_out, each->left_out);
     assert_int_equal(left_out.count, 1);
     assert_string_equal(left_out.items[0], "/tmp/x");
     assert_true(lineage.items[0].age < lineage.items[0].instant);

@@ -41,6 +41,15 @@ int baseline_note_edits(const struct open_disk *disk);
  */
 int baseline_load(const struct open_disk *disk, const struct partition *partition, const char *of,
                   const char *peer, struct versions *out);
+/* Appends the versions that bootshift's edits gave to files of `of`. */
+int baseline_load_edits(const struct open_disk *disk, const struct partition *partition, const char *of,
+                        struct versions *out);
+/*
+ * For a copy of files, mounted at `top`: appends the versions of those that were made from `sources`, which
+ * are versions on the filesystem that it was last copied from.
+ */
+int baseline_translate(const char *top, const char *own, const struct versions *sources,
+                       struct versions *out);
 
 /* Data that bootshift cannot look into, with or without a signature. Its one version is a hash of it all. */
 bool baseline_is_opaque(const struct table *table, const struct partition *partition);

@@ -19,6 +19,8 @@ typedef int fat_visitor(void *context, const struct fat_entry *file);
 
 /* Visits no directories. Faults a damaged chain, and refuses nesting past 128 levels. */
 int fat_walk(const struct fs_reader *reader, fat_visitor *visit, void *context);
+/* The same, but it reads no file, and so its versions are of no use. */
+int fat_walk_names(const struct fs_reader *reader, fat_visitor *visit, void *context);
 
 /* With its directories, each just before what is in it. {0} is empty. */
 struct fat_tree {

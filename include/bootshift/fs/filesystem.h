@@ -36,17 +36,23 @@ struct fs_map {
 
 void fs_map_free(struct fs_map *map);
 
+/* From its superblock. Each is 0 where that is not kept. */
+struct fs_history {
+    int64_t checked_at; /* the second of its last fsck */
+    uint64_t progress;  /* rises as it is written to, and falls only if an earlier state is put back */
+};
+
 struct fs_facts {
     uint64_t size;     /* may be less than its partition's */
     uint64_t needed;   /* what a block copy reads */
     uint64_t data;     /* what its files take up */
     uint64_t unshared; /* what a copy of them takes up besides: snapshots share no inodes there */
     uint64_t file_count;
-    uint64_t most_files;   /* from describe(); 0 where that is not fixed */
-    int64_t checked_at;    /* from describe(): the second of its last fsck; 0 where that is not kept */
-    uint64_t largest_size; /* that it can grow to; 0 for no limit */
-    uint32_t unit;         /* its block, or FAT's sector */
-    bool unclean;          /* not unmounted, or has errors: its record of used blocks cannot be trusted */
+    uint64_t most_files;       /* from describe(); 0 where that is not fixed */
+    struct fs_history history; /* from describe() */
+    uint64_t largest_size;     /* that it can grow to; 0 for no limit */
+    uint32_t unit;             /* its block, or FAT's sector */
+    bool unclean;              /* not unmounted, or has errors: its record of used blocks cannot be trusted */
     bool fixed_uuid, fixed_size; /* its tools cannot change that in place */
     bool may_hold_unportable;    /* files that only a block copy can keep */
     bool is_unwritable;          /* no kernel mounts it for writing */
@@ -195,6 +201,9 @@ bool filesystem_is_offered(const char *type);
 int filesystem_require_programs(const struct filesystem *filesystem);
 /* The smallest new filesystem of that kind that holds these files. */
 uint64_t filesystem_room_for(const struct filesystem *filesystem, const struct fs_facts *facts);
+
+/* All zeros where it cannot be read. */
+struct fs_history filesystem_history(const struct medium *medium, const struct partition *partition);
 
 /* Grows it to fill its partition. */
 int filesystem_grow(const struct medium *medium, const struct partition *partition, struct notes *notes);

@@ -12,5 +12,3 @@ bool inode_tables_read(const struct filesystem *kind, const char *node, const st
 bool inode_tables_number(const struct filesystem *kind, const char *node, struct extents *numbers);
 /* Of that device, through its cache. Close `fd`. If it cannot be opened, every read fails. */
 struct fs_reader cached_reader(const char *node, int *fd);
-/* Its fs_facts.checked_at, or INT64_MAX if that cannot be read. */
-int64_t inode_tables_checked_at(const struct filesystem *kind, const char *node);

@@ -1,6 +1,7 @@
 /* When a copy was made, and of what: two extended attributes of its top directory. */
 #pragma once
 
+#include "bootshift/fs/filesystem.h"
 #include "bootshift/fs/tree.h"
 #include "bootshift/fs/volume.h"
 
@@ -24,18 +25,16 @@ struct origin {
     char source[48]; /* the UUID of the filesystem that it was copied from */
     char boot[40];   /* the instant again, on a clock that nobody sets: which boot, and how long after it */
     int64_t uptime;
-    int64_t sealed;    /* when the copying ended, and the editing began */
-    uint64_t manifest; /* the ID of the manifest that describes it; 0 for none */
-    uint64_t excluded; /* a hash of the patterns that were left out; 0 for none */
-    int64_t checked;   /* the source's fs_facts.checked_at, in seconds; 0 where that is not known */
-    bool was_live;     /* a change just after the instant may have the same ctime as one before */
-    bool unfinished;   /* its files are being changed in place */
-    bool is_damaged;   /* a rescue left zeros in files whose times do not show it */
+    int64_t sealed;            /* when the copying ended, and the editing began */
+    uint64_t manifest;         /* the ID of the manifest that describes it; 0 for none */
+    uint64_t excluded;         /* a hash of the patterns that were left out; 0 for none */
+    struct fs_history history; /* the source's */
+    bool was_live;             /* a change just after the instant may have the same ctime as one before */
+    bool unfinished;           /* its files are being changed in place */
+    bool is_damaged;           /* a rescue left zeros in files whose times do not show it */
 };
 
 void origin_take_instant(struct origin *origin);
-/* Whether fsck has run on the source since. That runs at boot, when the clock may be behind. */
-bool origin_predates_check(const struct origin *origin, int64_t checked_at);
 int64_t uptime_nanoseconds(void);
 /* `top` is the mounted filesystem's. Returns 1, or 0 and zeros where there is none. */
 int origin_read(const char *top, struct origin *out);

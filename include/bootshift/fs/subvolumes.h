@@ -3,11 +3,9 @@
 
 #include "bootshift/base/text.h"
 
-#include <sys/stat.h>
+#define SUBVOLUME_TOP_INODE 256
 
 /* Appends their paths from the top level, which `top` is open on. */
 int subvolumes_list(int top, struct strings *paths);
 /* The default one's path. NULL where that is the top level, or the directory is not on btrfs. */
 int subvolumes_default(const char *top, char **path);
-/* When the subvolume with that top was made, in nanoseconds. 0 for any other directory. */
-int64_t subvolume_birth(const char *path, const struct stat *found);

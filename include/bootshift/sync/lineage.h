@@ -56,12 +56,24 @@ bool lineage_is_made_from(const struct lineage *copy, const struct lineage *sour
 enum kinship lineage_pair_disks(const struct lineage *source, const struct open_disk *source_disk,
                                 const struct lineage *target, const struct open_disk *target_disk,
                                 struct mapping *out);
-/*
- * Appends the baseline_key()s that this partition's volume had on the disks that it came from, and the
- * patterns that were left out on the way. Only disks that were copied at `since` or later count.
- */
-void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, int64_t since,
-                               struct strings *uuids, struct strings *left_out);
+
+/* A filesystem that held a volume's files, on a disk that it came from. */
+struct predecessor {
+    const char *key;                /* as baseline_key() gives it */
+    size_t step;                    /* that disk's place in the lineage */
+    int64_t left;                   /* the instant at which it was copied */
+    bool is_merged;                 /* it held only one directory of them */
+    const struct strings *left_out; /* the patterns of what that copy did not get; may be NULL */
+};
+
+/* The latest first. They point into the lineage. */
+struct predecessors {
+    struct predecessor *items;
+    size_t count;
+};
+
+void lineage_list_predecessors(const struct lineage *lineage, unsigned partition, struct predecessors *out);
+void predecessors_free(struct predecessors *predecessors);
 /* In seconds. `stamped`, unless the disk's data is known to be older. */
 int64_t lineage_age(const struct open_disk *disk, int64_t stamped);
 

@@ -1,6 +1,5 @@
 /* When two directories that have not changed since the last copy may still differ in their names. */
 #include "bootshift/base/file.h"
-#include "bootshift/fs/inode_tables.h"
 #include "copy/files/sync.h"
 
 #include <fcntl.h>
@@ -30,8 +29,9 @@ static uint64_t hash_lost_and_found(const struct tree *tree)
 /* fsck moves and removes names, and leaves their directories their times. At boot its clock may be behind. */
 static bool has_met_fsck(const struct sync *sync)
 {
-    if (origin_predates_check(&sync->origin, inode_tables_checked_at(sync->source.kind, sync->source_node)) ||
-        inode_tables_checked_at(sync->target.tree.kind, sync->target_node) > sync->origin.sealed / 1000000000)
+    const struct partition_copy *copy = sync->copy;
+    if (filesystem_history(copy->source, copy->from).checked_at != sync->origin.history.checked_at ||
+        filesystem_history(copy->target, sync->to).checked_at > sync->origin.sealed / 1000000000)
         return true;
     bool copies_top = !*sync->part.from_path && !*sync->part.to_path;
     if (copies_top && selection_skips(&sync->selection, "/lost+found", true))

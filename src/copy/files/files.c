@@ -4,7 +4,6 @@
 #include "bootshift/base/units.h"
 #include "bootshift/copy/fat_files.h"
 #include "bootshift/copy/follower.h"
-#include "bootshift/fs/inode_tables.h"
 #include "copy/files/job.h"
 
 #include <errno.h>
@@ -68,7 +67,7 @@ static int run_rounds(struct job *job, const struct source_access *access)
     struct partition_copy *copy = job->copy;
     TRY(sync_in_rounds(&job->syncs, access));
     copy->origin.was_live = job->syncs.items[0].is_live;
-    copy->origin.checked = inode_tables_checked_at(job->syncs.items[0].source.kind, job->source.node);
+    copy->origin.history = filesystem_history(copy->source, copy->from);
     copy->origin.excluded = hash_patterns(copy->excludes);
     TRY(random_fill(&copy->origin.manifest, sizeof(copy->origin.manifest)));
     FOR_EACH (sync, &job->syncs) {
@@ -92,7 +91,8 @@ static int close_stage(struct sync *sync, uint64_t *journals)
     if (room.bytes < *journals)
         return fail("%s lacks %s of room to put the changes in place", sync->target.tree.name,
                     format_size(*journals - room.bytes).text);
-    TRY(manifest_save(&sync->manifest, manifest, manifest_id(sync->copy, &sync->copy->origin)));
+    TRY(manifest_save(&sync->manifest, manifest,
+                      manifest_id(sync->copy->from->fs.uuid, &sync->copy->origin)));
     return target_lock(&sync->target);
 }
 
@@ -202,7 +202,7 @@ static int commit(const struct job *job, struct sync *sync)
         return 0;
     AUTO_FREE char *journal = sync_state_file(sync, JOURNAL);
     AUTO_FREE char *manifest = sync_state_file(sync, NEXT_MANIFEST);
-    if (!TRY(manifest_load(manifest, manifest_id(copy, &copy->origin), &sync->manifest)))
+    if (!TRY(manifest_load(manifest, manifest_id(copy->from->fs.uuid, &copy->origin), &sync->manifest)))
         return fault("partition %u of %s has lost the files of its update", sync->to->number,
                      copy->target->path);
     TRY(mark_unfinished(sync));

@@ -72,9 +72,9 @@ char *sync_state_file(const struct sync *sync, const char *name)
     return xformat("%s/" COPY_STATE_NAME "/%s%s", sync->target.tree.path, name, sync->part.key);
 }
 
-uint64_t manifest_id(const struct partition_copy *copy, const struct origin *origin)
+uint64_t manifest_id(const char *source, const struct origin *origin)
 {
-    return origin->manifest ? place_key(origin->manifest, copy->from->fs.uuid) : 0;
+    return origin->manifest ? place_key(origin->manifest, source) : 0;
 }
 
 static void select_files(struct sync *sync)
@@ -168,7 +168,8 @@ int job_recognise_target(const struct job *job, struct sync *sync)
     AUTO_FREE char *path = sync_state_file(sync, MANIFEST);
     struct region source = region_of(copy->source, copy->from), target = region_of(copy->target, sync->to);
     bool may_be_twins = filesystem == sync->source.kind && !*sync->part.from_path && !*sync->part.to_path;
-    sync->has_manifest = TRY(manifest_load(path, manifest_id(copy, &sync->origin), &sync->manifest));
+    sync->has_manifest =
+        TRY(manifest_load(path, manifest_id(copy->from->fs.uuid, &sync->origin), &sync->manifest));
     sync->is_block_copy =
         may_be_twins && filesystem->are_twins && TRY(filesystem->are_twins(&source, &target));
     bool is_alone = copy->follow || copy->target->writable;

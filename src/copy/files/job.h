@@ -41,4 +41,4 @@ int job_note_files(const struct job *job, struct sync *sync, const char *manifes
 char *sync_state_name(const struct sync *sync, const char *name);
 char *sync_state_file(const struct sync *sync, const char *name);
 /* A manifest holds for one source only. */
-uint64_t manifest_id(const struct partition_copy *copy, const struct origin *origin);
+uint64_t manifest_id(const char *source, const struct origin *origin);

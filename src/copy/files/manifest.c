@@ -190,7 +190,7 @@ uint64_t place_key(uint64_t parent, const char *name)
 
 uint32_t mark_of(const struct stat *found)
 {
-    return (uint32_t)(file_version(found) >> 40);
+    return (uint32_t)(file_version(found) >> MARK_SHIFT);
 }
 
 static bool is_worth_keeping(const struct manifest *manifest, size_t kind, const void *item)

@@ -92,6 +92,7 @@ void large_file_forget(struct manifest *manifest, uint64_t source);
 
 uint64_t hash_numbers(uint64_t a, uint64_t b); /* never 0 */
 uint64_t place_key(uint64_t parent, const char *name);
+#define MARK_SHIFT 40
 uint32_t mark_of(const struct stat *found);
 
 /* The copy of that inode of the source; NULL if the manifest has none. */

@@ -95,7 +95,7 @@ int job_note_files(const struct job *job, struct sync *sync, const char *manifes
                         &left));
     if (sync->twins.count)
         forget_passed(&manifest->directories);
-    TRY(manifest_save(manifest, manifest_path, manifest_id(sync->copy, &sync->copy->origin)));
+    TRY(manifest_save(manifest, manifest_path, manifest_id(sync->copy->from->fs.uuid, &sync->copy->origin)));
     manifest_into_versions(manifest, &taken);
     AUTO_FREE char *directory = xformat("%s/" COPY_STATE_NAME "/" BASELINE_NAME, top);
     TRY(directory_make(directory, 0700));
