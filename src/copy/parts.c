@@ -9,6 +9,13 @@
 #include <string.h>
 #include <xxhash.h>
 
+static void add_cover(struct part *part, const char *directory, const char *hole)
+{
+    struct cover *cover = LIST_APPEND(&part->covers);
+    COPY_STRING(cover->directory, directory);
+    cover->hole = xstrdup(hole);
+}
+
 void part_copy(const struct part *part, struct part *out)
 {
     *out = (struct part){.directory = xstrdup(part->directory),
@@ -20,6 +27,8 @@ void part_copy(const struct part *part, struct part *out)
     COPY_STRING(out->key, part->key);
     strings_append(&out->holes, &part->holes);
     strings_append(&out->mount_points, &part->mount_points);
+    FOR_EACH (cover, &part->covers)
+        add_cover(out, cover->directory, cover->hole);
 }
 
 void part_free(struct part *part)
@@ -29,6 +38,9 @@ void part_free(struct part *part)
     free(part->to_path);
     strings_free(&part->holes);
     strings_free(&part->mount_points);
+    FOR_EACH (cover, &part->covers)
+        free(cover->hole);
+    free(part->covers.items);
 }
 
 void parts_free(struct parts *parts)
@@ -103,6 +115,19 @@ static bool stays_behind(const struct mapping *mapping, const char *directory)
     return from && shape_leaves_off(&mapping->from, from->volume.partition);
 }
 
+/* Whatever the part's source has at that hole is left out, unless it is the directory's own files. */
+static void cut(const struct mapping *mapping, const char *directory, struct part *part, const char *hole,
+                bool is_mount_point)
+{
+    AUTO_FREE char *shown = NULL;
+    AUTO_FREE char *beneath = xformat("%s%s", part->from_path, hole);
+    bool is_shown =
+        locate(&mapping->from, directory, &shown)->volume.partition == part->from && streq(shown, beneath);
+    add_hole(part, hole, is_mount_point);
+    if (shape_find(&mapping->from, directory) && !is_shown)
+        add_cover(part, directory, hole);
+}
+
 /* The whole of the root's filesystem, with all its subvolumes, but for what has a partition on one disk. */
 static void cut_from_whole(const struct mapping *mapping, const char *directory, struct part *whole)
 {
@@ -111,7 +136,7 @@ static void cut_from_whole(const struct mapping *mapping, const char *directory,
     if (locate(&mapping->from, directory, &from)->volume.partition == whole->from)
         add_hole(whole, from, has_partition_alone(mapping, true, directory));
     if (locate(&mapping->to, directory, &to)->volume.partition == whole->to)
-        add_hole(whole, to, stays_behind(mapping, directory));
+        cut(mapping, directory, whole, to, stays_behind(mapping, directory));
 }
 
 static void add_part(const struct mapping *mapping, const char *directory, struct parts *out)
@@ -142,8 +167,8 @@ static void cut_hole(const struct mapping *mapping, const char *directory, struc
     if (parent == parts->items && !mapping_converts(mapping))
         cut_from_whole(mapping, directory, parent);
     else
-        add_hole(parent, path_below(directory, parent->directory),
-                 shape_find(&mapping->to, directory) || stays_behind(mapping, directory));
+        cut(mapping, directory, parent, path_below(directory, parent->directory),
+            shape_find(&mapping->to, directory) || stays_behind(mapping, directory));
 }
 
 /* A subvolume that is mounted by itself also shows inside whatever holds it. It is copied only once. */

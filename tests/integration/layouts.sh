@@ -78,7 +78,14 @@ test_a_directory_gets_a_partition_and_updates_go_both_ways() {
 
     in_system_of "$drive" sh -c 'echo only >srv/only; rm srv/new'
     refused '/only on partition 3' "$drive" clone -y --update "$card" "$drive"
+    # What was written while the partition was not mounted is not left behind.
+    mount_at "${drive}p2" bare
+    mkdir bare/srv/empty && echo hidden >bare/srv/.beneath
+    umount bare
+    refused /srv/.beneath "$card" clone -y --update "$drive" "$card"
+    uncover_as_advised "$drive"
     expect 0 bootshift clone -y --update "$drive" "$card"
+    assert_equal "$(read_file "$card" 2 /srv.found/.beneath)" hidden
     assert_same_system "$drive" "$card"
     assert_lacks "$(fstab_of "$card")" /srv
     make_board rpi4 # which does not see other tests' cards of this ID
@@ -132,7 +139,9 @@ test_a_root_goes_to_btrfs_and_back() {
     assert_contains "$(fstab_of "$card")" 'ext4 noatime,errors=remount-ro,commit=600 0 1'
     assert_lacks "$(fstab_of "$card") $(read_file "$card" 1 /cmdline.txt)" subvol
 
-    expect 0 bootshift clone -y --fs ext4 "$drive" "$again"
+    in_system_of "$drive" sh -c 'umount home; echo hidden >home/beneath'
+    refused /home/beneath "$again" clone -y --fs ext4 "$drive" "$again"
+    expect 0 bootshift clone -y --fs ext4 --exclude /home/beneath "$drive" "$again"
     assert_pi_copy "$drive" "$again"
     assert_same_system "$drive" "$again"
     assert_lacks "$(fstab_of "$again") $(read_file "$again" 1 /cmdline.txt)" btrfs

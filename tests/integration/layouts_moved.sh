@@ -73,12 +73,14 @@ test_the_way_back_loses_nothing_to_a_data_partition_that_has_failed() {
     assert_said /srv/old
     wipefs -qa "${drive}p3"
     flush_disks
+    expect 3 on_board rollback -y --with-data --from "$card"
+    assert_said /srv/beneath
+    uncover_as_advised "$drive"
+    flush_disks
     expect 0 on_board rollback -Jy --with-data --from "$card"
     assert_json 'any(.notes[]; .code == "partition-left")'
-    assert_equal "$(read_file "$card" 2 /srv/old)" old
+    assert_equal "$(read_file "$card" 2 /srv/old) $(read_file "$card" 2 /srv.found/beneath)" 'old written'
     assert_boots_alone "$card"
-    expect 3 on_board wipe -y "$drive"
-    assert_said /srv/beneath
 }
 
 test_the_cards_loader_starts_a_root_on_btrfs() {

@@ -8,6 +8,12 @@
 
 #define SNAPSHOTS_NAME "/.snapshots" /* snapper's */
 
+/* A directory over which the source mounts a branch. What lies beneath that has no place on the target. */
+struct cover {
+    char directory[256]; /* as the system calls it */
+    char *hole;
+};
+
 struct part {
     char *directory; /* as the system calls it. NULL, and all else empty, for a whole filesystem */
     unsigned from, to;
@@ -17,6 +23,10 @@ struct part {
     /* These start at those two paths. */
     struct strings holes;        /* what is another part's, or nobody's */
     struct strings mount_points; /* the holes in which the target mounts something */
+    struct {
+        struct cover *items;
+        size_t count;
+    } covers;
 };
 
 struct parts {

@@ -5,6 +5,7 @@
 #include "bootshift/copy/selection.h"
 #include "bootshift/fs/mount.h"
 #include "copy/files/attributes.h"
+#include "copy/files/left_out.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,6 +100,10 @@ int copy_files_inspect_part(const char *top, const char *disk, const struct part
     AUTO(strings_free) struct strings spared = {0};
     AUTO(selection_free) struct selection selection = {.excludes = excludes, .spared = &spared};
     AUTO(part_free) struct part own = {0};
+    AUTO(tree_close) struct tree source = {0};
+    TRY(copy_files_check_kernel());
+    TRY(tree_open(top, disk, &source));
+    TRY(part_check_covers(&source, part, excludes));
     part_copy(part, &own);
     if (converts)
         part_leave_snapshots(&own, top, part->from_path);

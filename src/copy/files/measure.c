@@ -2,6 +2,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/copy/follower.h"
 #include "copy/files/job.h"
+#include "copy/files/left_out.h"
 
 static int count_marks(const struct partition_copy *copy, const struct source_access *access,
                        const struct origin *origin, uint64_t *bytes)
@@ -73,6 +74,8 @@ int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struc
     TRY(source_access_open(copy->source, copy->from, &access));
     TRY(job_match_features(&job, &access, false));
     TRY(job_open_source(&job, &access));
+    FOR_EACH (sync, &job.syncs)
+        TRY(part_check_covers(&sync->source, &sync->part, copy->excludes));
     TRY(job_open_targets(&job, false));
     *out = (struct files_room){.holds_new = true, .holds_both = true, .spare = UINT64_MAX};
     FOR_EACH (destination, &job.destinations) {

@@ -69,6 +69,16 @@ in_system_of() {
     sync "$1"
 }
 
+# uncover_as_advised DEVICE: runs the last refusal's command, on that disk's root in place of this machine's.
+uncover_as_advised() {
+    local rest
+    rest=$(tr -s '\n ' ' ' <err | sed -n "s|.*unshare -m sh -c 'mount --bind \"/\" /mnt && cd \"/mnt/\([^']*\)'.*|\1|p")
+    [ -n "$rest" ] || fail "no command was advised"
+    mount_at "${1}p2" bare
+    sh -c "cd \"bare/$rest"
+    umount bare
+}
+
 fstab_of() { in_system_of "$1" cat etc/fstab; }
 
 # blank NAME SIZE: prints its device.

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "bootshift/copy/partition.h"
+#include "copy/files/inode.h"
+
+/* Refuses a source that has files beneath the part's covers, unless they are excluded. */
+int part_check_covers(const struct tree *source, const struct part *part, const struct strings *excludes);
