@@ -3,6 +3,7 @@
 #include "bootshift/base/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void add_sync(struct job *job, const struct part *part, const struct partition *to)
 {
@@ -92,6 +93,24 @@ static void select_files(struct sync *sync)
     selection_narrow(&sync->selection, part->from_path, part->directory);
 }
 
+/* The copy would replace a plain directory where the source has a subvolume, and the mount point with it. */
+static int make_mount_point(struct sync *sync, const char *path)
+{
+    const struct part *part = &sync->part;
+    bool has_subvolumes =
+        sync->source.path && sync->source.kind == sync->target.tree.kind && sync->source.kind->has_subvolumes;
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        AUTO_FREE char *from = xformat("%s%.*s", part->from_path, (int)(end - path), path);
+        AUTO_FREE char *to = xformat("%s%.*s", part->to_path, (int)(end - path), path);
+        struct handle found;
+        bool is_subvolume = has_subvolumes && *end && TRY(directory_reach(&sync->source, from, &found)) &&
+                            id_is_subvolume(&sync->source, found.id);
+        TRY(target_make_directory(&sync->target, to, is_subvolume));
+    }
+    return 0;
+}
+
 static int open_target(struct sync *sync, const char *top, bool writable)
 {
     const struct medium *disk = sync->copy->target;
@@ -101,10 +120,8 @@ static int open_target(struct sync *sync, const char *top, bool writable)
         sync->target.read_back.disk = region_of(disk, sync->to);
     if (writable)
         TRY(target_make_directory(&sync->target, part->to_path, part->makes_subvolume));
-    for (size_t i = 0; writable && i < part->mount_points.count; i++) {
-        AUTO_FREE char *path = xformat("%s%s", part->to_path, part->mount_points.items[i]);
-        TRY(target_make_directory(&sync->target, path, false));
-    }
+    for (size_t i = 0; writable && i < part->mount_points.count; i++)
+        TRY(make_mount_point(sync, part->mount_points.items[i]));
     if (sync->source.path) {
         select_files(sync);
         TRY(sync_find_top(sync));
