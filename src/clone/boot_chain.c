@@ -91,8 +91,8 @@ int clone_personalise(const struct clone *clone, const struct boot_chain *chain,
     if (clone->request.hostname)
         TRY(second_board_edits(chain, clone->request.hostname, only_foresee, edits, clone->notes));
     if (clone->image.grows_itself)
-        return growth_add(chain, &plan->table, mapping_target(&plan->mapping, plan->resizable), edits,
-                          clone->notes);
+        return growth_add(chain, &plan->table, clone_find_shrunk(clone, &plan->table, &plan->mapping)->number,
+                          edits, clone->notes);
     /* A shrunk image that is only unpacked or copied goes on waiting for its disk. */
     bool has_its_size = !clone->target.is_image || options->no_grow || options->root_size ||
                         plan->table.disk_size > clone->facts.source_table.disk_size;

@@ -22,16 +22,31 @@ static bool target_grows_itself(const struct clone *clone)
            growth_is_pending(&chain);
 }
 
+const struct partition *clone_find_shrunk(const struct clone *clone, const struct table *table,
+                                          const struct mapping *mapping)
+{
+    const struct partition *data = NULL;
+    FOR_EACH (partition, table)
+        if (shape_branch_on(&mapping->to, partition->number) &&
+            filesystem_kind(partition->fs.type)->holds_tree && (!data || partition->start > data->start))
+            data = partition;
+    return data ? data
+                : table_find(table, mapping_target(mapping, plan_choose_resizable(&clone->plan.input)));
+}
+
 int enlarge_plan(struct clone *clone)
 {
+    const struct plan_input *input = &clone->plan.input;
     struct table *table = &clone->image.enlarged;
     *table = clone->facts.target_table;
-    const struct partition *from =
-        table_find(&clone->facts.source_table, plan_choose_resizable(&clone->plan.input));
-    const struct partition *to =
-        from ? table_find(table, mapping_target(&clone->facts.pairing, from->number)) : NULL;
-    bool has_parts = clone->plan.input.root_part.file_count;
-    if (!clone->target.is_image || !to || (!has_parts && !streq(to->fs.type, from->fs.type)))
+    const struct partition *to = clone_find_shrunk(clone, table, &clone->facts.pairing);
+    if (!clone->target.is_image || !to)
+        return 0;
+    /* A partition from --data that the source lacks is filled from its root. */
+    unsigned paired = mapping_source(&clone->facts.pairing, to->number);
+    const struct partition *from = table_find(input->source, paired ? paired : input->root);
+    bool has_parts = from && from->number == input->root && input->root_part.file_count;
+    if (!from || (!has_parts && (!paired || !streq(to->fs.type, from->fs.type))))
         return 0;
     clone->image.grows_itself |= target_grows_itself(clone);
     struct partition *last = &table->items[to - table->items];
@@ -40,13 +55,15 @@ int enlarge_plan(struct clone *clone)
     struct fs_reader reader = region_reader(&region);
     struct fs_facts present = {0};
     /* An image of a whole card keeps its size, so that it still fits that card. */
-    bool is_shrunk = clone->image.grows_itself || clone->request.options.shrink || last->size < from->size;
+    bool is_shrunk =
+        clone->image.grows_itself || clone->request.options.shrink || (paired && last->size < from->size);
     if (!is_shrunk || clone->facts.found_mark || last->start + last->size + 2 * MIB < clone->target.size)
         return 0;
     /* By the filesystem's size: an earlier run may have been cut short after it enlarged the partition. */
     TRY(filesystem->describe(&reader, &present));
-    const struct fs_facts *facts =
-        has_parts ? &clone->plan.input.root_part : &facts_of(&clone->plan.input, from->number)->fs;
+    const struct fs_facts *facts = !has_parts ? &facts_of(input, from->number)->fs
+                                   : paired   ? &input->root_part
+                                              : &input->data_part;
     uint64_t least = filesystem_room_for(filesystem, facts), wanted = plan_shrunk_size(to->fs.type, facts);
     bool lacks_inodes = present.most_files && facts->file_count + facts->file_count / 8 > present.most_files;
     /* Inodes come with the groups that growing adds, in the proportion that the filesystem has. */
@@ -81,9 +98,7 @@ int enlarge_image(struct clone *clone)
         return fail_errno("cannot enlarge %s", target->path);
     target->size = table->disk_size;
     TRY(table_write(target, &sectors));
-    TRY(filesystem_grow(
-        target, table_find(table, mapping_target(&clone->plan.layout.mapping, clone->plan.layout.resizable)),
-        clone->notes));
+    TRY(filesystem_grow(target, clone_find_shrunk(clone, table, &clone->plan.layout.mapping), clone->notes));
     TRY(table_read(target, &clone->facts.target_table));
     TRY(update_measure(clone));
     patches_free(&clone->plan.table_sectors); /* of a rehearsal that found no room */

@@ -91,12 +91,8 @@ static int check_conversion(struct clone *clone)
 /* What an earlier --data made was meant to have the rest of the drive. */
 static unsigned choose_written(const struct clone *clone)
 {
-    const struct plan_input *input = &clone->plan.input;
-    FOR_EACH (partition, input->source)
-        if (shape_branch_on(&input->shape, partition->number) &&
-            !facts_of(input, partition->number)->is_skipped)
-            return partition->number;
-    return chain_written_partition(&clone->facts.chain);
+    unsigned data = plan_find_data_branch(&clone->plan.input);
+    return data ? data : chain_written_partition(&clone->facts.chain);
 }
 
 int clone_choose_layout(struct clone *clone)

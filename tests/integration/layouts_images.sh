@@ -22,3 +22,23 @@ test_a_directory_of_a_subvolume_leaves_its_mount_point() {
     expect 0 bootshift clone -y --data /srv --root-size 300M "$drive" "$new"
     assert_same_system "$drive" "$new"
 }
+
+test_a_shrunk_image_keeps_room_in_root_and_its_data_partition_grows() {
+    drive_from_card --data /srv --root-size 200M
+    expect 0 bootshift clone -Jy --update --shrink "$drive" small.img
+    assert_json '.target.size < 350 * 1048576 and all(.notes[]; .code != "no-self-growth")'
+    assert_contains "$(read_file small.img 2 /etc/systemd/system/bootshift-grow.service)" '/grow 3'
+
+    in_system_of "$drive" sh -c 'fallocate -l 70M big; fallocate -l 70M srv/big'
+    expect 0 bootshift clone -y --update "$drive" small.img
+    assert_said outgrown
+    assert_fills_partition small.img 3
+    has_file small.img 2 /big
+    has_file small.img 3 /big
+
+    truncate -s 900M new.img
+    expect 0 bootshift clone -nJ small.img new.img
+    assert_json '[.plan.partitions[1, 2].size / 1048576] == [200, 632]'
+    expect 0 bootshift clone -nJ --root-size 300M small.img new.img
+    assert_json '[.plan.partitions[1, 2].size / 1048576] == [300, 532]'
+}

@@ -30,6 +30,7 @@ struct partition_facts {
     /* In an outline. */
     bool follows_gap;
     const char *rebuilt_because;
+    uint64_t shrunk_size; /* what --shrink gives it; 0 if it keeps its own */
 };
 
 struct plan_input {
@@ -93,8 +94,13 @@ void plan_free(struct plan *plan);
 const struct partition *plan_source_of(const struct plan_input *input, const struct plan *plan,
                                        const struct partition *to);
 
+/* The last partition that an earlier --data made, of those that are copied; 0 for none. */
+unsigned plan_find_data_branch(const struct plan_input *input);
 /* The number of the partition that takes up the slack; 0 if none can. */
 unsigned plan_choose_resizable(const struct plan_input *input);
+/* The one that --shrink cuts down, and that grows again: the partition from --data, or else the resizable
+ * one. */
+unsigned plan_choose_shrunk(const struct plan_input *input);
 /* The size of that partition in a shrunk image: its files, and room to boot in. */
 uint64_t plan_shrunk_size(const char *type, const struct fs_facts *facts);
 /* Gives the refusal of an update that does not fit its remedy. `from` is the partition to blame. */

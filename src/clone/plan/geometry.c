@@ -76,6 +76,7 @@ static int size_slot(const struct plan_input *input, const struct plan *plan, st
     uint64_t asked = from->number == plan->resizable ? input->options.root_size
                      : is_boot                       ? input->options.boot_size
                                                      : 0;
+    asked = asked ? asked : facts_of(input, from->number)->shrunk_size;
     uint64_t header = plan_header_size(input, from);
     uint64_t room = rebuildable ? header + filesystem_room_for(filesystem, facts) : 0;
     bool forced = rebuildable && plan_forces_files(input, plan, from);
@@ -184,12 +185,14 @@ static unsigned choose_growing(const struct plan_input *input, const struct plan
 {
     const struct plan_options *options = &input->options;
     const struct partition *written = table_find(input->source, input->written);
-    if (options->no_grow || (options->root_size && !options->grow))
+    if (options->no_grow)
         return 0;
     if (table_find(input->source, options->grow))
         return options->grow;
-    return written && (!options->raw || filesystem_kind(written->fs.type)->finish) ? written->number
-                                                                                   : plan->resizable;
+    unsigned usual = written && (!options->raw || filesystem_kind(written->fs.type)->finish)
+                         ? written->number
+                         : plan->resizable;
+    return options->root_size && usual == plan->resizable ? 0 : usual;
 }
 
 static bool wants_more_than_mbr(const struct plan_input *input, const struct plan *plan, uint64_t mbr_limit)

@@ -58,3 +58,20 @@ unsigned plan_choose_resizable(const struct plan_input *input)
     }
     return chosen ? chosen->number : 0;
 }
+
+unsigned plan_find_data_branch(const struct plan_input *input)
+{
+    const struct partition *last = NULL;
+    FOR_EACH (partition, input->source)
+        if (shape_branch_on(&input->shape, partition->number) &&
+            !facts_of(input, partition->number)->is_skipped && (!last || partition->start > last->start))
+            last = partition;
+    return last ? last->number : 0;
+}
+
+/* Only a last partition can grow where it lies. A root before it would stay too small for good. */
+unsigned plan_choose_shrunk(const struct plan_input *input)
+{
+    const struct partition *data = table_find(input->source, plan_find_data_branch(input));
+    return data && filesystem_kind(data->fs.type)->holds_tree ? data->number : plan_choose_resizable(input);
+}

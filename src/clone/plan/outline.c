@@ -120,12 +120,12 @@ static int lay_out(const struct plan_input *input, struct plan *plan, struct not
 /* Laid out once with room to spare, to learn where the partitions end. */
 static int lay_out_shrunk(struct plan_input *small, struct plan *plan, struct notes *notes)
 {
-    const struct partition *resizable = table_find(small->source, plan->resizable);
-    uint64_t size = round_up(plan_header_size(small, resizable), MIB) +
-                    plan_shrunk_size(resizable->fs.type, &facts_of(small, resizable->number)->fs);
+    const struct partition *shrunk = table_find(small->source, plan_choose_shrunk(small));
+    struct partition_facts *facts = &small->facts[shrunk - small->source->items];
+    uint64_t size =
+        round_up(plan_header_size(small, shrunk), MIB) + plan_shrunk_size(shrunk->fs.type, &facts->fs);
     small->options.no_grow = true;
-    if (!small->options.root_size && size < resizable->size)
-        small->options.root_size = size;
+    facts->shrunk_size = size < shrunk->size ? size : 0;
     small->target_size += size + small->options.root_size + small->options.boot_size + GIB;
     TRY(lay_out(small, plan, notes));
     uint64_t end = 0;
