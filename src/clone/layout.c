@@ -145,13 +145,13 @@ static void foresee_mapping(const struct plan_input *input, struct mapping *out)
     plan_shapes(input, input->options.data_directory[0] ? &data : NULL, out);
 }
 
-static int add_part(const struct clone *clone, const struct part *part, bool converts, struct fs_facts *facts)
+static int add_part(const struct clone *clone, const struct part *part, struct fs_facts *facts)
 {
     struct files_inspection found;
     struct volume *volume;
     TRY(volumes_get(clone->source_files, part->from, &volume));
     TRY(copy_files_inspect_part(volume_directory(volume), clone->source.path, part, &clone->request.excludes,
-                                converts, &found));
+                                &found));
     facts->data += found.bytes;
     facts->file_count += found.count;
     return 0;
@@ -173,17 +173,16 @@ int clone_measure_parts(struct clone *clone)
     struct plan_input *input = &clone->plan.input;
     AUTO(mapping_free) struct mapping mapping = {0};
     AUTO(parts_free) struct parts parts = {0};
-    /* An update of a disk has no geometry to choose. */
-    if (input->earlier && !clone->target.is_image)
-        return 0;
     foresee_mapping(input, &mapping);
     parts_find(&mapping, &parts);
-    if (!parts.count)
+    parts_note_snapshots(&parts, clone->source_files, clone->notes);
+    /* An update of a disk has no geometry to choose. */
+    if (!parts.count || (input->earlier && !clone->target.is_image))
         return 0;
     const struct branch *root = shape_find(&mapping.to, "/");
     bool converts = mapping_converts(&mapping), has_one_source = true;
     FOR_EACH (part, &parts) {
-        TRY(add_part(clone, part, converts,
+        TRY(add_part(clone, part,
                      part->to == root->volume.partition ? &input->root_part : &input->data_part));
         has_one_source &= part->from == input->root;
     }

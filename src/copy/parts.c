@@ -23,7 +23,8 @@ void part_copy(const struct part *part, struct part *out)
                          .to = part->to,
                          .from_path = xstrdup(part->from_path),
                          .to_path = xstrdup(part->to_path),
-                         .makes_subvolume = part->makes_subvolume};
+                         .makes_subvolume = part->makes_subvolume,
+                         .converts = part->converts};
     COPY_STRING(out->key, part->key);
     strings_append(&out->holes, &part->holes);
     strings_append(&out->mount_points, &part->mount_points);
@@ -141,7 +142,7 @@ static void cut_from_whole(const struct mapping *mapping, const char *directory,
 
 static void add_part(const struct mapping *mapping, const char *directory, struct parts *out)
 {
-    struct part part = {.directory = xstrdup(directory)};
+    struct part part = {.directory = xstrdup(directory), .converts = mapping_converts(mapping)};
     const struct branch *to = locate(&mapping->to, directory, &part.to_path);
     const struct branch *from = locate(&mapping->from, directory, &part.from_path);
     part.from = filesystem_kind(from->volume.type)->holds_tree ? from->volume.partition : 0;

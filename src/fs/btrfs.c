@@ -187,15 +187,35 @@ int subvolumes_default(const char *top, char **path)
     return 0;
 }
 
-int subvolumes_list(int top, struct strings *paths)
+static bool is_snapshot(const struct btrfs_util_subvolume_info *info)
 {
+    return info->flags & BTRFS_ROOT_SUBVOL_RDONLY &&
+           !(is_all_zero(info->parent_uuid, sizeof(info->parent_uuid)) &&
+             is_all_zero(info->received_uuid, sizeof(info->received_uuid)));
+}
+
+static int list_subvolumes(int top, bool only_snapshots, struct strings *paths)
+{
+    struct btrfs_util_subvolume_info info;
     struct btrfs_util_subvolume_iterator *iterator;
+    uint64_t id;
     enum btrfs_util_error outcome = btrfs_util_create_subvolume_iterator_fd(top, TOP_LEVEL, 0, &iterator);
     if (outcome)
         return fail_errno("cannot list the subvolumes");
-    for (char *path; !(outcome = btrfs_util_subvolume_iterator_next(iterator, &path, NULL)); free(path))
-        strings_add(paths, path);
+    for (char *path; !(outcome = btrfs_util_subvolume_iterator_next(iterator, &path, &id)); free(path))
+        if (!only_snapshots || (!btrfs_util_subvolume_info_fd(top, id, &info) && is_snapshot(&info)))
+            strings_add(paths, path);
     int status = outcome == BTRFS_UTIL_ERROR_STOP_ITERATION ? 0 : fail_errno("cannot list the subvolumes");
     btrfs_util_destroy_subvolume_iterator(iterator);
     return status;
+}
+
+int subvolumes_list(int top, struct strings *paths)
+{
+    return list_subvolumes(top, false, paths);
+}
+
+int subvolumes_list_snapshots(int top, struct strings *paths)
+{
+    return list_subvolumes(top, true, paths);
 }

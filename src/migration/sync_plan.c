@@ -255,6 +255,7 @@ int sync_plan(struct pair *pair, enum side target, struct file_sync *out)
     AUTO(parts_free) struct parts parts = {0};
     pair_mapping_to(pair, target, &mapping);
     parts_find(&mapping, &parts);
+    parts_note_snapshots(&parts, from->volumes, pair->request.notes);
     /* The drive is not started until it is up to date. The card may be all that is left of a bad day. */
     bool stages = target == SIDE_CARD && !pair->facts.record.may_copy_in_place &&
                   !(pair->request.settings->allowed & GUARD_BIT(GUARD_IN_PLACE));

@@ -42,3 +42,18 @@ test_a_shrunk_image_keeps_room_in_root_and_its_data_partition_grows() {
     expect 0 bootshift clone -nJ --root-size 300M small.img new.img
     assert_json '[.plan.partitions[1, 2].size / 1048576] == [300, 532]'
 }
+
+test_read_only_snapshots_stay_off_an_ext4_copy_and_are_still_listed() {
+    drive_from_card --fs btrfs
+    in_system_of "$drive" sh -ec 'mkdir snapshots; seq 9 >gone; btrfs -q subvolume snapshot -r . snapshots/before; rm gone
+        btrfs -q subvolume create locked; seq 8 >locked/file; btrfs property set locked ro true
+        btrfs -q send locked | btrfs -q receive home/pi'
+    expect 0 bootshift clone -Jy --update "$drive" "$card"
+    assert_json 'any(.notes[]; .code == "snapshots-left" and (.message | contains("/snapshots/before and 1 more")))'
+    assert_equal "$(in_system_of "$card" find snapshots locked home/pi -name file -o -name before)" locked/file
+    bootshift diff --from "$card" "$drive" >out 2>err || true
+    assert_said home/pi/locked/file
+
+    expect 0 bootshift clone -y --update "$card" "$drive"
+    in_system_of "$drive" test -e snapshots/before/gone -a -e home/pi/locked/file
+}

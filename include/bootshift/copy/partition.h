@@ -1,6 +1,7 @@
 /* Copying one filesystem as it was at one instant, by blocks or by files. */
 #pragma once
 
+#include "bootshift/base/notes.h"
 #include "bootshift/copy/parts.h"
 #include "bootshift/copy/pump.h"
 #include "bootshift/copy/selection.h"
@@ -88,11 +89,16 @@ int copy_files_check_kernel(void);
  */
 int copy_files_inspect(const char *top, const char *disk, struct selection *selection,
                        struct files_inspection *out);
-/* The same for one part of the filesystem that is mounted at `top`. `converts`: to another kind. */
+/* The same for one part of the filesystem that is mounted at `top`. */
 int copy_files_inspect_part(const char *top, const char *disk, const struct part *part,
-                            const struct strings *excludes, bool converts, struct files_inspection *out);
-/* Makes a hole of snapper's snapshots, if that directory has them. No other filesystem could hold them. */
+                            const struct strings *excludes, struct files_inspection *out);
+/*
+ * Makes holes of the snapshots below that directory: snapper's, and any read-only one. Another filesystem
+ * would have to hold each in full.
+ */
 void part_leave_snapshots(struct part *part, const char *top, const char *path);
+/* Tells of those that the copy will lack. What cannot be mounted fails later, by name. */
+void parts_note_snapshots(const struct parts *parts, struct volumes *source, struct notes *notes);
 int copy_files_inspect_partition(const struct medium *source, const struct partition *partition,
                                  const struct strings *excludes, struct files_inspection *out);
 

@@ -19,6 +19,7 @@ struct part {
     unsigned from, to;
     char *from_path, *to_path; /* from their filesystems' tops, which are "" */
     bool makes_subvolume;      /* `to_path` is one */
+    bool converts;             /* the two roots are of different kinds */
     char key[16];              /* ends the names of its files of state: "" for a filesystem's first part */
     /* These start at those two paths. */
     struct strings holes;        /* what is another part's, or nobody's */

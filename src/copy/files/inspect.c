@@ -82,20 +82,8 @@ int copy_files_inspect(const char *top, const char *disk, struct selection *sele
     return inspect_below(top, disk, "", selection, out);
 }
 
-void part_leave_snapshots(struct part *part, const char *top, const char *path)
-{
-    AUTO(tree_close) struct tree tree = {0};
-    AUTO_FREE char *snapshots = xformat("%s" SNAPSHOTS_NAME, path);
-    struct error earlier = *error_last();
-    struct handle found;
-    if (tree_open(top, "", &tree) == 0 && tree.kind->has_subvolumes &&
-        directory_reach(&tree, snapshots, &found) > 0 && id_is_subvolume(&tree, found.id))
-        strings_add(&part->holes, SNAPSHOTS_NAME);
-    *error_last() = earlier;
-}
-
 int copy_files_inspect_part(const char *top, const char *disk, const struct part *part,
-                            const struct strings *excludes, bool converts, struct files_inspection *out)
+                            const struct strings *excludes, struct files_inspection *out)
 {
     AUTO(strings_free) struct strings spared = {0};
     AUTO(selection_free) struct selection selection = {.excludes = excludes, .spared = &spared};
@@ -105,7 +93,7 @@ int copy_files_inspect_part(const char *top, const char *disk, const struct part
     TRY(tree_open(top, disk, &source));
     TRY(part_check_covers(&source, part, excludes));
     part_copy(part, &own);
-    if (converts)
+    if (part->converts)
         part_leave_snapshots(&own, top, part->from_path);
     FOR_EACH (hole, &own.holes)
         strings_format(&spared, "%s%s", part->from_path, *hole);

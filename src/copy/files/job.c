@@ -81,7 +81,7 @@ uint64_t manifest_id(const char *source, const struct origin *origin)
 static void select_files(struct sync *sync)
 {
     struct part *part = &sync->part;
-    if (sync->source.kind != sync->target.tree.kind) {
+    if (part->converts || sync->source.kind != sync->target.tree.kind) {
         part_leave_snapshots(part, sync->source.path, part->from_path);
         part_leave_snapshots(part, sync->target.tree.path, part->to_path);
     }

@@ -2,6 +2,7 @@
 #include "copy/files/left_out.h"
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
+#include "bootshift/fs/subvolumes.h"
 
 #include <string.h>
 
@@ -77,4 +78,50 @@ int part_check_covers(const struct tree *source, const struct part *part, const 
     FOR_EACH (cover, &part->covers)
         TRY(check_cover(source, part, cover, excludes));
     return 0;
+}
+
+/* Snapshots that cannot be listed are copied, which loses nothing. */
+void part_leave_snapshots(struct part *part, const char *top, const char *path)
+{
+    AUTO(tree_close) struct tree tree = {0};
+    AUTO(strings_free) struct strings snapshots = {0};
+    AUTO_FREE char *snappers = xformat("%s" SNAPSHOTS_NAME, path);
+    struct error earlier = *error_last();
+    struct handle found;
+    if (tree_open(top, "", &tree) == 0 && tree.kind->has_subvolumes) {
+        if (directory_reach(&tree, snappers, &found) > 0 && id_is_subvolume(&tree, found.id))
+            strings_add(&part->holes, SNAPSHOTS_NAME);
+        subvolumes_list_snapshots(tree.fd, &snapshots);
+    }
+    *error_last() = earlier;
+    FOR_EACH (snapshot, &snapshots) {
+        AUTO_FREE char *whole = xformat("/%s", *snapshot);
+        /* One that fstab mounts is a part of its own, and a hole already. */
+        if (starts_with(whole, path) && whole[strlen(path)] == '/' &&
+            !paths_cover(&part->holes, whole + strlen(path)))
+            strings_add(&part->holes, whole + strlen(path));
+    }
+}
+
+void parts_note_snapshots(const struct parts *parts, struct volumes *source, struct notes *notes)
+{
+    AUTO(strings_free) struct strings left = {0};
+    FOR_EACH (part, parts) {
+        AUTO(part_free) struct part own = {0};
+        struct volume *volume;
+        if (!part->converts || !source || volumes_get(source, part->from, &volume) <= 0)
+            continue;
+        part_copy(part, &own);
+        part_leave_snapshots(&own, volume_directory(volume), part->from_path);
+        for (size_t i = part->holes.count; i < own.holes.count; i++)
+            strings_format(&left, "%s%s", streq(part->directory, "/") ? "" : part->directory,
+                           own.holes.items[i]);
+    }
+    if (!left.count)
+        return;
+    AUTO_FREE char *more = left.count > 1 ? xformat(" and %zu more", left.count - 1) : xstrdup("");
+    note_set_remedy(note_add(notes, NOTE_WARNING, "snapshots-left",
+                             "Snapshots are not copied to another kind of filesystem: %s%s.", left.items[0],
+                             more),
+                    "To keep files that only a snapshot holds, first copy them out of it.");
 }
