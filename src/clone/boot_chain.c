@@ -64,11 +64,7 @@ static int survey_source(struct clone *clone, const struct root_hints *hints)
         if (finding->level == NOTE_FAULT && !streq(finding->code, "needs-initramfs"))
             return with_remedy(refuse("the copy would not boot: %s", finding->text), "%s",
                                finding->remedy ? finding->remedy : "");
-    if (clone->facts.chain.uses_subvolume_id)
-        return with_remedy(
-            refuse(
-                "the system names a btrfs subvolume by subvolid=, and the copy's subvolumes get new numbers"),
-            "Name it by subvol= alone, in /etc/fstab and on the kernel's command line.");
+    TRY(chain_check_subvolume_ids(&clone->facts.chain));
     return clone->request.update || clone->request.rescue ? 0 : clone_search_raw_areas(clone);
 }
 

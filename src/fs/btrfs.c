@@ -27,7 +27,6 @@
 #define INCOMPATIBLE_FEATURES 0xbc
 #define HAS_LZO 0x8
 #define HAS_ZSTD 0x10
-#define TOP_LEVEL 5
 #define INLINE_LIMIT 2048
 #define ITEMS_SIZE 450
 #define SPACE_LIMIT 16
@@ -185,6 +184,12 @@ int subvolumes_default(const char *top, char **path)
         (id != TOP_LEVEL && btrfs_util_subvolume_path(top, id, path)))
         return fail_errno("cannot find the default subvolume");
     return 0;
+}
+
+char *subvolume_with_id(const char *top, uint64_t id)
+{
+    char *path;
+    return btrfs_util_subvolume_path(top, id, &path) ? NULL : path;
 }
 
 static bool is_snapshot(const struct btrfs_util_subvolume_info *info)

@@ -165,10 +165,11 @@ test_only_the_cards_own_subvolume_numbers_are_refused() {
     rm -r card.img tree
     btrfs_root_in_a_subvolume
     echo 'UUID=0b5f3c1e-1111-4222-8333-444455556666 /mnt btrfs subvolid=256,nofail 0 0' >>top/@/etc/fstab
+    echo "UUID=$(fs_tag "$CARD" 2 UUID) /mnt/pool btrfs subvolid=5 0 0" >>top/@/etc/fstab
     expect 0 bootshift clone -n "$CARD" drive.img
     sed -i 's/subvol=@/subvolid=256/' top/@/etc/fstab
     expect 3 bootshift clone -n "$CARD" drive.img
-    assert_said subvolid=
+    assert_said 'change subvolid=256 to subvol=@,'
 }
 
 test_deep_directories_take_little_memory() {

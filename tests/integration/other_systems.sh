@@ -54,7 +54,7 @@ test_the_backup_of_a_pair_made_by_hand_is_kept_up_to_date() {
 test_a_btrfs_root_is_copied_with_its_ids() {
     other_root_card btrfs mkfs.btrfs -q
     cp -a tree/root/. top
-    sed -i 's/noatime/subvolid=5/' top/etc/fstab
+    sed -i 's/noatime/subvolid=256/' top/etc/fstab
     umount top
     expect 3 bootshift clone -y card.img drive.img
     assert_said 'sudo bootshift clone --keep-ids card.img drive.img'

@@ -18,7 +18,6 @@ struct boot_chain {
     unsigned root;
     unsigned boot;            /* holds the loader's configuration; may be `root` */
     unsigned data;            /* where new space belongs, if not to the root */
-    bool uses_subvolume_id;   /* btrfs's subvolid=, which a file-level copy does not keep */
     bool kernel_is_elsewhere; /* it mounts its boot files from another disk, as a root-only drive does */
     struct chain_details *details;
 };
@@ -43,6 +42,8 @@ int chain_survey(struct volumes *volumes, const struct table *table, const struc
 int chain_refuse_overlay(const struct boot_chain *chain);
 void chain_free(struct boot_chain *chain);
 const char *chain_subvolume(const struct boot_chain *chain); /* the root's: "/@", or "" */
+/* Refuses btrfs's subvolid=, which a copy of the files does not keep, but for the top level's. */
+int chain_check_subvolume_ids(const struct boot_chain *chain);
 
 /* Why the system must keep its IDs, whatever its files say; NULL if it need not. Free it. */
 char *chain_fixed_ids_reason(const struct boot_chain *chain);

@@ -100,34 +100,6 @@ static int add_root(struct boot_chain *chain, const struct candidates *candidate
     return 0;
 }
 
-static bool has_subvolume_id(const struct text *text, struct span span)
-{
-    return memmem(text->data + span.start, span.length, "subvolid=", strlen("subvolid="));
-}
-
-/* Another disk's subvolumes keep their numbers. */
-static bool selects_by_subvolume_id(const struct boot_chain *chain)
-{
-    const struct partition *root = table_find(chain->details->table, chain->root);
-    bool may_be_root = root && filesystem_kind(root->fs.type)->has_subvolumes;
-    FOR_EACH (file, &chain->details->files) {
-        struct span line;
-        if (file->dormant)
-            continue;
-        if (file->format != FORMAT_FSTAB) {
-            for (size_t position = 0; may_be_root && next_line(&file->text, &position, &line);)
-                if (has_subvolume_id(&file->text, line))
-                    return true;
-            continue;
-        }
-        FOR_EACH (mention, &file->mentions)
-            if ((mention->role == ROLE_ROOT ? may_be_root : chain_resolve(chain, file, mention)) &&
-                has_subvolume_id(&file->text, fstab_entry_at(&file->text, mention->span.start).options))
-                return true;
-    }
-    return false;
-}
-
 static bool mounts_boot_from_elsewhere(const struct boot_chain *chain)
 {
     const struct chain_file *fstab = chain_fstab(chain);
@@ -178,7 +150,6 @@ int chain_load(struct volumes *volumes, const struct table *table, const struct 
 
     out->root_flaw = chain_root_flaw(out);
     out->kernel_is_elsewhere = details->boots_elsewhere || mounts_boot_from_elsewhere(out);
-    out->uses_subvolume_id = selects_by_subvolume_id(out);
     return chain_classify(out, &candidates);
 }
 

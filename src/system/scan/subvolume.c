@@ -4,13 +4,17 @@
 #include "bootshift/fs/subvolumes.h"
 #include "system/details.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define BY_ID "subvolid="
 
 char *subvolume_option(const char *options)
 {
     AUTO_FREE char *name = options ? option_find(options, "subvol") : NULL;
+    AUTO_FREE char *id = options ? option_find(options, "subvolid") : NULL;
     if (!name)
-        return NULL;
+        return id && strtoull(id, NULL, 10) == TOP_LEVEL ? xstrdup("") : NULL;
     const char *relative = name + strspn(name, "/");
     return xformat("%s%s", *relative ? "/" : "", relative);
 }
@@ -64,4 +68,51 @@ bool chain_hints_at_subvolume(const struct boot_chain *chain, const char *top)
     AUTO_FREE char *relative = xformat("subvol=%s", name);
     AUTO_FREE char *absolute = xformat("subvol=/%s", name);
     return loader_says(chain, relative) || loader_says(chain, absolute);
+}
+
+/* `words` is a part of that file, and says how to mount that partition. */
+static int check_ids_in(const struct boot_chain *chain, const struct chain_file *file, const char *words,
+                        unsigned partition)
+{
+    for (const char *at = words; (at = strstr(at, BY_ID));) {
+        at += strlen(BY_ID);
+        uint64_t id = strtoull(at, NULL, 10);
+        struct volume *volume;
+        if (id == TOP_LEVEL)
+            continue;
+        int length = (int)strcspn(at, " ,\"'\r\n\t");
+        bool is_open =
+            id && volumes_get(chain->details->volumes, partition, &volume) > 0 && volume_directory(volume);
+        AUTO_FREE char *path = is_open ? subvolume_with_id(volume_directory(volume), id) : NULL;
+        return with_remedy(refuse("%s names a btrfs subvolume by " BY_ID
+                                  "%.*s, and the copy's subvolumes get new numbers",
+                                  file->path, length, at),
+                           "In that file, change " BY_ID
+                           "%.*s to subvol=%s, or just delete it where a subvol= stands beside it.",
+                           length, at, path ? path : "PATH, with the path from 'btrfs subvolume list /'");
+    }
+    return 0;
+}
+
+/* Another disk's subvolumes keep their numbers. */
+int chain_check_subvolume_ids(const struct boot_chain *chain)
+{
+    if (!chain->has_system)
+        return 0;
+    const struct partition *root = table_find(chain->details->table, chain->root);
+    unsigned own_root = root && filesystem_kind(root->fs.type)->has_subvolumes ? root->number : 0;
+    FOR_EACH (file, &chain->details->files) {
+        if (!file->dormant && file->format != FORMAT_FSTAB && own_root)
+            TRY(check_ids_in(chain, file, text_string(&file->text), own_root));
+        if (file->dormant || file->format != FORMAT_FSTAB)
+            continue;
+        FOR_EACH (mention, &file->mentions) {
+            unsigned number = mention->role == ROLE_ROOT ? own_root : chain_resolve(chain, file, mention);
+            AUTO_FREE char *options =
+                span_copy(&file->text, fstab_entry_at(&file->text, mention->span.start).options);
+            if (number)
+                TRY(check_ids_in(chain, file, options, number));
+        }
+    }
+    return 0;
 }
