@@ -73,6 +73,7 @@ int enlarge_plan(struct clone *clone)
     else if (present.size >= min_u64(least + (wanted - min_u64(least, wanted)) / 2,
                                      round_down(partition_content_size(from), MIB)))
         return 0;
+    wanted = max_u64(wanted, filesystem->smallest_grown);
     uint64_t more = round_up(wanted - min_u64(wanted, partition_content_size(last)), MIB);
     FOR_EACH (partition, table)
         if (partition == last || (partition->extended && partition_is_logical(table, last)))

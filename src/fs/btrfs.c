@@ -162,6 +162,7 @@ const struct filesystem filesystem_btrfs = {
     .never_overwrites = true,
     .flags_need_empty_file = true,
     .overhead = 128 * MIB,
+    .smallest_grown = 256 * MIB,
     .bytes_a_file = 3 * ITEMS_SIZE,
     .describe = describe,
     .needs_replay = has_logged_writes,

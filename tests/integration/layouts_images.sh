@@ -57,3 +57,11 @@ test_read_only_snapshots_stay_off_an_ext4_copy_and_are_still_listed() {
     expect 0 bootshift clone -y --update "$card" "$drive"
     in_system_of "$drive" test -e snapshots/before/gone -a -e home/pi/locked/file
 }
+
+test_a_tiny_shrunk_image_on_btrfs_is_enlarged() {
+    drive_from_card
+    expect 0 bootshift clone -y --shrink --fs btrfs "$drive" small.img
+    in_system_of "$drive" fallocate -l 45M srv/big
+    expect 0 bootshift clone -y --update "$drive" small.img
+    assert_said outgrown
+}

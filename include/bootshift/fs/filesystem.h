@@ -101,6 +101,7 @@ struct filesystem {
     const char *programs[6];
     size_t label_limit;
     uint64_t overhead, smallest_size; /* of a new, empty one */
+    uint64_t smallest_grown;          /* it cannot be grown to less */
     uint64_t bytes_a_file;            /* that it takes besides what any filesystem does */
     const char *driver;               /* the kernel's module */
     uint32_t magic;                   /* as statfs() gives it */
