@@ -61,8 +61,9 @@ static int check_growing(const struct clone *clone)
     if (options->root_size && from->number == clone->facts.chain.root)
         return bad_usage("the root cannot both grow and have the size of --root-size");
     if (!filesystem || filesystem->holds_swap || (options->raw && !filesystem->finish))
-        return refuse("partition %u holds %s, which bootshift cannot grow%s", from->number,
-                      *from->fs.type ? from->fs.type : "no filesystem", options->raw ? " with --raw" : "");
+        return refuse("partition %u holds %s, which bootshift cannot grow%s%s", from->number,
+                      *from->fs.type ? from->fs.type : "no filesystem", options->raw ? " with " : "",
+                      options->raw ? plan_raw_options(&clone->plan.input) : "");
     return 0;
 }
 

@@ -196,7 +196,7 @@ static void choose_exact_copy(struct clone *clone)
         if (filesystem_kind(partition->fs.type)->needs_unique_uuid && request->options.keep_ids &&
             !request->options.raw && !request->options.shrink && !request->update &&
             !request->excludes.count) {
-            request->options.raw = true;
+            request->options.raw = request->options.is_raw_implied = true;
             note_add(clone->notes, NOTE_INFO, "exact-copy",
                      "With its own UUID, %s is copied sector by sector.", partition->fs.type);
         }

@@ -58,6 +58,8 @@ test_a_btrfs_root_is_copied_with_its_ids() {
     umount top
     expect 3 bootshift clone -y card.img drive.img
     assert_said 'sudo bootshift clone --keep-ids card.img drive.img'
+    truncate -s 100M small.img
+    refused 'Without --keep-ids only the data' small.img clone -y --keep-ids card.img small.img
     expect 0 bootshift clone -y --keep-ids card.img drive.img
     assert_equal "$(fs_tag drive.img 2 UUID)" "$(fs_tag card.img 2 UUID)"
     assert_clean drive.img 2

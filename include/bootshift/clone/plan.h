@@ -7,6 +7,7 @@
 
 struct plan_options {
     bool raw, keep_ids, no_grow;
+    bool is_raw_implied; /* by keep_ids, and so not the user's to drop */
     bool encrypt;
     bool shrink;                   /* the target is an image, whose size follows from the plan */
     const char *label;             /* root's; NULL to keep it */
@@ -103,6 +104,8 @@ unsigned plan_choose_resizable(const struct plan_input *input);
 unsigned plan_choose_shrunk(const struct plan_input *input);
 /* The size of that partition in a shrunk image: its files, and room to boot in. */
 uint64_t plan_shrunk_size(const char *type, const struct fs_facts *facts);
+/* The options to drop, for a copy that is not made sector by sector. */
+const char *plan_raw_options(const struct plan_input *input);
 /* Gives the refusal of an update that does not fit its remedy. `from` is the partition to blame. */
 int plan_advise_on_room(const struct plan_input *input, const struct partition *from, int status);
 /* Gives a mapping that has its transfers its two shapes. `data` is the partition for --data, or NULL. */

@@ -75,3 +75,11 @@ unsigned plan_choose_shrunk(const struct plan_input *input)
     const struct partition *data = table_find(input->source, plan_find_data_branch(input));
     return data && filesystem_kind(data->fs.type)->holds_tree ? data->number : plan_choose_resizable(input);
 }
+
+const char *plan_raw_options(const struct plan_input *input)
+{
+    FOR_EACH (partition, input->source)
+        if (input->options.keep_ids && filesystem_kind(partition->fs.type)->needs_unique_uuid)
+            return input->options.is_raw_implied ? "--keep-ids" : "--raw and --keep-ids";
+    return "--raw";
+}

@@ -78,7 +78,7 @@ static int choose_files(const struct plan_input *input, const struct plan *plan,
     if (input->options.raw)
         return with_remedy(
             refuse("partition %u cannot be copied sector by sector: %s", from->number, step->reason),
-            "Drop --raw.");
+            "Drop %s.", plan_raw_options(input));
     if (facts->fs.unclean && !facts->live)
         return with_remedy(
             refuse("partition %u was not cleanly unmounted, so its files cannot be read as they are",

@@ -45,7 +45,7 @@ int plan_refuse_shortfall(const struct plan_input *input, const uint64_t *least,
               format_size(input->target_size + missing).text, blamed->number,
               format_size(least[blamed - input->source->items]).text);
     if (options->raw)
-        return with_remedy(ERROR_REFUSED, "Without --raw only the data has to fit.");
+        return with_remedy(ERROR_REFUSED, "Without %s only the data has to fit.", plan_raw_options(input));
     if (options->root_size || options->boot_size)
         return with_remedy(ERROR_REFUSED, "Ask for a smaller size.");
     if (!still_missing && (blamed != root || files <= missing))
