@@ -37,8 +37,9 @@ static void show_plan(const struct invocation *call, const struct wipe *wipe)
             "Plan:    ",
             "discard the whole drive, any boot loader and factory data included. This cannot be undone.");
     } else if (wipe->backup.count) {
-        say_folded("Plan:    ", "%s %zu signatures (%s), and touch nothing else",
-                   wipe->restores ? "put back" : "erase", wipe->backup.count, names);
+        say_folded("Plan:    ", "%s %zu signature%s (%s), and touch nothing else",
+                   wipe->restores ? "put back" : "erase", wipe->backup.count,
+                   wipe->backup.count == 1 ? "" : "s", names);
         say_folded("Backup:  ", "%s", wipe->backup_path);
     }
 }
