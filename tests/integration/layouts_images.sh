@@ -65,3 +65,12 @@ test_a_tiny_shrunk_image_on_btrfs_is_enlarged() {
     expect 0 bootshift clone -y --update "$drive" small.img
     assert_said outgrown
 }
+
+test_a_data_partitions_lost_and_found_goes_back_only_with_files() {
+    drive_from_card --data /srv --root-size 200M
+    expect 0 bootshift clone -y --update "$drive" "$card"
+    assert_no_file "$card" 2 /srv/lost+found
+    in_system_of "$drive" sh -c 'echo found >srv/lost+found/12'
+    expect 0 bootshift clone -y --update "$drive" "$card"
+    assert_equal "$(read_file "$card" 2 /srv/lost+found/12)" found
+}

@@ -1,6 +1,7 @@
 #include "copy/files/job.h"
 
 #include "bootshift/base/error.h"
+#include "copy/files/left_out.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +86,7 @@ static void select_files(struct sync *sync)
         part_leave_snapshots(part, sync->source.path, part->from_path);
         part_leave_snapshots(part, sync->target.tree.path, part->to_path);
     }
+    part_leave_lost_and_found(part, &sync->source, &sync->target.tree);
     if (sync->copy->spared)
         strings_append(&sync->spared, sync->copy->spared);
     FOR_EACH (hole, &part->holes)

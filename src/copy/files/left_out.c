@@ -4,6 +4,7 @@
 #include "bootshift/base/file.h"
 #include "bootshift/fs/subvolumes.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 struct covered_search {
@@ -124,4 +125,18 @@ void parts_note_snapshots(const struct parts *parts, struct volumes *source, str
                              "Snapshots are not copied to another kind of filesystem: %s%s.", left.items[0],
                              more),
                     "To keep files that only a snapshot holds, first copy them out of it.");
+}
+
+void part_leave_lost_and_found(struct part *part, const struct tree *source, const struct tree *target)
+{
+    if (*part->from_path || !*part->to_path)
+        return;
+    AUTO(entries_free) struct entries entries = {0};
+    AUTO_FREE char *copy = xformat(".%s/lost+found", part->to_path);
+    AUTO_CLOSE int fd = openat(source->fd, "lost+found", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct handle handle;
+    /* One that the target has already is kept up to date. */
+    if (fd >= 0 && handle_at(fd, "", &handle) == 0 && entries_read(source, handle, fd, &entries) == 0 &&
+        !entries.count && fstatat(target->fd, copy, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0)
+        strings_add(&part->holes, "/lost+found");
 }

@@ -5,3 +5,5 @@
 
 /* Refuses a source that has files beneath the part's covers, unless they are excluded. */
 int part_check_covers(const struct tree *source, const struct part *part, const struct strings *excludes);
+/* An empty lost+found belongs to its filesystem, and not in a directory of another. */
+void part_leave_lost_and_found(struct part *part, const struct tree *source, const struct tree *target);
