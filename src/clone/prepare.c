@@ -6,6 +6,7 @@
 #include "bootshift/clone/clone.h"
 #include "bootshift/disk/claim.h"
 #include "bootshift/disk/loop.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/disk/share.h"
 #include "clone/steps.h"
 
@@ -63,6 +64,8 @@ static int read_source_table(struct clone *clone)
                         "If it still takes writes, first try 'bootshift clone --update %s'.", path);
         return 0;
     }
+    if (!table->count)
+        TRY(packed_refuse_misnamed(&clone->source));
     if (!table->count)
         return with_remedy(refuse("%s has no %s", path,
                                   table->kind == TABLE_NONE ? "MBR or GPT partition table" : "partitions"),

@@ -145,6 +145,7 @@ int verify_disk(const char *name, unsigned root, int64_t *instant, struct notes 
     }
     TRY(table_read(&medium, table));
     if (table->kind == TABLE_NONE) {
+        TRY(packed_refuse_misnamed(&medium));
         note_add(notes, NOTE_FAULT, "no-table", "%s has no partition table.", medium.path);
         return 0;
     }

@@ -4,6 +4,7 @@
 #include "bootshift/base/error.h"
 #include "bootshift/base/file.h"
 #include "bootshift/base/units.h"
+#include "bootshift/disk/packed.h"
 #include "bootshift/disk/unfinished.h"
 #include "fs/backups.h"
 
@@ -156,7 +157,7 @@ void damage_note(const struct medium *medium, const struct damage *damage, enum 
 int damage_refuse(const struct medium *medium)
 {
     AUTO(damage_free) struct damage damage = {0};
-    return damage_find(medium, &damage) ? damage_refusal(medium, &damage) : 0;
+    return damage_find(medium, &damage) ? damage_refusal(medium, &damage) : packed_refuse_misnamed(medium);
 }
 
 char *damage_describe(const struct medium *medium, const struct table *table, const char *content)

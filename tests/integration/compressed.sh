@@ -110,6 +110,16 @@ test_a_misnamed_image_is_told_its_right_ending() {
             refused "Rename it so that it ends in .${content##*.}." drive.img clone -y "$name" drive.img
         done
     done
+    for content in zst xz gz; do
+        ln -f "card.img.$content" download.img
+        refused "ends in .$content." drive.img clone -y download.img drive.img
+    done
+    refused 'ends in .gz.' download.img verify download.img
+    refused 'ends in .gz.' download.img diff --from card.img download.img
+    { printf 'PK\3\4' && seq 999; } | tee archive.img >archive.gz
+    for name in archive.{img,gz}; do
+        refused unzip drive.img clone -y "$name" drive.img
+    done
     truncate -s -1000 card.img.zst
     refused 'it is cut short' drive.img clone -y card.img.zst drive.img
 }

@@ -4,6 +4,8 @@
 #include "bootshift/disk/medium.h"
 
 bool is_packed_name(const char *path);
+/* For an image that shows no table: refuses it if it is compressed, though its name does not say so. */
+int packed_refuse_misnamed(const struct medium *medium);
 
 /* Compresses the image into `fd` as the name `path` asks, flushes that, and reads it back. */
 int packed_write(const struct medium *image, int fd, const char *path);

@@ -21,7 +21,8 @@ void damage_free(struct damage *damage);
 int damage_refusal(const struct medium *medium, const struct damage *damage);
 void damage_note(const struct medium *medium, const struct damage *damage, enum note_level level,
                  struct notes *notes);
-/* For a disk on which no table or no system was found: refuses a damaged one, and returns 0 for any other. */
+/* For a disk on which no table or no system was found: refuses a damaged or compressed one, and returns 0 for
+ * any other. */
 int damage_refuse(const struct medium *medium);
 /* `content` says what the disk holds. The result, to be freed, adds any damage to that. */
 char *damage_describe(const struct medium *medium, const struct table *table, const char *content);

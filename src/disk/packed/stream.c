@@ -18,6 +18,7 @@
 #define INPUT ((size_t)(256 * KIB))
 #define LEAST_MEMORY (16 * MIB)
 #define MOST_MEMORY (512 * MIB)
+#define HEAD_BYTES 512
 #define UNPACKED_LIMIT (4 * TIB)
 #define HEAD_SIZE (40 * MIB) /* past the start of any usual first partition */
 
@@ -63,13 +64,9 @@ void packed_file_close(struct packed_file *file)
     free_pointer(&file->path);
 }
 
-/* The ending that the file's first bytes call for, or NULL. Some browsers unpack a download and keep its
- * name. */
-static const char *ending_by_content(const struct packed_file *file)
+/* The ending that a file's first bytes call for, or NULL. */
+static const char *ending_by_content(const uint8_t *head)
 {
-    uint8_t head[512] = {0};
-    if (pread(file->fd, head, sizeof(head), 0) < 0)
-        return NULL;
     uint64_t magic = get_le(head, 4);
     if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
         return endings[CODEC_ZSTD];
@@ -80,15 +77,40 @@ static const char *ending_by_content(const struct packed_file *file)
     return memcmp(head + 510, "\x55\xaa", 2) == 0 ? ".img" : NULL;
 }
 
+/* Some browsers unpack a download and keep its name. `ending` is the one that it was taken by. */
+static int check_name(const char *path, const uint8_t *head, const char *ending)
+{
+    static const struct {
+        const char *magic, *name, *command;
+    } foreign[] = {{"BZh", "bzip2", "bunzip2"}, {"PK\3\4", "zip", "unzip"}, {"7z\274\257", "7-Zip", "7z x"}};
+    for (size_t i = 0; i < COUNT_OF(foreign); i++)
+        if (memcmp(head, foreign[i].magic, strlen(foreign[i].magic)) == 0)
+            return with_remedy(
+                refuse("%s is a %s file, which bootshift cannot unpack", path, foreign[i].name),
+                "Unpack it with '%s', and name the image that comes out.", foreign[i].command);
+    const char *right = ending_by_content(head);
+    if (!right || streq(right, ending))
+        return 0;
+    return with_remedy(refuse("%s is misnamed: its content is that of a %s file", path, right),
+                       "Rename it so that it ends in %s.", right);
+}
+
+int packed_refuse_misnamed(const struct medium *medium)
+{
+    AUTO_FREE uint8_t *head = xalloc_aligned(HEAD_BYTES);
+    if (!medium->is_image || is_packed_name(medium->path) || medium->size < HEAD_BYTES)
+        return 0;
+    TRY(medium_read(medium, head, HEAD_BYTES, 0));
+    return check_name(medium->path, head, ".img");
+}
+
 int packed_explain(const struct packed_file *file, int status)
 {
+    uint8_t head[HEAD_BYTES] = {0};
     if (status != ERROR_FAULT && status != ERROR_REFUSED)
         return status;
-    const char *ending = status == ERROR_FAULT ? ending_by_content(file) : NULL;
-    if (ending && !streq(ending, endings[file->format]))
-        return with_remedy(refuse("cannot unpack %s: it is misnamed, and its content is that of a %s file",
-                                  file->path, ending),
-                           "Rename it so that it ends in %s.", ending);
+    if (status == ERROR_FAULT && pread(file->fd, head, sizeof(head), 0) >= 0)
+        TRY(check_name(file->path, head, endings[file->format]));
     error_prefix("cannot unpack %s", file->path);
     return status == ERROR_REFUSED
                ? status
