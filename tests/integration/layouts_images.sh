@@ -54,8 +54,11 @@ test_read_only_snapshots_stay_off_an_ext4_copy_and_are_still_listed() {
     bootshift diff --from "$card" "$drive" >out 2>err || true
     assert_said home/pi/locked/file
 
+    in_system_of "$card" sh -c 'mkdir snapshots/before; echo new >snapshots/before/new'
+    refused 'Give /snapshots/before another name' "$drive" clone -y --update "$card" "$drive"
+    in_system_of "$card" mv snapshots/before snapshots/mine
     expect 0 bootshift clone -y --update "$card" "$drive"
-    in_system_of "$drive" test -e snapshots/before/gone -a -e home/pi/locked/file
+    in_system_of "$drive" ls snapshots/{before/gone,mine/new} home/pi/locked/file
 }
 
 test_a_tiny_shrunk_image_on_btrfs_is_enlarged() {

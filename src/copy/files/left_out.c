@@ -11,13 +11,14 @@ struct covered_search {
     struct selection selection;
     struct strings other_holes;
     uint64_t count;
-    char *first;
+    char *top, *first;
 };
 
 static void covered_search_free(struct covered_search *search)
 {
     selection_free(&search->selection);
     strings_free(&search->other_holes);
+    free_pointer(&search->top);
     free_pointer(&search->first);
 }
 
@@ -53,31 +54,35 @@ static int refuse_covered(const struct part *part, const char *directory, const 
         directory, parent, name, name, name);
 }
 
-static int check_cover(const struct tree *source, const struct part *part, const struct cover *cover,
-                       const struct strings *excludes)
+/* Counts the source's files in that hole. `directory` is the system's name for it. */
+static int search_hole(const struct tree *source, const struct part *part, const char *hole,
+                       const char *directory, struct covered_search *search)
 {
-    AUTO(covered_search_free) struct covered_search search = {.selection.excludes = excludes};
-    AUTO_FREE char *path = xformat("%s%s", part->from_path, cover->hole);
     struct handle top;
-    search.selection.spared = &search.other_holes;
-    selection_narrow(&search.selection, path, cover->directory);
-    FOR_EACH (hole, &part->holes)
-        if (path_lies_in(*hole, cover->hole) && !streq(*hole, cover->hole))
-            strings_format(&search.other_holes, "%s%s", part->from_path, *hole);
-    int status = patterns_hide(excludes, cover->directory, true) ? 0 : directory_reach(source, path, &top);
-    /* A link in the mount point's place hides nothing. */
+    search->top = xformat("%s%s", part->from_path, hole);
+    search->selection.spared = &search->other_holes;
+    selection_narrow(&search->selection, search->top, directory);
+    FOR_EACH (other, &part->holes)
+        if (path_lies_in(*other, hole) && !streq(*other, hole))
+            strings_format(&search->other_holes, "%s%s", part->from_path, *other);
+    int status = patterns_hide(search->selection.excludes, directory, true)
+                     ? 0
+                     : directory_reach(source, search->top, &top);
+    /* A link in the directory's place hides nothing. */
     if (status == ERROR_REFUSED || !TRY(status))
         return 0;
-    TRY(inodes_walk_below(source, top, path, true, count_covered, &search));
-    return search.count ? refuse_covered(part, cover->directory, source->name, search.first + strlen(path),
-                                         search.count)
-                        : 0;
+    return inodes_walk_below(source, top, search->top, true, count_covered, search);
 }
 
 int part_check_covers(const struct tree *source, const struct part *part, const struct strings *excludes)
 {
-    FOR_EACH (cover, &part->covers)
-        TRY(check_cover(source, part, cover, excludes));
+    FOR_EACH (cover, &part->covers) {
+        AUTO(covered_search_free) struct covered_search search = {.selection.excludes = excludes};
+        TRY(search_hole(source, part, cover->hole, cover->directory, &search));
+        if (search.count)
+            return refuse_covered(part, cover->directory, source->name, search.first + strlen(search.top),
+                                  search.count);
+    }
     return 0;
 }
 
@@ -104,6 +109,32 @@ void part_leave_snapshots(struct part *part, const char *top, const char *path)
     }
 }
 
+/* What the system calls that hole. Free it. */
+static char *directory_of(const struct part *part, const char *hole)
+{
+    return xformat("%s%s", streq(part->directory, "/") ? "" : part->directory, hole);
+}
+
+int part_check_targets_snapshots(const struct tree *source, const struct tree *target,
+                                 const struct part *part, const struct strings *excludes)
+{
+    AUTO(part_free) struct part own = {0};
+    if (source->kind == target->kind)
+        return 0;
+    part_copy(part, &own);
+    part_leave_snapshots(&own, target->path, part->to_path);
+    for (size_t i = part->holes.count; i < own.holes.count; i++) {
+        AUTO_FREE char *directory = directory_of(part, own.holes.items[i]);
+        AUTO(covered_search_free) struct covered_search search = {.selection.excludes = excludes};
+        TRY(search_hole(source, part, own.holes.items[i], directory, &search));
+        if (search.count)
+            return with_remedy(refuse("%s has files in %s, where %s keeps a snapshot that no copy touches",
+                                      source->name, directory, target->name),
+                               "Give %s another name on one of the two disks.", directory);
+    }
+    return 0;
+}
+
 void parts_note_snapshots(const struct parts *parts, struct volumes *source, struct notes *notes)
 {
     AUTO(strings_free) struct strings left = {0};
@@ -114,9 +145,10 @@ void parts_note_snapshots(const struct parts *parts, struct volumes *source, str
             continue;
         part_copy(part, &own);
         part_leave_snapshots(&own, volume_directory(volume), part->from_path);
-        for (size_t i = part->holes.count; i < own.holes.count; i++)
-            strings_format(&left, "%s%s", streq(part->directory, "/") ? "" : part->directory,
-                           own.holes.items[i]);
+        for (size_t i = part->holes.count; i < own.holes.count; i++) {
+            AUTO_FREE char *directory = directory_of(part, own.holes.items[i]);
+            strings_add(&left, directory);
+        }
     }
     if (!left.count)
         return;

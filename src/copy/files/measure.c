@@ -66,6 +66,22 @@ static int measure_partition(struct job *job, const struct sync *first, const st
     return 0;
 }
 
+/* By the parts as they were planned: the syncs' own have further holes by now. */
+static int check_left_out(const struct job *job)
+{
+    const struct partition_copy *copy = job->copy;
+    const struct sync *sync = job->syncs.items;
+    for (size_t i = 0; copy->parts && i < copy->parts->count; i++) {
+        const struct part *part = &copy->parts->items[i];
+        if (part->from != copy->from->number)
+            continue;
+        TRY(part_check_covers(&sync->source, part, copy->excludes));
+        TRY(part_check_targets_snapshots(&sync->source, &sync->target.tree, part, copy->excludes));
+        sync++;
+    }
+    return 0;
+}
+
 int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struct files_room *out)
 {
     AUTO(source_access_close) struct source_access access = {0};
@@ -74,9 +90,8 @@ int copy_files_measure(struct partition_copy *copy, uint64_t wanted_spare, struc
     TRY(source_access_open(copy->source, copy->from, &access));
     TRY(job_match_features(&job, &access, false));
     TRY(job_open_source(&job, &access));
-    FOR_EACH (sync, &job.syncs)
-        TRY(part_check_covers(&sync->source, &sync->part, copy->excludes));
     TRY(job_open_targets(&job, false));
+    TRY(check_left_out(&job));
     *out = (struct files_room){.holds_new = true, .holds_both = true, .spare = UINT64_MAX};
     FOR_EACH (destination, &job.destinations) {
         const struct sync *first = job.syncs.items;
