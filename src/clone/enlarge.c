@@ -57,7 +57,7 @@ int enlarge_plan(struct clone *clone)
     /* An image of a whole card keeps its size, so that it still fits that card. */
     bool is_shrunk =
         clone->image.grows_itself || clone->request.options.shrink || (paired && last->size < from->size);
-    if (!is_shrunk || clone->facts.found_mark || last->start + last->size + 2 * MIB < clone->target.size)
+    if (!is_shrunk || clone->facts.found_mark)
         return 0;
     /* By the filesystem's size: an earlier run may have been cut short after it enlarged the partition. */
     TRY(filesystem->describe(&reader, &present));
@@ -73,6 +73,15 @@ int enlarge_plan(struct clone *clone)
     else if (present.size >= min_u64(least + (wanted - min_u64(least, wanted)) / 2,
                                      round_down(partition_content_size(from), MIB)))
         return 0;
+    if (last->start + last->size + 2 * MIB < clone->target.size) {
+        note_set_remedy(
+            note_add(
+                clone->notes, NOTE_WARNING, "image-cannot-grow",
+                "Partition %u of %s is filling up, and cannot be enlarged, since it does not end the image.",
+                last->number, clone->target.path),
+            "Make a new image in its place, with 'bootshift clone --shrink'.");
+        return 0;
+    }
     wanted = max_u64(wanted, filesystem->smallest_grown);
     uint64_t more = round_up(wanted - min_u64(wanted, partition_content_size(last)), MIB);
     FOR_EACH (partition, table)

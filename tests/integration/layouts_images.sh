@@ -77,3 +77,11 @@ test_a_data_partitions_lost_and_found_goes_back_only_with_files() {
     expect 0 bootshift clone -y --update "$drive" "$card"
     assert_equal "$(read_file "$card" 2 /srv/lost+found/12)" found
 }
+
+test_an_image_that_cannot_be_enlarged_says_why() {
+    make_data_disk card.img
+    expect 0 bootshift clone -y --shrink card.img small.img
+    mount_partition card.img 2 top
+    fallocate -l 70M top/big
+    refused 'Make a new image' small.img clone -y --update card.img small.img
+}
