@@ -63,10 +63,10 @@ int image_open_target(struct clone *clone);
 int image_check_room(const struct clone *clone);
 int image_claim_target(struct clone *clone);
 void image_release(struct image *image);
-/* Gives the planner a larger table where the image is outgrown. enlarge_image() then also measures it. */
 /* The partition of an image's table that is the one to grow. NULL if there is none. */
 const struct partition *clone_find_shrunk(const struct clone *clone, const struct table *table,
                                           const struct mapping *mapping);
+/* Gives the planner a larger table where the image is outgrown. enlarge_image() then also measures it. */
 int enlarge_plan(struct clone *clone);
 int enlarge_image(struct clone *clone);
 

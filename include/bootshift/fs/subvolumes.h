@@ -3,9 +3,8 @@
 
 #include "bootshift/base/text.h"
 
-#define SUBVOLUME_TOP_INODE 256
-
 #define TOP_LEVEL 5 /* its ID, on every btrfs */
+#define SUBVOLUME_TOP_INODE 256
 
 /* Appends their paths from the top level, which `top` is open on. */
 int subvolumes_list(int top, struct strings *paths);
