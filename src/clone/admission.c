@@ -33,6 +33,12 @@ static bool replaces_image(const struct clone *clone)
     return clone->image.is_made_aside && clone->target.fd >= 0;
 }
 
+/* Such a target shows no table, and would pass for a blank one. */
+static bool replaces_cut_update(const struct clone *clone)
+{
+    return !clone->request.update && clone->facts.found_mark && clone->facts.mark.is_update;
+}
+
 static bool is_patchy_rescue(const struct open_disk *disk)
 {
     FOR_EACH (partition, disk->table) {
@@ -49,7 +55,7 @@ static bool is_patchy_rescue(const struct open_disk *disk)
 static int find_loss(const struct clone *clone, const struct open_disk *target, char **loss)
 {
     bool replaces_copy = clone->request.update || clone->facts.kinship == KINSHIP_SAME_SYSTEM;
-    if (!replaces_copy && !replaces_image(clone))
+    if (!replaces_copy && !replaces_image(clone) && !replaces_cut_update(clone))
         return 0;
     /* What the source has lost shows only in the copying, when the earlier copy is gone. */
     if (clone->request.rescue && replaces_copy && !clone->request.update && !clone->facts.found_mark &&
@@ -92,6 +98,27 @@ static int unlock_to_compare(const struct clone *clone, const struct medium *tar
             "With its passphrase, on a terminal or in --key-file FILE, the two are compared."));
 }
 
+/* Its filesystems are half replayed, so what it holds cannot be told until the update is finished. */
+static int guard_cut_update(const struct clone *clone)
+{
+    const guard_set allowed = clone->request.options.allowed;
+    if (!replaces_cut_update(clone) || allowed & GUARD_BIT(GUARD_NEWER_TARGET))
+        return 0;
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(clone_free) struct clone *earlier = clone_new(&unused);
+    const char *path = clone->target.path;
+    TRY(medium_open(path, &earlier->target));
+    if (clone_prepare_interrupted(earlier) < 0)
+        return interrupt_check();
+    return guard(
+        allowed, GUARD_NEWER_TARGET,
+        with_remedy(refuse("%s holds a copy whose update was cut short, and may hold files that %s lacks",
+                           path, clone->source.path),
+                    "Nothing of it is lost. Finish it with 'sudo bootshift clone --update %s', and "
+                    "try again: the two are then compared.",
+                    path));
+}
+
 static int read_source_lineage(struct clone *clone)
 {
     const struct open_disk source = source_of(clone);
@@ -107,6 +134,7 @@ static int read_source_lineage(struct clone *clone)
 int clone_relate(struct clone *clone)
 {
     TRY(read_source_lineage(clone));
+    TRY(guard_cut_update(clone));
     TRY(unlock_to_compare(clone, &clone->target, &clone->facts.target_table));
     AUTO(volumes_release)
     struct volumes *files = volumes_open_replayed(&clone->target, &clone->facts.target_table);

@@ -120,7 +120,7 @@ test_update_from_the_drive_back_to_the_card() {
     assert_same_files drive.img card.img 2
 }
 
-test_interrupted_update_is_finished_by_another() {
+test_interrupted_update_is_guarded_and_finished_by_another() {
     make_pi_card card.img
     truncate -s 400M drive.img
     sim_pair
@@ -134,6 +134,13 @@ test_interrupted_update_is_finished_by_another() {
     expect 0 bootshift wipe -n "$DRIVE"
     assert_said 'cut short'
     expect 3 bootshift clone -y --resume "$CARD" "$DRIVE"
+    expect 3 bootshift clone -y "$CARD" "$DRIVE"
+    assert_said "clone --update $DRIVE"
+    expect 0 bootshift clone -n --allow newer-target "$CARD" "$DRIVE"
+    cp --sparse=always card.img broken.img
+    mdel -i broken.img@@4M ::/kernel8.img
+    expect 3 bootshift clone -y --allow newer-target broken.img "$DRIVE"
+    assert_said '--allow broken-source'
     change_card "$CARD"
     expect 0 bootshift clone -n --update "$CARD" "$DRIVE"
     assert_no_table "$DRIVE"
