@@ -151,6 +151,23 @@ int volume_read(struct volume *volume, const char *path, size_t limit, struct te
     return 1;
 }
 
+static int stop_at_first_byte(void *has_bytes, const char *data, size_t size)
+{
+    (void)data;
+    *(bool *)has_bytes = size > 0;
+    return size ? ERROR_FAILED : 0;
+}
+
+/* mtools lists no sizes in a form that is safe to parse. */
+int volume_is_empty(struct volume *volume, const char *path)
+{
+    bool has_bytes = false;
+    if (TRY(volume_kind(volume, path)) != FILE_REGULAR)
+        return 0;
+    int status = volume_scan(volume, path, stop_at_first_byte, &has_bytes);
+    return has_bytes ? 0 : status;
+}
+
 int volume_list(struct volume *volume, const char *path, struct strings *names)
 {
     AUTO(location_free) struct location file = {0};

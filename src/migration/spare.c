@@ -3,6 +3,7 @@
 #include "bootshift/base/progress.h"
 #include "bootshift/migration/apply.h"
 #include "bootshift/migration/observe.h"
+#include "bootshift/sync/admit.h"
 #include "bootshift/system/fallback.h"
 #include "bootshift/system/shape.h"
 #include "bootshift/system/shared_boot.h"
@@ -18,6 +19,22 @@ static int reunite(void *context, struct volumes *copy)
     struct spare *spare = context;
     TRY(clone_place_edits(spare->clone, &spare->reunion));
     return edits_apply(&spare->reunion, copy);
+}
+
+/* The guard on the source has not seen the files that the copy gets from the card. */
+static int admit_boot_files(const struct clone *clone, const struct system_disk *card)
+{
+    AUTO_FREE char *empty = NULL;
+    bool replaces_copy = clone->facts.kinship || clone->request.predecessor ||
+                         (clone->image.is_made_aside && clone->target.fd >= 0);
+    if (!replaces_copy || !TRY(chain_find_empty_boot_file(&card->chain, &empty)))
+        return 0;
+    AUTO_FREE char *loss = xformat("Its boot file %s is empty.", empty);
+    return sync_admit(&(struct sync_facts){.kind = SYNC_REPLACE,
+                                           .source = card->medium->path,
+                                           .target = clone->target.path,
+                                           .loss = loss,
+                                           .allowed = clone->request.options.allowed});
 }
 
 /* The copy first becomes what the drive would be if it booted alone. The usual edits then follow. */
@@ -37,8 +54,11 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     if (!lacks_boot && root && !streq(root->volume.type, table_find(card->table, card->chain.root)->fs.type))
         TRY(chain_check_loader_reads(&card->chain, root->volume.type, "Make the copy with --fs ext4."));
     TRY(chain_reveal(&drive->chain, &spare->reunion));
-    if (!lacks_boot && !chain_keeps_own_boot(&drive->chain))
+    if (!lacks_boot && !chain_keeps_own_boot(&drive->chain)) {
+        if (!spare->updates_own_pair)
+            TRY(admit_boot_files(spare->clone, card));
         TRY(boot_files_mirror(&card->chain, &drive->chain, &spare->reunion));
+    }
     TRY(chain_leave_root_only(&drive->chain, card->table, &spare->reunion));
     /* After a rollback the card's files name the card, whose partitions may have other numbers. */
     moved_to_add(

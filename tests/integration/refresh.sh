@@ -68,7 +68,13 @@ test_update_keeps_what_a_broken_source_has_lost() {
     make_pi_card sound.img
     expect 0 bootshift clone -y sound.img drive.img
     expect 0 bootshift clone -y sound.img backup.img.zst
-    local number
+    local number name
+    for name in kernel8.img start4.elf; do
+        cp sound.img card.img
+        mcopy -i card.img@@4M ::/kernel8.img ::/kernel_2712.img
+        mcopy -oi card.img@@4M - "::/$name" </dev/null
+        refused "/$name on partition 1 is empty" drive.img clone -qy --update card.img drive.img
+    done
     cp sound.img card.img
     mdel -i card.img@@4M ::/kernel8.img
     refused 'holds no kernel' drive.img clone -qy --update card.img drive.img

@@ -197,6 +197,9 @@ test_spare_of_a_root_only_drive_is_finished_without_it() {
     sim heal
     assert_pi_copy card.img drive.img
     assert_equal "$(read_file drive.img 2 /home/pi/new)" today
+    mcopy -oi original.img@@4M - ::/kernel8.img </dev/null
+    expect 3 bootshift clone -y --update "$CARD" "$DRIVE"
+    assert_said '/kernel8.img is empty'
 }
 
 # The sample was pulled just after its table was hidden. Its source had gained a file on each partition.

@@ -19,6 +19,8 @@ int volume_mode_for_copy(struct volume *volume, const char *path);
 int volume_read(struct volume *volume, const char *path, size_t limit, struct text *out);
 /* The same for a file of any size, piece by piece. */
 int volume_scan(struct volume *volume, const char *path, take_piece *take, void *context);
+/* Returns 1 for a regular file of no bytes, and 0 for anything else. */
+int volume_is_empty(struct volume *volume, const char *path);
 /* Appends the sorted names. Returns 1, or 0 for a missing directory. */
 int volume_list(struct volume *volume, const char *path, struct strings *names);
 /* The path with all links followed, whether or not it exists. It may lie under another mount point. */

@@ -114,6 +114,8 @@ int chain_check(const struct attached_disk *disk, const struct attached_disk *ot
                 struct notes *notes);
 /* Unpacks each initramfs, which takes seconds on a board, and notes one that is not whole. */
 void chain_check_initramfs(const struct boot_chain *chain, const char *name, struct notes *notes);
+/* Returns 1 with the path of a kernel, initramfs or firmware file that has no bytes, as fsck may leave it. */
+int chain_find_empty_boot_file(const struct boot_chain *chain, char **path);
 
 enum verdict {
     VERDICT_SHOULD_BOOT,

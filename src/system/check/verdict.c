@@ -25,7 +25,8 @@ static int directory_has_a_kernel(struct volume *volume, const char *directory)
     TRY(volume_list(volume, directory, &names));
     FOR_EACH (name, &names) {
         AUTO_FREE char *path = xformat("%s/%s", streq(directory, "/") ? "" : directory, *name);
-        if (may_be_a_kernel(*name) && TRY(volume_kind(volume, path)) != FILE_MISSING)
+        if (may_be_a_kernel(*name) && TRY(volume_kind(volume, path)) != FILE_MISSING &&
+            volume_is_empty(volume, path) <= 0)
             return 1;
     }
     return 0;
@@ -66,6 +67,43 @@ static bool has_only_a_command_line(const struct boot_chain *chain)
     return chain_find_file(chain, "/cmdline.txt") && !chain_find_file(chain, "/config.txt");
 }
 
+static bool is_pi_firmware(const char *name)
+{
+    for (const char *const *pattern = ARGV("bootcode.bin", "start*.elf", "fixup*.dat", "u*boot*.bin");
+         *pattern; pattern++)
+        if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+/* Of every entry: a card has a kernel for each model, and a sound one for another model does not help. */
+int chain_find_empty_boot_file(const struct boot_chain *chain, char **path)
+{
+    AUTO(strings_free) struct strings loaded = {0};
+    AUTO(strings_free) struct strings top = {0};
+    struct volume *volume;
+    if (!chain->boot || !TRY(volumes_get(chain->details->volumes, chain->boot, &volume)))
+        return 0;
+    FOR_EACH (entry, &chain->details->entries) {
+        if (entry->kernel)
+            strings_add(&loaded, entry->kernel);
+        if (entry->initramfs)
+            strings_add(&loaded, entry->initramfs);
+    }
+    if (chain->boot != chain->root)
+        TRY(volume_list(volume, "/", &top));
+    FOR_EACH (name, &top)
+        if (is_pi_firmware(*name))
+            strings_format(&loaded, "/%s", *name);
+    /* One that cannot be read is for the filesystem's check to name. */
+    FOR_EACH (each, &loaded)
+        if (volume_is_empty(volume, *each) > 0) {
+            *path = xstrdup(*each);
+            return 1;
+        }
+    return 0;
+}
+
 int chain_check_kernel(const struct boot_chain *chain, const char *name, struct notes *notes)
 {
     const char *missing = NULL;
@@ -81,6 +119,12 @@ int chain_check_kernel(const struct boot_chain *chain, const char *name, struct 
     }
     if (chain->kernel_is_elsewhere || chain->root_flaw)
         return 0;
+    AUTO_FREE char *empty = NULL;
+    if (TRY(chain_find_empty_boot_file(chain, &empty))) {
+        note_add(notes, NOTE_WARNING, CHAIN_MISSING_KERNEL, "%s: the boot file %s on partition %u is empty.",
+                 name, empty, chain->boot);
+        return 0;
+    }
     if (TRY(chain_has_a_kernel(chain)))
         return chain_check_root_driver(chain, name, notes);
     if (has_closed_partition(chain) || has_only_a_command_line(chain))
