@@ -239,7 +239,8 @@ void clone_show_plan(const struct clone *clone, json_object *result)
     json_set_real(plan, "expected_seconds", clone_expected_seconds(clone));
     json_object *partitions = json_set_array(plan, "partitions"), *edits = json_set_array(plan, "edits");
     say("Partitions (%s%s, %s):",
-        table->kind == clone->facts.source_table.kind || clone->request.update || table->is_shared
+        table->kind == plan_loader_table(&clone->plan.input)->kind || clone->request.update ||
+                table->is_shared
             ? ""
             : "MBR converted to ",
         table->kind == TABLE_GPT ? "GPT" : "MBR",

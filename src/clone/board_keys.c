@@ -29,6 +29,6 @@ static int find_stores(const struct medium *medium, struct extents *out)
 
 int clone_find_board_keys(struct clone *clone)
 {
-    TRY(find_stores(&clone->source, &clone->plan.input.source_keys));
+    TRY(find_stores(clone_loader_disk(clone), &clone->plan.input.source_keys));
     return find_stores(&clone->target, &clone->plan.input.target_keys);
 }

@@ -98,7 +98,8 @@ static int copy_loader_area(struct clone *clone)
                                          clone->request.rescue ? &unreadable : NULL, &clone->outcome.totals},
                   &pump));
     pump_zero(pump, 0, &stale);
-    TRY(pump_copy(pump, &(struct region){&clone->source, 0, clone->source.size}, 0, &plan->loader));
+    const struct medium *loader = clone_loader_disk(clone);
+    TRY(pump_copy(pump, &(struct region){loader, 0, loader->size}, 0, &plan->loader));
     clone->outcome.unreadable_bytes += extents_size(&unreadable);
     if (unreadable.count)
         strings_add(&clone->outcome.damaged_files, "the loader area outside the partitions");

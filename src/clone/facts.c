@@ -149,26 +149,6 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     return 0;
 }
 
-static int find_loader_sectors(struct clone *clone)
-{
-    AUTO(extents_free) struct extents not_loader = {0};
-    size_t size = (size_t)round_down(min_u64(MIB, clone->source.size), 512);
-    AUTO_FREE char *head = xalloc_aligned(size);
-    double started = monotonic_seconds();
-    TRY(medium_read(&clone->source, head, size, 0));
-    clone->facts.source_bytes_per_second = (double)size / (monotonic_seconds() - started + 1e-3);
-    for (size_t offset = 0; offset < size; offset += 512)
-        if (!is_all_zero(head + offset, 512))
-            extents_add(&clone->plan.input.loader_sectors, offset, 512);
-    table_add_own_sectors(&clone->facts.source_table, &not_loader);
-    if (clone->facts.source_table.kind == TABLE_MBR && size > 1024 && memcmp(head + 512, "EFI PART", 8) == 0)
-        extents_add(&not_loader, 512, 33 * 512); /* the remains of an earlier GPT */
-    FOR_EACH (partition, &clone->facts.source_table)
-        extents_add(&not_loader, partition->start, partition->size);
-    extents_subtract(&clone->plan.input.loader_sectors, &not_loader);
-    return 0;
-}
-
 /* Before the first mount, which would fail without a cause. */
 static int check_size(const struct clone *clone, const struct partition *partition)
 {
@@ -214,8 +194,9 @@ int clone_gather_facts(struct clone *clone)
         if (!partition->extended && !facts_of(&clone->plan.input, partition->number)->is_skipped)
             TRY(gather_partition(clone, partition,
                                  &clone->plan.input.facts[partition - clone->facts.source_table.items]));
+    TRY(clone_find_card(clone));
     TRY(tolerate(clone, clone_find_board_keys(clone), "a board's keys there may be lost"));
     TRY(clone_apply_excludes(clone));
-    TRY(tolerate(clone, find_loader_sectors(clone), "a boot loader there may be damaged"));
+    TRY(tolerate(clone, clone_find_loader_sectors(clone), "a boot loader there may be damaged"));
     return 0;
 }

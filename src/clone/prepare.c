@@ -18,7 +18,8 @@ struct clone *clone_new(struct notes *notes)
 {
     struct clone *clone = xalloc(sizeof(*clone));
     clone->notes = notes;
-    clone->source = clone->damaged_source = clone->target = clone->image.earlier = MEDIUM_CLOSED;
+    clone->source = clone->card = clone->damaged_source = clone->target = clone->image.earlier =
+        MEDIUM_CLOSED;
     clone->interrupted = COMMIT_CLOSED;
     clone->services.units = &clone->request.stop_units;
     return clone;
@@ -34,6 +35,7 @@ void clone_free(struct clone **freed)
     volumes_release(&clone->source_files);
     medium_close(&clone->source);
     medium_close(&clone->damaged_source);
+    medium_close(&clone->card);
     medium_close(&clone->target);
     image_release(&clone->image);
     encryption_release(&clone->encryption);
@@ -88,10 +90,6 @@ static int read_source_table(struct clone *clone)
             return with_remedy(ERROR_FAILED, RESCUE_REMEDY);
     if (!clone->request.options.raw || !clone->request.options.keep_ids)
         share_recognise(&clone->source, table);
-    if (table->kept_count)
-        note_add(clone->notes, NOTE_INFO, "source-shared",
-                 "The system shares %s with other partitions. Only its own are copied, and no boot loader.",
-                 path);
     return 0;
 }
 
@@ -218,6 +216,12 @@ int clone_prepare(struct clone *clone, bool will_edit_source)
     TRY(clone_relate(clone));
     TRY(clone_choose_layout(clone));
     TRY(clone_gather_facts(clone));
+    if (clone->facts.source_table.kept_count)
+        note_add(
+            clone->notes, NOTE_INFO, "source-shared",
+            "The system shares %s with other partitions. Only its own are copied, %s%s.", clone->source.path,
+            clone->plan.input.card ? "with the boot loader and the kind of table of " : "and no boot loader",
+            clone->plan.input.card ? clone->card.path : "");
     TRY(check_target_is_not_in_fstab(clone));
     TRY(clone_choose_encryption(clone));
     TRY(make_plan(clone));

@@ -30,6 +30,10 @@ int beside_check_plan(struct clone *clone);
 int beside_clear(struct clone *clone);
 int beside_publish(struct clone *clone);
 int clone_mark_unfinished(const struct clone *clone);
+/* After clone_choose_layout(): whether the copy of a shared drive is modelled on the card. */
+int clone_find_card(struct clone *clone);
+const struct medium *clone_loader_disk(const struct clone *clone);
+int clone_find_loader_sectors(struct clone *clone);
 int clone_find_board_keys(struct clone *clone);
 bool clone_keeps_ids(const struct clone *clone);
 /* Gives a refusal that is about booting alone the command that copies the disk all the same. */

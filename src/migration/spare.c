@@ -14,6 +14,30 @@ void spare_release(struct spare *spare)
     edits_free(&spare->reunion);
 }
 
+static int find_card(const void *settings, struct clone *clone)
+{
+    AUTO(notes_free) struct notes unused = {0};
+    AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
+    if (!clone->facts.chain.has_system || !system_has(&clone->facts.chain, RECORD_PATH) ||
+        pair_open(pair, clone->source.path) <= 0 || pair->facts.world.anchor != SIDE_DRIVE)
+        return 0;
+    const struct system_disk *card = pair_loader(pair);
+    bool is_updated =
+        card->table && clone->request.update && streq(card->table->id, clone->facts.target_table.id);
+    if (!card->table || !card->chain.has_system || card->table->is_shared || is_updated)
+        return 0;
+    clone->facts.card.table = *card->table;
+    clone->facts.card.root = card->chain.root;
+    clone->facts.card.boot = card->chain.boot;
+    return medium_open(card->medium->path, &clone->card);
+}
+
+void spare_begin(struct spare *spare)
+{
+    spare->clone->request.find_card = find_card;
+    spare->clone->request.card_context = spare->settings;
+}
+
 static int reunite(void *context, struct volumes *copy)
 {
     struct spare *spare = context;
@@ -67,7 +91,11 @@ static int plan_reunion(struct spare *spare, struct pair *pair)
     spare->clone->request.prepare_copy = reunite;
     spare->clone->request.prepare_context = spare;
     spare->clone->plan.retarget.has_card = true;
-    if (!lacks_boot)
+    if (spare->clone->facts.unlike_card_because)
+        note_add(spare->clone->notes, NOTE_WARNING, "boot-elsewhere",
+                 reword_boot("The copy needs the card, %s, to start: %s."), card->medium->path,
+                 spare->clone->facts.unlike_card_because);
+    else if (!lacks_boot)
         note_add(spare->clone->notes, NOTE_INFO, "boots-alone",
                  reword_boot("The copy gets the kernel and boot files of the card, %s, and so boots alone."),
                  card->medium->path);

@@ -19,8 +19,22 @@ set_up_shared() {
 # as_number N COMMAND...: for the helpers that take the root's number for granted.
 as_number() { ROOT_NUMBER=$1 "${@:2}"; }
 
+assert_starts_like_the_card() {
+    assert_equal "$(blkid -p -o value -s PTTYPE "$1") $(partition_field "$1" 1 type)" "dos $(partition_field "$card" 1 type)"
+    cmp -i 512 -n $(($(partition_start "$card" 1) - 512)) "$card" "$1"
+}
+
+test_a_spare_without_the_loaders_partitions_says_that_it_needs_the_card() {
+    set_up_shared rockpi4 radxa_old 1 <<<$'label: gpt\nsize=40M'
+    expect 0 on_board migrate -y --no-bench --beside --root-size 100M --from "$card" "$drive"
+    expect 0 on_board clone -Jy "$drive" spare.img --shrink
+    assert_json '.verdict == "unchecked" and all(.notes[]; .code != "boots-alone")
+        and any(.notes[]; .code == "boot-elsewhere" and (tostring | test("needs the card")))'
+}
+
 test_a_life_in_the_free_space() {
     set_up_shared odroid-xu4 hardkernel 1 <<<$'label: gpt\nsize=40M, name="my films"'
+    head -c 2M /dev/urandom | dd of="$card" seek=1 conv=fsync status=none
     expect 0 on_board migrate -n --beside --from "$card" "$drive"
     assert_said $'Kept, with their IDs:\n   1  ext4 "films", 40.0 MiB\nNothing is erased.'
     start_from "$card"
@@ -44,7 +58,10 @@ test_a_life_in_the_free_space() {
     assert_equal "$(partition_numbers spare.img), $(diary_on spare.img)" '1 2, on the drive'
     assert_names_root "$(loader_root spare.img)" spare.img
     assert_contains "$(read_file spare.img 2 /etc/fstab)" "PARTUUID=$(partuuid spare.img 1) /media/boot"
+    assert_starts_like_the_card spare.img
+    head -c 2M /dev/urandom | dd of="$card" seek=1 conv=fsync status=none
     expect 0 on_board clone -y "$drive" spare.img --shrink --update
+    assert_starts_like_the_card spare.img
 
     rm -r sysroot/run 2>/dev/null || true
     expect 0 on_board rollback -y --with-data

@@ -12,6 +12,8 @@
 #include "bootshift/sync/lineage.h"
 #include "bootshift/system/chain.h"
 
+struct clone;
+
 struct clone_request {
     const char *source; /* NULL for the disk that holds / */
     const char *target;
@@ -30,6 +32,9 @@ struct clone_request {
     /* Changes the copy before its references are rewritten. May be NULL. */
     int (*prepare_copy)(void *context, struct volumes *copy);
     void *prepare_context;
+    /* For a shared source: opens clone->card and sets facts.card, if that disk is at hand. May be NULL. */
+    int (*find_card)(const void *context, struct clone *clone);
+    const void *card_context;
 };
 
 enum clone_stage {
@@ -89,6 +94,8 @@ struct clone_facts {
     enum kinship kinship;
     struct mapping pairing; /* with what the target holds now */
     struct partner partner;
+    struct card_layout card;
+    const char *unlike_card_because; /* the copy cannot be modelled on that card; or NULL */
 };
 
 struct clone_plan {
@@ -114,6 +121,7 @@ struct clone {
     /* What it holds open. */
     struct medium source, target;
     struct medium damaged_source; /* where `source` is a mended view of it */
+    struct medium card;           /* that a shared source was moved from */
     struct volumes *source_files; /* open until the question is answered, or an update is done */
     struct image image;
     struct services services;

@@ -34,6 +34,12 @@ struct partition_facts {
     uint64_t shrunk_size; /* what --shrink gives it; 0 if it keeps its own */
 };
 
+/* The disk that a shared drive was moved from. */
+struct card_layout {
+    struct table table;
+    unsigned root, boot;
+};
+
 struct plan_input {
     struct plan_options options;
     const struct table *source;
@@ -46,7 +52,9 @@ struct plan_input {
     const char *swap_directory;                    /* for a root that gets subvolumes; may be NULL */
     bool has_plain_home;
     bool source_table_sound;
-    struct extents loader_sectors; /* those of the source's first MiB that are neither zero nor its table */
+    const struct card_layout
+        *card;                     /* gives the loader and the kind of table in the source's place; or NULL */
+    struct extents loader_sectors; /* those of that disk's first MiB that are neither zero nor its table */
     struct extents source_keys, target_keys; /* where each holds a board's own address and keys */
     uint64_t target_size;
     uint32_t target_sector_size;
@@ -110,8 +118,18 @@ const char *plan_raw_options(const struct plan_input *input);
 int plan_advise_on_room(const struct plan_input *input, const struct partition *from, int status);
 /* Gives a mapping that has its transfers its two shapes. `data` is the partition for --data, or NULL. */
 void plan_shapes(const struct plan_input *input, const struct partition *data, struct mapping *mapping);
+/* Why a shared source's copy cannot start as that card does; NULL if it can. `earlier` is for an update. */
+const char *plan_why_unlike_card(const struct plan_input *input, const struct card_layout *card,
+                                 const struct table *earlier);
+/* Of the disk whose boot loader the copy gets. */
+const struct table *plan_loader_table(const struct plan_input *input);
 
 /* For the files of src/clone/plan. */
+uint64_t plan_first_start(const struct table *table);
+/* Gives a stand-in for the source the card's kind of table, its flags, and room for its loader. */
+void plan_model_on_card(const struct card_layout *card, struct table *table);
+/* The type for a partition that comes from the other kind of table. */
+const char *plan_type_in(enum table_kind kind, const struct partition *partition);
 const struct partition_facts *facts_of(const struct plan_input *input, unsigned number);
 /* Why that partition cannot be copied by blocks at any size; NULL if it can. */
 const char *plan_forces_files(const struct plan_input *input, const struct plan *plan,

@@ -12,6 +12,8 @@ struct spare {
     bool updates_own_pair; /* the target is the other disk of the source's migration */
 };
 
+/* Before clone_prepare(): lets the copy of a shared drive have the boot loader of its card. */
+void spare_begin(struct spare *spare);
 /* Between clone_prepare() and clone_prepare_edits(). Notes which disk starts afterwards. */
 int spare_prepare(struct spare *spare);
 /* After the clone: puts back what the migration had on that disk. */

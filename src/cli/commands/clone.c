@@ -15,6 +15,7 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     TRY(board_detect(&call->settings, &board, NULL));
     clone->plan.input.board_needs_mbr = !board.is_generic && !board.profile.boots_gpt;
     clone_take_board(clone, &board, &call->settings);
+    spare_begin(spare);
     TRY(clone_prepare(clone, false));
     TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
     if (!clone->facts.kinship)

@@ -87,6 +87,11 @@ static int lay_out_alone(const struct plan_input *input, struct plan *plan, stru
     AUTO_FREE struct stand_in *packed = pack(input, plan);
     if (input->options.keep_ids && partition_is_logical(input->source, packed->source.items))
         pad_before_logical(packed);
+    if (input->card) {
+        plan_model_on_card(input->card, &packed->source);
+        packed->input.loader_sectors = input->loader_sectors;
+        packed->input.facts[0].follows_gap = false; /* or it would move up, over the loader */
+    }
     TRY(plan_geometry(&packed->input, plan, notes));
     FOR_EACH (partition, &plan->table)
         if (!input->options.keep_ids)
@@ -204,13 +209,9 @@ static void describe_entry(const struct plan_input *input, const struct partitio
 {
     const struct table *host = input->host;
     const struct partition *named = table_find(host, input->host_partition);
-    const struct filesystem *filesystem = filesystem_kind(to->fs.type);
     AUTO_FREE char *seed = xformat("%016" PRIx64 " %u", input->seed, to->number);
     if (host->kind != input->source->kind)
-        COPY_STRING(to->type, host->kind == TABLE_GPT         ? plan_gpt_type(to)
-                              : filesystem->holds_plain_files ? "0c"
-                              : filesystem->holds_swap        ? "82"
-                                                              : "83");
+        COPY_STRING(to->type, plan_type_in(host->kind, to));
     to->bootable = from && from->bootable;
     to->attributes = 0;
     to->name[0] = '\0';

@@ -17,6 +17,15 @@ const char *plan_gpt_type(const struct partition *partition)
     return "0fc63daf-8483-4772-8e79-3d69d8477de4";
 }
 
+const char *plan_type_in(enum table_kind kind, const struct partition *partition)
+{
+    const struct filesystem *filesystem = filesystem_kind(partition->fs.type);
+    return kind == TABLE_GPT               ? plan_gpt_type(partition)
+           : filesystem->holds_plain_files ? "0c"
+           : filesystem->holds_swap        ? "82"
+                                           : "83";
+}
+
 void plan_convert_to_gpt(struct table *table)
 {
     size_t kept = 0;

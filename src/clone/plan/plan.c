@@ -126,8 +126,8 @@ static int choose_method(const struct plan_input *input, const struct plan *plan
 static void keep_geometry(const struct plan_input *input, struct plan *plan)
 {
     plan->table = *input->earlier;
-    if (!input->source->is_shared)
-        memcpy(plan->table.first_sector, input->source->first_sector, 440);
+    if (!plan_loader_table(input)->is_shared)
+        memcpy(plan->table.first_sector, plan_loader_table(input)->first_sector, 440);
     for (size_t i = 0; i < input->source->count; i++)
         plan->numbers[i] = mapping_target(input->pairing, input->source->items[i].number);
 }
@@ -172,10 +172,14 @@ static void add_partitions(const struct table *table, bool extended_too, struct 
 static void choose_loader_area(const struct plan_input *input, struct plan *plan)
 {
     AUTO(extents_free) struct extents taken = {0};
+    const struct table *holder = plan_loader_table(input);
     /* A source without a loader must not take away the one that an earlier copy starts by. */
-    if (input->source->is_shared || plan->table.is_shared || (input->earlier && !input->loader_sectors.count))
+    if (holder->is_shared || plan->table.is_shared || (input->earlier && !input->loader_sectors.count))
         return;
-    add_partitions(input->source, !plan->verbatim, &taken);
+    add_partitions(holder, !plan->verbatim, &taken);
+    /* From there on, a card's layout is not the copy's. */
+    if (input->card)
+        extents_add(&taken, plan_first_start(holder), holder->disk_size - plan_first_start(holder));
     extents_tidy(&taken);
     uint64_t previous_end = 0;
     FOR_EACH (range, &taken) {
@@ -184,9 +188,9 @@ static void choose_loader_area(const struct plan_input *input, struct plan *plan
         previous_end = range->end;
     }
     if (input->options.raw)
-        extents_add(&plan->loader, previous_end, input->source->disk_size - previous_end);
+        extents_add(&plan->loader, previous_end, holder->disk_size - previous_end);
     add_partitions(&plan->table, !plan->verbatim, &taken);
-    table_add_own_sectors(input->source, &taken);
+    table_add_own_sectors(holder, &taken);
     table_add_own_sectors(&plan->table, &taken);
     extents_subtract(&plan->loader, &taken);
     extents_clip(&plan->loader, 0, plan->table.disk_size);
