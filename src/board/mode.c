@@ -63,7 +63,7 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
     AUTO_FREE char *exact = reach == REACH_UNSEEN && method->help ? method->help(board) : NULL;
     const char *help = exact ? exact : reach == REACH_UNSEEN ? board->profile.loader_help : "";
     if (reach == REACHES)
-        return choose(out, BOOT_MODE_FULL, "The drive holds everything: %s.", text_string(&why));
+        return choose(out, BOOT_MODE_FULL, "The drive can boot alone: %s.", text_string(&why));
     if (asked == BOOT_MODE_AUTO)
         return choose(out, BOOT_MODE_ROOT_ONLY, reword_boot("The card must stay in: %s.%s%s"),
                       text_string(&why), *help ? " " : "", help);
@@ -71,5 +71,5 @@ int board_choose_mode(const struct board *board, const struct boot_target *targe
                               reword_boot("Use --mode root-only, which keeps the kernel on the card.%s%s"),
                               *help ? " " : "", help);
     TRY(reach == REACH_UNSEEN ? guard(board->allowed, GUARD_UNSEEN_LOADER, refusal) : refusal);
-    return choose(out, BOOT_MODE_FULL, "The drive holds everything, on your word that a loader reaches it.");
+    return choose(out, BOOT_MODE_FULL, "The drive boots alone, on your word that a loader reaches it.");
 }

@@ -143,6 +143,8 @@ static const char *card_advice(const struct record *record)
     const struct boot_strategy *strategy = &record->state.strategy;
     if (strategy->root_only)
         return reword_boot("The card holds the kernel and must stay in.");
+    if (record->mounts_card)
+        return reword("The card must stay in for its data: /etc/fstab mounts a partition of it.");
     if (record->disks[SIDE_DRIVE].needs_card_key)
         return reword("The card holds the drive's key. Without the card, the board asks for the passphrase.");
     if (strategy->card_starts_drive)
@@ -161,7 +163,7 @@ static void explain_plaintext(const struct record *record, struct text *out)
     if (!record_encrypts(record))
         return;
     text_add_string(out, reword(" Until you erase it, the card holds the old data UNENCRYPTED. "));
-    if (record->state.strategy.root_only || record->disks[SIDE_DRIVE].needs_card_key)
+    if (record->state.strategy.root_only || record->mounts_card || record->disks[SIDE_DRIVE].needs_card_key)
         text_add_string(out, "Since it has to stay, mount it and remove its private files with 'shred -u'.");
     else
         text_format(out,

@@ -310,11 +310,26 @@ int migration_prepare(struct migration *migration)
     return migration->benchmarks ? with_benchmark_request(migration, check_benchmark) : 0;
 }
 
+/* The drive's fstab is not written yet, but it will have these lines of the card's. */
+static void describe_mounts_left(const struct clone *clone, struct strings *lines)
+{
+    FOR_EACH (name, &clone->plan.layout.mapping.from.left_off) {
+        AUTO_FREE char *mount_point =
+            name->partition ? chain_mount_point_of(&clone->facts.chain, name->partition) : NULL;
+        if (mount_point)
+            strings_format(
+                lines,
+                reword("The card must stay in for its data: /etc/fstab goes on using its partition %u."),
+                name->partition);
+    }
+}
+
 void migration_describe(const struct migration *migration, struct strings *lines)
 {
     const struct state *state = &migration->pair->facts.record.state;
     FOR_EACH (line, &migration->succession.plan)
         strings_add(lines, *line);
+    describe_mounts_left(migration->clone, lines);
     if (state->strategy.catches_up)
         strings_add(lines, "Go on working: at shutdown, whatever has changed since the copy is copied too. "
                            "Only then is the boot switched.");

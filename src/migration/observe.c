@@ -4,6 +4,7 @@
 #include "bootshift/base/units.h"
 #include "bootshift/disk/attached.h"
 #include "bootshift/migration/running.h"
+#include "bootshift/system/mounts.h"
 #include "migration/effects/effects.h"
 #include "migration/good_boot.h"
 #include "migration/pair_mapping.h"
@@ -174,6 +175,15 @@ static bool boot_disk_has_moved_on(const struct pair *pair)
            is_same_disk(&record.disks[SIDE_DRIVE], &pair->facts.record.disks[SIDE_DRIVE]);
 }
 
+static void observe_mounts(struct pair *pair)
+{
+    const struct system_disk *card = &pair->facts.disks[SIDE_CARD], *drive = &pair->facts.disks[SIDE_DRIVE];
+    if (!card->medium || !drive->chain.has_system)
+        return;
+    AUTO_FREE char *mount_point = chain_mount_from(&drive->chain, card->table);
+    pair->facts.record.mounts_card = mount_point != NULL;
+}
+
 void pair_observe(struct pair *pair)
 {
     struct world *world = &pair->facts.world;
@@ -183,6 +193,7 @@ void pair_observe(struct pair *pair)
     observe_records(pair);
     complete_disks(pair);
     pair_map(pair);
+    observe_mounts(pair);
     world->had_good_boot = good_boot_is_declared(&pair->facts.disks[SIDE_DRIVE], &pair->facts.record);
     world->trial_is_spent = trial_is_spent(&pair->facts.disks[SIDE_DRIVE]);
     bool lacks_boot_disk = world->has_boot_disk && access_of(&pair->facts.boot_disk) != ACCESS_WRITABLE;

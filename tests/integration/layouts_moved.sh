@@ -140,6 +140,8 @@ test_a_skipped_partition_stays_on_the_card_through_a_move() {
     make_data_disk card.img
     roomy_pair rpi4
     mount_card
+    expect 0 on_board migrate -n --skip 3 "$drive" --from "$card"
+    assert_said 'must stay in for its data'
     migrate_running --skip 3
     echo '# later' >>root/etc/fstab
     shut_down 0
@@ -147,6 +149,9 @@ test_a_skipped_partition_stays_on_the_card_through_a_move() {
     umount root
     assert_contains "$(fstab_of "$drive")" $'PARTUUID=5e3da3da-03 /srv ext4 defaults,nofail 0 2\n# later'
     arrive_on "$drive"
+    assert_said 'must stay in for its data'
+    expect 0 on_board status
+    assert_lacks "$(tr '\n' ' ' <out | tr -s ' ')" 'may come out'
     power_down
     expect 0 on_board rollback -y --with-data --from "$card"
     read_file "$card" 3 /film | cmp - tree/data/film

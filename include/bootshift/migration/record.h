@@ -61,6 +61,7 @@ struct record {
     struct strings services;    /* that ran before the move */
     struct strings card_edited; /* "2 /boot/boot.cmd": every file that the undo list has ever named */
     bool falls_back_to_ssh;
+    bool mounts_card;              /* the drive's fstab does, as last seen with both disks attached */
     bool may_copy_in_place;        /* --allow in-place, for the card's catch-up at shutdown */
     bool is_staged;                /* so that a torn card is whole, or can be made so without the drive */
     bool may_update_firmware;      /* --allow firmware-update, for the first boot */

@@ -62,6 +62,7 @@ static const struct {
     {"was_hindered", offsetof(struct record, was_hindered)},
     {"may_copy_in_place", offsetof(struct record, may_copy_in_place)},
     {"is_staged", offsetof(struct record, is_staged)},
+    {"mounts_card", offsetof(struct record, mounts_card)},
     {"order_is_set", offsetof(struct record, order_is_set)},
 };
 
