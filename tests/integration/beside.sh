@@ -127,6 +127,8 @@ test_a_partition_as_the_target_while_another_is_in_use() {
     assert_said 'rollback --with-data'
     expect 3 on_board clone -y "$drive" spare.img
     assert_said --keep-ids
+    expect 0 on_board clone -Jy --allow root-only-source "$drive" lame.img
+    assert_json 'all(.notes[]; .code != "mount-not-found")'
     expect 0 on_board clone -y --keep-ids "$drive" spare.img
     assert_equal "$(partuuid spare.img 5) $(as_number 5 diary_on spare.img)" "$(partuuid "$drive" 5) on the drive"
     as_number 5 write_diary "$drive" 'later'

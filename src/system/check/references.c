@@ -1,5 +1,6 @@
 /* Whether each reference of a disk leads to the intended partition, and to no other. */
 #include "bootshift/base/error.h"
+#include "bootshift/disk/attached.h"
 #include "bootshift/fs/filesystem.h"
 #include "bootshift/system/fallback.h"
 #include "system/details.h"
@@ -62,6 +63,22 @@ static bool is_on_a_kept_partition(const struct check *check, const struct chain
     return false;
 }
 
+/* The check of a copy is given the source alone, but fstab may well mount a third disk. */
+static bool is_on_an_attached_disk(const struct chain_file *file, const struct mention *mention)
+{
+    struct reference reference = reference_parse(&file->text, mention);
+    AUTO(drives_free) struct drives drives = {0};
+    AUTO_FREE struct table *table = xalloc(sizeof(*table));
+    unsigned number;
+    drives_list(&drives);
+    FOR_EACH (drive, &drives) {
+        AUTO_FREE struct table *whole = attached_table(drive->name, table) ? table_joined(table) : NULL;
+        if (whole && reference_match(&reference, whole, &number))
+            return true;
+    }
+    return false;
+}
+
 static void check_foreign_mount(const struct check *check, const struct chain_file *file,
                                 const struct mention *mention, const struct outcome *outcome,
                                 const char *described)
@@ -78,7 +95,8 @@ static void check_foreign_mount(const struct check *check, const struct chain_fi
                      name, mount_point, outcome->other->name, described),
             "Change it to PARTUUID=%s.", table_find(check->disk->table, chain->boot)->partuuid);
     else if (!outcome->other && !mention_is_optional(file, mention) &&
-             !is_on_a_kept_partition(check, file, mention))
+             !is_on_a_kept_partition(check, file, mention) &&
+             (should_be_own || !is_on_an_attached_disk(file, mention)))
         note_add(check->notes, should_be_own ? NOTE_FAULT : NOTE_WARNING, "mount-not-found",
                  "%s: %s is on no attached disk, and the boot waits for it.", name, described);
 }
