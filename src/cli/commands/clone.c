@@ -9,6 +9,17 @@
 #include "cli/clone_view.h"
 #include "cli/output.h"
 
+/*
+ * A copy from --keep-ids cannot be told from the disk that the board needs. Where the source is the one that
+ * runs, the target is not. And an update leaves it a system with those IDs, and guards its files.
+ */
+static bool refreshes_twin(const struct clone *clone)
+{
+    return (clone->request.update || clone->facts.source_is_running) &&
+           streq(clone->facts.target_table.id, clone->facts.source_table.id) &&
+           clone->plan.input.options.keep_ids;
+}
+
 static int prepare(struct invocation *call, struct clone *clone, struct spare *spare)
 {
     struct board board;
@@ -17,7 +28,8 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     clone_take_board(clone, &board, &call->settings);
     spare_begin(spare);
     TRY(clone_prepare(clone, false));
-    TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
+    if (!refreshes_twin(clone))
+        TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
     if (!clone->facts.kinship)
         TRY(migration_check_files(&call->settings, &clone->target, &clone->facts.target_table));
     if (!clone->request.update)
