@@ -143,6 +143,30 @@ test_a_partition_as_the_target_while_another_is_in_use() {
     assert_kept drive.img
 }
 
+# back_up_as_advised ARGUMENTS...: the refusal's commands.
+back_up_as_advised() {
+    local commands command
+    expect 3 on_board backup -y --from "$drive" "$@"
+    commands=$(tr '\n' ' ' <err | grep -oP "sudo +bootshift +\Kbackup[^']*") || fail "no command is named in: $(cat err)"
+    while read -ra command; do
+        expect 0 on_board "${command[@]}" -y
+    done <<<"$commands"
+}
+
+test_a_root_in_a_named_partition_is_backed_up_as_its_refusal_advises() {
+    set_up_shared rpi4 raspios_bookworm 1 <<<$'label: dos\nsize=20M\nsize=100M'
+    mkdir nas
+    expect 0 on_board backup -y --from "$card" "$WORK/spare.img"
+    expect 0 on_board migrate -y --no-bench --from "$card" "${drive}p2"
+    first_boot_with "$card" /boot/firmware 0
+    back_up_as_advised "$WORK/spare.img"
+    back_up_as_advised "$WORK/nas" --keep 1
+    write_diary "$drive" 'next day'
+    expect 0 on_board backup -y --from "$drive" NEW.img
+    expect 0 on_board backup -y --from "$drive" "$WORK/nas"
+    assert_equal "$(diary_on NEW.img), $(diary_on nas/backup-*.img)" 'next day, next day'
+}
+
 test_full_mode_hiding_and_wiping_leave_the_rest() {
     set_up_shared rpi3-plus raspios_bullseye 3 <<<$'label: dos\ndrive.img3 : start=200M'
     expect 0 on_board migrate -Jy --no-bench --beside --from "$card" "$drive"

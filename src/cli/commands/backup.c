@@ -202,6 +202,34 @@ static int find_disks(struct backup_run *run, const char *name)
     return 0;
 }
 
+/* In place of the clone's command, which would make one copy, and may name the series' scratch file. */
+static char *advise_keeping_ids(const struct backup_run *run)
+{
+    const struct backup *backup = run->backup;
+    const char *from = option_value(run->call, "from");
+    /* That one still boots alone, and no update could give it the source's IDs. */
+    bool has_copy = backup->kind != BACKUP_SERIES && (backup->number || holds_earlier_copy(run));
+    struct text words = {0};
+    text_format(&words, "For a backup that can take its place, run 'sudo bootshift backup %s --keep-ids",
+                has_copy ? "NEW.img" : backup->target.path);
+    if (backup->kind == BACKUP_SERIES)
+        text_format(&words, " --keep %u", backup->keep);
+    if (from)
+        text_format(&words, " --from %s", from);
+    if (backup->every)
+        text_format(&words, " --every %s", interval_names[backup->every]);
+    text_add_string(&words, "', with any other options that you gave.");
+    if (has_copy)
+        text_format(&words, " Put NEW.img on another disk, and keep the copy in %s as it is.",
+                    backup->target.path);
+    else if (backup->kind == BACKUP_DISK)
+        text_add_string(&words,
+                        " The board must never start with both disks attached, so an image is safer.");
+    if (has_copy && backup->number)
+        text_format(&words, " 'sudo bootshift backup %u --forget' ends its updates.", backup->number);
+    return words.data;
+}
+
 static int back_up(struct invocation *call, struct backup *backup, const char *name)
 {
     AUTO(backup_run_free) struct backup_run run = {.call = call, .backup = backup};
@@ -212,7 +240,15 @@ static int back_up(struct invocation *call, struct backup *backup, const char *n
     /* A running system that is encrypted keeps its own key. */
     if (backup->every && (run.source || !run.source_is_encrypted))
         TRY(backup_options_check_unattended(backup));
-    TRY(backup->kind == BACKUP_SERIES ? copy_to_series(&run) : copy_to_one(&run));
+    int status = backup->kind == BACKUP_SERIES ? copy_to_series(&run) : copy_to_one(&run);
+    if (status == ERROR_REFUSED && strstr(error_last()->remedy, "sudo bootshift clone --keep-ids")) {
+        /* The look for an earlier copy may leave an error of its own. */
+        const struct error cause = *error_last();
+        AUTO_FREE char *advice = advise_keeping_ids(&run);
+        *error_last() = cause;
+        error_set_remedy("%s", advice);
+    }
+    TRY(status);
     if (call->settings.dry_run)
         return 0;
     free(backup->failure);
