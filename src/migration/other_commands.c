@@ -82,9 +82,7 @@ static int check_not_locked(const struct pair *pair, enum side side)
 static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
 {
     const struct record *record = &pair->facts.record;
-    /* Its owner was told that the card has its data, but not all that a drive can hold has a place there. */
-    bool was_brought_back = side == SIDE_DRIVE && record->last_catch_up.target == SIDE_CARD;
-    if (!was_brought_back && !erasure_needs_comparison(&pair->facts.world, side))
+    if (!erasure_needs_comparison(&pair->facts.world, side))
         return 0;
     if (!pair->facts.disks[side].chain.has_system)
         return check_not_locked(pair, side);

@@ -127,10 +127,8 @@ bool disk_is_needed(const struct world *world, enum side side)
 bool erasure_needs_comparison(const struct world *world, enum side side)
 {
     struct state state = merge(world).state;
-    if (side == SIDE_CARD)
-        return state_phase(&state) == PHASE_DRIVE || world->running == SIDE_DRIVE;
-    /* The owner who has left a drive for good was told what stays on it. */
-    return state.goal < GOAL_ROLLED_BACK || state.behind;
+    /* A drive may have been used whatever the state, and a plain rollback brings none of that back. */
+    return side == SIDE_DRIVE || state_phase(&state) == PHASE_DRIVE || world->running == SIDE_DRIVE;
 }
 
 /* Comparing walks the whole of the other disk, so it is done only with a reason. */
