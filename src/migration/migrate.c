@@ -283,7 +283,7 @@ int migration_prepare(struct migration *migration)
     TRY(migration_check_unneeded(settings, &clone->target, &clone->facts.target_table,
                                  &clone->facts.source_table));
     if (!clone->facts.kinship)
-        TRY(migration_check_files(settings, &clone->target, &clone->facts.target_table));
+        TRY(migration_check_files(settings, &clone->target, &clone->facts.target_table, false));
     spare_describe_partner(settings, clone);
     TRY(clone_admit(clone));
     if (!streq(settings->state_dir, DEFAULT_STATE_DIR))

@@ -79,10 +79,13 @@ static int check_not_locked(const struct pair *pair, enum side side)
                              disk->medium->path));
 }
 
-static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk)
+static int check_nothing_is_stranded(struct pair *pair, enum side side, const struct medium *disk,
+                                     bool can_be_undone)
 {
     const struct record *record = &pair->facts.record;
-    if (!erasure_needs_comparison(&pair->facts.world, side))
+    /* Its owner was told that the card has its data, but not all that a drive can hold has a place there. */
+    bool was_brought_back = side == SIDE_DRIVE && record->last_catch_up.target == SIDE_CARD;
+    if (!was_brought_back && !erasure_needs_comparison(&pair->facts.world, side, can_be_undone))
         return 0;
     if (!pair->facts.disks[side].chain.has_system)
         return check_not_locked(pair, side);
@@ -115,12 +118,12 @@ int migration_check_unneeded(const struct settings *settings, const struct mediu
 }
 
 int migration_check_files(const struct settings *settings, const struct medium *disk,
-                          const struct table *table)
+                          const struct table *table, bool can_be_undone)
 {
     AUTO(notes_free) struct notes unused = {0};
     AUTO(pair_free) struct pair *pair = pair_new(settings, &unused);
     int side = open_pair_of(pair, disk, table);
-    return side > 0 ? check_nothing_is_stranded(pair, (enum side)side, disk) : 0;
+    return side > 0 ? check_nothing_is_stranded(pair, (enum side)side, disk, can_be_undone) : 0;
 }
 
 int migration_forget_erased(const struct settings *settings, const struct table *table, struct notes *notes)

@@ -39,7 +39,7 @@ test_rock_pi_4_moves_to_nvme_and_back() {
     await_first_boot
     assert_equal "$(boot_files)" "$files" "the card's boot files"
     drive=$(digest nvme.img)
-    expect 0 guest bootshift wipe /dev/nvme0n1 --yes --allow newer-target --backup /srv/nvme.backup
+    expect 0 guest bootshift wipe /dev/nvme0n1 --yes --backup /srv/nvme.backup
     assert_no_table nvme.img
     expect 0 guest bootshift wipe /dev/nvme0n1 --yes --restore /srv/nvme.backup
     assert_equal "$(digest nvme.img)" "$drive" "the restored drive"

@@ -35,12 +35,10 @@ test_switch_ends_the_recipe_for_benchmarking_again() {
     migrate
     arrive_on "$drive"
     write_diary "$drive" kept
-    on_root "$drive" sh -c 'mkdir -p var/log var/cache && echo booted | tee var/log/syslog var/cache/index'
     expect 0 on_board rollback -y
     arrive_on "$card"
     expect 3 on_board wipe -y --discard "$drive"
     assert_said /diary
-    write_diary "$card" kept
     expect 0 on_board wipe -Jy "$drive"
     local backup
     backup=$(result .backup)

@@ -31,7 +31,8 @@ static enum outcome outcome_if(bool is_done)
 static bool may_erase(const struct session *session, enum side side)
 {
     const struct model *model = session->model;
-    promise(session->search, !model->has_sole_file[side] || erasure_needs_comparison(&session->world, side),
+    promise(session->search,
+            !model->has_sole_file[side] || erasure_needs_comparison(&session->world, side, true),
             "no file that only one disk holds is erased untold");
     return !model->has_sole_file[side];
 }

@@ -265,7 +265,7 @@ static void say_guards(FILE *out, const struct world *world)
     for (enum side side = SIDE_CARD; side < SIDE_COUNT; side++) {
         fprintf(out, " %s:", sides[side]);
         say_if(out, disk_is_needed(world, side), "needed");
-        say_if(out, erasure_needs_comparison(world, side), "compared");
+        say_if(out, erasure_needs_comparison(world, side, false), "compared");
     }
     fprintf(out, " | winner:%s", sides[hand_over_winner(world)]);
     say_if(out, boot_needs_comparison(&state, world->running, false), "looks");

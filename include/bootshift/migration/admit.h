@@ -50,7 +50,7 @@ enum side hand_over_winner(const struct world *world);
 /* Whether the board would stop starting, or start old data, without that disk. */
 bool disk_is_needed(const struct world *world, enum side side);
 /* Whether files that only that disk holds stand in the way of erasing it. */
-bool erasure_needs_comparison(const struct world *world, enum side side);
+bool erasure_needs_comparison(const struct world *world, enum side side, bool can_be_undone);
 /* Whether a boot looks for files that only the other disk holds. `has_clue` is from the rest of the record.
  */
 bool boot_needs_comparison(const struct state *state, enum side running, bool has_clue);

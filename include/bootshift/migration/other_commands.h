@@ -11,7 +11,7 @@ int migration_check_unneeded(const struct settings *settings, const struct mediu
                              const struct table *table, const struct table *card_in_hand);
 /* Refuses the disk that a board has left, if that holds files which the other lacks. */
 int migration_check_files(const struct settings *settings, const struct medium *disk,
-                          const struct table *table);
+                          const struct table *table, bool can_be_undone);
 /* For the plan of the same: says which disk starts from then on, if that changes. */
 void migration_note_erasure(const struct settings *settings, const struct medium *disk,
                             const struct table *table, struct notes *notes);

@@ -31,7 +31,7 @@ static int prepare(struct invocation *call, struct clone *clone, struct spare *s
     if (!refreshes_twin(clone))
         TRY(migration_check_unneeded(&call->settings, &clone->target, &clone->facts.target_table, NULL));
     if (!clone->facts.kinship)
-        TRY(migration_check_files(&call->settings, &clone->target, &clone->facts.target_table));
+        TRY(migration_check_files(&call->settings, &clone->target, &clone->facts.target_table, false));
     if (!clone->request.update)
         migration_note_erasure(&call->settings, &clone->target, &clone->facts.target_table, &call->notes);
     TRY(spare_prepare(spare));

@@ -72,7 +72,7 @@ static int ask_and_wipe(struct invocation *call, struct wipe *wipe)
     TRY(wipe_prepare(wipe));
     if (!wipe->restores) {
         TRY(migration_check_unneeded(&call->settings, &wipe->disk, &wipe->table, NULL));
-        TRY(migration_check_files(&call->settings, &wipe->disk, &wipe->table));
+        TRY(migration_check_files(&call->settings, &wipe->disk, &wipe->table, !wipe->discards));
         migration_note_erasure(&call->settings, &wipe->disk, &wipe->table, &call->notes);
     }
     show_plan(call, wipe);

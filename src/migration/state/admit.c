@@ -124,11 +124,13 @@ bool disk_is_needed(const struct world *world, enum side side)
     return is_in_force || world->effects[EFFECT_REDIRECT] == PRESENCE_PRESENT;
 }
 
-bool erasure_needs_comparison(const struct world *world, enum side side)
+bool erasure_needs_comparison(const struct world *world, enum side side, bool can_be_undone)
 {
     struct state state = merge(world).state;
-    /* A drive may have been used whatever the state, and a plain rollback brings none of that back. */
-    return side == SIDE_DRIVE || state_phase(&state) == PHASE_DRIVE || world->running == SIDE_DRIVE;
+    if (side == SIDE_CARD)
+        return state_phase(&state) == PHASE_DRIVE || world->running == SIDE_DRIVE;
+    /* Rolling back and wiping, with a backup to restore, is how a drive is benchmarked again. */
+    return !can_be_undone || state.goal < GOAL_ROLLED_BACK || state.behind;
 }
 
 /* Comparing walks the whole of the other disk, so it is done only with a reason. */
