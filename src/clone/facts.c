@@ -6,6 +6,7 @@
 #include "bootshift/fs/tree.h"
 #include "bootshift/probe/ram_mounts.h"
 #include "bootshift/probe/writers.h"
+#include "bootshift/system/shape.h"
 #include "clone/steps.h"
 
 #include <string.h>
@@ -118,6 +119,8 @@ static int gather_partition(struct clone *clone, const struct partition *partiti
     AUTO(source_access_close) struct source_access access = {0};
     const struct filesystem *filesystem = filesystem_find(partition->fs.type);
     facts->is_held = !filesystem && TRY(is_held(clone, partition));
+    /* No loader is ever in use, so it needs no signature to pass for data. */
+    facts->may_be_skipped |= facts->is_held && !chain_needs_partition(&clone->facts.chain, partition->number);
     if (facts->is_held)
         return 0;
     facts->meets_its_twin =

@@ -85,8 +85,15 @@ class Owner:
         self.parent = {child: parent for child, parent in self.parent.items() if disk not in (child, parent)}
         self.follows = {child: parent for child, parent in self.follows.items() if disk not in (child, parent)}
 
+    def note_restore(self, source, target):
+        """The target's own copies may now hold the last of files that it had."""
+        if self.follows.get(target) is not source:
+            self.follows = {child: parent for child, parent in self.follows.items()
+                            if parent is not target or child is source}
+
     def note_copy(self, source, target, left_out):
         self.judge.check_copy(source, target, left_out)
+        self.note_restore(source, target)
         self.follows.pop(target, None)
         if self.judge.seen[target].files.items() <= self.judge.seen[source].files.items():
             self.follows[target] = source
@@ -204,6 +211,7 @@ class Owner:
         elif status == DONE or self.judge.seen[target].files != earlier:
             self.note_copy(source, target, left_out)
         elif self.follows.get(target) is not source:
+            self.note_restore(source, target)
             self.follows.pop(target, None)  # the files do not show whether the update took place
 
     def diff(self):

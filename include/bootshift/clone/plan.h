@@ -52,8 +52,8 @@ struct plan_input {
     const char *swap_directory;                    /* for a root that gets subvolumes; may be NULL */
     bool has_plain_home;
     bool source_table_sound;
-    const struct card_layout
-        *card;                     /* gives the loader and the kind of table in the source's place; or NULL */
+    /* Gives the loader and the kind of table in the source's place; or NULL. */
+    const struct card_layout *card;
     struct extents loader_sectors; /* those of that disk's first MiB that are neither zero nor its table */
     struct extents source_keys, target_keys; /* where each holds a board's own address and keys */
     uint64_t target_size;

@@ -16,10 +16,11 @@ static int check_container(const struct plan_input *input, const struct partitio
     const char *name = filesystem_container_name(from->fs.type);
     AUTO_FREE char *skip =
         facts->may_be_skipped ? xformat("Leave it off with --skip %u. ", from->number) : xstrdup("");
+    AUTO_FREE char *state = name ? xformat("%s in use", name) : xstrdup("in use by another device");
     if (facts->is_held)
-        return with_remedy(refuse("partition %u is %s in use, of which no copy would be one instant",
-                                  from->number, name ? name : "under another device, and"),
-                           "%sTo copy it too, close it first.", skip);
+        return with_remedy(
+            refuse("partition %u is %s, so no copy of it would be one instant", from->number, state),
+            "%sTo copy it too, close it first.", skip);
     if (!name || input->options.keep_ids || !facts->meets_its_twin || !filesystem_is_pooled(from->fs.type))
         return 0;
     return guard(input->options.allowed, GUARD_SHARED_ID,

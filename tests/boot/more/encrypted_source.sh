@@ -112,3 +112,41 @@ test_an_encrypted_system_is_moved_backed_up_and_restored() {
     assert_has_own_header /dev/vdb2
     encrypt_in_two_runs
 }
+
+# As Fedora's installer does it: only the kernel's arguments unlock the root, and they give it its name.
+make_dracut_card() {
+    local name=luks-$LUKS_UUID
+    make_vault_card trixie
+    echo "$name UUID=$LUKS_UUID none discard" >root/etc/crypttab
+    sed -i "s|PARTUUID=5e3da3da-02|/dev/mapper/$name|; s|rootwait|& rd.luks.uuid=$name|" \
+        root/etc/{fstab,default/u-boot} boot/extlinux/extlinux.conf
+    make_ext4 card.img 1 boot
+    seal_root
+}
+
+test_a_system_that_dracut_unlocks_is_moved_upgraded_and_backed_up() {
+    CPU=Westmere
+    make_dracut_card
+    truncate -s 640M spare.img
+    start_locked nvme=nvme.img card=card.img
+    unlock_on_console
+    give_key_file
+    migrate_while_writing /dev/nvme0n1 full --no-bench --key-file /run/passphrase
+    power_off
+
+    start_locked nvme=nvme.img card=card.img virtio=spare.img
+    unlock_on_console
+    assert_moved_in /dev/nvme0n1p2
+    expect 0 guest bootshift backup /dev/vda --yes
+    upgrade_vault_kernel
+    write_marker nightly
+    expect 0 guest bootshift backup /dev/vda --yes
+    power_off
+    assert_no_plaintext nvme.img spare.img
+
+    start_locked nvme=spare.img card=card.img virtio=nvme.img
+    unlock_on_console
+    assert_runs_encrypted /dev/nvme0n1p2
+    assert_runs_upgraded_kernel
+    assert_has_marker nightly
+}

@@ -220,3 +220,24 @@ test_a_new_passphrase_follows_the_system_between_encrypted_drives() {
     pull_the_plug
     assert_no_plaintext nvme.img next.img
 }
+
+test_a_move_with_a_key_on_the_card_and_data_apart_is_resumed() {
+    make_vault_card bookworm
+    power_on vault nvme=nvme.img card=card.img
+    local move='bootshift migrate /dev/nvme0n1 --yes --no-bench --encrypt --unlock card --root-size 320M --data /home --key-file /run/passphrase'
+    guest sh -c 'echo "$0" >/home/early' "$MARKER"
+    give_key_file
+    expect 1 guest sh -c '$0 2>/run/progress &
+        until grep -qs "Copying partition 1" /run/progress; do sleep 0.2; done; kill $!; wait $!' "$move"
+    restart
+    assert_mounted / /dev/mmcblk0p2
+    give_key_file
+    start_guest_writer
+    expect 0 guest sh -c "$move --resume"
+    restart
+    assert_moved_in /dev/nvme0n1p2
+    assert_contains "$(guest findmnt -no SOURCE /home)" /dev/mapper/
+    guest test -s /home/early
+    pull_the_plug
+    assert_no_plaintext nvme.img
+}
