@@ -75,7 +75,8 @@ static bool has_same_names(const struct recollection *known, struct stat directo
 bool was_put_aside(const struct two_trees *trees, const char *path, const struct stat *directory)
 {
     bool is_subvolume = trees->has_subvolumes && directory->st_ino == SUBVOLUME_TOP_INODE;
-    if (!trees->other || !trees->known.has_lists || (!is_subvolume && is_listed(&trees->known, directory)))
+    if (!trees->other || !trees->known.has_lists || streq(path, "/") ||
+        (!is_subvolume && is_listed(&trees->known, directory)))
         return false;
     AUTO_FREE char *parent = path_parent(path);
     struct stat found;

@@ -123,7 +123,8 @@ static bool is_surely_shared(void *context, const struct stat *found, uint64_t g
     }
     return (!known->shared.left_out.count && versions_contain(&known->shared.versions, version)) ||
            (!known->inherited.left_out.count && versions_contain(&known->inherited.versions, version)) ||
-           versions_contain(&known->edited, version);
+           /* An edited directory may hold other files of ours, which are on no list. */
+           (!S_ISDIR(found->st_mode) && versions_contain(&known->edited, version));
 }
 
 static bool narrow(struct search *search)

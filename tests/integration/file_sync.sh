@@ -160,7 +160,6 @@ test_only_changed_directories_of_the_drive_are_read() {
 
     mount_partition drive.img 2 copy
     echo mine >copy/srv/a/b/new/notes
-    mv copy/srv/a/b/moved copy/srv/a/elsewhere
     mv copy/srv/a/b/spared copy/srv/kept
     rm copy/srv/a/b/emptied/file
     umount copy
@@ -174,6 +173,7 @@ test_only_changed_directories_of_the_drive_are_read() {
     mount_partition drive.img 2 copy
     ln copy/srv/a/b/linked/file copy/srv/second
     echo edited >copy/srv/second
+    mv copy/srv/a/b/moved copy/srv/a/elsewhere
     umount copy
     expect 0 "${run[@]}"
     assert_equal "$(sync_fact changed)" 2:/srv/a/b/linked/file,2:/srv/second
