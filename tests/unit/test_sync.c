@@ -117,7 +117,7 @@ static void the_first_format_of_a_lineage_opens(void **state)
     FOR_EACH (each, &earlier)
         strings_append(&left_out, each->left_out);
     assert_int_equal(left_out.count, 1);
-    assert_string_equal(left_out.items[0], "/tmp/x");
+    assert_true(strings_contain(&left_out, "/tmp/x"));
     assert_true(lineage.items[0].age < lineage.items[0].instant);
 }
 

@@ -13,8 +13,8 @@ static void sort_marks(const struct lookup *nodes, const struct versions *source
 {
     for (size_t i = 0; i < nodes->count; i++) {
         const struct node *node = lookup_at(nodes, i);
-        *LIST_APPEND(versions_contain(sources, node->version) ? wanted : others) =
-            mark_as_version(node->mark);
+        struct versions *marks = versions_contain(sources, node->version) ? wanted : others;
+        *LIST_APPEND(marks) = mark_as_version(node->mark);
     }
 }
 
