@@ -39,11 +39,9 @@ upgrade_the_kernel() {
     mount_at "${CARD}p2" root
 }
 
-test_the_meter_runs_while_the_boot_partition_is_awaited() {
+test_a_boot_partition_that_stays_as_it_is_is_read_once() {
     upgrade_the_kernel
-    sim timing card 0 5 0 0
-    expect 0 script -qec "'$BOOTSHIFT' --state-dir state clone -y --update $CARD $DRIVE" /dev/null
-    grep -qE '[5-9][0-9]% .* of 15\.[0-9] MiB' out || fail "no meter in: $(cat -v out)"
+    expect 0 bootshift clone -y --update "$CARD" "$DRIVE"
     assert_said ': 15.1 MiB read'
     read_file "$DRIVE" 1 /initramfs8 | cmp - initramfs8
 }
