@@ -55,7 +55,7 @@ static bool find_label(const struct text *text, size_t position, const struct ta
 {
     const char *at = text->data + position;
     size_t before = position - (position && (at[-1] == '"' || at[-1] == '\''));
-    if (!before || !strchr("=/- ", text->data[before - 1]))
+    if (!before || !text->data[before - 1] || !strchr("=/- ", text->data[before - 1]))
         return false;
     size_t i = 0;
     while (i < COUNT_OF(label_introductions) && !comes_after(text, before, label_introductions[i].words))
@@ -126,15 +126,19 @@ static bool is_in_a_name(const struct text *text, struct span id)
            (strchr(path + 1, '/') || !ends_with(path, "="));
 }
 
+static bool starts_a_word(const struct text *text, size_t position)
+{
+    return !position || isspace((unsigned char)text->data[position - 1]) ||
+           comes_after(text, position, "\xef\xbb\xbf");
+}
+
 void ids_find(const struct text *text, const struct table *table, struct id_uses *out)
 {
     bool is_binary = text->size && memchr(text->data, '\0', text->size);
     for (size_t position = 0; position < text->size; position++) {
         const char *at = text->data + position;
-        bool starts_a_word =
-            !position || isspace((unsigned char)at[-1]) || comes_after(text, position, "\xef\xbb\xbf");
         struct id_use use;
-        if (*at == '#' && starts_a_word && !is_binary) {
+        if (*at == '#' && !is_binary && starts_a_word(text, position)) {
             position += strcspn(at, "\r\n");
             continue;
         }
