@@ -192,7 +192,8 @@ static unsigned choose_growing(const struct plan_input *input, const struct plan
     unsigned usual = written && (!options->raw || filesystem_kind(written->fs.type)->finish)
                          ? written->number
                          : plan->resizable;
-    return options->root_size && usual == plan->resizable ? 0 : usual;
+    /* --root-size leaves the rest free, but for a partition that was made to have it. */
+    return options->root_size && usual != plan_find_data_branch(input) ? 0 : usual;
 }
 
 static bool wants_more_than_mbr(const struct plan_input *input, const struct plan *plan, uint64_t mbr_limit)
